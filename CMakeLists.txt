@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  quern
+  VERSION 0.1.0
+  DESCRIPTION "Transformer kernels for Kokkos Views"
+  LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release, RelWithDebInfo or MinSizeRel" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+include(GNUInstallDirs)
+include(cmake/QuernOptions.cmake)
+include(cmake/QuernSpaces.cmake)
+include(cmake/QuernWarnings.cmake)
+
+add_subdirectory(core)
+
+if(QUERN_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(QUERN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(QUERN_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+if(QUERN_INSTALL)
+  include(cmake/QuernInstall.cmake)
+endif()

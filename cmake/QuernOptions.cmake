@@ -1,0 +1,27 @@
+# The QUERN_* options, and the packages that the optional parts need.
+
+# Declares the option of a part that needs `package`, and finds the package. ON insists on it;
+# AUTO, the default at the top level, leaves the part out where the package is missing.
+macro(quern_optional_part option part package)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(${option} AUTO CACHE STRING "Build the ${part}: ON, OFF, or AUTO (if ${package} is found)")
+  else()
+    option(${option} "Build the ${part}" OFF)
+  endif()
+
+  if(${option} STREQUAL "AUTO")
+    find_package(${package} QUIET)
+    if(NOT ${package}_FOUND)
+      message(STATUS "quern: skipping the ${part}, as the package ${package} was not found")
+      set(${option} OFF)
+    endif()
+  elseif(${option})
+    find_package(${package} REQUIRED)
+  endif()
+endmacro()
+
+option(QUERN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+quern_optional_part(QUERN_BUILD_TESTS tests GTest)
+quern_optional_part(QUERN_BUILD_BENCH benchmarks benchmark)
+option(QUERN_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(QUERN_WERROR "Treat compiler warnings as errors" OFF)

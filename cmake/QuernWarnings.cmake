@@ -1,0 +1,11 @@
+# Turns on the project's warnings for one target, without passing them on to its users.
+function(quern_warnings target)
+  if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
+    return()
+  endif()
+  set(flags -Wall -Wextra -Wshadow)
+  if(QUERN_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
