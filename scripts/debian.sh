@@ -62,10 +62,13 @@ unpack() {
   extract_archives ./*.deb
 }
 
-# unpack_with_dependencies PACKAGE...: these packages and all that they need.
-unpack_with_dependencies() {
-  quietly private_apt get install --download-only --yes "$@"
+# unpack_programs PACKAGE...: these packages and all that they need, down to the C library,
+# made to run in place with no chroot.
+unpack_programs() {
+  quietly private_apt get install --download-only --yes patchelf "$@"
   extract_archives .apt/archives/*.deb
+  redirect_absolute_links
+  bind_programs_to_libraries
 }
 
 extract_archives() {
@@ -74,4 +77,32 @@ extract_archives() {
     dpkg-deb --extract "$archive" .
     rm "$archive"
   done
+}
+
+redirect_absolute_links() {
+  local link
+  while IFS= read -r link; do
+    ln -sfn "$PWD$(readlink "$link")" "$link"
+  done < <(find . -type l -lname '/*')
+}
+
+# Gives each program the unpacked loader and a search path. Libraries inherit that path unless
+# they have their own, so theirs are removed.
+bind_programs_to_libraries() {
+  local loader libraries patchelf file
+  loader=$(find "$PWD" -type f -name 'ld-*.so.*' -path '*-linux-gnu*/*' -print -quit)
+  libraries=$(printf '%s:' "${loader%/*}" "$PWD"/usr/lib/*-linux-gnu*)
+  mv usr/bin/patchelf .apt
+  patchelf=("$loader" --library-path "${libraries%:}" .apt/patchelf)
+
+  while IFS= read -r file; do
+    "${patchelf[@]}" --print-interpreter "$file" &>/dev/null || continue
+    "${patchelf[@]}" --set-interpreter "$loader" "$file"
+    "${patchelf[@]}" --force-rpath --set-rpath "$libraries\$ORIGIN/../lib" "$file"
+  done < <(find usr -type f -executable ! -name '*.so*')
+
+  while IFS= read -r file; do
+    [[ -z $("${patchelf[@]}" --print-rpath "$file" 2>/dev/null) ]] ||
+      "${patchelf[@]}" --remove-rpath "$file"
+  done < <(find usr/lib -type f -name 'lib*.so*')
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Finds an installed Kokkos, or else provides Debian's package of it in the cache.
 
+kokkos_minimum=4.7.01
 debian_kokkos=$cache/kokkos
 
 # Unpacks Kokkos for the host from Debian unstable: the stable releases' is too old.
@@ -41,35 +42,34 @@ EOF
 }
 
 provide_debian_kokkos() {
-  is_debian || die "Kokkos can only be provided on Debian. Install Kokkos 4.7.01 or newer" \
-    "(https://kokkos.org/kokkos-core-wiki) and set Kokkos_ROOT to its prefix."
+  is_debian || die "Kokkos can only be provided on Debian. Install Kokkos $kokkos_minimum or" \
+    "newer (https://kokkos.org/kokkos-core-wiki) and set Kokkos_ROOT to its prefix."
   provide kokkos unpack_debian_kokkos
 }
 
-# Prints the package folder of the Kokkos that a plain cmake finds, if there is one.
-find_kokkos() (
-  scratch=$(mktemp -d)
-  trap 'rm -rf "$scratch"' EXIT
-  quietly cmake -S "$root/scripts/find_kokkos" -B "$scratch"
-  cat "$scratch/kokkos_dir.txt"
-)
+use_debian_kokkos() {
+  provide_debian_kokkos
+  export CMAKE_TOOLCHAIN_FILE=$debian_kokkos/toolchain.cmake
+  kokkos_dir=$(echo "$debian_kokkos"/usr/lib/*/cmake/Kokkos)
+}
 
 # Sets up the environment so that a plain cmake finds Kokkos, and sets kokkos_dir to its package.
 use_kokkos() {
+  need_compiler
   local hint
   for hint in Kokkos_ROOT Kokkos_DIR; do
     [[ ! -d ${!hint:-} ]] || export "$hint=$(realpath "${!hint}")"
   done
   hint=${Kokkos_ROOT:-${Kokkos_DIR:-}}
 
-  kokkos_dir=$(find_kokkos)
+  kokkos_dir=$(find_package Kokkos "$kokkos_minimum")
   if [[ -n $hint && $kokkos_dir != "$hint"* ]]; then
-    die "there is no Kokkos 4.7.01 or newer in $hint; correct or unset Kokkos_ROOT and Kokkos_DIR"
+    die "there is no Kokkos $kokkos_minimum or newer in $hint;" \
+      "correct or unset Kokkos_ROOT and Kokkos_DIR"
   elif [[ -z $kokkos_dir ]]; then
     [[ -z ${CMAKE_TOOLCHAIN_FILE:-} ]] ||
-      die "CMAKE_TOOLCHAIN_FILE leads to no Kokkos 4.7.01 or newer; unset it, or set Kokkos_ROOT"
-    provide_debian_kokkos
-    export CMAKE_TOOLCHAIN_FILE=$debian_kokkos/toolchain.cmake
-    kokkos_dir=$(echo "$debian_kokkos"/usr/lib/*/cmake/Kokkos)
+      die "no Kokkos $kokkos_minimum or newer was found; set Kokkos_ROOT," \
+        "or unset CMAKE_TOOLCHAIN_FILE to use Debian's"
+    use_debian_kokkos
   fi
 }
