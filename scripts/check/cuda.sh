@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# Compiles for NVIDIA GPUs, with warnings as errors. Nothing is linked or run.
+
+source "$root/scripts/gpu.sh"
+
+check_cuda() { compile_for cuda "$@"; }

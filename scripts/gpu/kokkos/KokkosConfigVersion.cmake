@@ -1,0 +1,1 @@
+include("${KOKKOS_HEADERS}/KokkosConfigVersion.cmake")
