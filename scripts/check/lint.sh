@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Formatting and static analysis. The arguments choose among the linters; by default all run, and
+# one that fails does not stop the others.
+
+source "$root/scripts/gpu.sh"
+
+linters=(format shell python tidy tidy_hip tidy_cuda)
+
+# on_files 'COMMAND' PATHSPEC...: runs the command on the matching files that git does not ignore.
+on_files() {
+  local command file files=()
+  read -ra command <<<"$1"
+  while IFS= read -rd '' file; do
+    [[ ! -e $file ]] || files+=("$file")
+  done < <(git ls-files -z --cached --others --exclude-standard -- "${@:2}")
+  ((${#files[@]} == 0)) || "${command[@]}" "${files[@]}"
+}
+
+lint_format() {
+  need clang-format
+  on_files 'clang-format --dry-run --Werror' '*.[ch]pp' '*.cu' '*.cuh'
+}
+
+lint_shell() {
+  need shellcheck
+  on_files shellcheck dev .ci/run scripts/gpu/nvcc_launcher '*.sh'
+}
+
+lint_python() {
+  need_python_packages linters ruff==0.17.8 mypy==2.5.0
+  local PATH=$cache/linters/bin:$PATH status=0
+  on_files 'ruff check' '*.py' '*.pyi' || status=1
+  on_files 'ruff format --diff' '*.py' '*.pyi' || status=1
+  on_files mypy '*.py' ':(exclude,glob)**/tests/**' || status=1
+  return $status
+}
+
+# The files that the configured tree compiles, less those that it generates.
+compiled_files() {
+  sed -nE 's/^ *"file": "(.*)",?$/\1/p' "$tree/compile_commands.json" | grep -vF "$tree/" | sort -u
+}
+
+# tidy [COMPILER_ARGS...]: runs clang-tidy on the files named on standard input.
+tidy() {
+  xargs -d '\n' -r -n 1 -P "$jobs" "$llvm/clang-tidy" --quiet -p "$tree" \
+    --config-file="$root/.clang-tidy" --extra-arg=-w "${@/#/--extra-arg-before=}"
+}
+
+# Always against Debian's Kokkos, so that every machine gets the same findings.
+lint_tidy() {
+  need_compiler
+  need_llvm
+  use_debian_kokkos
+  need libgtest-dev libbenchmark-dev
+  configure lint default -DQUERN_BUILD_{TESTS,BENCH}=ON
+  { compiled_files && echo tests/package/consumer/main.cpp; } | tidy
+}
+
+# The GPU back ends' headers, as the device compiler sees them.
+lint_tidy_hip() {
+  configure_for_hip
+  # ROCm's headers use a macro that only ROCm's own, older clang defines.
+  echo tests/compile/one_of_each.cpp | tidy --cuda-device-only -D__AMDGCN_WAVEFRONT_SIZE=64
+}
+
+lint_tidy_cuda() {
+  configure_for_cuda
+  need_llvm
+  local toolkit
+  toolkit=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')
+  echo tests/compile/one_of_each.cpp | tidy -xcuda --cuda-device-only \
+    --cuda-gpu-arch="$cuda_arch" --cuda-path="$toolkit" -isystem"$toolkit/include/cccl"
+}
+
+check_lint() {
+  local linter failed=()
+  (($# > 0)) || set -- "${linters[@]}"
+  need git
+  cd "$root"
+  for linter in "$@"; do
+    [[ " ${linters[*]} " == *" $linter "* ]] || die "no linter $linter; there are: ${linters[*]}"
+    say "lint: $linter"
+    # Run as a job, because a function that is tested directly would lose `set -e`.
+    "lint_$linter" &
+    wait $! || failed+=("$linter")
+  done
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+}
