@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/kernels/numbers.hpp"
+
+namespace quern::detail::cuda {
+
+struct Math {
+  __device__ __forceinline__ static double exp2(double x) { return ::exp2(x); }
+
+  __device__ __forceinline__ static float exp2(float x) {
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+  }
+
+  __device__ __forceinline__ static double max(double a, double b) { return ::fmax(a, b); }
+  __device__ __forceinline__ static float max(float a, float b) { return ::fmaxf(a, b); }
+
+  template <class T>
+  __device__ __forceinline__ static RealOf<T> widen(T x) {
+    if constexpr (std::is_same_v<T, float16>) {
+      float result;
+      asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits()));
+      return result;
+    } else {
+      return x;
+    }
+  }
+
+  template <class T>
+  __device__ __forceinline__ static std::uint32_t narrow_pair(float low, float high) {
+    std::uint32_t pair;
+    if constexpr (std::is_same_v<T, float16>) {
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    }
+    return pair;
+  }
+};
+
+}  // namespace quern::detail::cuda

@@ -1,0 +1,29 @@
+// Staging is cp.async: from global memory to scratch without passing through registers.
+#pragma once
+
+#include "backends/portable/memory.hpp"
+
+namespace quern::detail::cuda {
+
+__device__ __forceinline__ unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+struct Transfers : portable::WideTransfers {
+  template <class T>
+  __device__ __forceinline__ static void stage(T* target, const T* source, int count) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+                 "l"(source), "r"(count * static_cast<int>(sizeof(T))));
+  }
+
+  __device__ __forceinline__ static void commit_staging() {
+    asm volatile("cp.async.commit_group;");
+  }
+
+  template <int Pending>
+  __device__ __forceinline__ static void await_staging() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+  }
+};
+
+}  // namespace quern::detail::cuda

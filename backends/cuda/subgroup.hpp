@@ -1,0 +1,21 @@
+// A subgroup is a warp.
+#pragma once
+
+namespace quern::detail::cuda {
+
+struct Subgroup {
+  static constexpr int subgroup_width = 32;
+  static constexpr unsigned all_lanes = ~0U;
+
+  template <class Real>
+  __device__ __forceinline__ static Real shuffle(Real value, int lane) {
+    return __shfl_sync(all_lanes, value, lane);
+  }
+
+  template <class Real>
+  __device__ __forceinline__ static Real shuffle_xor(Real value, int mask) {
+    return __shfl_xor_sync(all_lanes, value, mask);
+  }
+};
+
+}  // namespace quern::detail::cuda

@@ -1,0 +1,74 @@
+// Tiles for NVIDIA GPUs from Ampere on, measured on Hopper.
+#pragma once
+
+#include <array>
+
+#include "core/kernels/tiles.hpp"
+
+namespace quern::detail::cuda {
+
+template <class T>
+struct StreamingTuning {
+  static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
+  static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
+
+  static constexpr int most_packs = sizeof(T) == 2 ? 4 : 8;  // 32 registers of values
+  static constexpr std::array softmax_registers{
+      LineTile{.threads = 128, .packs = 2},
+      LineTile{.threads = 256, .packs = 4},
+      LineTile{.threads = 512, .packs = most_packs},
+      LineTile{.threads = 1024, .packs = most_packs},
+  };
+  static constexpr LineTile softmax_online{.threads = 512, .packs = 4, .resident_teams = 2};
+  static constexpr LineTile softmax_strided{.threads = 512, .packs = 4};
+  static constexpr int softmax_strided_width = pack_width<T>;
+
+  static constexpr TransposeTile transpose_packed{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64};
+  static constexpr TransposeTile transpose_scalar{.threads = 256, .edge = sizeof(T) == 8 ? 32 : 64};
+};
+
+/// float16 and bfloat16.
+template <class T>
+struct Tuning : StreamingTuning<T> {
+  static constexpr MatmulTile matmul{
+      .rows = 128, .cols = 128, .depth = 64, .subgroups = {2, 2}, .stages = 3, .resident_teams = 2};
+  static constexpr MatmulTile matmul_small{
+      .rows = 32, .cols = 64, .depth = 64, .subgroups = {1, 4}, .stages = 3};
+
+  static constexpr std::array attention{
+      AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4},
+      AttentionTile{.queries = 128, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 2},
+      AttentionTile{.queries = 128, .keys = 64, .dim = 128, .subgroups = 4, .resident_teams = 2},
+      AttentionTile{.queries = 64, .keys = 32, .dim = 256, .subgroups = 4, .resident_teams = 2},
+  };
+};
+
+template <>
+struct Tuning<float> : StreamingTuning<float> {
+  static constexpr MatmulTile matmul{
+      .rows = 128, .cols = 128, .depth = 32, .subgroups = {2, 4}, .stages = 3};
+  static constexpr MatmulTile matmul_small{
+      .rows = 32, .cols = 64, .depth = 32, .subgroups = {1, 4}, .stages = 3};
+
+  static constexpr std::array attention{
+      AttentionTile{.queries = 64, .keys = 32, .dim = 32, .subgroups = 2},
+      AttentionTile{.queries = 128, .keys = 32, .dim = 64, .subgroups = 4},
+      AttentionTile{.queries = 64, .keys = 32, .dim = 128, .subgroups = 4},
+  };
+};
+
+template <>
+struct Tuning<double> : StreamingTuning<double> {
+  static constexpr MatmulTile matmul{
+      .rows = 128, .cols = 128, .depth = 16, .subgroups = {2, 4}, .stages = 3};
+  static constexpr MatmulTile matmul_small{
+      .rows = 32, .cols = 64, .depth = 16, .subgroups = {1, 4}, .stages = 3};
+
+  static constexpr std::array attention{
+      AttentionTile{.queries = 64, .keys = 16, .dim = 32, .subgroups = 4},
+      AttentionTile{.queries = 64, .keys = 32, .dim = 64, .subgroups = 4},
+      AttentionTile{.queries = 64, .keys = 16, .dim = 128, .subgroups = 4},
+  };
+};
+
+}  // namespace quern::detail::cuda

@@ -1,0 +1,22 @@
+// A subgroup is a wavefront: 64 lanes on CDNA, 32 on RDNA.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+namespace quern::detail::hip {
+
+struct Subgroup {
+  static constexpr int subgroup_width = Kokkos::Impl::HIPTraits::WarpSize;
+
+  template <class Real>
+  __device__ __forceinline__ static Real shuffle(Real value, int lane) {
+    return __shfl(value, lane, subgroup_width);
+  }
+
+  template <class Real>
+  __device__ __forceinline__ static Real shuffle_xor(Real value, int mask) {
+    return __shfl_xor(value, mask, subgroup_width);
+  }
+};
+
+}  // namespace quern::detail::hip

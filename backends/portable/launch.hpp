@@ -1,0 +1,103 @@
+// Runs a kernel as a Kokkos::TeamPolicy. A kernel is a copyable type with
+//
+//   threads               the size of a team
+//   resident_teams        how many teams should fit one multiprocessor's registers at a time
+//   Scratch               what a team shares; it starts out with arbitrary contents
+//   operator()(team, scratch)
+#pragma once
+
+#include <string>
+#include <type_traits>
+
+#include <Kokkos_Core.hpp>
+
+#include "core/kernels/numbers.hpp"
+
+namespace quern::detail::portable {
+
+/// What a kernel sees of its team.
+template <class Member, int Threads>
+class Team {
+ public:
+  QUERN_INLINE Team(const Member& member, Index first_rank)
+      : member_(member), first_rank_(first_rank) {}
+
+  /// Which of the launch's teams this is.
+  QUERN_INLINE Index rank() const { return first_rank_ + member_.league_rank(); }
+
+  /// The remainder changes nothing, but tells the compiler the range.
+  QUERN_INLINE int thread() const {
+    return static_cast<int>(static_cast<unsigned>(member_.team_rank()) % Threads);
+  }
+
+  QUERN_INLINE void barrier() const {
+    if constexpr (Threads > 1) member_.team_barrier();
+  }
+
+ private:
+  const Member& member_;
+  Index first_rank_;
+};
+
+template <class Kernel, int ScratchLevel>
+struct TeamFunctor {
+  using Scratch = typename Kernel::Scratch;
+
+  static constexpr int scratch_bytes =
+      std::is_empty_v<Scratch> ? 0 : static_cast<int>(sizeof(Scratch) + alignof(Scratch));
+
+  template <class Member>
+  QUERN_INLINE void operator()(const Member& member) const {
+    const Team<Member, Kernel::threads> team(member, first_rank);
+    if constexpr (std::is_empty_v<Scratch>) {
+      Scratch nothing;
+      kernel(team, nothing);
+    } else {
+      // Asking for no bytes gives the start of the scratch with no test for exhaustion, so the
+      // compiler still knows which memory the pointer is in.
+      char* start = static_cast<char*>(member.team_scratch(ScratchLevel).get_shmem(0));
+      const auto padding = -reinterpret_cast<std::uintptr_t>(start) % alignof(Scratch);
+      kernel(team, *reinterpret_cast<Scratch*>(start + padding));
+    }
+  }
+
+  Kernel kernel;
+  Index first_rank;
+};
+
+/// Calls `launch(first_rank, count)` until `teams` teams are covered. Every back end's grid holds
+/// 2^30 threads.
+template <class Kernel, class Launch>
+void for_each_grid(Index teams, const Launch& launch) {
+  constexpr Index most = (Index{1} << 30) / Kernel::threads;
+  for (Index first = 0; first < teams; first += most) {
+    launch(first, static_cast<int>(min(teams - first, most)));
+  }
+}
+
+template <class Space>
+struct Launcher {
+  /// How many teams it takes, at least, to occupy the hardware.
+  static int processors(const Space& exec) { return exec.concurrency(); }
+
+  /// Enqueues `teams` teams of `kernel` on `exec`, and shows them to Kokkos Tools as `label`.
+  template <class Kernel>
+  static void launch(const Space& exec, const std::string& label, Index teams,
+                     const Kernel& kernel) {
+    // On the host both levels are the same memory, but only level 1 is large.
+    constexpr int level = Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible ? 1 : 0;
+    using Functor = TeamFunctor<Kernel, level>;
+    // A light-weight functor travels as a kernel argument, whatever its size, and so neither
+    // blocks the host nor defeats graph capture.
+    using Policy =
+        Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Kernel::resident_teams>,
+                           Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+    for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
+      Policy policy(exec, count, Kernel::threads);
+      policy.set_scratch_size(level, Kokkos::PerTeam(Functor::scratch_bytes));
+      Kokkos::parallel_for(label, policy, Functor{kernel, first_rank});
+    });
+  }
+};
+
+}  // namespace quern::detail::portable

@@ -1,0 +1,97 @@
+// Moving packs, and the layout of a tile in scratch.
+#pragma once
+
+#include <cstring>
+
+#include "core/kernels/pack.hpp"
+
+namespace quern::detail::portable {
+
+/// Row-major. Elements within one pack are adjacent in every back end's tile.
+template <class T, int Rows, int Cols>
+struct PlainTile {
+  QUERN_INLINE static int offset(int row, int col) { return row * Cols + col; }
+
+  alignas(pack_bytes) T elements[Rows * Cols];
+};
+
+/// For scratch made of banks that span 128 bytes: the packs of each row are permuted so that one
+/// column of packs, in eight consecutive rows, covers every bank once.
+template <class T, int Rows, int Cols>
+struct SwizzledTile {
+  static constexpr int width = pack_width<T>;
+  static constexpr int packs_permuted = min(Cols / width, 8);
+  static constexpr int span = packs_permuted * width;
+
+  QUERN_INLINE static int offset(int row, int col) {
+    const int twist = (row & 7) / (8 / packs_permuted) * width;
+    return row * Cols + (col & ~(span - 1)) + ((col & (span - 1)) ^ twist);
+  }
+
+  alignas(128) T elements[Rows * Cols];
+};
+
+struct Transfers {
+  template <class T, int Rows, int Cols>
+  using Tile = PlainTile<T, Rows, Cols>;
+
+  /// Whether staging may as well transpose, because it moves element by element anyway.
+  static constexpr bool staging_transposes = true;
+
+  /// `source` and `target` are aligned as a `Pack<T, Width>` is, in global memory or scratch.
+  template <int Width, class T>
+  QUERN_INLINE static Pack<T, Width> load(const T* source) {
+    Pack<T, Width> pack;
+    memcpy(static_cast<void*>(&pack), source, sizeof pack);
+    return pack;
+  }
+
+  template <int Width, class T>
+  QUERN_INLINE static void store(T* target, const Pack<T, Width>& pack) {
+    memcpy(static_cast<void*>(target), &pack, sizeof pack);
+  }
+
+  /// Starts to fill one pack of scratch with `count` elements from global memory, then zeros.
+  template <class T>
+  QUERN_INLINE static void stage(T* target, const T* source, int count) {
+    QUERN_UNROLL
+    for (int i = 0; i < pack_width<T>; ++i) target[i] = i < count ? source[i] : T{};
+  }
+
+  /// Closes a batch of this thread's `stage` calls.
+  QUERN_INLINE static void commit_staging() {}
+
+  /// Waits until at most `Pending` of this thread's batches are under way. A team barrier then
+  /// shows the finished ones to the other threads.
+  template <int Pending>
+  QUERN_INLINE static void await_staging() {}
+};
+
+/// For GPUs, whose compilers turn a copy of one vector type into one wide instruction.
+struct WideTransfers : Transfers {
+  template <class T, int Rows, int Cols>
+  using Tile = SwizzledTile<T, Rows, Cols>;
+
+  static constexpr bool staging_transposes = false;
+
+  template <int Width, class T>
+  QUERN_INLINE static Pack<T, Width> load(const T* source) {
+    return *reinterpret_cast<const Pack<T, Width>*>(source);
+  }
+
+  template <int Width, class T>
+  QUERN_INLINE static void store(T* target, const Pack<T, Width>& pack) {
+    *reinterpret_cast<Pack<T, Width>*>(target) = pack;
+  }
+
+  template <class T>
+  QUERN_INLINE static void stage(T* target, const T* source, int count) {
+    if (count == pack_width<T>) {
+      store(target, load<pack_width<T>>(source));
+    } else {
+      Transfers::stage(target, source, count);
+    }
+  }
+};
+
+}  // namespace quern::detail::portable

@@ -1,0 +1,25 @@
+// A subgroup is `subgroup_width` consecutive threads of a team, its lanes, that can exchange
+// values without scratch. All lanes must make each exchange together.
+#pragma once
+
+#include "backends/portable/compiler.hpp"
+
+namespace quern::detail::portable {
+
+struct Subgroup {
+  static constexpr int subgroup_width = 1;
+
+  /// The `value` of the given lane.
+  template <class Real>
+  QUERN_INLINE static Real shuffle(Real value, int /*lane*/) {
+    return value;
+  }
+
+  /// The `value` of the lane whose number differs from this one's in the bits of `mask`.
+  template <class Real>
+  QUERN_INLINE static Real shuffle_xor(Real value, int /*mask*/) {
+    return value;
+  }
+};
+
+}  // namespace quern::detail::portable

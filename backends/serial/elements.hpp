@@ -1,0 +1,73 @@
+// How the reference reaches a tensor's elements: one at a time, by index, in a wide type.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include <quern/detail/basic_tensor_ref.hpp>
+
+#include "core/src/dispatch.hpp"
+
+namespace quern::detail::serial {
+
+using Wide = long double;
+
+/// The element offset of `index`, aligned at the right and broadcast as in NumPy.
+inline Index offset_of(const TensorRef& tensor, const Dims& index) {
+  Index offset = 0;
+  for (int back = 1; back <= std::min(tensor.rank(), index.size()); ++back) {
+    if (tensor.extent(-back) > 1) offset += index[index.size() - back] * tensor.stride(-back);
+  }
+  return offset;
+}
+
+inline Wide read(const TensorRef& tensor, Index offset) {
+  return with_type(tensor.type(), [&]<class T>() -> Wide {
+    return static_cast<double>(static_cast<const T*>(tensor.data())[offset]);
+  });
+}
+
+inline void write(const MutableTensorRef& tensor, Index offset, Wide value) {
+  with_type(tensor.type(),
+            [&]<class T>() { static_cast<T*>(tensor.data())[offset] = static_cast<T>(value); });
+}
+
+/// The elements from `index` on along `dim`.
+inline std::vector<Wide> read_line(const TensorRef& tensor, const Dims& index, int dim) {
+  const Index start = offset_of(tensor, index);
+  std::vector<Wide> line(tensor.extent(dim));
+  for (Index i = 0; i < tensor.extent(dim); ++i) {
+    line[i] = read(tensor, start + i * tensor.stride(dim));
+  }
+  return line;
+}
+
+inline void write_line(const MutableTensorRef& tensor, const Dims& index, int dim,
+                       const std::vector<Wide>& line) {
+  const Index start = offset_of(tensor, index);
+  for (Index i = 0; i < tensor.extent(dim); ++i) {
+    write(tensor, start + i * tensor.stride(dim), line[i]);
+  }
+}
+
+/// Calls `visit(index)` for every index within `extents`, in row-major order.
+template <class Visit>
+void for_each_index(const Dims& extents, const Visit& visit) {
+  if (std::ranges::find(extents, 0) != extents.end()) return;
+  Dims index = extents;
+  for (int dim = 0; dim < index.size(); ++dim) index[dim] = 0;
+  for (int dim = 0; dim >= 0;) {
+    visit(index);
+    for (dim = index.size() - 1; dim >= 0 && ++index[dim] == extents[dim]; --dim) index[dim] = 0;
+  }
+}
+
+/// Calls `visit(index)` for the start of every line along `dim`.
+template <class Visit>
+void for_each_line(Dims extents, int dim, const Visit& visit) {
+  Index& length = extents[dim < 0 ? dim + extents.size() : dim];
+  length = std::min<Index>(length, 1);
+  for_each_index(extents, visit);
+}
+
+}  // namespace quern::detail::serial

@@ -1,0 +1,138 @@
+// Each operation as its definition, in long double. This shares the checks with the kernels, and
+// nothing else.
+#include <cmath>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "backends/serial/elements.hpp"
+#include "core/src/attention/problem.hpp"
+#include "core/src/axpby/problem.hpp"
+#include "core/src/matmul/problem.hpp"
+#include "core/src/softmax/problem.hpp"
+#include "core/src/transpose/problem.hpp"
+
+namespace quern::detail {
+namespace {
+
+using namespace serial;  // NOLINT(google-build-using-namespace)
+
+constexpr Wide minus_infinity = -std::numeric_limits<Wide>::infinity();
+
+void take_softmax(std::vector<Wide>& row) {
+  Wide largest = minus_infinity;
+  for (const Wide value : row) largest = std::max(largest, value);
+  Wide sum = 0;
+  for (Wide& value : row) {
+    value = std::exp(value - largest);
+    sum += value;
+  }
+  for (Wide& value : row) value /= sum;
+}
+
+/// The sum of products along two lines, given by their first elements and their dimensions.
+Wide dot(const TensorRef& a, const Dims& a_index, int a_dim, const TensorRef& b,
+         const Dims& b_index, int b_dim) {
+  return with_type(a.type(), [&]<class T>() {
+    const T* left = static_cast<const T*>(a.data()) + offset_of(a, a_index);
+    const T* right = static_cast<const T*>(b.data()) + offset_of(b, b_index);
+    Wide sum = 0;
+    for (Index i = 0; i < a.extent(a_dim); ++i) {
+      sum += Wide{static_cast<double>(left[i * a.stride(a_dim)])} *
+             static_cast<double>(right[i * b.stride(b_dim)]);
+    }
+    return sum;
+  });
+}
+
+}  // namespace
+
+void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y) {
+  check_axpby(Memory::host, alpha, x, beta, y);
+  for_each_index(y.extents(), [&](const Dims& index) {
+    const Index place = offset_of(y, index);
+    write(y, place,
+          (alpha == 0 ? 0 : alpha * read(x, offset_of(x, index))) +
+              (beta == 0 ? 0 : beta * read(y, place)));
+  });
+}
+
+void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
+                       const SoftmaxOptions& options) {
+  check_softmax(Memory::host, x, y, options);
+  for_each_line(x.extents(), options.dim, [&](const Dims& index) {
+    std::vector<Wide> row = read_line(x, index, options.dim);
+    take_softmax(row);
+    write_line(y, index, options.dim, row);
+  });
+}
+
+void reference_transpose(const TensorRef& x, const MutableTensorRef& y) {
+  check_transpose(Memory::host, x, y);
+  const int bytes = size_of(x.type());
+  for_each_index(x.extents(), [&](const Dims& index) {
+    Dims swapped = index;
+    std::swap(swapped[x.rank() - 2], swapped[x.rank() - 1]);
+    std::memcpy(static_cast<std::byte*>(y.data()) + offset_of(y, swapped) * bytes,
+                static_cast<const std::byte*>(x.data()) + offset_of(x, index) * bytes, bytes);
+  });
+}
+
+void reference_matmul(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
+                      const MatmulOptions& options) {
+  check_matmul(Memory::host, a, b, c, options);
+  const bool has_rows = a.rank() > 1;
+  const bool has_cols = b.rank() > 1;
+  const int batch_rank = std::max({a.rank(), b.rank(), 2}) - 2;
+  for_each_index(c.extents(), [&](const Dims& index) {
+    Dims in_a(std::ranges::subrange(index.begin(), index.begin() + batch_rank));
+    Dims in_b = in_a;
+    in_a.push_back(has_rows ? index[batch_rank] : 0);
+    in_a.push_back(0);
+    in_b.push_back(0);
+    in_b.push_back(has_cols ? index[index.size() - 1] : 0);
+
+    const Index place = offset_of(c, index);
+    Wide value = options.beta == 0 ? 0 : options.beta * read(c, place);
+    if (options.alpha != 0) value += options.alpha * dot(a, in_a, -1, b, in_b, has_cols ? -2 : -1);
+    write(c, place, value);
+  });
+}
+
+void reference_attention(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                         const MutableTensorRef& out, const AttentionOptions& options) {
+  check_attention(Memory::host, q, k, v, out, options);
+  const Index heads = q.rank() > 2 ? q.extent(-3) : 1;
+  const Index key_heads = k.rank() > 2 ? k.extent(-3) : 1;
+  const Index queries = q.rank() > 1 ? q.extent(-2) : 1;
+  const Index keys = k.extent(-2);
+  const Wide scale = options.scale ? *options.scale : 1 / std::sqrt(Wide(q.extent(-1)));
+
+  const Dims rows{out.rank() > 3 ? out.extent(-4) : 1, heads, queries, 1};
+  for_each_index(rows, [&](const Dims& index) {
+    const Index query = index[2];
+    const Index key_head = index[1] / (heads / key_heads);
+    const Index last_seen = options.causal == Causal::none       ? keys
+                            : options.causal == Causal::top_left ? query
+                                                                 : query + keys - queries;
+    std::vector<Wide> weights;
+    for (Index key = 0; key < keys && key <= last_seen; ++key) {
+      weights.push_back(scale * dot(q, index, -1, k, {index[0], key_head, key, 0}, -1));
+    }
+    if (std::ranges::all_of(weights, [](Wide score) { return score == minus_infinity; })) {
+      weights.clear();
+    }
+    take_softmax(weights);
+
+    std::vector<Wide> result(v.extent(-1));
+    for (Index key = 0; key < std::ssize(weights); ++key) {
+      const std::vector<Wide> value = read_line(v, {index[0], key_head, key, 0}, -1);
+      for (Index i = 0; i < std::ssize(value); ++i) result[i] += weights[key] * value[i];
+    }
+    write_line(out, index, -1, result);
+  });
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,40 @@
+// The compiled library behind the public templates. Each function checks its arguments.
+#pragma once
+
+#include <variant>
+
+#include <quern/config.hpp>
+#include <quern/detail/basic_tensor_ref.hpp>
+#include <quern/options.hpp>
+
+namespace quern::detail {
+
+template <class... Spaces>
+using PointerToOneOf = std::variant<const Spaces*...>;
+
+/// The caller's execution-space instance, of any space that the library was built for.
+struct Executor {
+  WithSpaces<PointerToOneOf> instance;
+  Memory memory;  ///< `host` or `device`: what it reaches, besides `shared`
+};
+
+void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta,
+           const MutableTensorRef& y);
+void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+             const SoftmaxOptions& options);
+void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y);
+void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
+            const MutableTensorRef& c, const MatmulOptions& options);
+void attention(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
+               const MutableTensorRef& out, const AttentionOptions& options);
+
+void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
+void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
+                       const SoftmaxOptions& options);
+void reference_transpose(const TensorRef& x, const MutableTensorRef& y);
+void reference_matmul(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
+                      const MatmulOptions& options);
+void reference_attention(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                         const MutableTensorRef& out, const AttentionOptions& options);
+
+}  // namespace quern::detail

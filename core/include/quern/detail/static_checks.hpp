@@ -1,0 +1,67 @@
+// What can be said against a call from its arguments' types alone. References pass: their rank,
+// type and memory are checked when the call runs.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include <quern/detail/execution.hpp>
+#include <quern/tensor_ref.hpp>
+
+namespace quern::detail {
+
+/// Stands for the execution space in the checks of `quern::reference`.
+using ReferenceSpace = Kokkos::DefaultHostExecutionSpace;
+
+template <class... Tensors>
+inline constexpr bool are_views = (Kokkos::is_view_v<Tensors> && ...);
+
+template <class View>
+inline constexpr int rank_of = ViewAdapter<View>::rank;
+
+template <class T>
+constexpr bool rank_within(int lowest, int highest = max_rank) {
+  if constexpr (are_views<T>) {
+    return lowest <= rank_of<T> && rank_of<T> <= highest;
+  } else {
+    return true;
+  }
+}
+
+template <class A, class B>
+constexpr bool same_rank() {
+  if constexpr (are_views<A, B>) {
+    return rank_of<A> == rank_of<B>;
+  } else {
+    return true;
+  }
+}
+
+template <class Exec, class T, class... Others>
+constexpr void check_data() {
+  if constexpr (are_views<T>) {
+    using View = ViewAdapter<T>;
+    static_assert(View::type.has_value() && is_floating(*View::type),
+                  "quern: elements must be double, float, quern::float16 or quern::bfloat16");
+    if constexpr (Kokkos::is_execution_space_v<Exec>) {
+      static_assert(Kokkos::SpaceAccessibility<Exec, typename T::memory_space>::accessible,
+                    "quern: the execution space cannot reach this View's memory space");
+    }
+    [[maybe_unused]] const auto check_type = []<class Other>() {
+      if constexpr (are_views<Other>) {
+        static_assert(View::type == ViewAdapter<Other>::type,
+                      "quern: the tensors of a call must have one element type");
+      }
+    };
+    (check_type.template operator()<Others>(), ...);
+  }
+  if constexpr (sizeof...(Others) > 0) check_data<Exec, Others...>();
+}
+
+/// The checks that all operations share.
+template <class Exec, class Output, class... Inputs>
+constexpr void check_tensors() {
+  static_assert(is_writable<Output>(), "quern: the output is read-only");
+  check_data<Exec, Output, Inputs...>();
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,12 @@
+// All of quern. Each operation also has a header of its own.
+#pragma once
+
+#include <quern/attention.hpp>
+#include <quern/axpby.hpp>
+#include <quern/config.hpp>
+#include <quern/float16.hpp>
+#include <quern/matmul.hpp>
+#include <quern/options.hpp>
+#include <quern/softmax.hpp>
+#include <quern/tensor_ref.hpp>
+#include <quern/transpose.hpp>

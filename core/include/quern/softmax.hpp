@@ -1,0 +1,39 @@
+#pragma once
+
+#include <quern/detail/static_checks.hpp>
+#include <quern/options.hpp>
+
+namespace quern {
+namespace detail {
+
+template <class Exec, class X, class Y>
+constexpr void check_softmax_types() {
+  check_tensors<Exec, Y, X>();
+  static_assert(rank_within<X>(1), "quern::softmax: x needs at least one dimension");
+  static_assert(same_rank<X, Y>(), "quern::softmax: x and y must have one rank");
+}
+
+}  // namespace detail
+
+/// Enqueues `y = exp(x) / sum(exp(x))`, summed along `options.dim`, on `exec`. `y` may be `x`.
+template <detail::Instance Exec, Tensor X, Tensor Y>
+void softmax(const Exec& exec, const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  detail::check_softmax_types<Exec, X, Y>();
+  detail::softmax(detail::executor_of(exec), x, y, options);
+}
+
+template <Tensor X, Tensor Y>
+void softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  quern::softmax(detail::default_instance(y), x, y, options);
+}
+
+namespace reference {
+
+template <Tensor X, Tensor Y>
+void softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  detail::check_softmax_types<detail::ReferenceSpace, X, Y>();
+  detail::reference_softmax(x, y, options);
+}
+
+}  // namespace reference
+}  // namespace quern

@@ -1,0 +1,101 @@
+// Canonical descriptions of where elements lie. Any View's layout comes down to one of these.
+#pragma once
+
+#include <quern/element_type.hpp>
+
+#include "core/kernels/numbers.hpp"
+
+namespace quern::detail {
+
+/// One dimension that several tensors share: the inputs first, the output last.
+template <int Tensors>
+struct Axis {
+  Index extent = 1;
+  Index strides[Tensors] = {};
+};
+
+template <int Tensors>
+struct Offsets {
+  QUERN_INLINE Index operator[](int tensor) const { return values[tensor]; }
+
+  Index values[Tensors] = {};
+};
+
+/// Numbers the positions of some axes, the first fastest.
+template <int Tensors>
+struct IndexMap {
+  /// Where position `index`, of `count`, lies in each tensor.
+  QUERN_INLINE Offsets<Tensors> operator[](Index index) const {
+    Offsets<Tensors> offsets;
+    QUERN_UNROLL
+    for (int axis = 0; axis < max_rank; ++axis) {
+      const bool last = axis + 1 >= rank;
+      const Index digit = last ? index : take_digit(index, axes[axis].extent);
+      QUERN_UNROLL
+      for (int i = 0; i < Tensors; ++i) offsets.values[i] += digit * axes[axis].strides[i];
+      if (last) break;
+    }
+    return offsets;
+  }
+
+  Index count = 1;
+  int rank = 0;
+  Axis<Tensors> axes[max_rank] = {};
+};
+
+template <class T>
+struct Matrix {
+  /// What lies below and to the right of `(row, col)`.
+  QUERN_INLINE Matrix from(Index row, Index col) const {
+    return {data + row * row_stride + col * col_stride, rows - row, cols - col, row_stride,
+            col_stride};
+  }
+
+  QUERN_INLINE Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
+
+  /// This untyped matrix with elements of type `Element`, moved by `offset` of them.
+  template <class Element>
+  QUERN_INLINE Matrix<Element> as(Index offset) const {
+    return {static_cast<Element*>(data) + offset, rows, cols, row_stride, col_stride};
+  }
+
+  T* data;
+  Index rows;
+  Index cols;
+  Index row_stride;
+  Index col_stride;
+};
+
+/// An input and an output of one shape, as a set of lines.
+struct Lines {
+  const void* x;
+  void* y;
+  ElementType type;
+  Axis<2> along;
+  IndexMap<2> starts;
+};
+
+/// The same as a set of planes: `across` is the axis on which the input is most closely packed.
+struct Planes {
+  /// One plane of the input, with a row for each position `along`.
+  template <class T>
+  QUERN_INLINE Matrix<const T> input(const Offsets<2>& start) const {
+    return {static_cast<const T*>(x) + start[0], along.extent, across.extent, along.strides[0],
+            across.strides[0]};
+  }
+
+  template <class T>
+  QUERN_INLINE Matrix<T> output(const Offsets<2>& start) const {
+    return {static_cast<T*>(y) + start[1], along.extent, across.extent, along.strides[1],
+            across.strides[1]};
+  }
+
+  const void* x;
+  void* y;
+  ElementType type;
+  Axis<2> along;
+  Axis<2> across;
+  IndexMap<2> starts;
+};
+
+}  // namespace quern::detail

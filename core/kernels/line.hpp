@@ -1,0 +1,60 @@
+// Reads and writes one line of a tensor in packs: with one instruction where the pack is whole and
+// aligned, and element by element at the edges and for other strides.
+#pragma once
+
+#include <type_traits>
+
+#include "core/kernels/layout.hpp"
+#include "core/kernels/pack.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class Element, int Width>
+class Line {
+  using T = std::remove_const_t<Element>;
+
+ public:
+  /// Packs will start at multiples of `Width`, less `lead`.
+  QUERN_INLINE Line(Element* data, Index stride, Index length, int lead = 0)
+      : data_(data),
+        stride_(stride),
+        length_(length),
+        packed_(Width > 1 && stride == 1 && misalignment<Width>(data) == lead) {}
+
+  /// Elements from `first` on, with `outside` for those that the line does not have.
+  QUERN_INLINE Pack<T, Width> load(Index first, T outside = {}) const {
+    if (has_whole_pack(first)) return Backend::template load<Width>(data_ + first);
+    if (first >= length_) return Pack<T, Width>::filled(outside);
+    return Pack<T, Width>::generate(
+        [&](int i) { return has(first + i) ? data_[(first + i) * stride_] : outside; });
+  }
+
+  QUERN_INLINE void store(Index first, const Pack<T, Width>& pack) const {
+    if (has_whole_pack(first)) return Backend::store(data_ + first, pack);
+    QUERN_UNROLL
+    for (int i = 0; i < Width; ++i) {
+      if (has(first + i)) data_[(first + i) * stride_] = pack[i];
+    }
+  }
+
+ private:
+  QUERN_INLINE bool has(Index i) const { return i >= 0 && i < length_; }
+
+  QUERN_INLINE bool has_whole_pack(Index first) const {
+    return packed_ && first >= 0 && first + Width <= length_;
+  }
+
+  Element* data_;
+  Index stride_;
+  Index length_;
+  bool packed_;
+};
+
+/// A `row` past the last is empty.
+template <class Backend, int Width, class Element>
+QUERN_INLINE Line<Backend, Element, Width> row_of(const Matrix<Element>& matrix, Index row) {
+  return {matrix.data + row * matrix.row_stride, matrix.col_stride,
+          row < matrix.rows ? matrix.cols : 0};
+}
+
+}  // namespace quern::detail

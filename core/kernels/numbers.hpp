@@ -1,0 +1,68 @@
+// The type in which data is computed, and the integer arithmetic of tiling.
+#pragma once
+
+#include <limits>
+#include <type_traits>
+
+#include <quern/dims.hpp>
+#include <quern/float16.hpp>
+
+#include "backends/portable/compiler.hpp"
+
+namespace quern::detail {
+
+template <class T>
+using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class Real>
+inline constexpr Real infinity = std::numeric_limits<Real>::infinity();
+
+template <class Real>
+inline constexpr Real lowest_finite = std::numeric_limits<Real>::lowest();
+
+// These take values, unlike the standard's, so device code may pass them constants.
+
+template <class A, class B>
+QUERN_INLINE constexpr std::common_type_t<A, B> min(A a, B b) {
+  return b < a ? b : a;
+}
+
+template <class A, class B>
+QUERN_INLINE constexpr std::common_type_t<A, B> max(A a, B b) {
+  return a < b ? b : a;
+}
+
+/// `value`, brought into `[0, most]`.
+QUERN_INLINE constexpr int clamp_to(Index value, int most) {
+  return static_cast<int>(min(max(value, 0), most));
+}
+
+QUERN_INLINE constexpr Index divide_up(Index count, Index size) {
+  return (count + size - 1) / size;
+}
+
+/// Returns `index % extent` and leaves `index / extent`: one digit of a mixed-radix number.
+QUERN_INLINE constexpr Index take_digit(Index& index, Index extent) {
+  const Index whole = index;
+  index = whole < extent ? 0 : whole / extent;
+  return whole - index * extent;
+}
+
+/// A number of threads that is a power of two, so that dividing by it is a shift.
+class PowerOfTwo {
+ public:
+  /// The smallest that is at least `wanted`, but no more than the power of two `most`.
+  QUERN_INLINE constexpr PowerOfTwo(Index wanted, int most) {
+    while (value() < min(wanted, most)) ++exponent_;
+  }
+
+  QUERN_INLINE constexpr int value() const { return 1 << exponent_; }
+
+  QUERN_INLINE friend constexpr int operator/(int n, PowerOfTwo p) { return n >> p.exponent_; }
+  QUERN_INLINE friend constexpr int operator%(int n, PowerOfTwo p) { return n & (p.value() - 1); }
+
+ private:
+  int exponent_ = 0;
+};
+
+}  // namespace quern::detail

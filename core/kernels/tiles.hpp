@@ -1,0 +1,42 @@
+// The entries of a back end's tuning table. Every size is a power of two.
+#pragma once
+
+#include "core/kernels/pack.hpp"
+
+namespace quern::detail {
+
+/// For kernels that stream along lines.
+struct LineTile {
+  int threads;
+  int packs;  ///< that each thread loads before it uses the first
+  int resident_teams = 1;
+};
+
+struct TransposeTile {
+  int threads;
+  int edge;
+};
+
+struct SubgroupGrid {
+  int rows = 1;
+  int cols = 1;
+};
+
+struct MatmulTile {
+  int rows;
+  int cols;
+  int depth;                    ///< of one step
+  SubgroupGrid subgroups = {};  ///< how they share the tile
+  int stages = 2;               ///< steps in scratch at a time; any number from 2
+  int resident_teams = 1;
+};
+
+struct AttentionTile {
+  int queries;
+  int keys;  ///< of one step
+  int dim;
+  int subgroups = 1;  ///< each takes an equal share of the queries
+  int resident_teams = 1;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,79 @@
+// Copies planes whose input and output are closely packed on different axes. A team owns one square
+// tile. Threads read blocks of Width x Width elements along the input's lines, turn them in
+// registers, and exchange them through scratch, so that they also write along the output's lines.
+// Each byte moves once.
+#pragma once
+
+#include "core/kernels/layout.hpp"
+#include "core/kernels/line.hpp"
+#include "core/kernels/tiles.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, int Width, TransposeTile Tile>
+class TiledTranspose {
+  static constexpr int edge_packs = Tile.edge / Width;
+  static constexpr int thread_blocks = edge_packs * edge_packs / Tile.threads;
+
+ public:
+  static constexpr int threads = Tile.threads;
+  static constexpr int resident_teams = 1;
+
+  /// The tile as the output has it. The permutation of each line spreads a column over the banks.
+  struct Scratch {
+    QUERN_INLINE Pack<T, Width>& at(int line, int pack) { return packs[line][pack ^ line / Width]; }
+
+    Pack<T, Width> packs[Tile.edge][edge_packs];
+  };
+
+  explicit TiledTranspose(const Planes& planes)
+      : planes_(planes),
+        tiles_along_(divide_up(planes.along.extent, Tile.edge)),
+        tiles_across_(divide_up(planes.across.extent, Tile.edge)) {}
+
+  Index teams() const { return tiles_along_ * tiles_across_ * planes_.starts.count; }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    Index rank = team.rank();
+    const Index first_along = take_digit(rank, tiles_along_) * Tile.edge;
+    const Index first_across = take_digit(rank, tiles_across_) * Tile.edge;
+    const auto start = planes_.starts[rank];
+    const auto x = planes_.input<T>(start).from(first_along, first_across);
+    const auto y = planes_.output<T>(start).from(first_along, first_across).transposed();
+
+    Pack<T, Width> blocks[thread_blocks][Width];
+    QUERN_UNROLL
+    for (int b = 0; b < thread_blocks; ++b) {
+      const int block = b * threads + team.thread();
+      QUERN_UNROLL
+      for (int i = 0; i < Width; ++i) {
+        blocks[b][i] = row_of<Backend, Width>(x, block / edge_packs * Width + i)
+                           .load(block % edge_packs * Width);
+      }
+    }
+    QUERN_UNROLL
+    for (int b = 0; b < thread_blocks; ++b) {
+      const int block = b * threads + team.thread();
+      QUERN_UNROLL
+      for (int j = 0; j < Width; ++j) {
+        scratch.at(block % edge_packs * Width + j, block / edge_packs) =
+            Pack<T, Width>::generate([&](int i) { return blocks[b][i][j]; });
+      }
+    }
+    team.barrier();
+    QUERN_UNROLL
+    for (int p = 0; p < thread_blocks * Width; ++p) {
+      const int line = (p * threads + team.thread()) / edge_packs;
+      const int pack = (p * threads + team.thread()) % edge_packs;
+      row_of<Backend, Width>(y, line).store(pack * Width, scratch.at(line, pack));
+    }
+  }
+
+ private:
+  Planes planes_;
+  Index tiles_along_;
+  Index tiles_across_;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <quern/detail/basic_tensor_ref.hpp>
+#include <quern/options.hpp>
+
+#include "core/kernels/attention_problem.hpp"
+
+namespace quern::detail {
+
+inline constexpr Index max_head_dim = 1024;
+
+/// The extents of the output. Throws if the three do not go together.
+Dims attention_extents(const TensorRef& q, const TensorRef& k, const TensorRef& v);
+
+void check_attention(Memory memory, const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                     const TensorRef& out, const AttentionOptions& options);
+
+}  // namespace quern::detail

@@ -1,0 +1,31 @@
+#include "core/src/axpby/problem.hpp"
+
+#include "core/src/canonical.hpp"
+#include "core/src/checks.hpp"
+#include "core/src/dispatch.hpp"
+
+namespace quern::detail {
+
+void check_axpby(Memory memory, double alpha, const TensorRef& x, double beta, const TensorRef& y) {
+  const Checks checks("axpby");
+  const Named input{"x", x};
+  const Named output{"y", y};
+  checks.data(memory, {input, output});
+  for (int dim = -1; dim >= -x.rank(); --dim) {
+    if (-dim > y.rank() || (x.extent(dim) != 1 && x.extent(dim) != y.extent(dim))) {
+      checks.fail(input, " does not broadcast to ", output);
+    }
+  }
+  checks.factor("alpha", alpha, y.type());
+  checks.factor("beta", beta, y.type());
+  checks.separate_or_same(output, input);
+}
+
+void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta,
+           const MutableTensorRef& y) {
+  check_axpby(executor.memory, alpha, x, beta, y);
+  if (y.size() == 0) return;
+  enqueue(executor, AxpbyProblem{lines_of(x, y), alpha, beta});
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/src/axpby/problem.hpp"
+#include "core/src/elementwise_schedules.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, const AxpbyProblem& problem) {
+  const Axpby<Backend, T> formula{static_cast<RealOf<T>>(problem.alpha),
+                                  static_cast<RealOf<T>>(problem.beta)};
+  schedule_elementwise<Backend, T, "quern::axpby::packed", "quern::axpby::scalar">(exec, problem,
+                                                                                   formula);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,68 @@
+// The run-time checks that operations share, and the wording of their errors.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string_view>
+
+#include <quern/detail/basic_tensor_ref.hpp>
+
+namespace quern::detail {
+
+/// An argument with its name. It prints as `x [3, 4]`.
+struct Named {
+  std::string_view name;
+  TensorRef tensor;
+};
+
+/// Nothing if an extent is negative or the product overflows.
+std::optional<Index> checked_product(const Dims& extents);
+
+/// Each check throws `std::invalid_argument`, with the operation's name, unless it holds.
+class Checks {
+ public:
+  explicit Checks(std::string_view operation) : operation_(operation) {}
+
+  template <class... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    std::ostringstream message;
+    message << "quern::" << operation_ << ": ";
+    (print(message, parts), ...);
+    throw std::invalid_argument(message.str());
+  }
+
+  /// Every element has an aligned address, and no count or offset overflows.
+  void addressable(const Named& argument) const;
+
+  /// The tensors are addressable, within reach of `memory`, and of one floating-point type.
+  void data(Memory memory, std::initializer_list<Named> arguments) const;
+
+  void rank(const Named& argument, int lowest, int highest = max_rank) const;
+
+  /// The extent to which `inputs` broadcast in dimension `dim`, counted from the last as -1.
+  Index broadcast_batch(int dim, std::initializer_list<Named> inputs) const;
+
+  /// `output` has the extents `expected`, which follow from `inputs`.
+  void extents(const Named& output, const Dims& expected,
+               std::initializer_list<Named> inputs) const;
+
+  /// `value` is finite in the type in which `data` is computed.
+  void factor(std::string_view name, double value, ElementType data) const;
+
+  /// `output`'s elements are distinct from each other and from those of `inputs`.
+  void separate(const Named& output, std::initializer_list<Named> inputs) const;
+
+  /// As `separate`, but `output` may also be the very same tensor as `input`.
+  void separate_or_same(const Named& output, const Named& input) const;
+
+ private:
+  static void print(std::ostream& stream, const Dims& dims);
+  static void print(std::ostream& stream, const Named& argument);
+  static void print(std::ostream& stream, const auto& part) { stream << part; }
+
+  std::string_view operation_;
+};
+
+}  // namespace quern::detail

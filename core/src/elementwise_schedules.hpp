@@ -1,0 +1,23 @@
+// The choice between packs and single elements, for every operation that works element by element.
+#pragma once
+
+#include "core/kernels/elementwise.hpp"
+#include "core/src/canonical.hpp"
+#include "core/src/launch.hpp"
+#include "core/src/schedule.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, Label Packed, Label Scalar, class Space, class Formula>
+void schedule_elementwise(const Space& exec, const Lines& lines, Formula formula) {
+  using Tuning = typename Backend::template Tuning<T>;
+  if (lines_are_packed(lines, 0) && lines_are_packed(lines, 1) && take_schedule("packed")) {
+    using Kernel = Elementwise<Backend, T, pack_width<T>, Tuning::elementwise_packed, Formula>;
+    launch<Backend, Packed>(exec, Kernel(lines, formula));
+  } else {
+    using Kernel = Elementwise<Backend, T, 1, Tuning::elementwise_scalar, Formula>;
+    launch<Backend, Scalar>(exec, Kernel(lines, formula));
+  }
+}
+
+}  // namespace quern::detail
