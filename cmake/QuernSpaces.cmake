@@ -93,6 +93,11 @@ function(_quern_select_spaces result)
       "${kokkos_SUMMARY}" "that was configured with -DKokkos_ARCH_AMPERE80=ON or a later GPU")
   endif()
 
+  if(kokkos_SPACES MATCHES "HIP|SYCL" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    message(WARNING "quern: GCC cannot compile against this Kokkos. Set CMAKE_CXX_COMPILER to the "
+                    "compiler that built it, such as hipcc or icpx.")
+  endif()
+
   list(JOIN spaces ", " names)
   message(STATUS "quern: using ${kokkos_SUMMARY}")
   message(STATUS "quern: building for ${names}")

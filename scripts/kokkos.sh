@@ -53,6 +53,11 @@ use_debian_kokkos() {
   kokkos_dir=$(echo "$debian_kokkos"/usr/lib/*/cmake/Kokkos)
 }
 
+# kokkos_setting NAME: the value of Kokkos_<NAME> in the package in kokkos_dir.
+kokkos_setting() {
+  sed -nE "s/^set\(Kokkos_$1 \"?([^\"]*)\"?\)\$/\1/p" "$kokkos_dir/KokkosConfigCommon.cmake"
+}
+
 # Sets up the environment so that a plain cmake finds Kokkos, and sets kokkos_dir to its package.
 use_kokkos() {
   need_compiler
@@ -71,5 +76,9 @@ use_kokkos() {
       die "no Kokkos $kokkos_minimum or newer was found; set Kokkos_ROOT," \
         "or unset CMAKE_TOOLCHAIN_FILE to use Debian's"
     use_debian_kokkos
+  elif [[ -z ${CXX:-} && $(kokkos_setting DEVICES) =~ HIP|SYCL ]]; then
+    # Only the vendor's compiler takes these. For CUDA, Kokkos redirects to nvcc by itself.
+    CXX=$(kokkos_setting CXX_COMPILER)
+    export CXX
   fi
 }

@@ -65,7 +65,7 @@ need() {
         export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$cache/$package/usr
     done
   else
-    die "please install ${missing[*]} (these are Debian's names)"
+    die "cannot provide what is missing; please install (by Debian's names): ${missing[*]}"
   fi
 }
 
