@@ -73,7 +73,7 @@ compile_for() {
     build quern_one_of_each
   else
     local objects
-    mapfile -t objects < <(ninja -C "$tree" -t targets all | sed -n 's/\.o: CXX_COMPILER.*/.o/p')
+    mapfile -t objects < <(grep -oP ' -o \K\S+\.o(?= )' "$tree/compile_commands.json")
     build "${objects[@]}"
   fi
 }
