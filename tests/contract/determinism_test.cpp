@@ -1,0 +1,76 @@
+// A call gives the same bits every time, whatever ran before it or runs beside it.
+#include <thread>
+
+#include "core/src/schedule.hpp"
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+using Determinism = SampleTest;
+QUERN_TEST_SAMPLES(Determinism);
+
+TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
+  const Problem problem = GetParam().problem();
+  Problem dirty = problem;
+  for (Values& input : dirty.inputs) input = poisoned(input.extents);
+  const Trial trial(problem, GetParam().layouts());
+  const Trial dirtying(dirty, GetParam().layouts());
+
+  const detail::ForcedSchedule force(GetParam().schedule);
+  trial.run();
+  ASSERT_TRUE(trial.verdict());
+  const Bytes first = trial.output().bytes();
+  for (int repeat = 1; repeat <= 5; ++repeat) {
+    trial.output().restore();
+    dirtying.run();
+    trial.run();
+    ASSERT_TRUE(trial.output().bytes() == first) << "repeat " << repeat;
+  }
+}
+
+/// Has one host thread for each of `instances` run every sample, all at the same time.
+void expect_threads_agree(const std::vector<Instance>& instances) {
+  std::vector<Sample> samples = all_samples();
+  std::erase_if(samples, [](const Sample& sample) { return sample.type != ElementType::bfloat16; });
+  std::vector<Problem> problems;
+  problems.reserve(samples.size());
+  for (const Sample& sample : samples) problems.push_back(sample.problem());
+
+  std::vector<std::vector<Trial>> trials(instances.size());
+  for (std::vector<Trial>& own : trials) {
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      own.emplace_back(problems[i], samples[i].layouts());
+    }
+  }
+  std::vector<std::thread> threads;
+  for (std::size_t thread = 0; thread < instances.size(); ++thread) {
+    threads.emplace_back([&, thread] {
+      for (std::size_t step = 0; step < samples.size(); ++step) {
+        const std::size_t i = (step + thread) % samples.size();
+        const detail::ForcedSchedule force(samples[i].schedule);
+        trials[thread][i].run(instances[thread]);
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+
+  for (const std::vector<Trial>& own : trials) {
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      EXPECT_TRUE(own[i].verdict());
+      EXPECT_TRUE(own[i].output().bytes() == trials[0][i].output().bytes()) << samples[i];
+    }
+  }
+}
+
+TEST(HostThreads, MayShareAnInstance) {
+  expect_threads_agree(std::vector<Instance>(4, instance()));
+}
+
+TEST(HostThreads, MayEachHaveAnInstance) {
+  const Instance& first = instance();
+  expect_threads_agree({first.sibling(), first.sibling(), first.sibling(), first.sibling()});
+}
+
+}  // namespace
+}  // namespace quern::test

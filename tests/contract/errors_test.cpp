@@ -1,0 +1,268 @@
+// A wrong call throws, says what is wrong, and writes nothing. So does the reference.
+#include <limits>
+
+#include "tests/harness/refusal.hpp"
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr ElementType float32 = ElementType::float32;
+
+/// A call's inputs and then its output.
+using Arguments = std::vector<MutableTensorRef>;
+using Phrases = std::vector<std::string>;
+
+/// Whether the library and the reference both refuse `problem`'s call, on tensors of `shapes` to
+/// which `spoil` has been applied, and leave them all unchanged.
+testing::AssertionResult both_refuse(
+    const Problem& problem, const std::vector<Dims>& shapes, const Phrases& phrases,
+    const std::function<void(Arguments&)>& spoil = [](Arguments&) {}) {
+  for (const bool reference : {false, true}) {
+    std::vector<Operand> operands;
+    Arguments arguments;
+    for (const Dims& extents : shapes) {
+      operands.emplace_back(uniform(extents), problem.type, right, Filler::guard,
+                            reference ? Memory::host : space_memory());
+      arguments.push_back(operands.back().ref());
+    }
+    spoil(arguments);
+    const Inputs inputs(arguments.begin(), arguments.end() - 1);
+    testing::AssertionResult result = refuses(problem.operation, phrases, [&] {
+      if (reference) return problem.reference(inputs, arguments.back());
+      return problem.call(executor(), inputs, arguments.back());
+    });
+    if (!result) return result << (reference ? ", in the reference" : "");
+    for (const Operand& operand : operands) {
+      if (!operand.unchanged()) return testing::AssertionFailure() << "it wrote before it threw";
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+MutableTensorRef retyped(const MutableTensorRef& tensor, ElementType type) {
+  return {tensor.data(), type, tensor.memory(), tensor.extents(), tensor.strides()};
+}
+
+MutableTensorRef moved(const MutableTensorRef& tensor, void* data, Memory memory) {
+  return {data, tensor.type(), memory, tensor.extents(), tensor.strides()};
+}
+
+class ArgumentErrors : public testing::TestWithParam<Operation> {
+ protected:
+  ArgumentErrors() : problem(sample_problem(GetParam().name, float32)) {
+    for (const Values& input : problem.inputs) shapes.push_back(input.extents);
+    shapes.push_back(problem.output.extents);
+  }
+
+  static std::string named(std::size_t argument, const Dims& extents) {
+    return std::string(GetParam().arguments[argument]) + " " + text_of(extents);
+  }
+
+  /// Spoils each argument in turn.
+  void expect_each_refused(const std::string& phrase,
+                           MutableTensorRef (*spoil)(const MutableTensorRef&)) const {
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const Dims extents = spoil({nullptr, float32, Memory::host, shapes[i], shapes[i]}).extents();
+      EXPECT_TRUE(both_refuse(problem, shapes, {named(i, extents), phrase},
+                              [&](Arguments& arguments) { arguments[i] = spoil(arguments[i]); }));
+    }
+  }
+
+  Problem problem;
+  std::vector<Dims> shapes;
+};
+INSTANTIATE_TEST_SUITE_P(, ArgumentErrors, testing::ValuesIn(all_operations()),
+                         testing::PrintToStringParamName());
+
+TEST_P(ArgumentErrors, MixedTypes) {
+  expect_each_refused("bfloat16", [](const MutableTensorRef& tensor) {
+    return retyped(tensor, ElementType::bfloat16);
+  });
+}
+
+TEST_P(ArgumentErrors, IntegerData) {
+  EXPECT_TRUE(both_refuse(problem, shapes, {"int32"}, [](Arguments& arguments) {
+    for (MutableTensorRef& tensor : arguments) tensor = retyped(tensor, ElementType::int32);
+  }));
+}
+
+TEST_P(ArgumentErrors, MemoryOutOfReach) {
+  expect_each_refused("memory", [](const MutableTensorRef& tensor) {
+    const Memory other = tensor.memory() == Memory::host ? Memory::device : Memory::host;
+    return moved(tensor, tensor.data(), other);
+  });
+}
+
+TEST_P(ArgumentErrors, NullPointer) {
+  expect_each_refused("null", [](const MutableTensorRef& tensor) {
+    return moved(tensor, nullptr, tensor.memory());
+  });
+}
+
+TEST_P(ArgumentErrors, PointerIntoTheMiddleOfAnElement) {
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    EXPECT_TRUE(
+        both_refuse(problem, shapes, {named(i, shapes[i]), "aligned"}, [&](Arguments& arguments) {
+          MutableTensorRef& tensor = arguments[i];
+          tensor = moved(tensor, static_cast<std::byte*>(tensor.data()) + 2, tensor.memory());
+        }));
+  }
+}
+
+TEST_P(ArgumentErrors, NegativeExtent) {
+  expect_each_refused("negative", [](const MutableTensorRef& tensor) {
+    return tensor.with_layout({-2, tensor.extent(1), tensor.extent(2)}, tensor.strides());
+  });
+}
+
+TEST_P(ArgumentErrors, CountBeyondSixtyFourBits) {
+  expect_each_refused("64 bits", [](const MutableTensorRef& tensor) {
+    return tensor.with_layout({Index{1} << 62, tensor.extent(1), tensor.extent(2)}, {0, 0, 0});
+  });
+}
+
+TEST_P(ArgumentErrors, StrideBeyondAnyMemory) {
+  expect_each_refused("strides", [](const MutableTensorRef& tensor) {
+    return tensor.with_layout(tensor.extents(), {std::numeric_limits<Index>::min(), 1, 1});
+  });
+}
+
+TEST_P(ArgumentErrors, OutputOfOtherExtents) {
+  for (int dim = 0; dim < shapes.back().size(); ++dim) {
+    for (const Index extent : {Index{0}, Index{1}, shapes.back()[dim] + 1}) {
+      std::vector<Dims> wrong = shapes;
+      wrong.back()[dim] = extent;
+      EXPECT_TRUE(both_refuse(problem, wrong, {named(shapes.size() - 1, wrong.back())}));
+    }
+  }
+}
+
+TEST_P(ArgumentErrors, OutputWithAZeroStride) {
+  const Phrases phrases = {named(shapes.size() - 1, shapes.back()), "overlaps itself"};
+  for (int dim = 0; dim < shapes.back().size(); ++dim) {
+    EXPECT_TRUE(both_refuse(problem, shapes, phrases, [&](Arguments& arguments) {
+      MutableTensorRef& output = arguments.back();
+      Dims strides = output.strides();
+      strides[dim] = 0;
+      output = output.with_layout(output.extents(), strides);
+    }));
+  }
+}
+
+TEST_P(ArgumentErrors, OutputThatBeginsInAnInput) {
+  for (std::size_t i = 0; i + 1 < shapes.size(); ++i) {
+    const Phrases phrases = {named(shapes.size() - 1, shapes.back()),
+                             "overlaps " + named(i, shapes[i])};
+    EXPECT_TRUE(both_refuse(problem, shapes, phrases, [&](Arguments& arguments) {
+      // The input moves, so that even a call that went ahead would write within the output.
+      const MutableTensorRef& output = arguments.back();
+      arguments[i] = moved(arguments[i], static_cast<float*>(output.data()) + 1, output.memory())
+                         .with_layout(shapes[i], {1, 1, 1});
+    }));
+  }
+}
+
+testing::AssertionResult refuses_shapes(std::string_view operation, const std::vector<Dims>& shapes,
+                                        const Phrases& phrases) {
+  return both_refuse(sample_problem(operation, float32), shapes, phrases);
+}
+
+TEST(ShapeErrors, Axpby) {
+  EXPECT_TRUE(refuses_shapes("axpby", {{3}, {3, 4}}, {"x [3]", "y [3, 4]"}));
+  EXPECT_TRUE(refuses_shapes("axpby", {{1, 3, 4}, {3, 4}}, {"x [1, 3, 4]", "y [3, 4]"}));
+}
+
+TEST(ShapeErrors, Softmax) {
+  EXPECT_TRUE(refuses_shapes("softmax", {Dims(), Dims()}, {"x []"}));
+  EXPECT_TRUE(refuses_shapes("softmax", {{3, 4}, {12}}, {"x [3, 4]", "y [12]"}));
+}
+
+TEST(ShapeErrors, Transpose) {
+  EXPECT_TRUE(refuses_shapes("transpose", {{3}, {3}}, {"x [3]"}));
+  EXPECT_TRUE(refuses_shapes("transpose", {{3, 4}, {3, 4}}, {"x [3, 4]", "y [3, 4]", "[4, 3]"}));
+}
+
+TEST(ShapeErrors, Matmul) {
+  EXPECT_TRUE(refuses_shapes("matmul", {Dims(), {3}, {3}}, {"a []"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{3}, Dims(), {3}}, {"b []"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{2, 3}, {4, 5}, {2, 5}}, {"a [2, 3]", "b [4, 5]"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{2, 1}, {4, 5}, {2, 5}}, {"a [2, 1]", "b [4, 5]"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{0, 3}, {4, 5}, {0, 5}}, {"a [0, 3]", "b [4, 5]"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{2, 3}, {3}, {2, 1}}, {"c [2, 1]", "[2]"}));
+  EXPECT_TRUE(refuses_shapes("matmul", {{2, 3}, {3, 4}, {5, 2, 4}}, {"c [5, 2, 4]", "[2, 4]"}));
+  EXPECT_TRUE(
+      refuses_shapes("matmul", {{2, 3, 4}, {3, 4, 5}, {3, 3, 5}}, {"a [2, 3, 4]", "b [3, 4, 5]"}));
+}
+
+TEST(ShapeErrors, AttentionRanks) {
+  const Dims rank_5{1, 1, 1, 3, 4};
+  EXPECT_TRUE(refuses_shapes("attention", {Dims(), {5, 4}, {5, 4}, {4}}, {"q []"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{4}, {4}, {1, 4}, {4}}, {"k [4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{4}, {1, 4}, {4}, {4}}, {"v [4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{4}, {2, 5, 4}, {2, 5, 4}, {2, 4}}, {"q [4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {rank_5, {5, 4}, {5, 4}, rank_5}, {"[1, 1, 1, 3, 4]"}));
+}
+
+TEST(ShapeErrors, AttentionExtents) {
+  EXPECT_TRUE(
+      refuses_shapes("attention", {{3, 4}, {5, 6}, {5, 4}, {3, 4}}, {"q [3, 4]", "k [5, 6]"}));
+  EXPECT_TRUE(
+      refuses_shapes("attention", {{3, 4}, {5, 4}, {6, 4}, {3, 4}}, {"k [5, 4]", "v [6, 4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{3, 1, 4}, {2, 5, 4}, {2, 5, 4}, {3, 1, 4}},
+                             {"q [3, 1, 4]", "k [2, 5, 4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{3, 1, 4}, {0, 5, 4}, {0, 5, 4}, {3, 1, 4}},
+                             {"q [3, 1, 4]", "k [0, 5, 4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{6, 1, 4}, {2, 5, 4}, {3, 5, 4}, {6, 1, 4}},
+                             {"k [2, 5, 4]", "v [3, 5, 4]"}));
+  EXPECT_TRUE(refuses_shapes("attention", {{2, 1, 1, 4}, {3, 1, 5, 4}, {3, 1, 5, 4}, {3, 1, 1, 4}},
+                             {"q [2, 1, 1, 4]", "k [3, 1, 5, 4]"}));
+}
+
+TEST(ShapeErrors, AttentionHeadDimensions) {
+  for (const Index dim : {0, 1025}) {
+    EXPECT_TRUE(refuses_shapes("attention", {{3, dim}, {5, dim}, {5, 4}, {3, 4}},
+                               {"q " + text_of({3, dim}), "1024"}));
+    EXPECT_TRUE(refuses_shapes("attention", {{3, 4}, {5, 4}, {5, dim}, {3, dim}},
+                               {"v " + text_of({5, dim}), "1024"}));
+  }
+}
+
+class OptionErrors : public testing::Test {
+ protected:
+  void TearDown() override { EXPECT_TRUE(output.unchanged()); }
+
+  Operand input{uniform({4, 4}), float32};
+  Operand output{uniform({4, 4}), float32};
+  TensorRef x = input.ref();
+  MutableTensorRef y = output.ref();
+};
+
+TEST_F(OptionErrors, SoftmaxDimOutOfRange) {
+  for (const int dim : {2, -3, std::numeric_limits<int>::min()}) {
+    EXPECT_TRUE(refuses("softmax", {"dim", std::to_string(dim), "x [4, 4]"},
+                        [&] { detail::softmax(executor(), x, y, {.dim = dim}); }));
+  }
+}
+
+TEST_F(OptionErrors, FactorsThatAreNotFiniteFloats) {
+  for (const double bad : {not_a_number, infinity, -infinity, 1e39}) {
+    EXPECT_TRUE(refuses("axpby", {"alpha"}, [&] { detail::axpby(executor(), bad, x, 1, y); }));
+    EXPECT_TRUE(refuses("axpby", {"beta"}, [&] { detail::axpby(executor(), 1, x, bad, y); }));
+    EXPECT_TRUE(
+        refuses("matmul", {"alpha"}, [&] { detail::matmul(executor(), x, x, y, {.alpha = bad}); }));
+    EXPECT_TRUE(
+        refuses("matmul", {"beta"}, [&] { detail::matmul(executor(), x, x, y, {.beta = bad}); }));
+    EXPECT_TRUE(refuses("attention", {"scale"},
+                        [&] { detail::attention(executor(), x, x, x, y, {.scale = bad}); }));
+  }
+}
+
+TEST_F(OptionErrors, CausalityThatIsNoEnumerator) {
+  EXPECT_TRUE(refuses("attention", {"causal"}, [&] {
+    detail::attention(executor(), x, x, x, y, {.causal = static_cast<Causal>(9)});
+  }));
+}
+
+}  // namespace
+}  // namespace quern::test

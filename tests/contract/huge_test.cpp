@@ -1,0 +1,231 @@
+// Counts and offsets beyond 32 bits. The data repeats a pattern, so that it is quick to make, and
+// slices at the start, at the end and around the powers of two stand for the whole.
+#include <algorithm>
+
+#include "core/src/schedule.hpp"
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr ElementType type = ElementType::bfloat16;
+constexpr Index element_bytes = 2;
+constexpr Index two_to_31 = Index{1} << 31;
+constexpr Index two_to_32 = Index{1} << 32;
+
+/// A prime, so that an offset that wraps around meets other numbers.
+constexpr Index period = 1'000'003;
+
+std::byte* address(const MutableTensorRef& tensor, Index offset) {
+  return static_cast<std::byte*>(tensor.data()) + offset * element_bytes;
+}
+
+/// `length` elements of dimension `dim`, from `first` on.
+MutableTensorRef slice(const MutableTensorRef& tensor, int dim, Index first, Index length) {
+  Dims extents = tensor.extents();
+  extents[dim] = length;
+  return {address(tensor, first * tensor.stride(dim)), type, tensor.memory(), extents,
+          tensor.strides()};
+}
+
+/// Calls `function` with the position and the address of each line along the last dimension, whose
+/// stride must be 1.
+void for_each_line(const MutableTensorRef& tensor,
+                   const std::function<void(Index, std::byte*)>& function) {
+  Dims lines = tensor.extents();
+  lines[tensor.rank() - 1] = 1;
+  Index position = 0;
+  for (const Index offset : offsets_of(lines, tensor.strides())) {
+    function(position, address(tensor, offset));
+    position += tensor.extent(-1);
+  }
+}
+
+Values download(const MutableTensorRef& tensor) {
+  const Operand staging(filled(tensor.extents(), 0), type, right, Filler::guard, Memory::host);
+  for_each_line(tensor, [&](Index position, const std::byte* line) {
+    copy_bytes(address(staging.ref(), position), Memory::host, line, tensor.memory(),
+               tensor.extent(-1) * element_bytes);
+  });
+  return staging.values();
+}
+
+void upload(const Values& values, const MutableTensorRef& tensor) {
+  const Operand staging(values, type, right, Filler::guard, Memory::host);
+  for_each_line(tensor, [&](Index position, std::byte* line) {
+    copy_bytes(line, tensor.memory(), address(staging.ref(), position), Memory::host,
+               tensor.extent(-1) * element_bytes);
+  });
+}
+
+/// Where to take `length` rows of a matrix, or elements of a vector.
+std::vector<Index> sampled_rows(const MutableTensorRef& tensor, Index length) {
+  const Index last = tensor.extent(0) - length;
+  std::vector<Index> rows = {0, last};
+  for (const Index offset : {two_to_31 / element_bytes, two_to_31, two_to_32}) {
+    rows.push_back(std::min(offset / tensor.stride(0) - length / 2, last));
+  }
+  return rows;
+}
+
+class Huge : public testing::Test {
+ protected:
+  MutableTensorRef uninitialised(const Dims& extents) {
+    allocations_.push_back(allocate(space_memory(), count_of(extents) * element_bytes));
+    return {allocations_.back().get(), type, space_memory(), extents,
+            detail::row_major_strides(extents)};
+  }
+
+  /// Repeats `pattern` all over a dense tensor.
+  static MutableTensorRef fill(const MutableTensorRef& tensor, const Values& pattern) {
+    upload(pattern, tensor.with_layout(pattern.extents, {1}));
+    for (Index done = pattern.size(); done < tensor.size(); done *= 2) {
+      copy_bytes(address(tensor, done), tensor.memory(), tensor.data(), tensor.memory(),
+                 std::min(done, tensor.size() - done) * element_bytes);
+    }
+    return tensor;
+  }
+
+  MutableTensorRef random(const Dims& extents) {
+    return fill(uninitialised(extents), uniform({std::min(period, count_of(extents))}, 2));
+  }
+
+  static MutableTensorRef poison(const MutableTensorRef& tensor) {
+    return fill(tensor, poisoned({period}));
+  }
+
+  /// Runs `problem` on tensors that lie side by side, with their slices along `dim` so far apart
+  /// that the last ones are beyond 2^31 elements. Only the pages in use are ever touched.
+  static testing::AssertionResult solves_spread_out(const Problem& problem, int dim) {
+    constexpr Index pitch = 256;
+    constexpr Index block = pitch * pitch;
+    const Index slices = std::min(problem.inputs[0].extents[dim], problem.output.extents[dim]);
+    const Index stride = (two_to_31 / (slices - 1) / block + 1) * block;
+
+    std::vector<Values> contents = problem.inputs;
+    contents.push_back(problem.output);
+    Index most_slices = 0;
+    for (const Values& values : contents) most_slices = std::max(most_slices, values.extents[dim]);
+    const Allocation memory = allocate(space_memory(), most_slices * stride * element_bytes);
+
+    std::vector<MutableTensorRef> tensors;
+    for (const Values& values : contents) {
+      const auto first = static_cast<Index>(tensors.size()) * block;
+      tensors.emplace_back(memory.get() + first * element_bytes, type, space_memory(),
+                           values.extents,
+                           dim == 0 ? Dims{stride, pitch, 1} : Dims{pitch, stride, 1});
+      upload(values, tensors.back());
+    }
+    problem.call(executor(), Inputs(tensors.begin(), tensors.end() - 1), tensors.back());
+    return answers(problem, download(tensors.back()));
+  }
+
+ private:
+  std::vector<Allocation> allocations_;
+};
+
+TEST_F(Huge, StridesInEverySchedule) {
+  const auto cube = [] { return uniform({2, 35, 35}); };
+  for (const Problem& problem :
+       {axpby_problem(type, 0.3, cube(), 2, cube()), softmax_problem(type, cube()),
+        softmax_problem(type, cube(), {.dim = 1}), transpose_problem(type, cube()),
+        matmul_problem(type, cube(), cube(), cube(), {.beta = 2}),
+        attention_problem(type, cube(), cube(), cube())}) {
+    for (const Sample& sample : all_samples()) {
+      if (sample.operation != problem.operation || sample.type != type) continue;
+      const detail::ForcedSchedule force(sample.schedule);
+      EXPECT_TRUE(solves_spread_out(problem, 0)) << sample << ", batches apart";
+      EXPECT_TRUE(solves_spread_out(problem, 1)) << sample << ", rows apart";
+    }
+  }
+}
+
+TEST_F(Huge, Axpby) {
+  constexpr Index length = 4099;
+  const MutableTensorRef x = random({two_to_32 + 100'003});
+  const MutableTensorRef y = uninitialised(x.extents());
+  for (const std::string_view schedule : {"packed", "scalar"}) {
+    const detail::ForcedSchedule force(schedule);
+    detail::axpby(executor(), 0.3, x, 0, poison(y));
+    for (const Index first : sampled_rows(x, length)) {
+      const Values part = download(slice(x, 0, first, length));
+      EXPECT_TRUE(answers(axpby_problem(type, 0.3, part, 0, poisoned({length})),
+                          download(slice(y, 0, first, length))))
+          << schedule << ", from " << first;
+    }
+  }
+}
+
+TEST_F(Huge, SoftmaxOfManyRows) {
+  const MutableTensorRef x = random({two_to_32 / 1000 + 50, 1000});
+  const MutableTensorRef y = uninitialised(x.extents());
+  for (const std::string_view schedule : {"strided", "registers", "online"}) {
+    const detail::ForcedSchedule force(schedule);
+    detail::softmax(executor(), x, poison(y), {});
+    for (const Index first : sampled_rows(x, 4)) {
+      EXPECT_TRUE(answers(softmax_problem(type, download(slice(x, 0, first, 4))),
+                          download(slice(y, 0, first, 4))))
+          << schedule << ", from row " << first;
+    }
+  }
+}
+
+TEST_F(Huge, SoftmaxOfOneRow) {
+  const MutableTensorRef row =
+      fill(uninitialised({two_to_32 + 100'003}), filled({period}, -infinity));
+  const std::vector<Index> peaks = {7, two_to_31 + 1, two_to_32 + 3, row.size() - 2};
+  for (const Index peak : peaks) upload(filled({1}, 10), slice(row, 0, peak, 1));
+  detail::softmax(executor(), row, row, {});
+  for (const Index peak : peaks) {
+    EXPECT_EQ(download(slice(row, 0, peak - 1, 3)).elements, (std::vector<double>{0, 0.25, 0}));
+  }
+}
+
+TEST_F(Huge, Transpose) {
+  constexpr Index side = 40;
+  const MutableTensorRef x = random({65'544, 65'560});
+  const MutableTensorRef y = uninitialised({65'560, 65'544});
+  for (const std::string_view schedule : {"packed_tiles", "tiles"}) {
+    const detail::ForcedSchedule force(schedule);
+    detail::transpose(executor(), x, poison(y));
+    for (const Index i : sampled_rows(x, side)) {
+      for (const Index j : sampled_rows(y, side)) {
+        const Values block = download(slice(slice(x, 0, i, side), 1, j, side));
+        EXPECT_TRUE(answers(transpose_problem(type, block),
+                            download(slice(slice(y, 0, j, side), 1, i, side))))
+            << schedule << ", from " << text_of({i, j});
+      }
+    }
+  }
+}
+
+TEST_F(Huge, Matmul) {
+  const MutableTensorRef a = random({65'544, 2});
+  const MutableTensorRef b = random({2, 65'560});
+  const MutableTensorRef c = poison(uninitialised({65'544, 65'560}));
+  detail::matmul(executor(), a, b, c, {});
+  for (const Index first : sampled_rows(c, 2)) {
+    const Values rows = download(slice(c, 0, first, 2));
+    EXPECT_TRUE(answers(
+        matmul_problem(type, download(slice(a, 0, first, 2)), download(b), poisoned(rows.extents)),
+        rows))
+        << "from row " << first;
+  }
+}
+
+TEST_F(Huge, Attention) {
+  const MutableTensorRef q = random({two_to_32 / 128 + 50, 128});
+  const MutableTensorRef k = random({3, 128});
+  const MutableTensorRef v = random({3, 128});
+  const MutableTensorRef out = poison(uninitialised(q.extents()));
+  detail::attention(executor(), q, k, v, out, {});
+  for (const Index first : sampled_rows(q, 4)) {
+    EXPECT_TRUE(
+        answers(attention_problem(type, download(slice(q, 0, first, 4)), download(k), download(v)),
+                download(slice(out, 0, first, 4))))
+        << "from query " << first;
+  }
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,85 @@
+// NaN beside an input shows a stray read only if its value is used. Here any such read faults.
+#include <cstdint>
+#include <list>
+#include <new>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/src/schedule.hpp"
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+enum class Edge : std::uint8_t { first, last };
+
+/// A tensor whose first or last element touches a page that cannot be accessed.
+class WalledTensor {
+ public:
+  WalledTensor(const Values& values, ElementType type, const Layout& layout, Edge edge)
+      : extents_(values.extents),
+        strides_(place(values, type, layout).strides),
+        offsets_(offsets_of(extents_, strides_)),
+        type_(type) {
+    const Index page = sysconf(_SC_PAGESIZE);
+    const Index used = (offsets_.back() + 1) * size_of(type);
+    const Index open = (used + page - 1) / page * page;
+    mapped_ = open + 2 * page;
+    mapping_ = mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+    data_ = static_cast<std::byte*>(mapping_) + page;
+    if (mprotect(data_, open, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    if (edge == Edge::last) data_ += open - used;
+    for (Index i = 0; i < values.size(); ++i) store(values.elements[i], type, element(i));
+  }
+  ~WalledTensor() { munmap(mapping_, mapped_); }
+  WalledTensor(const WalledTensor&) = delete;
+  WalledTensor& operator=(const WalledTensor&) = delete;
+
+  MutableTensorRef ref() const { return {data_, type_, Memory::host, extents_, strides_}; }
+
+  Values values() const {
+    Values result = filled(extents_, 0);
+    for (Index i = 0; i < result.size(); ++i) result.elements[i] = load(element(i), type_);
+    return result;
+  }
+
+ private:
+  std::byte* element(Index i) const { return data_ + offsets_[i] * size_of(type_); }
+
+  Dims extents_;
+  Dims strides_;
+  std::vector<Index> offsets_;
+  ElementType type_;
+  Index mapped_ = 0;
+  void* mapping_ = nullptr;
+  std::byte* data_ = nullptr;
+};
+
+using PageEdge = SampleTest;
+QUERN_TEST_SAMPLES(PageEdge);
+
+// A tensor that ends at the wall starts misaligned, and then a packed schedule gives way to
+// another. An aligned pack never straddles a page.
+TEST_P(PageEdge, IsNeverCrossed) {
+  if (on_gpu()) GTEST_SKIP() << "the walls are pages of host memory";
+  const Problem problem = GetParam().problem();
+  const detail::ForcedSchedule force(GetParam().schedule);
+  for (const Edge edge : {Edge::first, Edge::last}) {
+    for (const Layout& layout : {right, left, padded, padded_columns}) {
+      std::list<WalledTensor> tensors;
+      Inputs inputs;
+      for (const Values& input : problem.inputs) {
+        inputs.emplace_back(tensors.emplace_back(input, problem.type, layout, edge).ref());
+      }
+      const WalledTensor output(problem.output, problem.type, layout, edge);
+      problem.call(executor(), inputs, output.ref());
+      instance().fence();
+      EXPECT_TRUE(answers(problem, output.values())) << layout.name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,47 @@
+// Suites that run for every element type, or for every type on each of some schedules.
+#pragma once
+
+#include <initializer_list>
+#include <ostream>
+#include <string_view>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "tests/harness/trial.hpp"
+
+namespace quern::test {
+
+struct Variant {
+  ElementType type;
+  std::string_view schedule;
+
+  friend std::ostream& operator<<(std::ostream& stream, const Variant& variant) {
+    stream << name_of(variant.type);
+    return variant.schedule == any_schedule ? stream : stream << '_' << variant.schedule;
+  }
+};
+
+inline std::vector<Variant> variants(std::initializer_list<std::string_view> schedules) {
+  std::vector<Variant> result;
+  for (const std::string_view schedule : schedules) {
+    for (const ElementType type : data_types) result.push_back({type, schedule});
+  }
+  return result;
+}
+
+class VariantTest : public testing::TestWithParam<Variant> {
+ protected:
+  static ElementType type() { return GetParam().type; }
+  static std::string_view schedule() { return GetParam().schedule; }
+
+  /// Elements in a pack.
+  static Index pack() { return pack_bytes / size_of(type()); }
+};
+
+}  // namespace quern::test
+
+/// Runs `Suite`, a `VariantTest`, in every type on each of the schedules that follow.
+#define QUERN_TEST_VARIANTS(Suite, ...)                                                      \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(quern::test::variants({__VA_ARGS__})), \
+                           testing::PrintToStringParamName())

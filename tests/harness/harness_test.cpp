@@ -1,0 +1,134 @@
+// The harness must fail the faults that it is there to find.
+#include <algorithm>
+#include <set>
+
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr ElementType float32 = ElementType::float32;
+
+/// The problem's answer, as its type holds it.
+Values result_of(const Problem& problem) { return rounded(problem.exact, problem.type); }
+
+/// TF32 has the fraction of float16.
+Values in_tf32(const Values& values) { return rounded(values, ElementType::float16); }
+
+Values without_last_row(Values values) {
+  values.extents[0] -= 1;
+  values.elements.resize(count_of(values.extents));
+  return values;
+}
+
+void run_reference(const Problem& problem, const Trial& trial) {
+  problem.reference(trial.inputs(), trial.output().ref());
+}
+
+TEST(Tolerance, RejectsMatmulInTf32) {
+  for (const Index k : {1, 16, 320}) {
+    const Values a = uniform({9, k});
+    const Values b = uniform({k, 13});
+    const Problem problem = matmul_problem(float32, a, b, poisoned({9, 13}));
+    EXPECT_TRUE(answers(problem, result_of(problem)));
+    EXPECT_FALSE(
+        answers(problem, result_of(matmul_problem(float32, in_tf32(a), b, poisoned({9, 13})))));
+  }
+}
+
+TEST(Tolerance, RejectsEitherProductOfAttentionInTf32) {
+  const Values q = uniform({9, 64}, 2);
+  const Values k = uniform({35, 64}, 2);
+  const Values v = uniform({35, 64});
+  const Problem problem = attention_problem(float32, q, k, v);
+  EXPECT_TRUE(answers(problem, result_of(problem)));
+  EXPECT_FALSE(answers(problem, result_of(attention_problem(float32, in_tf32(q), k, v))));
+  EXPECT_FALSE(answers(problem, result_of(attention_problem(float32, q, k, in_tf32(v)))));
+}
+
+TEST(Tolerance, RejectsOneLostTerm) {
+  for (const ElementType type : data_types) {
+    SCOPED_TRACE(name_of(type));
+    const Values a = uniform({9, 320});
+    Values b = uniform({320, 13});
+    const Problem product = matmul_problem(type, a, b, poisoned({9, 13}));
+    std::fill(b.elements.end() - 13, b.elements.end(), 0);
+    EXPECT_FALSE(answers(product, result_of(matmul_problem(type, a, b, poisoned({9, 13})))));
+
+    const Values q = uniform({19, 8}, 2);
+    const Values k = uniform({257, 8}, 2);
+    const Values v = uniform({257, 8});
+    EXPECT_FALSE(
+        answers(attention_problem(type, q, k, v),
+                result_of(attention_problem(type, q, without_last_row(k), without_last_row(v)))));
+
+    const Problem weights = softmax_problem(type, uniform({1000}));
+    const Values short_sum = mapped(weights.exact, [](double y) { return y * 1000 / 999; });
+    EXPECT_FALSE(answers(weights, rounded(short_sum, type)));
+  }
+}
+
+TEST(Tolerance, RejectsRoundingTwice) {
+  for (const ElementType type : {ElementType::float16, ElementType::bfloat16}) {
+    const Values x = rounded(uniform({100}), type);
+    const Values y = uniform({100});
+    const Values scaled = mapped(x, [](double value) { return 0.3 * value; });
+    EXPECT_FALSE(answers(axpby_problem(type, 0.3, x, 1, y),
+                         result_of(axpby_problem(type, 1, scaled, 1, y))));
+  }
+}
+
+TEST(Verdict, RejectsAnUnwrittenOutput) {
+  for (const Operation& operation : all_operations()) {
+    const Problem problem = sample_problem(operation.name, ElementType::bfloat16);
+    EXPECT_FALSE(Trial(problem, {right}, Memory::host).verdict()) << operation;
+  }
+}
+
+TEST(Verdict, RejectsAWriteBesideTheOutput) {
+  const Problem problem = softmax_problem(float32, uniform({2, 3}));
+  for (const Index stray : {-1, 3, 7}) {
+    const Trial trial(problem, {padded}, Memory::host);
+    run_reference(problem, trial);
+    ASSERT_TRUE(trial.verdict());
+    static_cast<float*>(trial.output().ref().data())[stray] = 0;
+    EXPECT_FALSE(trial.verdict()) << "at " << stray;
+  }
+}
+
+TEST(Verdict, RejectsAWriteToAnInput) {
+  const Problem problem = softmax_problem(float32, uniform({2, 3}));
+  const Trial trial(problem, {right}, Memory::host);
+  run_reference(problem, trial);
+  *static_cast<float*>(const_cast<void*>(trial.inputs()[0].data())) = 9;
+  EXPECT_FALSE(trial.verdict());
+}
+
+TEST(Placement, GivesEachElementAPlaceOfItsOwnWithinTheSpan) {
+  const Values values = uniform({2, 3, 4, 5});
+  for (const Layout& layout : all_layouts) {
+    const Placement placement = place(values, float32, layout);
+    const std::vector<Index> offsets = offsets_of(values.extents, placement.strides);
+    const std::set<Index> distinct(offsets.begin(), offsets.end());
+    EXPECT_EQ(distinct.size(), values.elements.size()) << layout.name;
+    EXPECT_GE(placement.origin + *distinct.begin(), 0) << layout.name;
+    EXPECT_LT(placement.origin + *distinct.rbegin(), placement.span) << layout.name;
+  }
+}
+
+TEST(Placement, HasTheStridesThatItsNameSays) {
+  const Values values = expanded(uniform({2, 1, 5}), {2, 3, 5});
+  const auto strides = [&](const Layout& layout) { return place(values, float32, layout).strides; };
+  EXPECT_EQ(strides(right), Dims(15, 5, 1));
+  EXPECT_EQ(strides(left), Dims(1, 2, 6));
+  EXPECT_EQ(strides(columns), Dims(15, 1, 3));
+  EXPECT_EQ(strides(heads_inner), Dims(5, 10, 1));
+  EXPECT_EQ(strides(padded), Dims(24, 8, 1));
+  EXPECT_EQ(strides(odd_pitch), Dims(27, 9, 1));
+  EXPECT_EQ(strides(upside_down), Dims(-24, -8, 1));
+  EXPECT_EQ(strides(reversed), Dims(-15, -5, -1));
+  EXPECT_EQ(strides(broadcast), Dims(8, 0, 1));
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,60 @@
+// A problem laid out in memory, run, and judged.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "tests/harness/operand.hpp"
+#include "tests/harness/problem.hpp"
+
+namespace quern::test {
+
+/// One for each input and then the output. The last stands for any that are left out.
+using Layouts = std::vector<Layout>;
+
+class Trial {
+ public:
+  /// `problem` must outlive the trial.
+  Trial(const Problem& problem, const Layouts& layouts, Memory memory = space_memory());
+  Trial(Problem&&, const Layouts&, Memory = Memory::host) = delete;
+
+  Inputs inputs() const;
+  const Operand& output() const { return output_; }
+
+  /// Only enqueues.
+  void run(const Instance& on = instance()) const;
+
+  /// Whether the output holds the answer, and nothing else has changed.
+  testing::AssertionResult verdict() const;
+
+  /// A failure that names the problem and the layouts.
+  testing::AssertionResult failure() const;
+
+ private:
+  const Problem& problem_;
+  Layouts layouts_;
+  std::vector<Operand> inputs_;
+  Operand output_;
+};
+
+/// Whether each of `result` is what some number within the slack of the exact one rounds to.
+testing::AssertionResult answers(const Problem& problem, const Values& result);
+
+/// Stands for a schedule where the library is to choose.
+inline constexpr std::string_view any_schedule;
+
+/// Whether, with `forced` forced, the call runs one kernel of the schedule `expected` on the
+/// caller's instance (none for an empty output), and gets the trial's verdict.
+testing::AssertionResult chooses(const Problem& problem, std::string_view expected,
+                                 const Layouts& layouts, std::string_view forced = any_schedule);
+
+/// As `chooses`, with `schedule` both forced and expected.
+inline testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
+                                       const Layouts& layouts = Layouts(1, right)) {
+  return chooses(problem, schedule, layouts, schedule);
+}
+
+}  // namespace quern::test

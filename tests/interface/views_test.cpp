@@ -1,0 +1,228 @@
+// The public calls, on real Views.
+#include <type_traits>
+#include <utility>
+
+#include <Kokkos_Core.hpp>
+#include <gtest/gtest.h>
+
+#include <quern/quern.hpp>
+
+#include "tests/harness/kokkos_space.hpp"
+#include "tests/harness/refusal.hpp"
+#include "tests/harness/trace.hpp"
+#include "tests/harness/trial.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr ElementType float32 = ElementType::float32;
+
+/// A host View over `storage`, with the layout of `view`, to index as a user would.
+template <class View, class T>
+auto twin_of(const View& view, std::vector<T>& storage) {
+  return Kokkos::View<T**, Kokkos::LayoutStride, Kokkos::HostSpace>(
+      storage.data(),
+      Kokkos::LayoutStride(view.extent(0), view.stride(0), view.extent(1), view.stride(1)));
+}
+
+template <class View>
+Values download(const View& view) {
+  std::vector<typename View::non_const_value_type> storage(view.span());
+  copy_bytes(storage.data(), Memory::host, view.data(), space_memory(),
+             static_cast<Index>(view.span() * sizeof(storage[0])));
+  const auto twin = twin_of(view, storage);
+  return tabulated({view.extent(0), view.extent(1)},
+                   [&](const Dims& i) { return static_cast<double>(twin(i[0], i[1])); });
+}
+
+/// Fills a View with random numbers, and returns them.
+template <class View>
+Values randomise(const View& view) {
+  using T = typename View::value_type;
+  const Values numbers = uniform({view.span()});
+  std::vector<T> storage(view.span());
+  for (std::size_t i = 0; i < storage.size(); ++i) storage[i] = static_cast<T>(numbers.elements[i]);
+  copy_bytes(view.data(), space_memory(), storage.data(), Memory::host,
+             static_cast<Index>(view.span() * sizeof(T)));
+  return download(view);
+}
+
+/// Runs every operation from the square View `x` into `y`. `exec` is one instance, or nothing.
+template <class X, class Y, class... Exec>
+void expect_every_operation(ElementType type, const X& writable_x, const Y& y,
+                            const Exec&... exec) {
+  const Values in = randomise(writable_x);
+  const Values old = randomise(y);
+  const typename X::const_type x = writable_x;
+
+  quern::axpby(exec..., 0.5, x, 0.7, y);
+  EXPECT_TRUE(answers(axpby_problem(type, 0.5, in, 0.7, old), download(y)));
+  quern::softmax(exec..., x, y, {.dim = 0});
+  EXPECT_TRUE(answers(softmax_problem(type, in, {.dim = 0}), download(y)));
+  quern::transpose(exec..., x, y);
+  EXPECT_TRUE(answers(transpose_problem(type, in), download(y)));
+  quern::matmul(exec..., x, writable_x, y, {.alpha = 2});
+  EXPECT_TRUE(answers(matmul_problem(type, in, in, old, {.alpha = 2}), download(y)));
+  quern::attention(exec..., x, x, writable_x, y, {.causal = Causal::top_left});
+  EXPECT_TRUE(
+      answers(attention_problem(type, in, in, in, {.causal = Causal::top_left}), download(y)));
+}
+
+/// The square matrices of these tests.
+constexpr int side = 19;
+
+template <class T, class Layout, class Space>
+Kokkos::View<T**, Layout, Space> matrix(const Space& /*space*/, int extent = side) {
+  return Kokkos::View<T**, Layout, Space>(Kokkos::view_alloc("matrix", Kokkos::WithoutInitializing),
+                                          extent, extent);
+}
+
+template <class T, class Space>
+void expect_element_type(ElementType type, const Space& space) {
+  expect_every_operation(type, matrix<T, Kokkos::LayoutLeft>(space),
+                         matrix<T, Kokkos::LayoutLeft>(space), space);
+}
+
+TEST(Views, MayBeLeftOrRight) {
+  with_space([](const auto& space) {
+    const auto by_rows = matrix<float, Kokkos::LayoutRight>(space);
+    const auto by_columns = matrix<float, Kokkos::LayoutLeft>(space);
+    expect_every_operation(float32, by_rows, by_columns, space);
+    expect_every_operation(float32, by_columns, by_rows, space);
+  });
+}
+
+TEST(Views, MayBeSubviews) {
+  with_space([](const auto& space) {
+    const auto whole = matrix<float, Kokkos::LayoutRight>(space, 2 * side + 3);
+    const auto part = [&](int first) {
+      return Kokkos::subview(whole, std::pair(first, first + side), std::pair(1, 1 + side));
+    };
+    expect_every_operation(float32, part(1), part(side + 2), space);
+  });
+}
+
+TEST(Views, MayBeStridedUnmanagedOrOfStaticExtents) {
+  with_space([]<class Space>(const Space& space) {
+    using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+    const auto owner = matrix<float, Kokkos::LayoutRight>(space, 2 * side);
+    const Kokkos::View<float**, Kokkos::LayoutStride, Space, Unmanaged> x(
+        owner.data() + 1, Kokkos::LayoutStride(side, 2, side, 3 * side));
+    const auto other = matrix<float, Kokkos::LayoutRight>(space);
+    expect_every_operation(float32, x, Kokkos::View<float[side][side], Space>(other.data()), space);
+  });
+}
+
+TEST(Views, MayHoldEveryElementType) {
+  with_space([](const auto& space) {
+    expect_element_type<double>(ElementType::float64, space);
+    expect_element_type<float16>(ElementType::float16, space);
+    expect_element_type<bfloat16>(ElementType::bfloat16, space);
+  });
+}
+
+TEST(Views, OfKokkosHalfTypesCountAsWhatTheyAre) {
+  using Half = Kokkos::Experimental::half_t;
+  using BrainHalf = Kokkos::Experimental::bhalf_t;
+  with_space([](const auto& space) {
+    expect_element_type<Half>(std::is_same_v<Half, float> ? float32 : ElementType::float16, space);
+    expect_element_type<BrainHalf>(
+        std::is_same_v<BrainHalf, float> ? float32 : ElementType::bfloat16, space);
+  });
+}
+
+TEST(Views, MayBeOfRankZero) {
+  with_space([]<class Space>(const Space& space) {
+    const Operand vector({{3}, {1, 2, 3}}, float32);
+    const Operand result(poisoned(Dims()), float32);
+    const Kokkos::View<float*, Space> x(static_cast<float*>(vector.ref().data()), 3);
+    const Kokkos::View<float, Space> dot(static_cast<float*>(result.ref().data()));
+    quern::matmul(space, x, x, dot);
+    quern::axpby(space, 1, dot, 1, x);
+    EXPECT_EQ(vector.values().elements, (std::vector<double>{15, 16, 17}));
+  });
+}
+
+TEST(Views, MayBeEmptyAndUnallocated) {
+  with_space([]<class Space>(const Space& space) {
+    const Kokkos::View<float**, Space> none;
+    const Trace trace = trace_of([&] {
+      quern::axpby(space, 1, none, 1, none);
+      quern::softmax(space, none, none);
+      quern::transpose(space, none, none);
+      quern::matmul(space, none, none, none);
+    });
+    EXPECT_TRUE(trace.kernels.empty());
+  });
+}
+
+TEST(Views, MixWithRearrangedReferences) {
+  with_space([](const auto& space) {
+    const auto x = matrix<float, Kokkos::LayoutLeft>(space);
+    const auto y = matrix<float, Kokkos::LayoutRight>(space);
+    const Values in = randomise(x);
+    quern::axpby(space, 1, x, 0, quern::transposed(y));
+    EXPECT_TRUE(answers(transpose_problem(float32, in), download(y)));
+    quern::axpby(space, 1, quern::reshaped(quern::permuted(x, {1, 0}), {-1}), -1,
+                 quern::reshaped(y, {y.size()}));
+    EXPECT_EQ(download(y).elements, filled({side, side}, 0).elements);
+  });
+}
+
+TEST(Views, OfWrongExtentsAreRefused) {
+  with_space([](const auto& space) {
+    const auto x = matrix<float, Kokkos::LayoutLeft>(space, 2);
+    const auto y = matrix<float, Kokkos::LayoutLeft>(space, 3);
+    EXPECT_TRUE(refuses("softmax", {"x [2, 2]", "y [3, 3]"}, [&] { quern::softmax(space, x, y); }));
+  });
+}
+
+TEST(CallsWithoutAnInstance, RunOnTheSpaceOfTheOutputView) {
+  with_space([](const auto& space) {
+    const auto x = matrix<float, Kokkos::LayoutLeft>(space);
+    const auto y = matrix<float, Kokkos::LayoutLeft>(space);
+    expect_every_operation(float32, x, y);
+    EXPECT_EQ(trace_of([&] { quern::softmax(x, y); }).instances,
+              std::vector<std::uint32_t>{instance().tools_id()});
+  });
+}
+
+TEST(CallsWithoutAnInstance, FindASpaceThatReachesAReference) {
+  const Problem problem = softmax_problem(float32, uniform({3, 5}));
+  const Trial trial(problem, {right});
+  quern::softmax(trial.inputs()[0], trial.output().ref());
+  EXPECT_TRUE(trial.verdict());
+}
+
+TEST(CallsWithAnyInstance, RunOnIt) {
+  const Problem problem = softmax_problem(float32, uniform({3, 5}));
+  const Trial trial(problem, {right});
+  const Instance caller = instance().sibling();
+  const Trace trace = trace_of(
+      [&] { quern::softmax(caller.state().any, trial.inputs()[0], trial.output().ref()); });
+  EXPECT_EQ(trace.instances, std::vector<std::uint32_t>{caller.tools_id()});
+  EXPECT_TRUE(trial.verdict());
+}
+
+TEST(ReferenceCalls, TakeHostViews) {
+  using Matrix = Kokkos::View<double[2][2], Kokkos::LayoutRight, Kokkos::HostSpace>;
+  using Numbers = std::vector<double>;
+  Numbers in = {1, 2, 3, 4};
+  Numbers out = {1, 1, 1, 1};
+  const Matrix x(in.data());
+  const Matrix y(out.data());
+
+  reference::axpby(2, x, 1, y);
+  EXPECT_EQ(out, (Numbers{3, 5, 7, 9}));
+  reference::transpose(x, y);
+  EXPECT_EQ(out, (Numbers{1, 3, 2, 4}));
+  reference::matmul(x, x, y, {.alpha = -1});
+  EXPECT_EQ(out, (Numbers{-7, -10, -15, -22}));
+  reference::attention(x, x, x, y, {.scale = 0.0});
+  EXPECT_EQ(out, (Numbers{2, 3, 2, 3}));
+  reference::softmax(y, y, {.dim = 0});
+  EXPECT_EQ(out, (Numbers{0.5, 0.5, 0.5, 0.5}));
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,46 @@
+// Calls that must not compile. expect_errors.cmake looks for each message in the compiler's output.
+#include <Kokkos_Core.hpp>
+
+#include <quern/quern.hpp>
+
+#ifdef QUERN_COMPILE_WRONG_VIEWS
+
+void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>& vector,
+                  const Kokkos::View<float**>& matrix, const Kokkos::View<float***>& batch,
+                  const Kokkos::View<float*****>& rank_5) {
+  // error: quern: the output is read-only
+  quern::axpby(1, vector, 1, Kokkos::View<const float*>(vector));
+  // error: quern: elements must be double, float, quern::float16 or quern::bfloat16
+  quern::softmax(Kokkos::View<int*>(), Kokkos::View<int*>());
+  // error: quern: the tensors of a call must have one element type
+  quern::softmax(Kokkos::View<double*>(), vector);
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
+  // error on a GPU: quern: the execution space cannot reach this View's memory space
+  quern::softmax(Kokkos::View<float*, Kokkos::HostSpace>(), vector);
+#endif
+
+  // error: quern::axpby: x has more dimensions than y
+  quern::axpby(1, matrix, 1, vector);
+  // error: quern::softmax: x needs at least one dimension
+  quern::softmax(scalar, scalar);
+  // error: quern::softmax: x and y must have one rank
+  quern::softmax(matrix, vector);
+  // error: quern::transpose: x needs at least two dimensions
+  quern::transpose(vector, vector);
+  // error: quern::transpose: x and y must have one rank
+  quern::transpose(matrix, batch);
+  // error: quern::matmul: a and b need at least one dimension
+  quern::matmul(scalar, matrix, matrix);
+  // error: quern::matmul: c must have the rank of the product of a and b
+  quern::matmul(matrix, vector, matrix);
+  // error: quern::attention: q must have 1 to 4 dimensions
+  quern::attention(rank_5, matrix, matrix, rank_5);
+  // error: quern::attention: k and v must have 2 to 4 dimensions
+  quern::attention(matrix, vector, vector, matrix);
+  // error: quern::attention: a rank-1 q goes with rank-2 k and v
+  quern::attention(vector, batch, batch, vector);
+  // error: quern::attention: out must have the highest rank of q, k and v
+  quern::attention(matrix, matrix, matrix, batch);
+}
+
+#endif

@@ -1,0 +1,84 @@
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include <gtest/gtest.h>
+
+#include "tests/harness/space.hpp"
+#include "tests/harness/values.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr std::string_view usage =
+    "usage: quern_tests [--space=NAME] [--huge] [GoogleTest's flags]\n"
+    "  --space  cuda, hip, openmp, serial, ...: by default the library's best.\n"
+    "           none leaves Kokkos uninitialised, for the suites that need no space.\n"
+    "  --huge   also runs the suite Huge, which needs 20 GB of the space's memory.\n";
+
+struct Flags {
+  std::string_view space;
+  bool huge = false;
+};
+
+Flags parse(std::span<char*> arguments) {
+  constexpr std::string_view space_flag = "--space=";
+  Flags flags;
+  for (const std::string_view argument : arguments) {
+    if (argument.starts_with(space_flag)) {
+      flags.space = argument.substr(space_flag.size());
+    } else if (argument == "--huge") {
+      flags.huge = true;
+    } else if (argument != "--help") {
+      throw std::invalid_argument("unknown argument " + std::string(argument));
+    }
+  }
+  return flags;
+}
+
+void exclude(const std::string& pattern) {
+  const std::string filter = GTEST_FLAG_GET(filter);
+  const bool has_exclusions = filter.find('-') != std::string::npos;
+  GTEST_FLAG_SET(filter, filter + (has_exclusions ? ":" : "-") + pattern);
+}
+
+class RandomRestarter : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& /*test*/) override { restart_random_numbers(); }
+};
+
+int run(const Flags& flags) {
+  if (!flags.huge) exclude("Huge.*");
+  if (GTEST_FLAG_GET(list_tests)) return RUN_ALL_TESTS();
+
+  std::optional<SpaceUnderTest> space;
+  if (flags.space != "none") {
+    if (!kokkos_can_start()) {
+      std::cout << "Skipped: this Kokkos needs a GPU to start, and there is none.\n";
+      return QUERN_SKIP_RETURN_CODE;
+    }
+    space.emplace(flags.space);
+  }
+  testing::UnitTest& tests = *testing::UnitTest::GetInstance();
+  tests.listeners().Append(new RandomRestarter);
+  const int status = RUN_ALL_TESTS();
+  if (tests.test_to_run_count() == 0) throw std::invalid_argument("no test was selected");
+  return status;
+}
+
+}  // namespace
+}  // namespace quern::test
+
+int main(int argc, char** argv) {
+  try {
+    testing::InitGoogleTest(&argc, argv);
+    return quern::test::run(quern::test::parse({argv + 1, argv + argc}));
+  } catch (const std::exception& error) {
+    std::cerr << "quern_tests: " << error.what() << '\n' << quern::test::usage;
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,159 @@
+// Attention on random data, against the reference.
+#include <array>
+
+#include "tests/harness/fixtures.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr std::array<Causal, 3> causalities = {Causal::none, Causal::top_left,
+                                               Causal::bottom_right};
+
+/// At the default scale the scores spread over a few units, so that the weights differ widely.
+Problem random_attention(ElementType type, const Dims& q, const Dims& k, const Dims& v,
+                         const AttentionOptions& options = {}) {
+  return attention_problem(type, uniform(q, 2), uniform(k, 2), uniform(v), options);
+}
+
+Problem random_head(ElementType type, Index queries, Index keys, Index dim,
+                    const AttentionOptions& options = {}) {
+  return random_attention(type, {queries, dim}, {keys, dim}, {keys, dim}, options);
+}
+
+using Attention = VariantTest;
+QUERN_TEST_VARIANTS(Attention, "tiles");
+
+TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
+  for (const Index dim : {8, 40, 72, 136, 264}) {  // each class of dimensions has its own tiles
+    for (const Index length : around({2, 16, 32, 64, 128, 256})) {
+      ASSERT_TRUE(solves(random_head(type(), length, 5, dim), schedule()));
+      ASSERT_TRUE(solves(random_head(type(), 3, length, dim), schedule()));
+    }
+  }
+}
+
+TEST_P(Attention, HandlesDimensionsAroundEveryClass) {
+  std::vector<Index> dims = around({2, 4, 8, 16, 32, 64, 128, 256, 512, 768});
+  dims.insert(dims.end(), {72, 80, 96, 192, 1023, 1024});
+  for (const Index dim : dims) {
+    const Problem problem = random_head(type(), 9, 35, dim);
+    for (const Layout& layout : {padded, shifted, padded_columns}) {
+      ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+  }
+}
+
+TEST_P(Attention, HandlesAValueDimensionOtherThanTheKeys) {
+  const std::array<Index, 7> dims = {1, 24, 64, 100, 192, 300, 1024};
+  for (const Index dim : dims) {
+    for (const Index value_dim : dims) {
+      ASSERT_TRUE(solves(random_attention(type(), {5, dim}, {19, dim}, {19, value_dim}), schedule(),
+                         {padded}));
+    }
+  }
+}
+
+TEST_P(Attention, HandlesSeveralWholeTilesInEveryClass) {
+  for (const Index dim : {32, 64, 128, 256, 320}) {
+    const Index length = dim <= 128 ? 260 : 132;
+    const Causal causal = dim == 64 ? Causal::none : Causal::bottom_right;
+    EXPECT_TRUE(solves(random_head(type(), 130, length, dim, {.causal = causal}), schedule()));
+  }
+}
+
+TEST_P(Attention, PutsTheDiagonalAnywhereInATile) {
+  const std::array<Index, 9> lengths = {1, 15, 17, 32, 63, 64, 65, 129, 200};
+  for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
+    for (const Index queries : lengths) {
+      for (const Index keys : lengths) {
+        ASSERT_TRUE(solves(random_head(type(), queries, keys, 4, {.causal = causal}), schedule()));
+      }
+    }
+  }
+}
+
+TEST_P(Attention, StaysAccurateOverManyKeys) {
+  EXPECT_TRUE(solves(random_head(type(), 2, 8195, 16), schedule()));
+}
+
+TEST_P(Attention, TakesAnyFiniteScale) {
+  for (const double scale : {0.0, -0.0, 1e-30, -0.3, 1.0, 6.0, -6.0}) {
+    for (const Causal causal : causalities) {
+      ASSERT_TRUE(
+          solves(random_head(type(), 19, 70, 8, {.scale = scale, .causal = causal}), schedule()));
+    }
+  }
+}
+
+TEST_P(Attention, SharesKeyHeadsAmongGroups) {
+  for (const Index key_heads : {1, 2, 3, 6}) {
+    for (const Index queries : {1, 19}) {
+      for (const Causal causal : causalities) {
+        const Dims keys{2, key_heads, 21, 8};
+        const Problem problem =
+            random_attention(type(), {2, 6, queries, 8}, keys, keys, {.causal = causal});
+        ASSERT_TRUE(solves(problem, schedule(), {right}));
+        ASSERT_TRUE(solves(problem, schedule(), {heads_inner}));
+      }
+    }
+  }
+}
+
+TEST_P(Attention, AlignsRanksAtTheRightAndBroadcastsBatches) {
+  struct Shapes {
+    Dims q, k, v;
+  };
+  for (const Shapes& shapes : std::vector<Shapes>{{{8}, {21, 8}, {21, 5}},
+                                                  {{4, 3, 8}, {4, 21, 8}, {4, 21, 5}},
+                                                  {{4, 3, 8}, {21, 8}, {21, 5}},
+                                                  {{2, 4, 3, 8}, {21, 8}, {21, 5}},
+                                                  {{2, 4, 3, 8}, {2, 21, 8}, {2, 21, 5}},
+                                                  {{3, 4, 3, 8}, {1, 2, 21, 8}, {1, 2, 21, 5}},
+                                                  {{3, 4, 3, 8}, {3, 2, 21, 8}, {2, 21, 5}},
+                                                  {{1, 4, 3, 8}, {3, 2, 21, 8}, {3, 2, 21, 5}},
+                                                  {{4, 3, 8}, {3, 4, 21, 8}, {3, 4, 21, 5}}}) {
+    const Problem problem = random_attention(type(), shapes.q, shapes.k, shapes.v);
+    for (const Layout& layout : {right, left, strided, reversed}) {
+      ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+  }
+}
+
+TEST_P(Attention, MixesLayoutsFreely) {
+  const Problem problem = random_attention(type(), {2, 2, 9, 20}, {2, 2, 19, 20}, {2, 2, 19, 11},
+                                           {.causal = Causal::bottom_right});
+  const auto layout = [](std::size_t i) { return all_layouts[i % all_layouts.size()]; };
+  for (std::size_t i = 0; i < all_layouts.size(); ++i) {
+    for (std::size_t j = 0; j < all_layouts.size(); ++j) {
+      // As the count of layouts is prime, any two arguments meet in every pair of them.
+      ASSERT_TRUE(
+          solves(problem, schedule(), {layout(i), layout(j), layout(i + j), layout(i + 2 * j)}));
+    }
+  }
+}
+
+TEST_P(Attention, HandlesSeveralTilesInEveryLayout) {
+  const Problem problem = random_attention(type(), {2, 131, 24}, {2, 140, 24}, {2, 140, 24});
+  for (const Layout& layout : all_layouts) ASSERT_TRUE(solves(problem, schedule(), {layout}));
+}
+
+TEST_P(Attention, ReadsThroughZeroStrides) {
+  const Dims extents{2, 19, 12};
+  for (const Dims& distinct : {Dims{1, 1, 1}, Dims{1, 19, 12}, Dims{2, 1, 12}, Dims{2, 19, 1}}) {
+    const auto input = [&] { return expanded(uniform(distinct), extents); };
+    EXPECT_TRUE(solves(attention_problem(type(), input(), input(), input()), schedule(),
+                       {broadcast, broadcast, broadcast, right}));
+  }
+}
+
+TEST_P(Attention, AcceptsEmptyOutputs) {
+  EXPECT_TRUE(solves(random_head(type(), 0, 5, 8), schedule()));
+  EXPECT_TRUE(solves(random_head(type(), 0, 0, 8), schedule()));
+  const Dims no_batches{0, 2, 3, 8};
+  EXPECT_TRUE(solves(random_attention(type(), no_batches, no_batches, no_batches), schedule()));
+  const Dims no_heads{2, 0, 3, 8};
+  EXPECT_TRUE(solves(random_attention(type(), no_heads, no_heads, no_heads), schedule()));
+}
+
+}  // namespace
+}  // namespace quern::test

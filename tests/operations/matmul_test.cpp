@@ -1,0 +1,201 @@
+#include <array>
+
+#include "tests/harness/fixtures.hpp"
+
+namespace quern::test {
+namespace {
+
+constexpr MatmulOptions accumulate{.alpha = 0.7, .beta = -1.3};
+
+Problem random_matmul(ElementType type, const Dims& a, const Dims& b, const Dims& c,
+                      const MatmulOptions& options = {}) {
+  return matmul_problem(type, uniform(a), uniform(b), options.beta == 0 ? poisoned(c) : uniform(c),
+                        options);
+}
+
+Problem random_product(ElementType type, Index m, Index n, Index k,
+                       const MatmulOptions& options = {}) {
+  return random_matmul(type, {m, k}, {k, n}, {m, n}, options);
+}
+
+class Matmul : public VariantTest {
+ protected:
+  /// Tries each memory order of `a` with each of `b`, aligned and not, into both orders of `c`.
+  static testing::AssertionResult solves_in_every_order(const Problem& problem) {
+    const std::array<Layouts, 8> orders = {
+        Layouts{padded, padded, padded},
+        Layouts{padded, padded_columns, padded},
+        Layouts{padded_columns, padded, padded_columns},
+        Layouts{padded_columns, padded_columns, padded},
+        Layouts{shifted, shifted, shifted},
+        Layouts{shifted, padded_columns, shifted_columns},
+        Layouts{padded_columns, shifted, right},
+        Layouts{shifted_columns, shifted_columns, padded_columns}};
+    for (const Layouts& layouts : orders) {
+      testing::AssertionResult result = solves(problem, schedule(), layouts);
+      if (!result) return result;
+    }
+    return testing::AssertionSuccess();
+  }
+};
+QUERN_TEST_VARIANTS(Matmul, "small_tiles", "tiles");
+
+TEST_P(Matmul, GivesTheWorkedExamples) {
+  const Values a{{3, 2}, {1, 2, 3, 4, 5, 6}};
+  const Problem sums = matmul_problem(type(), a, filled({2}, 1), poisoned({3}));
+  EXPECT_TRUE(solves(with_answer(sums, {3, 7, 11}), schedule()));
+
+  const Values ramp = tabulated({1, 16}, [](const Dims& i) { return double(i[1]); });
+  const Problem dot = matmul_problem(type(), ramp, filled({16, 1}, 2), poisoned({1, 1}));
+  EXPECT_TRUE(solves(with_answer(dot, {240}), schedule()));
+}
+
+TEST_P(Matmul, HandlesRowsAroundEveryTileEdge) {
+  for (const Index m : around({2, 4, 8, 16, 32, 64, 128, 256})) {
+    ASSERT_TRUE(solves_in_every_order(random_product(type(), m, 11, 19)));
+  }
+}
+
+TEST_P(Matmul, HandlesColumnsAroundEveryTileEdge) {
+  for (const Index n : around({2, 4, 8, 16, 32, 64, 128, 256})) {
+    ASSERT_TRUE(solves_in_every_order(random_product(type(), 11, n, 19, accumulate)));
+  }
+}
+
+TEST_P(Matmul, HandlesDepthsAroundEveryStepOfThePipeline) {
+  for (const Index k : around({2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320})) {
+    ASSERT_TRUE(solves_in_every_order(random_product(type(), 9, 13, k)));
+  }
+}
+
+TEST_P(Matmul, HandlesWholeTilesBesideRaggedOnes) {
+  EXPECT_TRUE(solves_in_every_order(random_product(type(), 259, 261, 67, accumulate)));
+}
+
+TEST_P(Matmul, HandlesWholeTilesThroughALongPipeline) {
+  const Problem problem = random_product(type(), 256, 256, 320);
+  EXPECT_TRUE(solves(problem, schedule(), {right, left, right}));
+  EXPECT_TRUE(solves(problem, schedule(), {left, right, right}));
+}
+
+TEST_P(Matmul, HandlesManyTilesInBothDirections) {
+  EXPECT_TRUE(solves(random_product(type(), 1155, 515, 2), schedule()));
+}
+
+TEST_P(Matmul, StaysAccurateOverALongSum) {
+  EXPECT_TRUE(solves(random_product(type(), 3, 5, 8195), schedule(), {padded}));
+}
+
+TEST_P(Matmul, AccumulatesBeyondWhatSixteenBitsHold) {
+  // A 16-bit sum of ones would stall at 256 or 2048, and float16 cannot hold 256 * 256.
+  const Problem count =
+      matmul_problem(type(), filled({1, 4096}, 1), filled({4096, 1}, 1), poisoned({1, 1}));
+  EXPECT_TRUE(solves(with_answer(count, {4096}), schedule()));
+  const Problem scaled = matmul_problem(type(), filled({1, 4}, 256), filled({4, 1}, 256),
+                                        poisoned({1, 1}), {.alpha = 1.0 / 64});
+  EXPECT_TRUE(solves(with_answer(scaled, {4096}), schedule()));
+}
+
+TEST_P(Matmul, KeepsEveryBitThroughTheIdentity) {
+  const Values identity = tabulated({37, 37}, [](const Dims& i) { return i[0] == i[1] ? 1 : 0; });
+  const Values x = rounded(uniform({37, 37}), type());
+  for (Problem problem : {matmul_problem(type(), identity, x, poisoned(x.extents)),
+                          matmul_problem(type(), x, identity, poisoned(x.extents))}) {
+    problem.slack = mapped(x, [](double) { return 0; });
+    EXPECT_TRUE(solves(with_answer(problem, x.elements), schedule()));
+  }
+}
+
+TEST_P(Matmul, MixesLayoutsFreely) {
+  const Problem problem = random_matmul(type(), {2, 19, 21}, {2, 21, 10}, {2, 19, 10}, accumulate);
+  for (std::size_t a = 0; a < all_layouts.size(); ++a) {
+    for (std::size_t b = 0; b < all_layouts.size(); ++b) {
+      // A Latin square: any two arguments meet in every pair of layouts.
+      const Layout& c = all_layouts[(a + b) % all_layouts.size()];
+      ASSERT_TRUE(solves(problem, schedule(), {all_layouts[a], all_layouts[b], c}));
+    }
+  }
+}
+
+TEST_P(Matmul, ReadsThroughZeroStrides) {
+  const Dims extents{2, 19, 19};
+  for (const Dims& distinct : {Dims{1, 1, 1}, Dims{1, 19, 19}, Dims{2, 1, 19}, Dims{2, 19, 1}}) {
+    const Problem problem = matmul_problem(type(), expanded(uniform(distinct), extents),
+                                           expanded(uniform(distinct), extents), poisoned(extents));
+    EXPECT_TRUE(solves(problem, schedule(), {broadcast, broadcast, right}));
+  }
+}
+
+TEST_P(Matmul, FollowsNumPyForVectorsAndBatches) {
+  struct Shapes {
+    Dims a, b, c;
+  };
+  for (const Shapes& shapes : std::vector<Shapes>{
+           {{37}, {37}, Dims()},
+           {{37}, {37, 70}, {70}},
+           {{70, 37}, {37}, {70}},
+           {{9}, {3, 9, 5}, {3, 5}},
+           {{3, 5, 9}, {9}, {3, 5}},
+           {{3, 5, 9}, {9, 7}, {3, 5, 7}},
+           {{5, 9}, {3, 9, 7}, {3, 5, 7}},
+           {{2, 1, 5, 9}, {3, 9, 7}, {2, 3, 5, 7}},
+           {{2, 1, 2, 1, 2, 1, 3, 4}, {1, 2, 1, 2, 1, 2, 4, 5}, {2, 2, 2, 2, 2, 2, 3, 5}}}) {
+    const Problem problem = random_matmul(type(), shapes.a, shapes.b, shapes.c, accumulate);
+    for (const Layout& layout : {right, left, padded, strided, reversed}) {
+      ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+  }
+}
+
+TEST_P(Matmul, HandlesBatchesOfSeveralTiles) {
+  EXPECT_TRUE(solves(random_matmul(type(), {3, 131, 9}, {3, 9, 259}, {3, 131, 259}), schedule()));
+}
+
+TEST_P(Matmul, ScalesTheOutputAloneWhenAlphaIsZero) {
+  const Values c = rounded(uniform({19, 21}), type());
+  const Problem doubled =
+      matmul_problem(type(), poisoned({19, 9}), poisoned({9, 21}), c, {.alpha = 0, .beta = 2});
+  EXPECT_TRUE(
+      solves(with_answer(doubled, mapped(c, [](double x) { return 2 * x; }).elements), schedule()));
+
+  const Problem cleared = matmul_problem(type(), poisoned({19, 9}), poisoned({9, 21}),
+                                         poisoned(c.extents), {.alpha = 0, .beta = 0});
+  EXPECT_TRUE(solves(with_answer(cleared, filled(c.extents, 0).elements), schedule()));
+}
+
+TEST_P(Matmul, TakesAnEmptySumAsZero) {
+  const Problem kept =
+      matmul_problem(type(), filled({1, 0}, 0), filled({0, 1}, 0), filled({1, 1}, 1), {.beta = 1});
+  EXPECT_TRUE(solves(with_answer(kept, {1}), schedule()));
+  EXPECT_TRUE(solves(with_answer(random_product(type(), 19, 70, 0), filled({19, 70}, 0).elements),
+                     schedule()));
+}
+
+TEST_P(Matmul, ConfinesSpecialValuesToTheirRowsAndColumns) {
+  Values a = uniform({19, 21});
+  Values b = uniform({21, 23});
+  Values c = uniform({19, 23});
+  a.at({3, 20}) = not_a_number;
+  a.at({18, 0}) = infinity;
+  b.at({20, 22}) = -infinity;
+  c.at({7, 7}) = not_a_number;
+  EXPECT_TRUE(solves_in_every_order(matmul_problem(type(), a, b, c, accumulate)));
+}
+
+TEST_P(Matmul, AcceptsEmptyOutputs) {
+  EXPECT_TRUE(solves(random_product(type(), 0, 5, 3), schedule()));
+  EXPECT_TRUE(solves(random_product(type(), 5, 0, 3), schedule()));
+  EXPECT_TRUE(solves(random_matmul(type(), {0, 2, 3}, {1, 3, 4}, {0, 2, 4}), schedule()));
+}
+
+using MatmulChoice = VariantTest;
+QUERN_TEST_VARIANTS(MatmulChoice, any_schedule);
+
+TEST_P(MatmulChoice, GivesSmallTilesToMoreSmallMatricesThanAGridDimensionHolds) {
+  constexpr Index batches = 66'000;
+  EXPECT_TRUE(chooses(random_matmul(type(), {batches, 2, 3}, {batches, 3, 2}, {batches, 2, 2}),
+                      "small_tiles", {right}));
+}
+
+}  // namespace
+}  // namespace quern::test
