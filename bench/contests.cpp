@@ -1,0 +1,159 @@
+// What is timed. A host gets smaller sizes than a GPU.
+#include <algorithm>
+#include <string>
+
+#include <quern/quern.hpp>
+
+#include "bench/contest.hpp"
+#include "bench/peers.hpp"
+#include "bench/space.hpp"
+
+namespace quern::bench {
+namespace {
+
+using Type = ElementType;
+
+std::string joined(const Dims& extents) {
+  std::string text;
+  for (const Index extent : extents) text += (text.empty() ? "" : "x") + std::to_string(extent);
+  return text;
+}
+
+/// At most `count` positions of dimension `dim`, evenly spaced, or `step` apart, up to the last.
+MutableTensorRef thinned(const MutableTensorRef& tensor, int dim, Index count, Index step = 0) {
+  Dims extents = tensor.extents();
+  Dims strides = tensor.strides();
+  extents[dim] = std::min(count, tensor.extent(dim));
+  if (step == 0) step = tensor.extent(dim) / extents[dim];
+  strides[dim] *= step;
+  const Index first = tensor.extent(dim) - 1 - (extents[dim] - 1) * step;
+  auto* data =
+      static_cast<char*>(tensor.data()) + first * tensor.stride(dim) * size_of(tensor.type());
+  return {data, tensor.type(), tensor.memory(), extents, strides};
+}
+
+Contest axpby_contest(Type type, Index size) {
+  constexpr double alpha = 0.5;
+  constexpr double beta = 0.7;
+  Contest contest{
+      .operation = "axpby",
+      .description = joined({size}),
+      .type = type,
+      .shapes = {{{size}}, {{size}}},
+      .reads_output = true,
+      .flops = 3.0 * static_cast<double>(size),
+      .sample =
+          [](Tensors t) {
+            return Tensors{thinned(t[0], 0, 9999), thinned(t[1], 0, 9999)};
+          },
+      .reference = [=](const Tensors& t) { reference::axpby(alpha, t[0], beta, t[1]); },
+      .contenders = {{"quern", [=](const Tensors& t) { axpby(Space(), alpha, t[0], beta, t[1]); }},
+                     plain_axpby(alpha, beta)}};
+  add_cublas_axpby(contest, alpha, beta);
+  return contest;
+}
+
+Contest softmax_contest(Type type, const Shape& shape, std::vector<Contender> peers) {
+  peers.insert(peers.begin(), {"quern", [](const Tensors& t) { softmax(Space(), t[0], t[1]); }});
+  return {.operation = "softmax",
+          .description = joined(shape.extents) + (shape.column_major ? " LayoutLeft" : ""),
+          .type = type,
+          .shapes = {shape, shape},
+          .flops = 5.0 * static_cast<double>(shape.extents[0] * shape.extents[1]),
+          .sample =
+              [](Tensors t) {
+                return Tensors{thinned(t[0], 0, 23), thinned(t[1], 0, 23)};
+              },
+          .reference = [](const Tensors& t) { reference::softmax(t[0], t[1]); },
+          .contenders = peers};
+}
+
+Contest transpose_contest(Type type, Index rows, Index cols) {
+  Contest contest{
+      .operation = "transpose",
+      .description = joined({rows, cols}),
+      .type = type,
+      .shapes = {{{rows, cols}}, {{cols, rows}}},
+      .sample =
+          [](Tensors t) {
+            return Tensors{thinned(t[0], 0, 99), thinned(t[1], 1, 99)};
+          },
+      .reference = [](const Tensors& t) { reference::transpose(t[0], t[1]); },
+      .contenders = {{"quern", [](const Tensors& t) { transpose(Space(), t[0], t[1]); }},
+                     plain_transpose()}};
+  add_cublas_transpose(contest);
+  return contest;
+}
+
+/// Row-major A and C with column-major B, or all three column-major.
+Contest matmul_contest(Type type, Index size, bool layout_left = false) {
+  const Dims square{size, size};
+  Contest contest{
+      .operation = "matmul",
+      .description = joined({size, size, size}) + (layout_left ? " LayoutLeft" : ""),
+      .type = type,
+      .shapes = {{square, layout_left}, {square, true}, {square, layout_left}},
+      .flops = 2.0 * static_cast<double>(size * size * size),
+      .sample =
+          [](Tensors t) {
+            return Tensors{thinned(t[0], 0, 37), thinned(t[1], 1, 37),
+                           thinned(thinned(t[2], 0, 37), 1, 37)};
+          },
+      .reference = [](const Tensors& t) { reference::matmul(t[0], t[1], t[2]); },
+      .contenders = {{"quern", [](const Tensors& t) { matmul(Space(), t[0], t[1], t[2]); }},
+                     plain_matmul()}};
+  add_cublas_matmul(contest);
+  return contest;
+}
+
+/// `extents` are batch, heads, length and dimension. A causal mask counts as half the work.
+Contest attention_contest(Type type, const Dims& extents, bool causal = false) {
+  const AttentionOptions options{.causal = causal ? Causal::bottom_right : Causal::none};
+  const auto last_queries_of_some_heads = [](Tensors t) {
+    for (MutableTensorRef& tensor : t) tensor = thinned(thinned(tensor, 0, 2), 1, 2);
+    return Tensors{thinned(t[0], 2, 9, 1), t[1], t[2], thinned(t[3], 2, 9, 1)};
+  };
+  const auto run = [=](const Tensors& t) { attention(Space(), t[0], t[1], t[2], t[3], options); };
+  return {
+      .operation = "attention",
+      .description = joined(extents) + (causal ? " causal" : ""),
+      .type = type,
+      .shapes = std::vector<Shape>(4, {extents}),
+      .flops = (causal ? 2.0 : 4.0) *
+               static_cast<double>(extents[0] * extents[1] * extents[2] * extents[2] * extents[3]),
+      .sample = last_queries_of_some_heads,
+      .reference = [=](const Tensors& t) { reference::attention(t[0], t[1], t[2], t[3], options); },
+      .contenders = {{"quern", run}, plain_attention(causal)}};
+}
+
+}  // namespace
+
+std::vector<Contest> contests() {
+  const Index vector = on_gpu ? 1 << 28 : 1 << 24;
+  const Index matrix = on_gpu ? 8192 : 4096;
+  const Index product = on_gpu ? 4096 : 512;
+  const Dims heads = on_gpu ? Dims{4, 16, 4096, 128} : Dims{1, 4, 512, 128};
+  const Dims small_heads = on_gpu ? Dims{4, 16, 2048, 64} : Dims{1, 8, 512, 64};
+
+  std::vector<Contest> all{axpby_contest(Type::float32, vector),
+                           axpby_contest(Type::bfloat16, vector / 4)};
+  for (const Index edge : {256, 1024, 4096}) {
+    all.push_back(softmax_contest(Type::float32, {{edge, edge}},
+                                  {naive_softmax(), tiled_softmax(), coalesced_softmax()}));
+  }
+  all.insert(
+      all.end(),
+      {softmax_contest(Type::bfloat16, {{4096, 4096}}, {plain_softmax()}),
+       softmax_contest(Type::float32, {{4096, 4096}, true}, {plain_softmax()}),
+       softmax_contest(Type::float32, {{vector >> 18, 1 << 18}}, {plain_softmax()}),
+       transpose_contest(Type::float32, matrix, matrix),
+       transpose_contest(Type::bfloat16, matrix, matrix), matmul_contest(Type::bfloat16, product),
+       matmul_contest(Type::float16, product, true), matmul_contest(Type::float32, product),
+       matmul_contest(Type::float64, product), attention_contest(Type::bfloat16, heads),
+       attention_contest(Type::bfloat16, heads, true),
+       attention_contest(Type::float32, small_heads),
+       attention_contest(Type::float64, small_heads)});
+  return all;
+}
+
+}  // namespace quern::bench

@@ -1,0 +1,38 @@
+// Takes the flags of Google Benchmark and of Kokkos. Fails if any result is wrong.
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <benchmark/benchmark.h>
+
+#include "bench/contest.hpp"
+#include "bench/space.hpp"
+#include "bench/summary.hpp"
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  namespace bench = quern::bench;
+  const bool output_is_data = std::ranges::any_of(std::span(argv, argc), [](std::string_view flag) {
+    return flag == "--benchmark_format=json" || flag == "--benchmark_format=csv";
+  });
+  const Kokkos::ScopeGuard kokkos(argc, argv);
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return EXIT_FAILURE;
+
+  benchmark::AddCustomContext("space", bench::Space::name());
+  benchmark::AddCustomContext("concurrency", std::to_string(bench::Space().concurrency()));
+#ifdef QUERN_BENCH_CUDA
+  benchmark::AddCustomContext("device", bench::Space().cuda_device_prop().name);
+#endif
+  for (const bench::Contest& contest : bench::contests()) bench::enter(contest);
+  benchmark::RunSpecifiedBenchmarks();
+  bench::print_summary(output_is_data ? std::cerr : std::cout);
+
+  // Both hold Views.
+  bench::release_tensors();
+  benchmark::ClearRegisteredBenchmarks();
+  benchmark::Shutdown();
+  return bench::all_right() ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,31 @@
+// What quern is timed against. The library never picks any of these.
+#pragma once
+
+#include <vector>
+
+#include "bench/contest.hpp"
+
+namespace quern::bench {
+
+/// The ceiling of memory-bound work: the first input to the output, which is no larger, by a kernel
+/// and by `Kokkos::deep_copy`.
+std::vector<Contender> copies();
+
+// The Kokkos loops that a user would write first.
+Contender plain_axpby(double alpha, double beta);
+Contender plain_softmax();
+Contender plain_transpose();
+Contender plain_matmul();
+Contender plain_attention(bool causal);
+
+// Softmax along the rows of a float matrix, in the ways that tutorials go through.
+Contender naive_softmax();
+Contender tiled_softmax();
+Contender coalesced_softmax();
+
+// cuBLAS, where this is a CUDA build that found it and it has the operation. Otherwise nothing.
+void add_cublas_axpby(Contest& contest, double alpha, double beta);
+void add_cublas_transpose(Contest& contest);
+void add_cublas_matmul(Contest& contest);
+
+}  // namespace quern::bench

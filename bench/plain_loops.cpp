@@ -1,0 +1,165 @@
+// The copies, and each operation as a user would first write it in Kokkos.
+#include <cstdint>
+
+#include "bench/peers.hpp"
+#include "bench/views.hpp"
+#include "core/kernels/numbers.hpp"
+#include "core/src/dispatch.hpp"
+
+namespace quern::bench {
+namespace plain {
+
+using detail::RealOf;
+using Grid = Kokkos::MDRangePolicy<Space, Kokkos::Rank<2>>;
+
+struct alignas(16) Block {
+  std::uint64_t words[2];
+};
+
+Unmanaged<Block*> blocks_of(const MutableTensorRef& tensor, const TensorRef& size) {
+  return Unmanaged<Block*>(static_cast<Block*>(tensor.data()),
+                           size.size() * size_of(size.type()) / sizeof(Block));
+}
+
+void copy(const Tensors& tensors) {
+  const auto x = blocks_of(tensors.front(), tensors.back());
+  const auto y = blocks_of(tensors.back(), tensors.back());
+  Kokkos::parallel_for(
+      "plain::copy", Range(0, static_cast<Index>(y.size())),
+      KOKKOS_LAMBDA(Index i) { y(i) = x(i); });
+}
+
+void deep_copy(const Tensors& tensors) {
+  Kokkos::deep_copy(Space(), blocks_of(tensors.back(), tensors.back()),
+                    blocks_of(tensors.front(), tensors.back()));
+}
+
+template <class T>
+void axpby(RealOf<T> alpha, const Tensors& tensors, RealOf<T> beta) {
+  const auto x = view_of<T*>(tensors[0]);
+  const auto y = view_of<T*>(tensors[1]);
+  Kokkos::parallel_for(
+      "plain::axpby", Range(0, tensors[1].size()),
+      KOKKOS_LAMBDA(Index i) { y(i) = alpha * x(i) + beta * y(i); });
+}
+
+/// A team to a row, in three passes.
+template <class Matrix>
+void softmax(const Matrix& x, const Matrix& y) {
+  using Real = RealOf<typename Matrix::value_type>;
+  Kokkos::parallel_for(
+      "plain::softmax", Teams(x.extent_int(0), Kokkos::AUTO), KOKKOS_LAMBDA(const Team& team) {
+        const int row = team.league_rank();
+        const auto columns = Kokkos::TeamThreadRange(team, x.extent_int(1));
+        Real largest = 0;
+        Real sum = 0;
+        Kokkos::parallel_reduce(
+            columns, [&](int j, Real& most) { most = Kokkos::max<Real>(most, x(row, j)); },
+            Kokkos::Max<Real>(largest));
+        Kokkos::parallel_reduce(
+            columns, [&](int j, Real& part) { part += Kokkos::exp(x(row, j) - largest); }, sum);
+        Kokkos::parallel_for(columns,
+                             [&](int j) { y(row, j) = Kokkos::exp(x(row, j) - largest) / sum; });
+      });
+}
+
+template <class T>
+void transpose(const Tensors& tensors) {
+  const auto x = view_of<T**>(tensors[0]);
+  const auto y = view_of<T**>(tensors[1]);
+  Kokkos::parallel_for(
+      "plain::transpose", Grid({0, 0}, {x.extent_int(0), x.extent_int(1)}),
+      KOKKOS_LAMBDA(int i, int j) { y(j, i) = x(i, j); });
+}
+
+template <class T>
+void matmul(const Tensors& tensors) {
+  const auto a = matrix_of<T>(tensors[0]);
+  const auto b = matrix_of<T>(tensors[1]);
+  const auto c = matrix_of<T>(tensors[2]);
+  Kokkos::parallel_for(
+      "plain::matmul", Grid({0, 0}, {c.extent_int(0), c.extent_int(1)}),
+      KOKKOS_LAMBDA(int i, int j) {
+        RealOf<T> sum = 0;
+        for (int k = 0; k < a.extent_int(1); ++k) sum += a(i, k) * b(k, j);
+        c(i, j) = sum;
+      });
+}
+
+/// A thread to a query. The inputs are bounded, so no maximum is needed.
+template <class T>
+void attention(const Tensors& tensors, bool causal) {
+  using Real = RealOf<T>;
+  constexpr int largest_dim = 128;
+  const auto q = view_of<T****>(tensors[0]);
+  const auto k = view_of<T****>(tensors[1]);
+  const auto v = view_of<T****>(tensors[2]);
+  const auto out = view_of<T****>(tensors[3]);
+  const int heads = q.extent_int(1);
+  const int length = q.extent_int(2);
+  const int dim = q.extent_int(3);
+  const Real scale = 1 / Kokkos::sqrt(static_cast<Real>(dim));
+  Kokkos::parallel_for(
+      "plain::attention", Range(0, tensors[3].size() / dim), KOKKOS_LAMBDA(Index row) {
+        const Index i = row % length;
+        const Index h = row / length % heads;
+        const Index b = row / length / heads;
+        Real result[largest_dim] = {};
+        Real sum = 0;
+        for (int j = 0; j < (causal ? i + 1 : length); ++j) {
+          Real score = 0;
+          for (int d = 0; d < dim; ++d) score += q(b, h, i, d) * k(b, h, j, d);
+          const Real weight = Kokkos::exp(score * scale);
+          for (int d = 0; d < dim; ++d) result[d] += weight * v(b, h, j, d);
+          sum += weight;
+        }
+        for (int d = 0; d < dim; ++d) out(b, h, i, d) = result[d] / sum;
+      });
+}
+
+/// A contender that calls `run.operator()<T>(tensors)` for the tensors' element type.
+template <class Run>
+Contender for_any_type(Run run) {
+  return {"plain", [=](const Tensors& tensors) {
+            detail::with_type(tensors[0].type(),
+                              [&]<class T>() { run.template operator()<T>(tensors); });
+          }};
+}
+
+}  // namespace plain
+
+std::vector<Contender> copies() { return {{"copy", plain::copy}, {"deep_copy", plain::deep_copy}}; }
+
+Contender plain_axpby(double alpha, double beta) {
+  return plain::for_any_type([=]<class T>(const Tensors& tensors) {
+    using Real = detail::RealOf<T>;
+    plain::axpby<T>(static_cast<Real>(alpha), tensors, static_cast<Real>(beta));
+  });
+}
+
+Contender plain_softmax() {
+  return plain::for_any_type([]<class T>(const Tensors& tensors) {
+    plain::softmax(matrix_of<T>(tensors[0]), matrix_of<T>(tensors[1]));
+  });
+}
+
+Contender coalesced_softmax() {
+  return {"coalesced", [](const Tensors& tensors) {
+            plain::softmax(view_of<float**>(tensors[0]), view_of<float**>(tensors[1]));
+          }};
+}
+
+Contender plain_transpose() {
+  return plain::for_any_type([]<class T>(const Tensors& tensors) { plain::transpose<T>(tensors); });
+}
+
+Contender plain_matmul() {
+  return plain::for_any_type([]<class T>(const Tensors& tensors) { plain::matmul<T>(tensors); });
+}
+
+Contender plain_attention(bool causal) {
+  return plain::for_any_type(
+      [=]<class T>(const Tensors& tensors) { plain::attention<T>(tensors, causal); });
+}
+
+}  // namespace quern::bench

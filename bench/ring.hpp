@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "bench/contest.hpp"
+#include "bench/space.hpp"
+
+namespace quern::bench {
+
+/// So many sets of random tensors for a contest that calls which take them in turn find nothing in
+/// the cache.
+class Ring {
+ public:
+  explicit Ring(const Contest& contest);
+
+  const std::vector<Tensors>& sets() const { return sets_; }
+
+  /// Whether `call` agrees with the reference on the contest's sample. Outputs that are not to be
+  /// read are poisoned first.
+  bool is_right(const Contest& contest, const Call& call) const;
+
+ private:
+  using Bytes = Kokkos::View<std::byte*, Space>;
+
+  Tensors tensors_at(const Contest& contest, std::byte* base, Memory memory) const;
+
+  std::vector<Index> starts_;  ///< of each tensor within a set, and then the set's size
+  Bytes bytes_;
+  std::vector<Tensors> sets_;
+};
+
+}  // namespace quern::bench
