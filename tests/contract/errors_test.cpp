@@ -222,7 +222,7 @@ TEST(ShapeErrors, AttentionExtents) {
 TEST(ShapeErrors, AttentionHeadDimensions) {
   for (const Index dim : {0, 1025}) {
     EXPECT_TRUE(refuses_shapes("attention", {{3, dim}, {5, dim}, {5, 4}, {3, 4}},
-                               {"q " + text_of({3, dim}), "1024"}));
+                               {"k " + text_of({5, dim}), "1024"}));
     EXPECT_TRUE(refuses_shapes("attention", {{3, 4}, {5, 4}, {5, dim}, {3, dim}},
                                {"v " + text_of({5, dim}), "1024"}));
   }

@@ -57,15 +57,10 @@ class WalledTensor {
   std::byte* data_ = nullptr;
 };
 
-using PageEdge = SampleTest;
-QUERN_TEST_SAMPLES(PageEdge);
-
-// A tensor that ends at the wall starts misaligned, and then a packed schedule gives way to
-// another. An aligned pack never straddles a page.
-TEST_P(PageEdge, IsNeverCrossed) {
+/// A tensor that ends at the wall may start misaligned, and then a packed schedule gives way to
+/// another. That loses nothing: an aligned pack never straddles a page.
+void expect_solved_between_walls(const Problem& problem) {
   if (on_gpu()) GTEST_SKIP() << "the walls are pages of host memory";
-  const Problem problem = GetParam().problem();
-  const detail::ForcedSchedule force(GetParam().schedule);
   for (const Edge edge : {Edge::first, Edge::last}) {
     for (const Layout& layout : {right, left, padded, padded_columns}) {
       std::list<WalledTensor> tensors;
@@ -79,6 +74,26 @@ TEST_P(PageEdge, IsNeverCrossed) {
       EXPECT_TRUE(answers(problem, output.values())) << layout.name;
     }
   }
+}
+
+using PageEdge = SampleTest;
+QUERN_TEST_SAMPLES(PageEdge);
+
+TEST_P(PageEdge, IsNeverCrossed) {
+  const detail::ForcedSchedule force(GetParam().schedule);
+  expect_solved_between_walls(GetParam().problem());
+}
+
+TEST(PageEdgeAfterWholePacks, IsNotCrossedByARaggedTile) {
+  constexpr ElementType type = ElementType::float16;
+  expect_solved_between_walls(transpose_problem(type, uniform({462, 1024})));
+  expect_solved_between_walls(transpose_problem(type, uniform({72, 40})));
+  expect_solved_between_walls(axpby_problem(type, 2, uniform({72, 40}), 3, uniform({72, 40})));
+  expect_solved_between_walls(softmax_problem(type, uniform({72, 40})));
+  expect_solved_between_walls(
+      matmul_problem(type, uniform({72, 40}), uniform({40, 24}), poisoned({72, 24})));
+  expect_solved_between_walls(
+      attention_problem(type, uniform({72, 24}), uniform({40, 24}), uniform({40, 24})));
 }
 
 }  // namespace

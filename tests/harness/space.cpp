@@ -36,7 +36,11 @@ std::string lower_case(std::string text) {
 
 template <class... Spaces>
 struct SpaceList {
-  static std::string names() { return ((" " + lower_case(Spaces::name())) + ...); }
+  static std::string names() {
+    std::string list;
+    (list.append(" ").append(lower_case(Spaces::name())), ...);
+    return list;
+  }
 
   static std::optional<Instance> find(std::string_view name) {
     std::optional<Instance> found;

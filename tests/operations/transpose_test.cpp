@@ -126,8 +126,11 @@ TEST_P(TransposeChoice, FollowsTheStridesAndTheAlignment) {
 TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
   const Problem problem = random_transpose(type(), {72, 136});
   for (const Layout& layout : {shifted, odd_pitch, strided}) {
-    EXPECT_TRUE(chooses(problem, "tiles", {layout, right}, "packed_tiles"));
-    EXPECT_TRUE(chooses(problem, "tiles", {right, layout}, "packed_tiles"));
+    for (const Layouts& layouts : {Layouts{layout, right}, Layouts{right, layout}}) {
+      EXPECT_TRUE(chooses(problem, "tiles", layouts));
+      EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed_tiles"));
+      EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed"));
+    }
   }
 }
 
