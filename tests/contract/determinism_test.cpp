@@ -44,6 +44,7 @@ void expect_threads_agree(const std::vector<Instance>& instances) {
     }
   }
   std::vector<std::thread> threads;
+  threads.reserve(instances.size());
   for (std::size_t thread = 0; thread < instances.size(); ++thread) {
     threads.emplace_back([&, thread] {
       for (std::size_t step = 0; step < samples.size(); ++step) {
