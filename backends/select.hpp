@@ -3,12 +3,14 @@
 
 #include <Kokkos_Core.hpp>
 
+#include <quern/config.hpp>
+
 #include "backends/portable/backend.hpp"
 
-#ifdef KOKKOS_ENABLE_CUDA
+#ifdef QUERN_WITH_CUDA
 #include "backends/cuda/backend.hpp"
 #endif
-#ifdef KOKKOS_ENABLE_HIP
+#ifdef QUERN_WITH_HIP
 #include "backends/hip/backend.hpp"
 #endif
 
@@ -19,14 +21,14 @@ struct BackendOf {
   using Type = portable::Backend<Space>;
 };
 
-#ifdef KOKKOS_ENABLE_CUDA
+#ifdef QUERN_WITH_CUDA
 template <>
 struct BackendOf<Kokkos::Cuda> {
   using Type = cuda::Backend;
 };
 #endif
 
-#ifdef KOKKOS_ENABLE_HIP
+#ifdef QUERN_WITH_HIP
 template <>
 struct BackendOf<Kokkos::HIP> {
   using Type = hip::Backend;

@@ -15,11 +15,7 @@ target_include_directories(quern_bench PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(quern_bench PRIVATE quern::quern benchmark::benchmark)
 quern_warnings(quern_bench)
 
-list(GET QUERN_SPACES 0 best_space)
-string(TOUPPER "${best_space}" best_space)
-target_compile_definitions(quern_bench PRIVATE "QUERN_BENCH_${best_space}")
-
-if(best_space STREQUAL "CUDA")
+if("Cuda" IN_LIST QUERN_SPACES)
   find_package(CUDAToolkit QUIET)
   if(TARGET CUDA::cublas)
     target_link_libraries(quern_bench PRIVATE CUDA::cublas)

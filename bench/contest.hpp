@@ -42,7 +42,7 @@ struct Contest {
 std::vector<Contest> contests();
 
 /// Registers a benchmark `operation/type description/contender` for each contender, which checks
-/// the result and then times it on a cold cache. Two more time a copy of the first input.
+/// the result and then times it on a cold cache. Two more time a copy of the same size.
 void enter(const Contest& contest);
 
 /// Frees the tensors of the last contest. Call it before Kokkos is finalised.

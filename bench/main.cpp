@@ -8,11 +8,12 @@
 
 #include <benchmark/benchmark.h>
 
+#include "backends/gpu_runtime.hpp"
 #include "bench/contest.hpp"
 #include "bench/space.hpp"
 #include "bench/summary.hpp"
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   namespace bench = quern::bench;
   const bool output_is_data = std::ranges::any_of(std::span(argv, argc), [](std::string_view flag) {
     return flag == "--benchmark_format=json" || flag == "--benchmark_format=csv";
@@ -23,8 +24,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
 
   benchmark::AddCustomContext("space", bench::Space::name());
   benchmark::AddCustomContext("concurrency", std::to_string(bench::Space().concurrency()));
-#ifdef QUERN_BENCH_CUDA
-  benchmark::AddCustomContext("device", bench::Space().cuda_device_prop().name);
+#ifdef QUERN_GPU
+  benchmark::AddCustomContext("device", quern::detail::properties_of(bench::Space()).name);
 #endif
   for (const bench::Contest& contest : bench::contests()) bench::enter(contest);
   benchmark::RunSpecifiedBenchmarks();

@@ -7,7 +7,7 @@
 
 namespace quern::bench {
 
-/// The ceiling of memory-bound work: the first input to the output, which is no larger, by a kernel
+/// The ceiling of memory-bound work: the first input to the output, which is as large, by a kernel
 /// and by `Kokkos::deep_copy`.
 std::vector<Contender> copies();
 

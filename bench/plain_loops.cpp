@@ -138,7 +138,7 @@ Contender plain_axpby(double alpha, double beta) {
 }
 
 Contender plain_softmax() {
-  return plain::for_any_type([]<class T>(const Tensors& tensors) {
+  return plain::for_any_type([=]<class T>(const Tensors& tensors) {
     plain::softmax(matrix_of<T>(tensors[0]), matrix_of<T>(tensors[1]));
   });
 }
@@ -150,11 +150,12 @@ Contender coalesced_softmax() {
 }
 
 Contender plain_transpose() {
-  return plain::for_any_type([]<class T>(const Tensors& tensors) { plain::transpose<T>(tensors); });
+  return plain::for_any_type(
+      [=]<class T>(const Tensors& tensors) { plain::transpose<T>(tensors); });
 }
 
 Contender plain_matmul() {
-  return plain::for_any_type([]<class T>(const Tensors& tensors) { plain::matmul<T>(tensors); });
+  return plain::for_any_type([=]<class T>(const Tensors& tensors) { plain::matmul<T>(tensors); });
 }
 
 Contender plain_attention(bool causal) {

@@ -27,7 +27,7 @@ void fill_randomly(T* data, Index count) {
 
 namespace {
 
-/// Several times the last-level cache of any device that the library supports but AMD's largest.
+/// Several times the last-level cache of common processors.
 constexpr Index ring_bytes = Index{on_gpu ? 512 : 256} << 20;
 
 Dims strides_of(const Shape& shape) {
@@ -41,7 +41,7 @@ Dims strides_of(const Shape& shape) {
 
 /// The norm of the difference over the norm of `expected`.
 double relative_error(const TensorRef& actual, const TensorRef& expected) {
-  using namespace detail::serial;  // NOLINT(google-build-using-namespace)
+  using namespace detail::serial;
   Wide difference = 0;
   Wide norm = 0;
   for_each_index(expected.extents(), [&](const Dims& index) {
@@ -54,7 +54,7 @@ double relative_error(const TensorRef& actual, const TensorRef& expected) {
 
 /// Two roundings to the type, and the drift of a sum of some thousand terms.
 double tolerance(ElementType type) {
-  return detail::with_type(type, []<class T>() -> double {
+  return detail::with_type(type, [=]<class T>() -> double {
     return 2 * std::numeric_limits<T>::epsilon() +
            128 * std::numeric_limits<detail::RealOf<T>>::epsilon();
   });

@@ -2,6 +2,10 @@ set(operations attention matmul softmax transpose axpby) # slowest to compile fi
 
 list(TRANSFORM QUERN_SPACES PREPEND "Kokkos::" OUTPUT_VARIABLE space_types)
 list(JOIN space_types ", " QUERN_SPACE_TYPES)
+foreach(space IN LISTS QUERN_SPACES)
+  string(TOUPPER "QUERN_WITH_${space}" flag)
+  set(${flag} ON)
+endforeach()
 configure_file(include/quern/config.hpp.in include/quern/config.hpp @ONLY)
 
 function(quern_library_settings target)

@@ -83,7 +83,7 @@ bool attention(const Space& exec) {
 
 }  // namespace
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   const Kokkos::ScopeGuard kokkos(argc, argv);
   const Space exec;
   std::printf("quern %d.%d.%d on %s\n", QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR,

@@ -1,14 +1,15 @@
-// Kokkos 4.7 gives a team at most 48 KiB of scratch. A kernel that needs more is launched by hand,
-// on the instance's stream and with the same events for Kokkos Tools.
+// Launches a team kernel by hand, on the instance's stream and with the events that Kokkos Tools
+// expect. docs/architecture.md gives the measurements against Kokkos' own launch.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
-#include <stdexcept>
 #include <string>
+#include <type_traits>
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/gpu_runtime.hpp"
 #include "backends/portable/launch.hpp"
 
 namespace quern::detail::cuda {
@@ -21,9 +22,8 @@ struct ThreadBlock {
 };
 
 template <class Kernel>
-__global__ __launch_bounds__(Kernel::threads,
-                             Kernel::resident_teams) void run_blocks(const Kernel kernel,
-                                                                     const Index first_rank) {
+__global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_teams(
+    const Index first_rank, const __grid_constant__ Kernel kernel) {
   extern __shared__ __align__(128) char shared_bytes[];
   const ThreadBlock block;
   kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
@@ -32,50 +32,36 @@ __global__ __launch_bounds__(Kernel::threads,
 
 struct Launcher {
   static int processors(const Kokkos::Cuda& exec) {
-    return exec.cuda_device_prop().multiProcessorCount;
+    return properties_of(exec).multiProcessorCount;
   }
 
   template <class Kernel>
   static void launch(const Kokkos::Cuda& exec, const std::string& label, Index teams,
-                     const Kernel& kernel) {
-    constexpr std::size_t kokkos_own_scratch = 8 * (Kernel::threads + 2) + 256;
-    if constexpr (sizeof(typename Kernel::Scratch) + kokkos_own_scratch <= 48 * 1024) {
-      portable::Launcher<Kokkos::Cuda>::launch(exec, label, teams, kernel);
-    } else {
-      launch_by_hand(exec, label, teams, kernel);
-    }
-  }
-
- private:
-  static void check(cudaError_t status, const std::string& label) {
-    if (status != cudaSuccess) throw std::runtime_error(label + ": " + cudaGetErrorString(status));
-  }
-
-  template <class Kernel>
-  static void launch_by_hand(const Kokkos::Cuda& exec, const std::string& label, Index teams,
-                             Kernel kernel) {
-    constexpr int scratch_bytes = sizeof(typename Kernel::Scratch);
+                     Kernel kernel) {
+    using Scratch = typename Kernel::Scratch;
+    constexpr int scratch_bytes = std::is_empty_v<Scratch> ? 0 : sizeof(Scratch);
     static_assert(scratch_bytes <= 99 * 1024, "every GPU from Ampere on must have room for it");
-    const auto* function = reinterpret_cast<const void*>(&run_blocks<Kernel>);
+    const auto* function = reinterpret_cast<const void*>(&run_teams<Kernel>);
+    check_gpu(cudaSetDevice(exec.cuda_device()), label.c_str());
 
-    check(cudaSetDevice(exec.cuda_device()), label);
-    static std::atomic<std::uint64_t> prepared_devices = 0;
-    const std::uint64_t device = exec.cuda_device() < 64 ? 1ULL << exec.cuda_device() : 0;
-    if ((prepared_devices & device) == 0) {
-      check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 scratch_bytes),
-            label);
-      prepared_devices |= device;
+    if constexpr (scratch_bytes > 48 * 1024) {  // each device must first be asked for that much
+      static std::atomic<std::uint64_t> asked = 0;
+      const std::uint64_t device = exec.cuda_device() < 64 ? 1ULL << exec.cuda_device() : 0;
+      if ((asked & device) == 0) {
+        constexpr auto attribute = cudaFuncAttributeMaxDynamicSharedMemorySize;
+        check_gpu(cudaFuncSetAttribute(function, attribute, scratch_bytes), label.c_str());
+        asked |= device;
+      }
     }
 
     portable::for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
       std::uint64_t event = 0;
       Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
-      void* arguments[] = {&kernel, &first_rank};
+      void* arguments[] = {&first_rank, &kernel};
       const cudaError_t status = cudaLaunchKernel(function, count, Kernel::threads, arguments,
-                                                  scratch_bytes, exec.cuda_stream());
+                                                  scratch_bytes, stream_of(exec));
       Kokkos::Tools::endParallelFor(event);
-      check(status, label);
+      check_gpu(status, label.c_str());
     });
   }
 };

@@ -13,9 +13,9 @@ struct Tuning {
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
 
   static constexpr std::array softmax_registers{
-      LineTile{.threads = 256, .packs = 2},
-      LineTile{.threads = 512, .packs = 4},
-      LineTile{.threads = 1024, .packs = sizeof(T) == 2 ? 4 : 8},
+      RowTile{{.threads = 256, .packs = 2}},
+      RowTile{{.threads = 512, .packs = 4}},
+      RowTile{{.threads = 1024, .packs = sizeof(T) == 2 ? 4 : 8}},
   };
   static constexpr LineTile softmax_online{.threads = 512, .packs = 4};
   static constexpr LineTile softmax_strided{.threads = 256, .packs = 4};

@@ -13,9 +13,9 @@ struct Tuning {
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
 
   static constexpr std::array softmax_registers{
-      LineTile{.threads = 1, .packs = 4},
-      LineTile{.threads = 1, .packs = 32},
-      LineTile{.threads = 1, .packs = 1024 / pack_width<T>},
+      RowTile{{.threads = 1, .packs = 4}},
+      RowTile{{.threads = 1, .packs = 32}},
+      RowTile{{.threads = 1, .packs = 1024 / pack_width<T>}},
   };
   static constexpr LineTile softmax_online{.threads = 1, .packs = 128};
   static constexpr LineTile softmax_strided{.threads = 1, .packs = 16};

@@ -17,7 +17,7 @@
 namespace quern::detail {
 namespace {
 
-using namespace serial;  // NOLINT(google-build-using-namespace)
+using namespace serial;
 
 constexpr Wide minus_infinity = -std::numeric_limits<Wide>::infinity();
 

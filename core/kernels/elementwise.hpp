@@ -34,6 +34,7 @@ struct Copy {
   }
 };
 
+/// A `Width` above 1 needs contiguous lines.
 template <class Backend, class T, int Width, LineTile Tile, class Formula>
 class Elementwise {
  public:
@@ -56,11 +57,12 @@ class Elementwise {
     const Index line = rank * (threads / group_) + team.thread() / group_;
     if (line >= lines_.starts.count) return;
 
-    const auto [length, strides] = lines_.along;
+    const Index length = lines_.along.extent;
+    const auto stride = [&](int tensor) { return Width > 1 ? 1 : lines_.along.strides[tensor]; };
     const auto start = lines_.starts[line];
-    const Line<Backend, const T, Width> x(static_cast<const T*>(lines_.x) + start[0], strides[0],
+    const Line<Backend, const T, Width> x(static_cast<const T*>(lines_.x) + start[0], stride(0),
                                           length);
-    const Line<Backend, T, Width> y(static_cast<T*>(lines_.y) + start[1], strides[1], length);
+    const Line<Backend, T, Width> y(static_cast<T*>(lines_.y) + start[1], stride(1), length);
     const int step = group_.value() * Width;
     const Index first = piece * Tile.packs * step + team.thread() % group_ * Width;
 

@@ -27,14 +27,14 @@ struct IndexMap {
   /// Where position `index`, of `count`, lies in each tensor.
   QUERN_INLINE Offsets<Tensors> operator[](Index index) const {
     Offsets<Tensors> offsets;
-    QUERN_UNROLL
-    for (int axis = 0; axis < max_rank; ++axis) {
-      const bool last = axis + 1 >= rank;
-      const Index digit = last ? index : take_digit(index, axes[axis].extent);
+    const auto advance = [&](const Axis<Tensors>& axis, Index steps) {
       QUERN_UNROLL
-      for (int i = 0; i < Tensors; ++i) offsets.values[i] += digit * axes[axis].strides[i];
-      if (last) break;
-    }
+      for (int i = 0; i < Tensors; ++i) offsets.values[i] += steps * axis.strides[i];
+    };
+    advance(axes[0], rank <= 1 ? index : take_digit(index, axes[0].extent));
+    QUERN_UNROLL_BY(1)
+    for (int axis = 1; axis < rank; ++axis)
+      advance(axes[axis], take_digit(index, axes[axis].extent));
     return offsets;
   }
 

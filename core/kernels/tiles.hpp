@@ -12,6 +12,12 @@ struct LineTile {
   int resident_teams = 1;
 };
 
+/// For rows held in registers. A table lists these by the rows that they take, shortest first.
+struct RowTile {
+  LineTile tile;
+  int row_packs = tile.threads * tile.packs;  ///< of the longest row
+};
+
 struct TransposeTile {
   int threads;
   int edge;

@@ -10,6 +10,7 @@
 
 namespace quern::detail {
 
+/// A `Width` above 1 needs contiguous lines on both sides.
 template <class Backend, class T, int Width, TransposeTile Tile>
 class TiledTranspose {
   static constexpr int edge_packs = Tile.edge / Width;
@@ -39,8 +40,9 @@ class TiledTranspose {
     const Index first_along = take_digit(rank, tiles_along_) * Tile.edge;
     const Index first_across = take_digit(rank, tiles_across_) * Tile.edge;
     const auto start = planes_.starts[rank];
-    const auto x = planes_.input<T>(start).from(first_along, first_across);
-    const auto y = planes_.output<T>(start).from(first_along, first_across).transposed();
+    auto x = planes_.input<T>(start).from(first_along, first_across);
+    auto y = planes_.output<T>(start).from(first_along, first_across).transposed();
+    if constexpr (Width > 1) x.col_stride = y.col_stride = 1;  // so that the compiler knows
 
     Pack<T, Width> blocks[thread_blocks][Width];
     QUERN_UNROLL

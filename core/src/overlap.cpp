@@ -62,7 +62,7 @@ class Sums {
   }
 
   /// Whether the `count` smallest terms have a sum in `[low, high]`.
-  bool search(int count, Index low, Index high) {  // NOLINT(misc-no-recursion): 16 deep at most
+  bool search(int count, Index low, Index high) {
     if (high < 0 || low <= 0) return high >= 0;
     if (count == 0) return false;
     const Term& term = terms_[count - 1];

@@ -21,7 +21,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   using Double = Backend::Tuning<double>;
   constexpr auto depth = Contiguous::depth;
   constexpr auto outer = Contiguous::outer;
-  constexpr LineTile registers = Single::softmax_registers[1];
+  constexpr LineTile registers = Single::softmax_registers[1].tile;
   constexpr AttentionTile attention = Brain::attention.back();
   const auto run = [&](const auto& kernel) { launch<Backend, "one of each">(exec, kernel); };
 

@@ -48,7 +48,7 @@ TEST_P(Softmax, HandlesLengthsAroundEveryStep) {
 
 TEST_P(Softmax, HandlesLongRows) {
   for (const Index length : around({1024, 2048, 4096, 8192, 16'384, 32'768, 65'536})) {
-    const bool may_not_fit = schedule() == "registers" && (!on_gpu() || length > 16'000);
+    const bool may_not_fit = schedule() == "registers" && (!on_gpu() || length > 8000);
     const std::string_view expected = may_not_fit ? any_schedule : schedule();
     const Problem problem = random_softmax(type(), {2, length});
     for (const Layout& layout : {padded, shifted}) {

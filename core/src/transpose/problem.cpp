@@ -6,13 +6,17 @@
 
 namespace quern::detail {
 
+Dims transpose_extents(const TensorRef& x) {
+  Checks("transpose").rank({"x", x}, 2);
+  return transposed(x).extents();
+}
+
 void check_transpose(Memory memory, const TensorRef& x, const TensorRef& y) {
   const Checks checks("transpose");
   const Named input{"x", x};
   const Named output{"y", y};
   checks.data(memory, {input, output});
-  checks.rank(input, 2);
-  checks.extents(output, transposed(x).extents(), {input});
+  checks.extents(output, transpose_extents(x), {input});
   checks.separate(output, {input});
 }
 

@@ -36,6 +36,15 @@ constexpr bool same_rank() {
   }
 }
 
+template <class A, class B>
+constexpr bool same_type() {
+  if constexpr (are_views<A, B>) {
+    return ViewAdapter<A>::type == ViewAdapter<B>::type;
+  } else {
+    return true;
+  }
+}
+
 template <class Exec, class T, class... Others>
 constexpr void check_data() {
   if constexpr (are_views<T>) {
@@ -46,13 +55,8 @@ constexpr void check_data() {
       static_assert(Kokkos::SpaceAccessibility<Exec, typename T::memory_space>::accessible,
                     "quern: the execution space cannot reach this View's memory space");
     }
-    [[maybe_unused]] const auto check_type = []<class Other>() {
-      if constexpr (are_views<Other>) {
-        static_assert(View::type == ViewAdapter<Other>::type,
-                      "quern: the tensors of a call must have one element type");
-      }
-    };
-    (check_type.template operator()<Others>(), ...);
+    static_assert((same_type<T, Others>() && ...),
+                  "quern: the tensors of a call must have one element type");
   }
   if constexpr (sizeof...(Others) > 0) check_data<Exec, Others...>();
 }
