@@ -15,7 +15,8 @@ using Type = ElementType;
 
 std::string joined(const Dims& extents) {
   std::string text;
-  for (const Index extent : extents) text += (text.empty() ? "" : "x") + std::to_string(extent);
+  for (const Index extent : extents)
+    text.append(text.empty() ? "" : "x").append(std::to_string(extent));
   return text;
 }
 

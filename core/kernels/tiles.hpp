@@ -14,8 +14,11 @@ struct LineTile {
 
 /// For rows held in registers. A table lists these by the rows that they take, shortest first.
 struct RowTile {
+  /// Of the longest row that it takes.
+  constexpr int row_packs() const { return limit > 0 ? limit : tile.threads * tile.packs; }
+
   LineTile tile;
-  int row_packs = tile.threads * tile.packs;  ///< of the longest row
+  int limit = 0;  ///< if it is to take fewer packs than it can hold
 };
 
 struct TransposeTile {
