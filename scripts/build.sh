@@ -33,14 +33,14 @@ configure() {
   quietly cmake -S "$root" -B "$tree" --preset "$2" -DKokkos_DIR="$kokkos_dir" "${@:3}"
 }
 
-# configure_part [PACKAGE OPTION]: configures the tree that demo, test and bench share, with the
-# library, the examples, and the one further part that needs PACKAGE and that OPTION turns on.
+# configure_part [PACKAGE OPTION [CMAKE_ARGS...]]: configures the tree that the commands share, with
+# the library, the examples, and the one further part that needs PACKAGE and that OPTION turns on.
 configure_part() {
   local preset=${QUERN_PRESET:-default}
   use_kokkos
   need ${1:+"$1"}
   configure "$preset" "$preset" -DQUERN_WERROR="${QUERN_WERROR:-OFF}" \
-    -DQUERN_BUILD_{TESTS,BENCH}=OFF ${2:+"-D$2=ON"}
+    -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=OFF ${2:+"-D$2=ON"} "${@:3}"
 }
 
 # build TARGET...: builds in the tree that was last configured.

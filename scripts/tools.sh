@@ -10,6 +10,9 @@ is_present() {
     libgtest-dev) [[ -n $(find_package GTest) ]] ;;
     libbenchmark-dev) [[ -n $(find_package benchmark) ]] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    python3-dev)
+      [[ -e $(python3 -c 'import sysconfig as s; print(s.get_path("include"))' 2>&1)/Python.h ]]
+      ;;
     *) have "$1" ;;
   esac
 }

@@ -26,18 +26,22 @@ lint_shell() {
   on_files shellcheck dev .ci/run scripts/gpu/nvcc_launcher '*.sh'
 }
 
+check_types() { mypy --python-executable "$base_python" "$@"; }
+
 lint_python() {
   need_python_packages linters ruff==0.17.8 mypy==2.5.0
+  need_python
   local PATH=$cache/linters/bin:$PATH status=0
   on_files 'ruff check' '*.py' '*.pyi' || status=1
   on_files 'ruff format --diff' '*.py' '*.pyi' || status=1
-  on_files mypy '*.py' ':(exclude,glob)**/tests/**' || status=1
+  on_files check_types '*.py' '*.pyi' ':(exclude,glob)**/tests/**' || status=1
   return $status
 }
 
-# The files that the configured tree compiles, less those that it generates.
+# The checkout's files that the configured tree compiles.
 compiled_files() {
-  sed -nE 's/^ *"file": "(.*)",?$/\1/p' "$tree/compile_commands.json" | grep -vF "$tree/" | sort -u
+  sed -nE 's/^ *"file": "(.*)",?$/\1/p' "$tree/compile_commands.json" |
+    grep -F "$root/" | grep -vF -e "$tree/" -e /site-packages/ | sort -u
 }
 
 # tidy [COMPILER_ARGS...]: runs clang-tidy on the files named on standard input.
@@ -52,7 +56,8 @@ lint_tidy() {
   need_llvm
   use_debian_kokkos
   need libgtest-dev libbenchmark-dev
-  configure lint default -DQUERN_BUILD_{TESTS,BENCH}=ON
+  need_python
+  configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DPython_EXECUTABLE="$base_python"
   { compiled_files && echo tests/package/consumer/main.cpp; } | tidy
 }
 

@@ -1,0 +1,50 @@
+"""What a run found, and its JSON file."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Outcome:
+    case: str
+    group: str
+    required_speedup: float
+    microseconds: dict[str, float]
+    """Of each contender whose result was right."""
+
+    excluded: dict[str, str]
+    """Why each of the others was not timed."""
+
+    @property
+    def fastest_peer(self) -> str | None:
+        peers = [name for name in self.microseconds if name != "quern"]
+        return min(peers, key=self.microseconds.__getitem__, default=None)
+
+    @property
+    def speedup(self) -> float | None:
+        if self.fastest_peer is None or "quern" not in self.microseconds:
+            return None
+        return self.microseconds[self.fastest_peer] / self.microseconds["quern"]
+
+    @property
+    def meets_target(self) -> bool:
+        return self.speedup is not None and self.speedup >= self.required_speedup
+
+
+@dataclass
+class Run:
+    hardware: str
+    software: str
+    outcomes: list[Outcome]
+    missing: list[str]
+    """Cases whose operation quern does not have."""
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        fields: dict[str, Any] = json.loads(path.read_text())
+        return Run(**fields | {"outcomes": [Outcome(**outcome) for outcome in fields["outcomes"]]})

@@ -1,0 +1,139 @@
+"""What the extension needs to know of each array library. None of them is imported here."""
+
+import functools
+import sys
+from types import ModuleType
+from typing import Any
+
+Shape = tuple[int, ...]
+
+
+class Kind:
+    """Any library that follows the array API standard."""
+
+    has_streams = False
+    """Whether the library orders its GPU work on a current stream. If not, a call waits."""
+
+    def __init__(self, library: Any = None) -> None:
+        self.library = library
+
+    def admit(self, array: Any, written: bool) -> str | None:
+        """Say what keeps the array from being used, if anything does."""
+        return None
+
+    def stream(self, device: int) -> int:
+        """The handle of the current stream."""
+        return 0
+
+    def export(self, array: Any, stream: int | None) -> object:
+        """A DLPack capsule of the array, ready for work on the stream."""
+        try:
+            return array.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:  # from before DLPack 1.0
+            return array.__dlpack__(stream=stream)
+
+    def empty(self, like: Any, shape: Shape | None) -> Any:
+        """A new array of the type and device of `like`, and by default of its shape too."""
+        if not hasattr(like, "__array_namespace__"):
+            raise TypeError(f"quern cannot make a new {type(like).__name__}: pass out=")
+        shape = like.shape if shape is None else shape
+        return like.__array_namespace__().empty(shape, dtype=like.dtype, device=like.device)
+
+    def note_write(self, array: Any) -> None:
+        """Tell the library that an array of the caller's has changed."""
+
+
+class NumPy(Kind):
+    def export(self, array: Any, stream: int | None) -> object:
+        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+        return super().export(array.view("uint16") if is_bfloat16 else array, stream)
+
+    def admit(self, array: Any, written: bool) -> str | None:
+        return "is read-only" if written and not array.flags.writeable else None
+
+    def empty(self, like: Any, shape: Shape | None) -> Any:
+        if shape is None:
+            return self.library.empty_like(like, subok=False)
+        return self.library.empty(shape, like.dtype)
+
+
+class CuPy(Kind):
+    has_streams = True
+
+    def stream(self, device: int) -> int:
+        return int(self.library.cuda.get_current_stream(device).ptr)
+
+    def empty(self, like: Any, shape: Shape | None) -> Any:
+        with like.device:
+            if shape is None:
+                return self.library.empty_like(like)
+            return self.library.empty(shape, like.dtype)
+
+
+def needs_gradient(torch: Any, tensor: Any) -> bool:
+    """Whether autograd, backward or forward, would want to follow this tensor through a call."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    forward = torch.autograd.forward_ad
+    return forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
+
+
+class PyTorch(Kind):
+    has_streams = True
+
+    def admit(self, array: Any, written: bool) -> str | None:
+        if needs_gradient(self.library, array):
+            return "requires grad, and quern has no gradients: use torch.no_grad() or detach() it"
+        if array.is_neg():
+            return "is a lazily negated view: resolve_neg() it"
+        if array.is_meta:
+            return "is on the meta device, which holds no data"
+        return None
+
+    def stream(self, device: int) -> int:
+        # The public way, torch.cuda.current_stream, takes as long as a small kernel's launch.
+        stream: int = self.library._C._cuda_getCurrentRawStream(device)
+        return stream
+
+    def export(self, array: Any, stream: int | None) -> object:
+        return super().export(array.detach(), stream)
+
+    def empty(self, like: Any, shape: Shape | None) -> Any:
+        return self.library.empty_like(like) if shape is None else like.new_empty(shape)
+
+    def note_write(self, array: Any) -> None:
+        # So that autograd notices if it had saved the old values.
+        self.library.autograd.graph.increment_version(array)
+
+
+class Jax(Kind):
+    def admit(self, array: Any, written: bool) -> str | None:
+        if isinstance(array, self.library.core.Tracer):
+            return "is being traced by JAX, and quern needs concrete arrays"
+        return "is read-only, as JAX arrays are" if written else None
+
+    def empty(self, like: Any, shape: Shape | None) -> Any:
+        # JAX may share the buffer of a constant, but not that of a copy.
+        return super().empty(like, shape).copy()
+
+
+_LIBRARIES: list[tuple[str, str, type[Kind]]] = [
+    ("torch", "Tensor", PyTorch),
+    ("numpy", "ndarray", NumPy),
+    ("cupy", "ndarray", CuPy),
+    ("jax", "Array", Jax),
+]
+
+
+@functools.cache
+def _the(kind: type[Kind], library: ModuleType | None) -> Kind:
+    return kind(library)
+
+
+def kind_of(array: object) -> Kind | None:
+    """The same object for every array of one library, or None if this is no array."""
+    for name, array_type, kind in _LIBRARIES:
+        library = sys.modules.get(name)
+        if library is not None and isinstance(array, getattr(library, array_type)):
+            return _the(kind, library)
+    return _the(Kind, None) if hasattr(array, "__dlpack__") else None

@@ -1,0 +1,194 @@
+#include "python/src/call.hpp"
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <span>
+#include <thread>
+
+namespace quern::python {
+namespace {
+
+using dlpack::DeviceType;
+
+std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
+
+std::string dtype_of(nb::handle array) {
+  return text_of(nb::getattr(array, "dtype", nb::str("another type")));
+}
+
+/// Pinned memory counts as the host's, and managed memory as the GPU's.
+DeviceType processor_for(DeviceType memory) {
+  if (memory == DeviceType::cuda_host || memory == DeviceType::rocm_host) return DeviceType::cpu;
+  return memory == DeviceType::cuda_managed ? DeviceType::cuda : memory;
+}
+
+std::string name_of(DeviceType type, int device) {
+  if (type == DeviceType::cpu) return "the host";
+  if (type == DeviceType::cuda) return "CUDA device " + std::to_string(device);
+  if (type == DeviceType::rocm) return "ROCm device " + std::to_string(device);
+  return "a device of DLPack type " + std::to_string(static_cast<int>(type));
+}
+
+std::optional<ElementType> element_type(nb::handle array, const dlpack::Tensor& tensor) {
+  using dlpack::TypeCode;
+  if (tensor.lanes != 1) return std::nullopt;
+  if (tensor.code == TypeCode::floating) {
+    if (tensor.bits == 64) return ElementType::float64;
+    if (tensor.bits == 32) return ElementType::float32;
+    if (tensor.bits == 16) return ElementType::float16;
+  }
+  // NumPy cannot export bfloat16, so such an array comes as its bits.
+  const bool as_bits = tensor.code == TypeCode::unsigned_integer && dtype_of(array) == "bfloat16";
+  if (tensor.bits == 16 && (tensor.code == TypeCode::bfloat || as_bits)) {
+    return ElementType::bfloat16;
+  }
+  return std::nullopt;
+}
+
+nb::object tuple_of(const Dims& extents) {
+  nb::list list;
+  for (const Index extent : extents) list.append(extent);
+  return nb::tuple(list);
+}
+
+}  // namespace
+
+/// An exiting interpreter ends a daemon thread by unwinding it, with no exception and no GIL. That
+/// would abort the process further up, so such a thread sleeps here instead.
+Call::~Call() {
+  while (!finished_ && std::uncaught_exceptions() == 0) {
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+TensorRef Call::input(const char* name, nb::handle array) { return take(name, array, Use::read); }
+
+MutableTensorRef Call::output(const char* name, nb::handle array,
+                              const std::optional<Dims>& extents) {
+  if (!array.is_none()) {
+    result_ = nb::borrow(array);
+    overwritten_ = kind_of(array);
+    return take(name, array, Use::write);
+  }
+  result_ = leader_.kind->empty(leader_.array, extents ? tuple_of(*extents) : nb::none());
+  return take(name, result_, Use::fresh);
+}
+
+nb::object Call::run(const Work& work) {
+  // By hand, as taking the GIL back may unwind the thread, which no destructor can let through.
+  PyThreadState* const thread = PyEval_SaveThread();
+  std::exception_ptr failure;
+  try {
+    run_at(place_, work);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (failure) std::rethrow_exception(failure);
+  if (overwritten_ != nullptr) overwritten_->note_write(result_);
+  finished_ = true;
+  return result_;
+}
+
+MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
+  const Kind* kind = kind_of(array);
+  if (kind == nullptr) {
+    fail(PyExc_TypeError, name,
+         "must be an array that supports DLPack, not " + text_of(array.type().attr("__name__")));
+  }
+  if (taken_ == 0) leader_ = {.name = name, .array = array, .kind = kind};
+  if (use != Use::fresh) {
+    const nb::object objection = kind->admit(array, use == Use::write);
+    if (!objection.is_none()) fail(PyExc_ValueError, name, text_of(objection));
+  }
+
+  const dlpack::Tensor tensor = describe(name, array, *kind, use);
+  const ElementType type = settle_type(name, array, tensor);
+  if (tensor.rank > max_rank) {
+    fail(PyExc_ValueError, name, "has " + std::to_string(tensor.rank) + " dimensions, more than 8");
+  }
+  ++taken_;
+  const Dims extents(std::span(tensor.extents, tensor.rank));
+  return {static_cast<std::byte*>(tensor.data) + tensor.byte_offset, type,
+          place_.is_host() ? Memory::host : Memory::device, extents,
+          tensor.strides == nullptr ? detail::row_major_strides(extents)
+                                    : Dims(std::span(tensor.strides, tensor.rank))};
+}
+
+dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& kind, Use use) {
+  // Only the library whose stream it is can order later work after this call.
+  const bool on_own_stream = kind.has_streams && kind.methods.is(leader_.kind->methods);
+  place_.wait = place_.wait || !on_own_stream;
+
+  if (on_own_stream && kind.exchange != nullptr) {
+    dlpack::Tensor tensor{};
+    if (kind.exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
+    settle_device(name, tensor.device_type, tensor.device_id);
+    return tensor;
+  }
+
+  const nb::object device = array.attr("__dlpack_device__")();
+  settle_device(name, static_cast<DeviceType>(nb::cast<int>(nb::int_(device[0]))),
+                nb::cast<int>(device[1]));
+  // DLPack spells CUDA's default stream 1, and ROCm's 0.
+  const bool legacy = place_.stream == 0 && place_.type == DeviceType::cuda;
+  const nb::object stream = place_.is_host() ? nb::none() : nb::cast(legacy ? 1 : place_.stream);
+  PyObject* capsule = (capsules_.at(taken_) = kind.methods.attr("export")(array, stream)).ptr();
+
+  if (PyCapsule_IsValid(capsule, dlpack::unversioned_name) != 0) {
+    return *static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, dlpack::unversioned_name));
+  }
+  const auto* exported =
+      static_cast<dlpack::VersionedTensor*>(PyCapsule_GetPointer(capsule, dlpack::versioned_name));
+  if (exported == nullptr) throw nb::python_error();
+  if (exported->version.major != 1) fail(PyExc_BufferError, name, "is not of DLPack version 1");
+  if (use == Use::write && (exported->flags & dlpack::VersionedTensor::read_only) != 0) {
+    fail(PyExc_ValueError, name, "is read-only");
+  }
+  return exported->tensor;
+}
+
+void Call::settle_device(const char* name, DeviceType type, int device) {
+  type = processor_for(type);
+  if (type == DeviceType::cpu) {
+    device = 0;
+  } else if (type != served_gpu()) {
+    std::string spaces;
+    for (const std::string& space : space_names())
+      spaces.append(spaces.empty() ? "" : ", ").append(space);
+    fail(PyExc_ValueError, name,
+         "is on " + name_of(type, device) + ", which this build (" + spaces + ") cannot serve");
+  }
+  if (taken_ == 0) {
+    place_.type = type;
+    place_.device = device;
+    if (!place_.is_host()) place_.stream = nb::cast<std::uintptr_t>(leader_.kind->stream(device));
+  } else if (type != place_.type || device != place_.device) {
+    fail(PyExc_ValueError, name,
+         "is on " + name_of(type, device) + ", but " + leader_.name + " is on " +
+             name_of(place_.type, place_.device) + ": the arrays must share a device");
+  }
+}
+
+ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor) {
+  const std::optional<ElementType> type = element_type(array, tensor);
+  if (!type) {
+    fail(PyExc_TypeError, name,
+         "has dtype " + dtype_of(array) + ", but must be float64, float32, float16 or bfloat16");
+  }
+  if (taken_ == 0) leader_.type = *type;
+  if (*type != leader_.type) {
+    fail(PyExc_TypeError, name,
+         "has dtype " + dtype_of(array) + ", but " + leader_.name + " has " +
+             dtype_of(leader_.array) + ": the arrays must share a type");
+  }
+  return *type;
+}
+
+void Call::fail(PyObject* exception, const char* name, const std::string& problem) const {
+  PyErr_Format(exception, "quern.%s: %s %s", operation_, name, problem.c_str());
+  throw nb::python_error();
+}
+
+}  // namespace quern::python

@@ -1,0 +1,91 @@
+#include "python/src/runtime.hpp"
+
+#include <mutex>
+#include <shared_mutex>
+#include <stdexcept>
+#include <tuple>
+
+#include <Kokkos_Core.hpp>
+
+#include <quern/detail/execution.hpp>
+
+#include "backends/gpu_runtime.hpp"
+
+#ifdef QUERN_GPU
+#include "python/src/streams.hpp"
+#endif
+
+namespace quern::python {
+namespace {
+
+struct Lifetime {
+  std::once_flag started;
+  std::shared_mutex in_use;
+  bool ours = false;
+};
+
+/// Never destroyed: a daemon thread may still call while the process exits.
+Lifetime& lifetime() {
+  static auto& kept = *new Lifetime;
+  return kept;
+}
+
+void initialise() {
+  if (Kokkos::is_initialized() || Kokkos::is_finalized()) return;
+  Kokkos::InitializationSettings settings;
+  settings.set_disable_warnings(true);
+#ifdef QUERN_GPU
+  settings.set_device_id(CurrentDevice::get());
+#endif
+  Kokkos::initialize(settings);
+  lifetime().ours = true;
+}
+
+void start() {
+  std::call_once(lifetime().started, initialise);
+  if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
+}
+
+template <class... Spaces>
+struct Names {
+  static std::vector<std::string> get() { return {Spaces::name()...}; }
+};
+
+}  // namespace
+
+std::optional<dlpack::DeviceType> served_gpu() {
+#if defined(QUERN_WITH_CUDA)
+  return dlpack::DeviceType::cuda;
+#elif defined(QUERN_WITH_HIP)
+  return dlpack::DeviceType::rocm;
+#else
+  return std::nullopt;
+#endif
+}
+
+std::vector<std::string> space_names() { return WithSpaces<Names>::get(); }
+
+void run_at(const Place& place, const Work& work) {
+  const std::shared_lock lock(lifetime().in_use);
+#ifdef QUERN_GPU
+  if (!place.is_host()) {
+    const CurrentDevice current(place.device);
+    const detail::GpuSpace& exec = instance_on(place, start);
+    work(detail::executor_of(exec));
+    if (place.wait) exec.fence("quern: result for a library without streams");
+    return;
+  }
+#endif
+  start();
+  const detail::AnyInstance exec = detail::best_instance_for(Memory::host);
+  work(detail::executor_of(exec));
+  std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
+}
+
+void stop_runtime() {
+  // Calls that come later wait for good, rather than use a finalised Kokkos.
+  lifetime().in_use.lock();
+  if (lifetime().ours && Kokkos::is_initialized()) Kokkos::finalize();
+}
+
+}  // namespace quern::python

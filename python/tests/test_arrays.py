@@ -1,0 +1,148 @@
+"""How arrays come in: strides, writability, kinds, and what is refused."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import quern
+import torch
+
+VIEWS = {
+    "transposed": lambda x: x.T,
+    "stepped": lambda x: x[1::2, 3::3],
+    "reversed": lambda x: x[::-1, ::-1],
+    "one row": lambda x: x[2:3],
+}
+
+
+def view_of(library, array, view):
+    if library.name == "torch" and view == "reversed":
+        pytest.skip("PyTorch has no negative strides")
+    return VIEWS[view](array)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_any_strides_are_read(mutable_library, dtype, draw, view):
+    x = draw(12, 40, dtype=dtype)
+    result = quern.transpose(view_of(mutable_library, mutable_library.put(x), view))
+    np.testing.assert_array_equal(mutable_library.get(result), VIEWS[view](x).T.astype(float))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_out_is_written_in_place_and_nothing_around_it(mutable_library, dtype, draw, view):
+    expected = draw(12, 40, dtype=dtype)
+    whole = mutable_library.put(expected)
+    x = draw(*VIEWS[view](expected).T.shape, dtype=dtype)
+    out = view_of(mutable_library, whole, view)
+    assert quern.transpose(mutable_library.put(x), out=out) is out
+    VIEWS[view](expected)[...] = x.T
+    np.testing.assert_array_equal(mutable_library.get(whole), expected.astype(float))
+
+
+def test_zero_strides_are_read(device):
+    row = torch.tensor([1.0, 2.0, 3.0], device=device)
+    torch.testing.assert_close(quern.softmax(row.expand(4, 3)), row.softmax(0).expand(4, 3))
+    with pytest.raises(ValueError, match="overlaps itself"):
+        quern.softmax(row.repeat(4, 1), out=row.expand(4, 3))
+
+
+def test_inputs_are_not_copied(draw):
+    x, y = draw(1000, 1000)[::-1].T, draw(1000, 1000)
+    tracemalloc.start()
+    quern.softmax(x, out=y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 100
+
+
+def test_read_only_arrays_are_inputs_but_not_outputs(dtype, draw):
+    x = np.broadcast_to(draw(5, dtype=dtype), (3, 5))
+    np.testing.assert_array_equal(quern.transpose(x), x.T)
+    frozen = draw(3, 5, dtype=dtype)
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match=r"quern\.softmax: out is read-only"):
+        quern.softmax(x, out=frozen)
+
+
+def test_jax_arrays_are_never_written():
+    jax = pytest.importorskip("jax")
+    x = jax.device_put(np.ones(4, np.float32), jax.devices("cpu")[0])
+    with pytest.raises(ValueError, match=r"quern\.axpby: y is read-only"):
+        quern.axpby(1.0, x, 1.0, x)
+    first, second = quern.matmul(x, x), quern.matmul(x, x, alpha=2.0)
+    assert (float(first), float(second), float(jax.numpy.zeros((), x.dtype))) == (4, 8, 0)
+    with pytest.raises(ValueError, match="traced by JAX"):
+        jax.jit(quern.softmax)(x)
+
+
+def test_libraries_mix_on_one_device(draw):
+    a, b = draw(3, 4), draw(4, 5)
+    assert isinstance(quern.matmul(torch.tensor(a), b), torch.Tensor)
+    np.testing.assert_allclose(quern.matmul(a, torch.tensor(b)), a @ b, atol=1e-6)
+
+
+class Foreign:
+    """Has nothing but the protocol, and may claim to be somewhere else."""
+
+    def __init__(self, array, device=(1, 0)):
+        self.array, self.device = array, device
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device
+
+
+def test_any_dlpack_producer_works_given_out(draw):
+    x, out = draw(3, 4), draw(4, 3)
+    quern.transpose(Foreign(x), out=Foreign(out))
+    np.testing.assert_array_equal(out, x.T)
+    with pytest.raises(TypeError, match="pass out="):
+        quern.transpose(Foreign(x))
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="out is read-only"):
+        quern.transpose(x, out=Foreign(out))
+
+
+def test_a_device_that_the_build_lacks_is_refused(draw):
+    absent, name = ((2, 0), "CUDA") if "HIP" in quern.spaces else ((10, 0), "ROCm")
+    with pytest.raises(ValueError, match=f"x is on {name} device 0, which this build .* cannot"):
+        quern.softmax(Foreign(draw(3), absent))
+
+
+def test_mixed_devices_are_refused(gpu, draw):
+    on_gpu = torch.ones(3, 3, device="cuda")
+    with pytest.raises(ValueError, match=r"b is on the host, but a is on \w+ device 0"):
+        quern.matmul(on_gpu, draw(3, 3))
+    with pytest.raises(ValueError, match=r"out is on \w+ device 0, but x is on the host"):
+        quern.softmax(on_gpu.cpu(), out=on_gpu)
+
+
+ONES = np.ones((2, 3), np.float32)
+
+REFUSALS = [
+    (TypeError, "x must be an array .* not list", lambda out: quern.softmax([1.0], out=out)),
+    (TypeError, "y must be an array", lambda out: quern.axpby(1.0, out, 1.0, None)),
+    (TypeError, "x has dtype int32", lambda out: quern.softmax(ONES.astype("i4"), out=out)),
+    (TypeError, "x has dtype uint16", lambda out: quern.softmax(ONES.astype("u2"), out=out)),
+    (TypeError, "y has dtype float32, but x", lambda out: quern.axpby(1, np.ones(3), 1, out)),
+    (ValueError, "dim = 2 is not a dimension", lambda out: quern.softmax(ONES, 2, out)),
+    (ValueError, r"must be \[3, 2\]", lambda out: quern.transpose(ONES, out)),
+    (ValueError, "as many columns", lambda out: quern.matmul(ONES, ONES, out)),
+    (ValueError, "needs out", lambda out: quern.matmul(out, ONES.T, beta=1.0)),
+    (ValueError, "overlaps", lambda out: quern.softmax(out[::-1], out=out)),
+    (ValueError, "9 dimensions", lambda out: quern.softmax(ONES.reshape(6, *[1] * 8), out=out)),
+    (ValueError, "causal must be", lambda out: quern.attention(*[ONES] * 3, causal=True, out=out)),
+    (ValueError, "scale = nan", lambda out: quern.attention(*[ONES] * 3, scale=np.nan, out=out)),
+    (ValueError, "meta device", lambda out: quern.softmax(torch.ones(3, device="meta"), out=out)),
+    (ValueError, "negated", lambda out: quern.softmax(torch.tensor([1j]).conj().imag, out=out)),
+]
+
+
+@pytest.mark.parametrize(("error", "message", "call"), REFUSALS, ids=[r[1] for r in REFUSALS])
+def test_a_bad_call_says_why_and_writes_nothing(error, message, call):
+    out = np.full((2, 3), 7, np.float32)
+    with pytest.raises(error, match=message):
+        call(out)
+    assert (out == 7).all()
