@@ -3,6 +3,7 @@
 import importlib.util
 
 import numpy as np
+
 import quern
 
 data = (np.random.RandomState(42).standard_normal((33, 16)) * 0.1).astype(np.float32)

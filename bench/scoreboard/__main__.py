@@ -6,9 +6,9 @@ import re
 import sys
 from pathlib import Path
 
-import quern
 import torch
 
+import quern
 from bench.scoreboard.cases import Case, listed_cases, unlisted_case
 from bench.scoreboard.contest import run_call_cost, run_case
 from bench.scoreboard.publish import publish

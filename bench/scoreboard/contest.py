@@ -4,10 +4,10 @@ import math
 import warnings
 from collections.abc import Sequence
 
-import quern
 import torch
 from torch import Tensor
 
+import quern
 from bench.scoreboard import timing
 from bench.scoreboard.cases import Case
 from bench.scoreboard.results import Outcome

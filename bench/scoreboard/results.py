@@ -47,4 +47,5 @@ class Run:
     @staticmethod
     def load(path: Path) -> "Run":
         fields: dict[str, Any] = json.loads(path.read_text())
-        return Run(**fields | {"outcomes": [Outcome(**outcome) for outcome in fields["outcomes"]]})
+        fields["outcomes"] = [Outcome(**outcome) for outcome in fields["outcomes"]]
+        return Run(**fields)

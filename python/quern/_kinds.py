@@ -1,8 +1,6 @@
 """What the extension needs to know of each array library. None of them is imported here."""
 
-import functools
 import sys
-from types import ModuleType
 from typing import Any
 
 Shape = tuple[int, ...]
@@ -125,15 +123,13 @@ _LIBRARIES: list[tuple[str, str, type[Kind]]] = [
 ]
 
 
-@functools.cache
-def _the(kind: type[Kind], library: ModuleType | None) -> Kind:
-    return kind(library)
+_kinds: dict[str, Kind] = {}
 
 
 def kind_of(array: object) -> Kind | None:
-    """The same object for every array of one library, or None if this is no array."""
+    """The same object for every array of a known library, and None if this is no array."""
     for name, array_type, kind in _LIBRARIES:
         library = sys.modules.get(name)
         if library is not None and isinstance(array, getattr(library, array_type)):
-            return _the(kind, library)
-    return _the(Kind, None) if hasattr(array, "__dlpack__") else None
+            return _kinds.setdefault(name, kind(library))
+    return Kind() if hasattr(array, "__dlpack__") else None

@@ -18,10 +18,10 @@ enum class TypeCode : std::uint8_t { unsigned_integer = 1, floating = 2, bfloat 
 
 struct Tensor {
   void* data;
-  DeviceType device_type;
+  DeviceType device_type = DeviceType::cpu;
   std::int32_t device_id;
   std::int32_t rank;
-  TypeCode code;
+  TypeCode code = TypeCode::floating;
   std::uint8_t bits;
   std::uint16_t lanes;
   std::int64_t* extents;

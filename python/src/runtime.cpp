@@ -65,7 +65,7 @@ std::optional<dlpack::DeviceType> served_gpu() {
 
 std::vector<std::string> space_names() { return WithSpaces<Names>::get(); }
 
-void run_at(const Place& place, const Work& work) {
+void run_at([[maybe_unused]] const Place& place, const Work& work) {
   const std::shared_lock lock(lifetime().in_use);
 #ifdef QUERN_GPU
   if (!place.is_host()) {

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 import pytest
-import quern
 import torch
+
+import quern
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_ENABLE_X64", "true")

@@ -4,8 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import quern
 import torch
+
+import quern
 
 VIEWS = {
     "transposed": lambda x: x.T,

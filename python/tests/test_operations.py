@@ -3,9 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
-import quern
 import torch
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
+
+import quern
 
 
 def assert_close(result, expected, dtype, terms=1):

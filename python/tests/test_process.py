@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import quern
 import torch
+
+import quern
 
 USE = "import numpy, quern; x = numpy.ones((64, 64)); "
 

@@ -1,8 +1,9 @@
 """GPU work goes on the caller's stream, and can be captured."""
 
 import pytest
-import quern
 import torch
+
+import quern
 
 pytestmark = pytest.mark.usefixtures("gpu")
 

@@ -1,9 +1,10 @@
 """torch.ops.quern, and the refusal of gradients."""
 
 import pytest
+import torch
+
 import quern
 import quern.torch
-import torch
 
 ops = torch.ops.quern
 

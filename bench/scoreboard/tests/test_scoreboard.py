@@ -1,8 +1,8 @@
 """The scoreboard's plumbing, at sizes whose times mean nothing."""
 
 import pytest
-import quern
 
+import quern
 from bench.scoreboard import publish
 from bench.scoreboard.__main__ import main
 from bench.scoreboard.cases import listed_cases, unlisted_case
