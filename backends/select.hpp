@@ -13,6 +13,9 @@
 #ifdef QUERN_WITH_HIP
 #include "backends/hip/backend.hpp"
 #endif
+#ifdef QUERN_WITH_OPENMP
+#include "backends/openmp/backend.hpp"
+#endif
 
 namespace quern::detail {
 
@@ -32,6 +35,13 @@ struct BackendOf<Kokkos::Cuda> {
 template <>
 struct BackendOf<Kokkos::HIP> {
   using Type = hip::Backend;
+};
+#endif
+
+#ifdef QUERN_WITH_OPENMP
+template <>
+struct BackendOf<Kokkos::OpenMP> {
+  using Type = openmp::Backend;
 };
 #endif
 

@@ -49,9 +49,9 @@ const Latest& prepare(const Contest& contest, const Contender& contender, bool i
     kept.contender = contender.name;
     kept.timer.reset();
     if (is_copy || kept.ring->is_right(contest, contender.call)) {
-      kept.timer.emplace([&sets = kept.ring->sets(), call = contender.call] {
-        for (const Tensors& tensors : sets) call(tensors);
-      });
+      const std::vector<Tensors>& sets = kept.ring->sets();
+      kept.timer.emplace(std::ssize(sets),
+                         [&sets, call = contender.call](int set) { call(sets[set]); });
     }
   }
   return kept;
@@ -72,7 +72,7 @@ void measure(benchmark::State& state, const Contest& contest, const Contender& c
 
   const std::vector<Tensors>& sets = kept.ring->sets();
   double seconds = 0;
-  while (state.KeepRunningBatch(std::ssize(sets))) {
+  while (state.KeepRunningBatch(kept.timer->batch())) {
     const double round = kept.timer->seconds();
     state.SetIterationTime(round);
     seconds += round;

@@ -12,16 +12,17 @@ namespace quern::bench {
 using detail::check_gpu;
 
 struct Timer::Replay {
-  explicit Replay(const std::function<void()>& calls) {
+  Replay(int sets, const Call& call) : batch(sets) {
     QUERN_GPU(Graph_t) captured = nullptr;
     check_gpu(QUERN_GPU(StreamBeginCapture)(stream, QUERN_GPU(StreamCaptureModeThreadLocal)));
-    calls();
+    for (int set = 0; set < sets; ++set) call(set);
     check_gpu(QUERN_GPU(StreamEndCapture)(stream, &captured));
     check_gpu(QUERN_GPU(GraphInstantiateWithFlags)(&graph, captured, 0));
     check_gpu(QUERN_GPU(GraphDestroy)(captured));
     check_gpu(QUERN_GPU(GraphUpload)(graph, stream));
     check_gpu(QUERN_GPU(EventCreate)(&start));
     check_gpu(QUERN_GPU(EventCreate)(&stop));
+    seconds();
   }
 
   Replay(const Replay&) = delete;
@@ -43,6 +44,7 @@ struct Timer::Replay {
     return milliseconds * 1e-3;
   }
 
+  int batch;
   QUERN_GPU(Stream_t) stream = detail::stream_of(Space());
   QUERN_GPU(GraphExec_t) graph = nullptr;
   QUERN_GPU(Event_t) start = nullptr;
@@ -52,27 +54,33 @@ struct Timer::Replay {
 #else
 
 struct Timer::Replay {
-  explicit Replay(std::function<void()> given) : calls(std::move(given)) {}
+  Replay(int ring_sets, Call timed) : sets(ring_sets), call(std::move(timed)) {}
 
-  double seconds() const {
+  double seconds() {
+    set = (set + 1) % sets;
     const Kokkos::Timer clock;
-    calls();
+    call(set);
     Space().fence();
     return clock.seconds();
   }
 
-  std::function<void()> calls;
+  int batch = 1;
+  int set = 0;
+  int sets;
+  Call call;
 };
 
 #endif
 
-Timer::Timer(std::function<void()> calls) {
-  calls();
+Timer::Timer(int sets, const Call& call) {
+  call(0);
   Space().fence();
-  replay_ = std::make_unique<Replay>(std::move(calls));
+  replay_ = std::make_unique<Replay>(sets, call);
 }
 
 Timer::~Timer() = default;
+
+int Timer::batch() const { return replay_->batch; }
 
 double Timer::seconds() const { return replay_->seconds(); }
 

@@ -5,17 +5,21 @@
 
 namespace quern::bench {
 
-/// Times a fixed sequence of calls on the default instance. On a GPU they are captured as a graph
-/// and timed by events, so that the host's share of a launch does not count.
+/// Times calls on the default instance that go round a ring. On a GPU a whole lap is captured as a
+/// graph and timed by events, so that the host's share of a launch does not count.
 class Timer {
  public:
-  /// Runs the calls once, to warm them up.
-  explicit Timer(std::function<void()> calls);
+  using Call = std::function<void(int set)>;
+
+  /// Warms the call up.
+  Timer(int sets, const Call& call);
   ~Timer();
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
 
-  /// Runs the calls again.
+  /// How many calls `seconds` makes.
+  int batch() const;
+
   double seconds() const;
 
  private:

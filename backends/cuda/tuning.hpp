@@ -14,6 +14,7 @@ struct StreamingTuning {
   }
 
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 1, .resident_teams = 6};
+  static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4, .resident_teams = 4};
 
   // Short rows take fewer packs a thread, so that a row's threads still span whole cache lines.
@@ -38,7 +39,7 @@ struct Tuning : StreamingTuning<T> {
   static constexpr MatmulTile matmul{
       .rows = 128, .cols = 128, .depth = 64, .subgroups = {2, 2}, .stages = 3, .resident_teams = 2};
   static constexpr MatmulTile matmul_small{
-      .rows = 32, .cols = 64, .depth = 64, .subgroups = {1, 4}, .stages = 3};
+      .rows = 32, .cols = 64, .depth = 64, .subgroups = {1, 4}, .stages = 3, .two_level_sum = true};
 
   static constexpr std::array attention{
       AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4},
@@ -53,7 +54,7 @@ struct Tuning<float> : StreamingTuning<float> {
   static constexpr MatmulTile matmul{
       .rows = 128, .cols = 128, .depth = 32, .subgroups = {2, 4}, .stages = 3};
   static constexpr MatmulTile matmul_small{
-      .rows = 32, .cols = 64, .depth = 32, .subgroups = {1, 4}, .stages = 3};
+      .rows = 32, .cols = 64, .depth = 32, .subgroups = {1, 4}, .stages = 3, .two_level_sum = true};
 
   static constexpr std::array attention{
       AttentionTile{.queries = 64, .keys = 32, .dim = 32, .subgroups = 2},
@@ -67,7 +68,7 @@ struct Tuning<double> : StreamingTuning<double> {
   static constexpr MatmulTile matmul{
       .rows = 128, .cols = 128, .depth = 16, .subgroups = {2, 4}, .stages = 3};
   static constexpr MatmulTile matmul_small{
-      .rows = 32, .cols = 64, .depth = 16, .subgroups = {1, 4}, .stages = 3};
+      .rows = 32, .cols = 64, .depth = 16, .subgroups = {1, 4}, .stages = 3, .two_level_sum = true};
 
   static constexpr std::array attention{
       AttentionTile{.queries = 64, .keys = 16, .dim = 32, .subgroups = 4},

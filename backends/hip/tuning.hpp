@@ -10,6 +10,7 @@ namespace quern::detail::hip {
 template <class T>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
+  static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
 
   static constexpr std::array softmax_registers{
@@ -27,7 +28,7 @@ struct Tuning {
   static constexpr MatmulTile matmul{
       .rows = 128, .cols = sizeof(T) == 8 ? 64 : 128, .depth = 64 / sizeof(T), .subgroups = {4, 2}};
   static constexpr MatmulTile matmul_small{
-      .rows = 32, .cols = 64, .depth = 128 / sizeof(T), .subgroups = {2, 2}};
+      .rows = 32, .cols = 64, .depth = 128 / sizeof(T), .subgroups = {2, 2}, .two_level_sum = true};
 
   static constexpr int keys = sizeof(T) == 8 ? 16 : 32;
   static constexpr std::array attention{

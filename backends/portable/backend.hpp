@@ -11,14 +11,16 @@
 
 namespace quern::detail::portable {
 
-template <class Space>
-struct Backend : Subgroup, Math, Transfers, Launcher<Space> {
+struct Primitives : Subgroup, Math, Transfers {
   /// Eight 16-byte registers of sums, which every 64-bit processor has room for.
   template <class T>
-  using Atom = FmaAtom<Backend, T, 1, 4, 32 / sizeof(RealOf<T>), 32 / sizeof(RealOf<T>)>;
+  using Atom = FmaAtom<Primitives, T, 1, 4, 32 / sizeof(RealOf<T>), 32 / sizeof(RealOf<T>)>;
 
   template <class T>
   using Tuning = portable::Tuning<T>;
 };
+
+template <class Space>
+struct Backend : Primitives, Launcher<Space> {};
 
 }  // namespace quern::detail::portable

@@ -30,13 +30,20 @@ class Team {
     return static_cast<int>(static_cast<unsigned>(member_.team_rank()) % Threads);
   }
 
-  QUERN_INLINE void barrier() const {
-    if constexpr (Threads > 1) member_.team_barrier();
-  }
+  QUERN_INLINE void barrier() const { member_.team_barrier(); }
 
  private:
   const Member& member_;
   Index first_rank_;
+};
+
+/// The same for a team of one.
+struct LoneThread {
+  QUERN_INLINE Index rank() const { return team; }
+  QUERN_INLINE static int thread() { return 0; }
+  QUERN_INLINE static void barrier() {}
+
+  Index team;
 };
 
 template <class Kernel, int ScratchLevel>
@@ -48,16 +55,22 @@ struct TeamFunctor {
 
   template <class Member>
   QUERN_INLINE void operator()(const Member& member) const {
-    const Team<Member, Kernel::threads> team(member, first_rank);
+    const auto run = [&](Scratch& scratch) {
+      if constexpr (Kernel::threads == 1) {
+        kernel(LoneThread{first_rank + member.league_rank()}, scratch);
+      } else {
+        kernel(Team<Member, Kernel::threads>(member, first_rank), scratch);
+      }
+    };
     if constexpr (std::is_empty_v<Scratch>) {
       Scratch nothing;
-      kernel(team, nothing);
+      run(nothing);
     } else {
       // Asking for no bytes gives the start of the scratch with no test for exhaustion, so the
       // compiler still knows which memory the pointer is in.
       char* start = static_cast<char*>(member.team_scratch(ScratchLevel).get_shmem(0));
       const auto padding = -reinterpret_cast<std::uintptr_t>(start) % alignof(Scratch);
-      kernel(team, *reinterpret_cast<Scratch*>(start + padding));
+      run(*reinterpret_cast<Scratch*>(start + padding));
     }
   }
 

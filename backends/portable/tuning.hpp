@@ -9,7 +9,8 @@ namespace quern::detail::portable {
 
 template <class T>
 struct Tuning {
-  static constexpr LineTile elementwise_packed{.threads = 1, .packs = 128};
+  static constexpr LineTile elementwise_packed{.threads = 1, .packs = 16};
+  static constexpr int elementwise_width = 4 * pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
 
   static constexpr std::array softmax_registers{
@@ -25,7 +26,8 @@ struct Tuning {
   static constexpr TransposeTile transpose_scalar{.threads = 1, .edge = 32};
 
   static constexpr MatmulTile matmul{.rows = 128, .cols = 64, .depth = 32};
-  static constexpr MatmulTile matmul_small{.rows = max(4, pack_width<T>), .cols = 32, .depth = 32};
+  static constexpr MatmulTile matmul_small{
+      .rows = max(4, pack_width<T>), .cols = 32, .depth = 32, .two_level_sum = true};
 
   static constexpr std::array attention{
       AttentionTile{.queries = 16, .keys = 16, .dim = 32},

@@ -24,6 +24,8 @@ class Case:
     name: str
     group: str = "unlisted"
     required_speedup: float = UNLISTED_SPEEDUP
+    expected_peer: str | None = None
+    """The fastest when the target was set."""
 
     @property
     def operation(self) -> str:
@@ -54,7 +56,10 @@ class Case:
 def listed_cases(device: str) -> list[Case]:
     with Path(__file__).with_name("targets.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["device"] == device]
-    return [Case(row["case"], row["group"], float(row["required_speedup"])) for row in rows]
+    return [
+        Case(row["case"], row["group"], float(row["required_speedup"]), row["fastest_peer"])
+        for row in rows
+    ]
 
 
 def unlisted_case(name: str) -> Case:

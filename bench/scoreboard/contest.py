@@ -35,7 +35,7 @@ def _fault(work: Workload, contender: Contender, tensors: Sequence[Tensor], exac
     *inputs, output = tensors
     output = output.clone() if work.reads_output else torch.full_like(output, math.nan)
     error = float((work.sample(contender(*inputs, output)).double() - exact).norm() / exact.norm())
-    # Two roundings to the type, and the drift of a sum. TF32 in place of float does not pass.
+    # Two roundings to the type, and the drift of a sum.
     summed_in = torch.float64 if output.dtype == torch.float64 else torch.float32
     allowed = 2 * torch.finfo(output.dtype).eps + 4 * work.terms**0.5 * torch.finfo(summed_in).eps
     return "" if error <= allowed else f"wrong: relative error {error:.2g}, above {allowed:.2g}"
@@ -63,7 +63,9 @@ def run_case(case: Case, device: str) -> Outcome:
         except RuntimeError as error:
             excluded[name] = f"cannot run: {str(error).splitlines()[0][:100]}"
     times = timing.median_microseconds(clocks)
-    return Outcome(case.name, case.group, case.required_speedup, times, excluded)
+    return Outcome(
+        case.name, case.group, case.required_speedup, times, excluded, case.expected_peer
+    )
 
 
 def run_call_cost(device: str) -> Outcome:

@@ -17,6 +17,14 @@ class Outcome:
     excluded: dict[str, str]
     """Why each of the others was not timed."""
 
+    expected_peer: str | None = None
+
+    @property
+    def lacks_expected_peer(self) -> bool:
+        """Whether the speedup may flatter, because the peer to beat was not timed."""
+        timed = {name.partition("/")[0] for name in self.microseconds}
+        return self.expected_peer is not None and self.expected_peer not in timed
+
     @property
     def fastest_peer(self) -> str | None:
         peers = [name for name in self.microseconds if name != "quern"]
@@ -30,7 +38,9 @@ class Outcome:
 
     @property
     def meets_target(self) -> bool:
-        return self.speedup is not None and self.speedup >= self.required_speedup
+        if self.speedup is None or self.lacks_expected_peer:
+            return False
+        return self.speedup >= self.required_speedup
 
 
 @dataclass

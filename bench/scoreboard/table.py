@@ -13,6 +13,9 @@ def peer_text(peer: str) -> str:
 
 def _row(outcome: Outcome) -> list[str]:
     peer, ours = outcome.fastest_peer, outcome.microseconds.get("quern")
+    verdict = "yes" if outcome.meets_target else "no"
+    if outcome.lacks_expected_peer:
+        verdict = f"unknown: {outcome.expected_peer} was not timed"
     return [
         outcome.case,
         outcome.excluded["quern"] if ours is None else f"{ours:.1f}",
@@ -20,7 +23,7 @@ def _row(outcome: Outcome) -> list[str]:
         "" if peer is None else f"{outcome.microseconds[peer]:.1f}",
         "" if outcome.speedup is None else speedup_text(outcome.speedup),
         f"{outcome.required_speedup:.2f}",
-        "yes" if outcome.meets_target else "no",
+        verdict,
     ]
 
 

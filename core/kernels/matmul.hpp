@@ -15,6 +15,8 @@ class TiledMatmul {
   using Real = RealOf<T>;
   static constexpr int subgroup_rows = Tile.rows / Tile.subgroups.rows;
   static constexpr int subgroup_cols = Tile.cols / Tile.subgroups.cols;
+  static constexpr int block_depth = 4096;  ///< of the inner level of a two-level sum
+  using Sum = RegisterTile<Backend, T, subgroup_rows, subgroup_cols>;
 
  public:
   static constexpr int threads =
@@ -58,7 +60,9 @@ class TiledMatmul {
     QUERN_UNROLL_BY(1)
     for (int stage = 0; stage < ahead; ++stage) fetch(stage * Tile.depth, stage);
 
-    RegisterTile<Backend, T, subgroup_rows, subgroup_cols> sum(thread % Backend::subgroup_width);
+    const int lane = thread % Backend::subgroup_width;
+    Sum sum(lane);
+    Sum earlier_blocks(lane);
     int present = 0;
     int spent = ahead;
     for (Index deep = 0; deep < a.cols; deep += Tile.depth) {
@@ -68,7 +72,9 @@ class TiledMatmul {
       sum.add_product(scratch.a[present], row, scratch.b[present], col);
       spent = present;
       present = present == ahead ? 0 : present + 1;
+      if (Tile.two_level_sum && (deep + Tile.depth) % block_depth == 0) earlier_blocks.take(sum);
     }
+    if (Tile.two_level_sum && a.cols + Tile.depth > block_depth) sum.take(earlier_blocks);
 
     const auto alpha = static_cast<Real>(problem_.alpha);
     const auto beta = static_cast<Real>(problem_.beta);

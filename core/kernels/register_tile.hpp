@@ -41,6 +41,17 @@ class RegisterTile {
     for (int j = 0; j < lane_cols; ++j) visit((*this)(i, j), j);
   }
 
+  /// Adds `other`, and leaves zeros in it.
+  QUERN_INLINE void take(RegisterTile& other) {
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      other.for_each_in_row(i, [&](Real& value, int j) {
+        (*this)(i, j) += value;
+        value = 0;
+      });
+    }
+  }
+
   /// Combines `value` over the lanes that share a row.
   template <class Combine>
   QUERN_INLINE static Real across_row(Real value, Combine combine) {

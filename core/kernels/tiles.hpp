@@ -38,6 +38,8 @@ struct MatmulTile {
   SubgroupGrid subgroups = {};  ///< how they share the tile
   int stages = 2;               ///< steps in scratch at a time; any number from 2
   int resident_teams = 1;
+  bool two_level_sum =
+      false;  ///< keeps a long sum accurate, at the cost of a second set of registers
 };
 
 struct AttentionTile {

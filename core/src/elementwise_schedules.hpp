@@ -12,7 +12,8 @@ template <class Backend, class T, Label Packed, Label Scalar, class Space, class
 void schedule_elementwise(const Space& exec, const Lines& lines, Formula formula) {
   using Tuning = typename Backend::template Tuning<T>;
   if (lines_are_packed(lines, 0) && lines_are_packed(lines, 1) && take_schedule("packed")) {
-    using Kernel = Elementwise<Backend, T, pack_width<T>, Tuning::elementwise_packed, Formula>;
+    using Kernel =
+        Elementwise<Backend, T, Tuning::elementwise_width, Tuning::elementwise_packed, Formula>;
     launch<Backend, Packed>(exec, Kernel(lines, formula));
   } else {
     using Kernel = Elementwise<Backend, T, 1, Tuning::elementwise_scalar, Formula>;

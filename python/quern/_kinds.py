@@ -15,8 +15,8 @@ class Kind:
     def __init__(self, library: Any = None) -> None:
         self.library = library
 
-    def admit(self, array: Any, written: bool) -> str | None:
-        """Say what keeps the array from being used, if anything does."""
+    def admit(self, array: Any, written: bool) -> Exception | None:
+        """What keeps the array from being used, if anything. Its text follows the name."""
         return None
 
     def stream(self, device: int) -> int:
@@ -46,8 +46,15 @@ class NumPy(Kind):
         is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
         return super().export(array.view("uint16") if is_bfloat16 else array, stream)
 
-    def admit(self, array: Any, written: bool) -> str | None:
-        return "is read-only" if written and not array.flags.writeable else None
+    def admit(self, array: Any, written: bool) -> Exception | None:
+        dtype = array.dtype
+        if not (dtype.isnative and (dtype.char in "efdil" or dtype.name == "bfloat16")):
+            return TypeError(
+                f"has dtype {dtype}, but must be float64, float32, float16 or bfloat16"
+            )
+        if type(array) is not self.library.ndarray and hasattr(array, "mask"):
+            return TypeError("is a masked array, whose mask would be ignored")
+        return ValueError("is read-only") if written and not array.flags.writeable else None
 
     def empty(self, like: Any, shape: Shape | None) -> Any:
         if shape is None:
@@ -68,6 +75,9 @@ class CuPy(Kind):
             return self.library.empty(shape, like.dtype)
 
 
+NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
+
+
 def needs_gradient(torch: Any, tensor: Any) -> bool:
     """Whether autograd, backward or forward, would want to follow this tensor through a call."""
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -79,13 +89,15 @@ def needs_gradient(torch: Any, tensor: Any) -> bool:
 class PyTorch(Kind):
     has_streams = True
 
-    def admit(self, array: Any, written: bool) -> str | None:
+    def admit(self, array: Any, written: bool) -> Exception | None:
         if needs_gradient(self.library, array):
-            return "requires grad, and quern has no gradients: use torch.no_grad() or detach() it"
+            return ValueError(f"requires grad, and quern has {NO_GRADIENTS}")
         if array.is_neg():
-            return "is a lazily negated view: resolve_neg() it"
+            return ValueError("is a lazily negated view: resolve_neg() it")
         if array.is_meta:
-            return "is on the meta device, which holds no data"
+            return ValueError("is on the meta device, which holds no data")
+        if not self.library._C._has_storage(array):
+            return TypeError("has no memory of its own, as a sparse tensor or one under vmap")
         return None
 
     def stream(self, device: int) -> int:
@@ -105,14 +117,15 @@ class PyTorch(Kind):
 
 
 class Jax(Kind):
-    def admit(self, array: Any, written: bool) -> str | None:
+    def admit(self, array: Any, written: bool) -> Exception | None:
         if isinstance(array, self.library.core.Tracer):
-            return "is being traced by JAX, and quern needs concrete arrays"
-        return "is read-only, as JAX arrays are" if written else None
+            return ValueError("is being traced by JAX, and quern needs concrete arrays")
+        return ValueError("is read-only, as JAX arrays are") if written else None
 
     def empty(self, like: Any, shape: Shape | None) -> Any:
         # JAX may share the buffer of a constant, but not that of a copy.
-        return super().empty(like, shape).copy()
+        with self.library.ensure_compile_time_eval():
+            return super().empty(like, shape).copy()
 
 
 _LIBRARIES: list[tuple[str, str, type[Kind]]] = [

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 import quern
-from quern._kinds import needs_gradient
+from quern._kinds import NO_GRADIENTS, needs_gradient
 
 _library = torch.library.Library("quern", "DEF")
 
@@ -26,16 +26,19 @@ def _register(schema: str, run: Callable[..., Any], shape: Callable[..., Any]) -
 
     def refuse_gradients(*arguments: Any) -> Any:
         if any(isinstance(a, Tensor) and needs_gradient(torch, a) for a in arguments):
-            raise RuntimeError(
-                f"quern::{name} has no gradient, but an input requires grad: "
-                "use torch.no_grad() or detach() it"
-            )
+            raise RuntimeError(f"an input requires grad, and quern::{name} has {NO_GRADIENTS}")
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*arguments)
 
+    def trace(*arguments: Any) -> Any:
+        # One tensor on the meta device is enough to bring a real call here.
+        if len({(a.device, a.dtype) for a in arguments if isinstance(a, Tensor)}) > 1:
+            raise ValueError(f"quern::{name}: the tensors must share a device and a type")
+        return shape(*arguments)
+
     torch.library.impl(f"quern::{name}", "CompositeExplicitAutograd", run, lib=_library)
     torch.library.impl(f"quern::{name}", "Autograd", refuse_gradients, lib=_library)
-    torch.library.register_fake(f"quern::{name}", shape, lib=_library)
+    torch.library.register_fake(f"quern::{name}", trace, lib=_library)
 
 
 def _axpby(alpha: float, x: Tensor, beta: float, y: Tensor) -> None:
@@ -69,12 +72,20 @@ def _transpose_result(x: Tensor) -> Tensor:
 
 
 def _matmul_result(a: Tensor, b: Tensor, *_: Any) -> Tensor:
+    depth = b.shape[-min(b.dim(), 2)]
+    torch._check(
+        a.shape[-1] == depth, lambda: "quern::matmul: a must have as many columns as b has rows"
+    )
     batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     columns = b.shape[-1:] if b.dim() > 1 else ()
     return a.new_empty((*batches, *a.shape[-2:-1], *columns))
 
 
 def _attention_result(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> Tensor:
+    torch._check(
+        q.shape[-1] == k.shape[-1], lambda: "quern::attention: q and k differ in dimension"
+    )
+    torch._check(k.shape[-2] == v.shape[-2], lambda: "quern::attention: k and v differ in length")
     batch = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
     heads = q.shape[-3:-2] or ((1,) if max(k.dim(), v.dim()) > 2 else ())
     return q.new_empty((*batch, *heads, *q.shape[-2:-1], v.shape[-1]))

@@ -64,15 +64,37 @@ Call::~Call() {
 
 TensorRef Call::input(const char* name, nb::handle array) { return take(name, array, Use::read); }
 
-MutableTensorRef Call::output(const char* name, nb::handle array,
-                              const std::optional<Dims>& extents) {
-  if (!array.is_none()) {
-    result_ = nb::borrow(array);
-    overwritten_ = kind_of(array);
-    return take(name, array, Use::write);
+MutableTensorRef Call::updated(const char* name, nb::handle array) {
+  result_ = nb::borrow(array);
+  overwritten_ = kind_of(array);
+  return take(name, array, Use::write);
+}
+
+MutableTensorRef Call::output(nb::handle out, const Dims& extents) {
+  if (out.is_none()) return fresh(tuple_of(extents));
+  const MutableTensorRef given = updated("out", out);
+  if (given.extents() != extents) {
+    fail(PyExc_ValueError, "out",
+         "has shape " + text_of(tuple_of(given.extents())) + ", but the result has " +
+             text_of(tuple_of(extents)));
   }
-  result_ = leader_.kind->empty(leader_.array, extents ? tuple_of(*extents) : nb::none());
-  return take(name, result_, Use::fresh);
+  return given;
+}
+
+MutableTensorRef Call::output_like(nb::handle out, const TensorRef& first) {
+  return out.is_none() ? fresh(nb::none()) : output(out, first.extents());
+}
+
+double Call::factor(const char* name, nb::handle number) const {
+  if (PyFloat_Check(number.ptr()) == 0 && PyLong_Check(number.ptr()) == 0) {
+    if (const Kind* kind = kind_of(number)) admit(name, number, *kind, false);
+  }
+  double value = 0;
+  if (!nb::try_cast(number, value)) {
+    fail(PyExc_TypeError, name,
+         std::string("must be a real number, not ") + nb::repr(number).c_str());
+  }
+  return value;
 }
 
 nb::object Call::run(const Work& work) {
@@ -98,10 +120,7 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
          "must be an array that supports DLPack, not " + text_of(array.type().attr("__name__")));
   }
   if (taken_ == 0) leader_ = {.name = name, .array = array, .kind = kind};
-  if (use != Use::fresh) {
-    const nb::object objection = kind->admit(array, use == Use::write);
-    if (!objection.is_none()) fail(PyExc_ValueError, name, text_of(objection));
-  }
+  if (use != Use::fresh) admit(name, array, *kind, use == Use::write);
 
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
   const ElementType type = settle_type(name, array, tensor);
@@ -114,6 +133,16 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
           place_.is_host() ? Memory::host : Memory::device, extents,
           tensor.strides == nullptr ? detail::row_major_strides(extents)
                                     : Dims(std::span(tensor.strides, tensor.rank))};
+}
+
+MutableTensorRef Call::fresh(nb::handle shape) {
+  result_ = leader_.kind->empty(leader_.array, shape);
+  return take("out", result_, Use::fresh);
+}
+
+void Call::admit(const char* name, nb::handle array, const Kind& kind, bool written) const {
+  const nb::object objection = kind.admit(array, written);
+  if (!objection.is_none()) fail(objection.type().ptr(), name, text_of(objection));
 }
 
 dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& kind, Use use) {

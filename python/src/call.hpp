@@ -21,9 +21,17 @@ class Call {
 
   TensorRef input(const char* name, nb::handle array);
 
-  /// `array`, or if that is None a new one: row-major with `extents`, or else like the first input.
-  MutableTensorRef output(const char* name, nb::handle array,
-                          const std::optional<Dims>& extents = std::nullopt);
+  /// An array that is read and written.
+  MutableTensorRef updated(const char* name, nb::handle array);
+
+  /// `out`, or if that is None a new row-major array.
+  MutableTensorRef output(nb::handle out, const Dims& extents);
+
+  /// `out`, or if that is None a new array in the memory order of `first`, the first input.
+  MutableTensorRef output_like(nb::handle out, const TensorRef& first);
+
+  /// A number, which may be a library's scalar if that needs no gradient.
+  double factor(const char* name, nb::handle number) const;
 
   /// Runs `work` without the GIL, and returns the output. Every call ends with this, or throws.
   nb::object run(const Work& work);
@@ -40,6 +48,8 @@ class Call {
   };
 
   MutableTensorRef take(const char* name, nb::handle array, Use use);
+  MutableTensorRef fresh(nb::handle shape);
+  void admit(const char* name, nb::handle array, const Kind& kind, bool written) const;
   dlpack::Tensor describe(const char* name, nb::handle array, const Kind& kind, Use use);
   void settle_device(const char* name, dlpack::DeviceType type, int device);
   ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor);

@@ -1,11 +1,9 @@
 // quern._core: each operation with all its arguments in place. quern/_operations.py gives them
 // their defaults and their documentation.
-#include <optional>
 #include <stdexcept>
 #include <string>
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -19,18 +17,20 @@ namespace {
 
 using detail::Executor;
 
-nb::object axpby(double alpha, nb::handle x, double beta, nb::handle y) {
-  if (y.is_none()) throw nb::type_error("quern.axpby: y must be an array, not None");
+nb::object axpby(nb::handle alpha, nb::handle x, nb::handle beta, nb::handle y) {
   Call call("axpby");
+  const double x_factor = call.factor("alpha", alpha);
+  const double y_factor = call.factor("beta", beta);
   const TensorRef input = call.input("x", x);
-  const MutableTensorRef output = call.output("y", y);
-  return call.run([&](const Executor& exec) { detail::axpby(exec, alpha, input, beta, output); });
+  const MutableTensorRef output = call.updated("y", y);
+  return call.run(
+      [&](const Executor& exec) { detail::axpby(exec, x_factor, input, y_factor, output); });
 }
 
 nb::object softmax(nb::handle x, int dim, nb::handle out) {
   Call call("softmax");
   const TensorRef input = call.input("x", x);
-  const MutableTensorRef output = call.output("out", out);
+  const MutableTensorRef output = call.output_like(out, input);
   return call.run(
       [&](const Executor& exec) { detail::softmax(exec, input, output, {.dim = dim}); });
 }
@@ -38,21 +38,22 @@ nb::object softmax(nb::handle x, int dim, nb::handle out) {
 nb::object transpose(nb::handle x, nb::handle out) {
   Call call("transpose");
   const TensorRef input = call.input("x", x);
-  const MutableTensorRef output = call.output("out", out, detail::transpose_extents(input));
+  const MutableTensorRef output = call.output(out, detail::transpose_extents(input));
   return call.run([&](const Executor& exec) { detail::transpose(exec, input, output); });
 }
 
-nb::object matmul(nb::handle a, nb::handle b, nb::handle out, double alpha, double beta) {
-  if (out.is_none() && beta != 0) {
+nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle alpha, nb::handle beta) {
+  Call call("matmul");
+  const MatmulOptions options{.alpha = call.factor("alpha", alpha),
+                              .beta = call.factor("beta", beta)};
+  if (out.is_none() && options.beta != 0) {
     throw std::invalid_argument("quern.matmul: beta scales the old values of out, so it needs out");
   }
-  Call call("matmul");
   const TensorRef left = call.input("a", a);
   const TensorRef right = call.input("b", b);
-  const MutableTensorRef output = call.output("out", out, detail::matmul_extents(left, right));
-  return call.run([&](const Executor& exec) {
-    detail::matmul(exec, left, right, output, {.alpha = alpha, .beta = beta});
-  });
+  const MutableTensorRef output = call.output(out, detail::matmul_extents(left, right));
+  return call.run(
+      [&](const Executor& exec) { detail::matmul(exec, left, right, output, options); });
 }
 
 Causal causal_of(nb::handle name) {
@@ -64,15 +65,16 @@ Causal causal_of(nb::handle name) {
       nb::repr(name).c_str());
 }
 
-nb::object attention(nb::handle q, nb::handle k, nb::handle v, std::optional<double> scale,
-                     nb::handle causal, nb::handle out) {
-  const AttentionOptions options{.scale = scale, .causal = causal_of(causal)};
+nb::object attention(nb::handle q, nb::handle k, nb::handle v, nb::handle scale, nb::handle causal,
+                     nb::handle out) {
   Call call("attention");
+  AttentionOptions options{.causal = causal_of(causal)};
+  if (!scale.is_none()) options.scale = call.factor("scale", scale);
   const TensorRef queries = call.input("q", q);
   const TensorRef keys = call.input("k", k);
   const TensorRef values = call.input("v", v);
   const MutableTensorRef output =
-      call.output("out", out, detail::attention_extents(queries, keys, values));
+      call.output(out, detail::attention_extents(queries, keys, values));
   return call.run([&](const Executor& exec) {
     detail::attention(exec, queries, keys, values, output, options);
   });
@@ -85,10 +87,10 @@ NB_MODULE(_core, core) {
   using namespace quern::python;
   const auto any = [](const char* name) { return nb::arg(name).none(); };
 
-  core.def("axpby", axpby, nb::arg("alpha"), any("x"), nb::arg("beta"), any("y"));
+  core.def("axpby", axpby, any("alpha"), any("x"), any("beta"), any("y"));
   core.def("softmax", softmax, any("x"), nb::arg("dim"), any("out"));
   core.def("transpose", transpose, any("x"), any("out"));
-  core.def("matmul", matmul, any("a"), any("b"), any("out"), nb::arg("alpha"), nb::arg("beta"));
+  core.def("matmul", matmul, any("a"), any("b"), any("out"), any("alpha"), any("beta"));
   core.def("attention", attention, any("q"), any("k"), any("v"), any("scale"), any("causal"),
            any("out"));
   core.attr("spaces") = nb::tuple(nb::cast(space_names()));

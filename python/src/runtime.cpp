@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include <Kokkos_Core.hpp>
+#include <pthread.h>
 
 #include <quern/detail/execution.hpp>
 
@@ -22,6 +23,7 @@ struct Lifetime {
   std::once_flag started;
   std::shared_mutex in_use;
   bool ours = false;
+  bool forked = false;  ///< this process is a copy of the one that started Kokkos
 };
 
 /// Never destroyed: a daemon thread may still call while the process exits.
@@ -39,11 +41,25 @@ void initialise() {
 #endif
   Kokkos::initialize(settings);
   lifetime().ours = true;
+  pthread_atfork(nullptr, nullptr, [] { lifetime().forked = true; });
 }
 
 void start() {
   std::call_once(lifetime().started, initialise);
   if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
+}
+
+/// A forked process has none of its parent's threads, and would wait for them for good.
+detail::AnyInstance host_instance() {
+  detail::AnyInstance best = detail::best_instance_for(Memory::host);
+  if (!lifetime().forked) return best;
+#ifdef QUERN_WITH_OPENMP
+  static const auto& one_thread = *new Kokkos::OpenMP(1);
+  return one_thread;
+#else
+  if (std::visit([](const auto& host) { return host.concurrency(); }, best) == 1) return best;
+  throw std::runtime_error("quern: this build's threads do not survive a fork; use 'spawn'");
+#endif
 }
 
 template <class... Spaces>
@@ -77,12 +93,13 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   }
 #endif
   start();
-  const detail::AnyInstance exec = detail::best_instance_for(Memory::host);
+  const detail::AnyInstance exec = host_instance();
   work(detail::executor_of(exec));
   std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
 }
 
 void stop_runtime() {
+  if (lifetime().forked) return;
   // Calls that come later wait for good, rather than use a finalised Kokkos.
   lifetime().in_use.lock();
   if (lifetime().ours && Kokkos::is_initialized()) Kokkos::finalize();

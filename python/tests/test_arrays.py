@@ -74,6 +74,12 @@ def test_jax_arrays_are_never_written():
     assert (float(first), float(second), float(jax.numpy.zeros((), x.dtype))) == (4, 8, 0)
     with pytest.raises(ValueError, match="traced by JAX"):
         jax.jit(quern.softmax)(x)
+    assert jax.jit(lambda y: y + quern.softmax(x))(x).tolist() == [1.25] * 4
+
+
+def test_factors_may_be_any_scalars():
+    for two in (2, np.float32(2), np.array(2), torch.tensor(2.0)):
+        assert quern.axpby(two, np.ones(1), two, np.ones(1)) == 4
 
 
 def test_libraries_mix_on_one_device(draw):
@@ -121,6 +127,7 @@ def test_mixed_devices_are_refused(gpu, draw):
 
 
 ONES = np.ones((2, 3), np.float32)
+LEARNED = torch.tensor(2.0, requires_grad=True)
 
 REFUSALS = [
     (TypeError, "x must be an array .* not list", lambda out: quern.softmax([1.0], out=out)),
@@ -128,8 +135,18 @@ REFUSALS = [
     (TypeError, "x has dtype int32", lambda out: quern.softmax(ONES.astype("i4"), out=out)),
     (TypeError, "x has dtype uint16", lambda out: quern.softmax(ONES.astype("u2"), out=out)),
     (TypeError, "y has dtype float32, but x", lambda out: quern.axpby(1, np.ones(3), 1, out)),
+    (TypeError, "x has dtype >f4", lambda out: quern.softmax(ONES.astype(">f4"), out=out)),
+    (TypeError, "x has dtype object", lambda out: quern.softmax(ONES.astype(object), out=out)),
+    (TypeError, "x is a masked array", lambda out: quern.softmax(np.ma.array(ONES), out=out)),
+    (TypeError, "x has no memory", lambda out: quern.softmax(torch.eye(3).to_sparse(), out=out)),
+    (TypeError, "alpha must be a real number", lambda out: quern.axpby("1", ONES, 1, out)),
+    (ValueError, "beta requires grad", lambda out: quern.axpby(1, ONES, LEARNED, out)),
     (ValueError, "dim = 2 is not a dimension", lambda out: quern.softmax(ONES, 2, out)),
-    (ValueError, r"must be \[3, 2\]", lambda out: quern.transpose(ONES, out)),
+    (
+        ValueError,
+        r"out has shape \(2, 3\), but .* \(3, 2\)",
+        lambda out: quern.transpose(ONES, out),
+    ),
     (ValueError, "as many columns", lambda out: quern.matmul(ONES, ONES, out)),
     (ValueError, "needs out", lambda out: quern.matmul(out, ONES.T, beta=1.0)),
     (ValueError, "overlaps", lambda out: quern.softmax(out[::-1], out=out)),

@@ -19,7 +19,9 @@ USE = "import numpy, quern; x = numpy.ones((64, 64)); "
 def run_python(*arguments, **environment):
     plain = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
     command = [sys.executable, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, env=plain | environment)
+    return subprocess.run(
+        command, capture_output=True, text=True, env=plain | environment, timeout=120
+    )
 
 
 def assert_silent_success(script):
@@ -42,6 +44,15 @@ def assert_silent_success(script):
 )
 def test_nothing_is_printed_and_the_exit_is_clean(script):
     assert_silent_success(script)
+
+
+def test_a_forked_process_can_call_and_exit():
+    assert_silent_success(
+        USE + "import os, sys, warnings; warnings.simplefilter('ignore'); quern.matmul(x, x)\n"
+        "if os.fork() == 0:\n"
+        "    sys.exit(int(quern.matmul(x, x).min() != 64))\n"
+        "assert os.wait()[1] == 0"
+    )
 
 
 def test_the_exit_is_clean_after_a_stream_is_destroyed(gpu):

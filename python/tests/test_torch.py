@@ -73,6 +73,15 @@ def test_an_operator_refuses_any_input_that_needs_a_gradient(operator, arguments
         tensor.requires_grad_(False)
 
 
+def test_a_meta_tensor_gives_a_shape_and_does_not_mix():
+    meta = torch.ones(3, 5, device="meta")
+    assert ops.matmul(meta.T, meta).shape == (5, 5)
+    with pytest.raises(ValueError, match="must share a device"):
+        ops.matmul(torch.ones(2, 3), meta)
+    with pytest.raises(RuntimeError, match="as many columns"):
+        ops.matmul(meta, meta)
+
+
 def test_compiling_refuses_an_input_that_needs_a_gradient():
     torch.compiler.reset()
     compiled = torch.compile(lambda x: ops.softmax(x), fullgraph=True)

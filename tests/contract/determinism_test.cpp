@@ -73,5 +73,21 @@ TEST(HostThreads, MayEachHaveAnInstance) {
   expect_threads_agree({first.sibling(), first.sibling(), first.sibling(), first.sibling()});
 }
 
+#ifdef _OPENMP
+TEST(HostThreads, MayBeThoseOfAParallelRegion) {
+  for (const Sample& sample : all_samples()) {
+    if (sample.type != ElementType::float32) continue;
+    const Problem problem = sample.problem();
+    const Trial trials[] = {{problem, sample.layouts()}, {problem, sample.layouts()}};
+#pragma omp parallel for num_threads(2)
+    for (int thread = 0; thread < 2; ++thread) {
+      const detail::ForcedSchedule force(sample.schedule);
+      trials[thread].run();
+    }
+    for (const Trial& trial : trials) EXPECT_TRUE(trial.verdict()) << sample;
+  }
+}
+#endif
+
 }  // namespace
 }  // namespace quern::test

@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "tests/harness/fixtures.hpp"
 
@@ -39,6 +40,19 @@ class Matmul : public VariantTest {
   }
 };
 QUERN_TEST_VARIANTS(Matmul, "small_tiles", "tiles");
+
+using MatmulSums = VariantTest;
+QUERN_TEST_VARIANTS(MatmulSums, any_schedule);
+
+TEST_P(MatmulSums, OfOneSignDoNotDrift) {
+  for (const Index depth : {4095, 4096, 4097, 8192, 1 << 21}) {
+    Values x = uniform({depth});
+    for (double& value : x.elements) value = rounded(std::abs(value), type());
+    const MatmulOptions within_float16{.alpha = 0x1p-10};
+    EXPECT_TRUE(
+        solves(matmul_problem(type(), x, x, poisoned({}), within_float16), schedule(), {right}));
+  }
+}
 
 TEST_P(Matmul, GivesTheWorkedExamples) {
   const Values a{{3, 2}, {1, 2, 3, 4, 5, 6}};

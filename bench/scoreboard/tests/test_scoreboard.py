@@ -61,6 +61,14 @@ def test_the_speedup_is_over_the_fastest_peer():
     )
 
 
+def test_a_win_without_the_peer_to_beat_does_not_count():
+    outcome = Outcome(
+        "case", "group", 1, {"quern": 4, "eager": 9}, {"compile": "failed"}, "compile"
+    )
+    assert not outcome.meets_target
+    assert "unknown: compile was not timed" in table_of(Run("", "", [outcome], []))
+
+
 def test_every_listed_case_follows_the_notation():
     for case in listed_cases("cuda") + listed_cases("cpu"):
         assert case.exists == hasattr(quern, case.operation)

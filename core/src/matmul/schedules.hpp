@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "core/kernels/matmul.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/schedule.hpp"
@@ -36,7 +38,9 @@ void schedule(const Space& exec, const MatmulProblem& problem) {
       divide_up(c.rows, large.rows) * divide_up(c.cols, large.cols) * problem.batches.count;
   const bool small = c.rows <= large.rows / 4 || c.cols <= large.cols / 2 ||
                      large_teams <= Backend::processors(exec) / 4;
-  if (take_schedule("small_tiles", small)) {
+  // A float result would show the drift of a longer sum in one level.
+  const bool long_sum = std::is_same_v<T, float> && problem.a.cols > 1 << 16;
+  if (take_schedule("small_tiles", small || long_sum)) {
     launch_matmul<Backend, T, Tuning::matmul_small, "quern::matmul::small_tiles">(exec, problem);
   } else {
     launch_matmul<Backend, T, large, "quern::matmul::tiles">(exec, problem);

@@ -68,9 +68,9 @@ class BasicTensorRef {
   const Dims& extents() const { return extents_; }
   const Dims& strides() const { return strides_; }
 
-  /// A negative `dim` counts from the last dimension.
-  Index extent(int dim) const { return extents_[dim < 0 ? dim + rank() : dim]; }
-  Index stride(int dim) const { return strides_[dim < 0 ? dim + rank() : dim]; }
+  /// A negative `dim` counts from the last. One that the tensor lacks throws `std::out_of_range`.
+  Index extent(int dim) const { return extents_[position_of(dim)]; }
+  Index stride(int dim) const { return strides_[position_of(dim)]; }
 
   /// The number of elements.
   Index size() const {
@@ -85,6 +85,12 @@ class BasicTensorRef {
   }
 
  private:
+  int position_of(int dim) const {
+    if (dim < -rank() || dim >= rank())
+      throw std::out_of_range("quern::TensorRef: no such dimension");
+    return dim < 0 ? dim + rank() : dim;
+  }
+
   template <class T>
   static constexpr ElementType type_of() {
     constexpr auto type = element_type_of<T>();

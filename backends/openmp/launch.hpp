@@ -1,0 +1,36 @@
+// Kokkos aborts if it is asked for threads from inside a parallel region that cannot nest. There
+// the calling thread runs the teams itself.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include <Kokkos_Core.hpp>
+#include <omp.h>
+
+#include "backends/portable/launch.hpp"
+
+namespace quern::detail::openmp {
+
+struct Launcher : portable::Launcher<Kokkos::OpenMP> {
+  template <class Kernel>
+  static void launch(const Kokkos::OpenMP& exec, const std::string& label, Index teams,
+                     const Kernel& kernel) {
+    const bool may_fork = omp_get_level() < (omp_get_max_active_levels() > 1 ? 2 : 1);
+    if (may_fork) return portable::Launcher<Kokkos::OpenMP>::launch(exec, label, teams, kernel);
+
+    std::uint64_t event = 0;
+    Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
+    {
+      const std::scoped_lock turn(exec.impl_internal_space_instance()->m_instance_mutex);
+      typename Kernel::Scratch scratch;
+      for (Index rank = 0; rank < teams; ++rank) {
+        kernel(portable::LoneThread{rank}, scratch);
+      }
+    }
+    Kokkos::Tools::endParallelFor(event);
+  }
+};
+
+}  // namespace quern::detail::openmp
