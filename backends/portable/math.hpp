@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <Kokkos_Core.hpp>
 
@@ -30,7 +31,19 @@ struct Math {
   /// Two floats rounded to the 16-bit `T`, to nearest even, as one word.
   template <class T>
   QUERN_INLINE static std::uint32_t narrow_pair(float low, float high) {
-    return T(low).bits() | (std::uint32_t{T(high).bits()} << 16);
+    return narrow_bits<T>(low) | (narrow_bits<T>(high) << 16);
+  }
+
+ private:
+  template <class T>
+  QUERN_INLINE static std::uint32_t narrow_bits(float x) {
+    if constexpr (std::is_same_v<T, bfloat16>) {  // what the constructor gives, with no branch
+      const auto bits = Kokkos::bit_cast<std::uint32_t>(x);
+      const bool is_nan = static_cast<std::int32_t>(bits & 0x7fffffff) > 0x7f800000;
+      return is_nan ? T::nan_bits : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    } else {
+      return T(x).bits();
+    }
   }
 };
 

@@ -17,6 +17,7 @@ struct Tuning {
       RowTile{{.threads = 1, .packs = 4}},
       RowTile{{.threads = 1, .packs = 32}},
       RowTile{{.threads = 1, .packs = 1024 / pack_width<T>}},
+      RowTile{{.threads = 1, .packs = 4096 / pack_width<T>}},
   };
   static constexpr LineTile softmax_online{.threads = 1, .packs = 128};
   static constexpr LineTile softmax_strided{.threads = 1, .packs = 16};
