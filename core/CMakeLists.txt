@@ -11,8 +11,8 @@ configure_file(include/quern/config.hpp.in include/quern/config.hpp @ONLY)
 function(quern_library_settings target)
   target_include_directories(
     ${target}
-    PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
-           "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>"
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>"
+           "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/core/include>"
     PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_link_libraries(${target} PUBLIC Kokkos::kokkos)
@@ -22,17 +22,28 @@ endfunction()
 
 # What is the same for every space: checks, canonical problems and the reference.
 list(TRANSFORM operations REPLACE ".+" "src/\\0/problem.cpp" OUTPUT_VARIABLE problems)
-add_library(quern ${problems} src/canonical.cpp src/checks.cpp src/overlap.cpp src/rearrange.cpp
-                  src/schedule.cpp ../backends/serial/reference.cpp)
+add_library(quern_common OBJECT ${problems} src/canonical.cpp src/checks.cpp src/overlap.cpp
+                                src/rearrange.cpp src/schedule.cpp ../backends/serial/reference.cpp)
+quern_library_settings(quern_common)
+
+add_library(quern "$<TARGET_OBJECTS:quern_common>")
 add_library(quern::quern ALIAS quern)
 quern_library_settings(quern)
 
-# The kernels, once for each space.
-list(TRANSFORM operations REPLACE ".+" "src/\\0/instantiate.cpp" OUTPUT_VARIABLE kernels)
-foreach(space IN LISTS QUERN_SPACES)
-  string(TOLOWER "quern_${space}" target)
-  add_library(${target} OBJECT ${kernels})
-  quern_library_settings(${target})
-  target_compile_definitions(${target} PRIVATE "QUERN_SPACE=Kokkos::${space}")
-  target_sources(quern PRIVATE "$<TARGET_OBJECTS:${target}>")
-endforeach()
+# Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`.
+# Any further arguments are libraries for those to link.
+function(quern_add_kernels target prefix)
+  set(folder "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  get_directory_property(operations DIRECTORY "${folder}" DEFINITION operations)
+  list(TRANSFORM operations REPLACE ".+" "${folder}/src/\\0/instantiate.cpp" OUTPUT_VARIABLE kernels)
+  foreach(space IN LISTS QUERN_SPACES)
+    string(TOLOWER "${prefix}_${space}" objects)
+    add_library(${objects} OBJECT ${kernels})
+    quern_library_settings(${objects})
+    target_compile_definitions(${objects} PRIVATE "QUERN_SPACE=Kokkos::${space}")
+    target_link_libraries(${objects} PRIVATE ${ARGN})
+    target_sources(${target} PRIVATE "$<TARGET_OBJECTS:${objects}>")
+  endforeach()
+endfunction()
+
+quern_add_kernels(quern quern)

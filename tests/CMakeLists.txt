@@ -2,13 +2,21 @@
 # The files that need no execution space run once, under the name none.
 
 option(QUERN_HUGE_TESTS "Register the tests that need 20 GB of each space's memory" OFF)
+option(QUERN_EMULATED_TESTS "Also run the GPU kernels on the host, lane by lane" OFF)
 
 set(skip_return_code 77)
 
 find_package(Threads REQUIRED)
 
-add_executable(
-  quern_tests
+# The library itself is left out, as an emulated GPU brings kernels of its own.
+function(quern_test_settings target)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${target} PUBLIC quern_common GTest::gtest Threads::Threads)
+  quern_warnings(${target})
+endfunction()
+
+add_library(
+  quern_harness OBJECT
   main.cpp
   harness/layout.cpp
   harness/operand.cpp
@@ -18,9 +26,24 @@ add_executable(
   harness/trace.cpp
   harness/trial.cpp
   harness/values.cpp)
+target_compile_definitions(quern_harness PRIVATE QUERN_SKIP_RETURN_CODE=${skip_return_code})
+quern_test_settings(quern_harness)
+
+# The tests of what the kernels compute and touch.
+set(kernel_tests
+    contract/page_edge_test.cpp
+    operations/attention_cases_test.cpp
+    operations/attention_test.cpp
+    operations/axpby_test.cpp
+    operations/matmul_test.cpp
+    operations/softmax_test.cpp
+    operations/transpose_test.cpp)
+add_library(quern_kernel_tests OBJECT ${kernel_tests})
+quern_test_settings(quern_kernel_tests)
+
+add_executable(quern_tests)
+target_link_libraries(quern_tests PRIVATE quern_harness quern_kernel_tests quern::quern)
 target_include_directories(quern_tests PRIVATE "${PROJECT_SOURCE_DIR}")
-target_compile_definitions(quern_tests PRIVATE QUERN_SKIP_RETURN_CODE=${skip_return_code})
-target_link_libraries(quern_tests PRIVATE quern::quern GTest::gtest Threads::Threads)
 quern_warnings(quern_tests)
 
 # Sets `result` to the GoogleTest filter that selects the suites in `file`.
@@ -34,21 +57,30 @@ function(_quern_filter_for file result)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
 endfunction()
 
+# quern_register_test(<label> <file> COMMAND <command>... [EXCEPT <GoogleTest filter>])
+function(quern_register_test label file)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" EXCEPT COMMAND)
+  _quern_filter_for("${file}" filter)
+  if(arg_EXCEPT)
+    string(APPEND filter "-${arg_EXCEPT}")
+  endif()
+  string(REGEX REPLACE "^.*/(.*)_test\\.cpp$" "${label}.\\1" name "${file}")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND} --gtest_filter=${filter})
+  # Spinning OpenMP threads would starve each other when CTest runs several tests at once.
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skip_return_code}
+                                          ENVIRONMENT OMP_WAIT_POLICY=passive)
+endfunction()
+
 # quern_add_tests(FILES <file>... [SPACES <space>...] [FLAGS <flag>...])
 function(quern_add_tests)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "FILES;SPACES;FLAGS")
-  target_sources(quern_tests PRIVATE ${arg_FILES})
   list(TRANSFORM arg_SPACES TOLOWER)
   foreach(file IN LISTS arg_FILES)
-    _quern_filter_for("${file}" filter)
-    string(REGEX REPLACE "^.*/(.*)_test\\.cpp$" "\\1" name "${file}")
+    if(NOT file IN_LIST kernel_tests)
+      target_sources(quern_tests PRIVATE "${file}")
+    endif()
     foreach(space IN LISTS arg_SPACES)
-      add_test(NAME ${space}.${name}
-               COMMAND quern_tests --space=${space} --gtest_filter=${filter} ${arg_FLAGS})
-      # Spinning OpenMP threads would starve each other when CTest runs several tests at once.
-      set_tests_properties(
-        ${space}.${name} PROPERTIES LABELS ${space} SKIP_RETURN_CODE ${skip_return_code}
-                                    ENVIRONMENT OMP_WAIT_POLICY=passive)
+      quern_register_test(${space} "${file}" COMMAND quern_tests --space=${space} ${arg_FLAGS})
     endforeach()
   endforeach()
 endfunction()
@@ -65,16 +97,10 @@ quern_add_tests(
   FILES contract/determinism_test.cpp
         contract/errors_test.cpp
         contract/overlap_test.cpp
-        contract/page_edge_test.cpp
         contract/tools_test.cpp
         interface/user_kernel_test.cpp
         interface/views_test.cpp
-        operations/attention_cases_test.cpp
-        operations/attention_test.cpp
-        operations/axpby_test.cpp
-        operations/matmul_test.cpp
-        operations/softmax_test.cpp
-        operations/transpose_test.cpp
+        ${kernel_tests}
   SPACES ${QUERN_SPACES})
 
 if("Cuda" IN_LIST QUERN_SPACES)
@@ -85,6 +111,10 @@ if(QUERN_HUGE_TESTS)
   quern_add_tests(FILES contract/huge_test.cpp SPACES ${QUERN_SPACES} FLAGS --huge)
 else()
   target_sources(quern_tests PRIVATE contract/huge_test.cpp)
+endif()
+
+if(QUERN_EMULATED_TESTS)
+  include(emulator/emulator.cmake)
 endif()
 
 add_library(quern_wrong_views OBJECT EXCLUDE_FROM_ALL interface/wrong_views.cpp)

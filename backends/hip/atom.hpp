@@ -1,28 +1,30 @@
-// The 16-bit atom of CDNA 2 and later: one v_mfma_f32_16x16x16.
+// The atom of CDNA 2 and later: 16 x 16 x 16 in every type, as one v_mfma for 16-bit types and as
+// four of depth 4 for float and double.
 //
-// The instruction takes both operands with lane % 16 as the outer index and four neighbours in
-// depth from 4 * (lane / 16). It leaves column lane % 16 of the result, from row 4 * (lane / 16)
-// on. Swapping the operands transposes that, so a sum lies in the lanes as a left operand does.
+// AMD's matrix instruction calculator (--detail-instruction, for CDNA 2 and CDNA 3) has both
+// operands' outer index at lane % 16, and their depth going with lane / 16. The result's column is
+// lane % 16, and register r has its row 4 * (lane / 16) + r; for double, 4 * r + lane / 16.
+//
+// The atom swaps the operands, which transposes the result, and for double it permutes the columns
+// to match. A lane then holds four neighbours of one row, in a sum and in an operand alike.
 #pragma once
 
-#include <cstdint>
 #include <type_traits>
 
-#include "backends/hip/math.hpp"
-#include "backends/portable/memory.hpp"
+#include "backends/portable/atom.hpp"
 
 namespace quern::detail::hip {
 
-template <class T>
+template <class Backend, class T>
 struct MfmaAtom {
-  using Real = float;
+  using Real = RealOf<T>;
 
   static constexpr int rows = 16;
   static constexpr int cols = 16;
   static constexpr int depth = 16;
   static constexpr int lane_rows = 1;
   static constexpr int lane_cols = 4;
-  static constexpr int run = 4;
+  static constexpr int run = min(4, pack_width<T>);
   static constexpr int lanes_per_row = 4;
   static constexpr int lane_step = 16;
 
@@ -30,48 +32,49 @@ struct MfmaAtom {
   using B = Pack<T, 4>;
 
   struct Sum {
-    float values[lane_rows][lane_cols];
+    Real values[lane_rows][lane_cols];
   };
 
-  __device__ __forceinline__ static int row(int lane, int /*i*/) { return lane % 16; }
-  __device__ __forceinline__ static int col(int lane, int j) { return lane / 16 * 4 + j; }
+  QUERN_INLINE static int row(int lane, int /*i*/) { return lane % 16; }
+  QUERN_INLINE static int col(int lane, int j) { return lane / 16 * 4 + j; }
 
   template <class Tile>
-  __device__ __forceinline__ static A load_a(const Tile& tile, int first_outer, int first_depth,
-                                             int lane) {
-    const int outer = first_outer + lane % 16;
-    const int deep = first_depth + lane / 16 * 4;
-    if constexpr (Tile::along_depth) {
-      return portable::WideTransfers::load<4>(tile.at(outer, deep));
-    } else {
-      return A::generate([&](int k) { return *tile.at(outer, deep + k); });
-    }
+  QUERN_INLINE static A load_a(const Tile& tile, int first_row, int first_depth, int lane) {
+    return load(tile, first_row + lane % 16, first_depth + lane / 16 * 4);
   }
 
   template <class Tile>
-  __device__ __forceinline__ static B load_b(const Tile& tile, int first_col, int first_depth,
-                                             int lane) {
-    return load_a(tile, first_col, first_depth, lane);
+  QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
+    const int column = std::is_same_v<T, double> ? lane % 4 * 4 + lane % 16 / 4 : lane % 16;
+    return load(tile, first_col + column, first_depth + lane / 16 * 4);
   }
 
-  __device__ __forceinline__ static A to_a(const Sum& sum, int /*step*/, int /*lane*/) {
-    return narrow<Math, T, 4>([&](int j) { return sum.values[0][j]; });
+  QUERN_INLINE static A to_a(const Sum& sum, int /*step*/, int /*lane*/) {
+    return narrow<Backend, T, 4>([&](int j) { return sum.values[0][j]; });
   }
 
-  __device__ __forceinline__ static void multiply_add(Sum& sum, const A& a, const B& b) {
-    using Floats = float __attribute__((ext_vector_type(4)));
-    auto c = __builtin_bit_cast(Floats, sum);
-    if constexpr (std::is_same_v<T, float16>) {
-      using Halves = _Float16 __attribute__((ext_vector_type(4)));
-      c = __builtin_amdgcn_mfma_f32_16x16x16f16(__builtin_bit_cast(Halves, b),
-                                                __builtin_bit_cast(Halves, a), c, 0, 0, 0);
+  QUERN_INLINE static void multiply_add(Sum& sum, const A& a, const B& b) {
+    if constexpr (sizeof(T) == 2) {
+      Backend::mfma(sum.values[0], b, a);
     } else {
-      using Shorts = short __attribute__((ext_vector_type(4)));
-      c = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(__builtin_bit_cast(Shorts, b),
-                                                    __builtin_bit_cast(Shorts, a), c, 0, 0, 0);
+      QUERN_UNROLL
+      for (int k = 0; k < 4; ++k) Backend::mfma(sum.values[0], Pack<T, 1>{b[k]}, Pack<T, 1>{a[k]});
     }
-    sum = __builtin_bit_cast(Sum, c);
+  }
+
+ private:
+  template <class Tile>
+  QUERN_INLINE static Pack<T, 4> load(const Tile& tile, int outer, int deep) {
+    constexpr int width = Tile::along_depth ? run : 1;
+    return Pack<T, 4>::generate([&](int k) {
+      return Backend::template load<width>(tile.at(outer, deep + k / width * width))[k % width];
+    });
   }
 };
+
+template <class Backend, class T>
+using Atom = std::conditional_t<Backend::has_mfma, MfmaAtom<Backend, T>,
+                                portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2,
+                                                  pack_width<RealOf<T>>, pack_width<RealOf<T>>>>;
 
 }  // namespace quern::detail::hip

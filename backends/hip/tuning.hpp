@@ -25,8 +25,10 @@ struct Tuning {
   static constexpr TransposeTile transpose_packed{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64};
   static constexpr TransposeTile transpose_scalar{.threads = 256, .edge = 32};
 
-  static constexpr MatmulTile matmul{
-      .rows = 128, .cols = sizeof(T) == 8 ? 64 : 128, .depth = 64 / sizeof(T), .subgroups = {4, 2}};
+  static constexpr MatmulTile matmul{.rows = 128,
+                                     .cols = sizeof(T) == 8 ? 64 : 128,
+                                     .depth = sizeof(T) == 2 ? 32 : 16,
+                                     .subgroups = {4, 2}};
   static constexpr MatmulTile matmul_small{
       .rows = 32, .cols = 64, .depth = 128 / sizeof(T), .subgroups = {2, 2}, .two_level_sum = true};
 

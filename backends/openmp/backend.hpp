@@ -1,4 +1,4 @@
-// The portable primitives, with a launch that also works inside the caller's parallel region.
+// The portable primitives, with a launch that knows when not to fork.
 #pragma once
 
 #include "backends/openmp/launch.hpp"

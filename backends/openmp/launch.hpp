@@ -1,5 +1,5 @@
-// Kokkos aborts if it is asked for threads from inside a parallel region that cannot nest. There
-// the calling thread runs the teams itself.
+// The calling thread runs the teams itself where waking the others would take longer, and inside a
+// parallel region that cannot nest, where Kokkos would abort.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,10 @@ struct Launcher : portable::Launcher<Kokkos::OpenMP> {
   static void launch(const Kokkos::OpenMP& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
     const bool may_fork = omp_get_level() < (omp_get_max_active_levels() > 1 ? 2 : 1);
-    if (may_fork) return portable::Launcher<Kokkos::OpenMP>::launch(exec, label, teams, kernel);
+    constexpr double worth_a_fork = 4000;
+    if (may_fork && teams > 1 && kernel.work() > worth_a_fork) {
+      return portable::Launcher<Kokkos::OpenMP>::launch(exec, label, teams, kernel);
+    }
 
     std::uint64_t event = 0;
     Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);

@@ -2,6 +2,7 @@
 //
 //   threads               the size of a team
 //   resident_teams        how many teams should fit one multiprocessor's registers at a time
+//   work()                roughly the nanoseconds that one core would take
 //   Scratch               what a team shares; it starts out with arbitrary contents
 //   operator()(team, scratch)
 #pragma once

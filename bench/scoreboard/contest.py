@@ -47,13 +47,15 @@ def run_case(case: Case, device: str) -> Outcome:
     exact = work.exact(*(tensor.double() for tensor in ring[0]))
     evictor = torch.ones(timing.RING_BYTES // 4 if device == "cuda" else 0, device=device)
 
+    # Timing changes an output that is also read, so the checks start from a copy.
+    pristine = [*ring[0][:-1], ring[0][-1].clone()]
     clocks: dict[str, timing.Clock] = {}
     excluded: dict[str, str] = {}
     for name, contender in work.contenders.items():
         try:
             with warnings.catch_warnings():  # each attention back end says why it declines
                 warnings.simplefilter("ignore")
-                fault = _fault(work, contender, ring[0], exact)
+                fault = _fault(work, contender, pristine, exact)
             if fault:
                 excluded[name] = fault
             elif device == "cuda":

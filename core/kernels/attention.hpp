@@ -80,6 +80,9 @@ class TiledAttention {
         value_slices_(divide_up(problem.v.first.cols, Tile.dim)) {}
 
   Index teams() const { return query_tiles_ * value_slices_ * problem_.heads * problem_.batches; }
+  double work() const {
+    return double(teams()) * Tile.queries * Tile.dim * (problem_.k.first.rows + Tile.keys) / 4;
+  }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {

@@ -49,6 +49,7 @@ class Elementwise {
         pieces_(divide_up(lines.along.extent, group_.value() * Width * Tile.packs)) {}
 
   Index teams() const { return pieces_ * divide_up(lines_.starts.count, threads / group_); }
+  double work() const { return lines_.elements() / 2; }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {

@@ -68,6 +68,8 @@ struct Matrix {
 
 /// An input and an output of one shape, as a set of lines.
 struct Lines {
+  double elements() const { return static_cast<double>(along.extent * starts.count); }
+
   const void* x;
   void* y;
   ElementType type;
@@ -77,6 +79,10 @@ struct Lines {
 
 /// The same as a set of planes: `across` is the axis on which the input is most closely packed.
 struct Planes {
+  double elements() const {
+    return static_cast<double>(along.extent * across.extent * starts.count);
+  }
+
   /// One plane of the input, with a row for each position `along`.
   template <class T>
   QUERN_INLINE Matrix<const T> input(const Offsets<2>& start) const {

@@ -34,6 +34,9 @@ class TiledMatmul {
         col_tiles_(divide_up(problem.c.cols, Tile.cols)) {}
 
   Index teams() const { return row_tiles_ * col_tiles_ * problem_.batches.count; }
+  double work() const {
+    return double(teams()) * Tile.rows * Tile.cols * (problem_.a.cols + Tile.depth) / 8;
+  }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {

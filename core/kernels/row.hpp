@@ -52,4 +52,38 @@ class Row {
   Line<Backend, T, width> y_;
 };
 
+/// The same for rows that fit in registers and are made of whole, aligned packs on both sides. It
+/// needs no guard but `reaches`, and so leaves a kernel a fraction of the instructions.
+template <class Backend, class T>
+class PackedRow {
+ public:
+  static constexpr int width = pack_width<T>;
+
+  QUERN_INLINE PackedRow(const Lines& rows, Index row, PowerOfTwo group, int thread)
+      : step_(group.value() * width) {
+    const int first = thread % group * width;
+    const auto start = rows.starts[min(row, rows.starts.count - 1)];
+    x_ = static_cast<const T*>(rows.x) + start[0] + first;
+    y_ = static_cast<T*>(rows.y) + start[1] + first;
+    remaining_ = row < rows.starts.count ? static_cast<int>(rows.along.extent) - first : 0;
+  }
+
+  QUERN_INLINE bool reaches(int pack) const { return pack * step_ < remaining_; }
+
+  QUERN_INLINE Pack<T, width> load(int pack, T /*outside*/) const {
+    return Backend::template load<width>(x_ + pack * step_);
+  }
+
+  template <class Value>
+  QUERN_INLINE void store(int pack, const Value& value) const {
+    Backend::store(y_ + pack * step_, narrow<Backend, T, width>(value));
+  }
+
+ private:
+  const T* x_;
+  T* y_;
+  int step_;
+  int remaining_;
+};
+
 }  // namespace quern::detail

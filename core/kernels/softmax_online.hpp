@@ -27,6 +27,7 @@ class OnlineSoftmax {
   explicit OnlineSoftmax(const Lines& rows) : rows_(rows) {}
 
   Index teams() const { return rows_.starts.count; }
+  double work() const { return 8 * rows_.elements(); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {

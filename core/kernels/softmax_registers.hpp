@@ -10,7 +10,8 @@
 
 namespace quern::detail {
 
-template <class Backend, class T, LineTile Tile>
+/// `RowType` is a `Row` or a `PackedRow`.
+template <class Backend, class T, LineTile Tile, class RowType>
 class RegisterSoftmax {
   using Real = RealOf<T>;
   static constexpr int width = pack_width<T>;
@@ -26,14 +27,15 @@ class RegisterSoftmax {
 
   /// No row touches more than `row_packs` packs.
   RegisterSoftmax(const Lines& rows, Index row_packs)
-      : rows_(rows), group_(divide_up(row_packs, Tile.packs), threads) {}
+      : group_(divide_up(row_packs, Tile.packs), threads), rows_(rows) {}
 
   Index teams() const { return divide_up(rows_.starts.count, threads / group_); }
+  double work() const { return 4 * rows_.elements(); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    const Row<Backend, T> row(rows_, team.rank() * (threads / group_) + team.thread() / group_,
-                              group_, team.thread());
+    const RowType row(rows_, team.rank() * (threads / group_) + team.thread() / group_, group_,
+                      team.thread());
     const auto for_each_pack = [&](const auto& visit) {
       QUERN_UNROLL
       for (int p = 0; p < Tile.packs; ++p) {
@@ -67,8 +69,8 @@ class RegisterSoftmax {
   }
 
  private:
-  Lines rows_;
   PowerOfTwo group_;
+  Lines rows_;
 };
 
 }  // namespace quern::detail

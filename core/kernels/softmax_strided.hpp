@@ -31,6 +31,7 @@ class StridedSoftmax {
         strips_(divide_up(planes.across.extent, lanes_.value() * Width)) {}
 
   Index teams() const { return strips_ * planes_.starts.count; }
+  double work() const { return 8 * planes_.elements(); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {

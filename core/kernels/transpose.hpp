@@ -33,6 +33,7 @@ class TiledTranspose {
         tiles_across_(divide_up(planes.across.extent, Tile.edge)) {}
 
   Index teams() const { return tiles_along_ * tiles_across_ * planes_.starts.count; }
+  double work() const { return planes_.elements(); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {

@@ -1,8 +1,14 @@
 // The step from a space and an element type to one operation's `schedule` function.
 #pragma once
 
-#include "backends/select.hpp"
 #include "core/src/dispatch.hpp"
+
+// The tests compile the same schedules for emulated GPUs, by naming a header of their own here.
+#ifdef QUERN_SELECT_BACKEND
+#include QUERN_SELECT_BACKEND
+#else
+#include "backends/select.hpp"
+#endif
 
 namespace quern::detail {
 

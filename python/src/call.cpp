@@ -46,6 +46,17 @@ std::optional<ElementType> element_type(nb::handle array, const dlpack::Tensor& 
   return std::nullopt;
 }
 
+/// CuPy 14 divides a negative stride in bytes as if it were unsigned. Going back to bytes wraps
+/// that round again, and changes no other stride.
+Dims strides_of(const dlpack::Tensor& tensor) {
+  const int size = tensor.bits / 8;
+  Dims strides;
+  for (const Index stride : std::span(tensor.strides, tensor.rank)) {
+    strides.push_back(static_cast<Index>(static_cast<std::uint64_t>(stride) * size) / size);
+  }
+  return strides;
+}
+
 nb::object tuple_of(const Dims& extents) {
   nb::list list;
   for (const Index extent : extents) list.append(extent);
@@ -131,8 +142,7 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
   const Dims extents(std::span(tensor.extents, tensor.rank));
   return {static_cast<std::byte*>(tensor.data) + tensor.byte_offset, type,
           place_.is_host() ? Memory::host : Memory::device, extents,
-          tensor.strides == nullptr ? detail::row_major_strides(extents)
-                                    : Dims(std::span(tensor.strides, tensor.rank))};
+          tensor.strides == nullptr ? detail::row_major_strides(extents) : strides_of(tensor)};
 }
 
 MutableTensorRef Call::fresh(nb::handle shape) {

@@ -47,12 +47,16 @@ def test_nothing_is_printed_and_the_exit_is_clean(script):
 
 
 def test_a_forked_process_can_call_and_exit():
-    assert_silent_success(
+    process = run_python(
+        "-c",
         USE + "import os, sys, warnings; warnings.simplefilter('ignore'); quern.matmul(x, x)\n"
         "if os.fork() == 0:\n"
         "    sys.exit(int(quern.matmul(x, x).min() != 64))\n"
-        "assert os.wait()[1] == 0"
+        "assert os.wait()[1] == 0",
     )
+    assert process.returncode == 0, process.stderr
+    # The child has no GPU, so it cannot finalise a Kokkos that has one, and Kokkos says so.
+    assert all("finalize()" in line for line in process.stderr.splitlines())
 
 
 def test_the_exit_is_clean_after_a_stream_is_destroyed(gpu):

@@ -27,7 +27,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
 
   run(Elementwise<Backend, float16, 8, Half::elementwise_packed, Axpby<Backend, float16>>(lines,
                                                                                           {1, 1}));
-  run(RegisterSoftmax<Backend, float, registers>(lines, 1));
+  run(RegisterSoftmax<Backend, float, registers, Row<Backend, float>>(lines, 1));
   run(OnlineSoftmax<Backend, bfloat16, Brain::softmax_online>(lines));
   run(StridedSoftmax<Backend, double, 2, Double::softmax_strided>(planes));
   run(TiledTranspose<Backend, float, 4, Single::transpose_packed>(planes));

@@ -37,12 +37,18 @@ void schedule(const Space& exec, const SoftmaxProblem& rows) {
   const bool may_lead = rows.along.strides[0] == 1 && !lines_are_packed(rows, 0);
   const Index row_packs =
       divide_up(rows.along.extent + (may_lead ? pack_width<T> - 1 : 0), pack_width<T>);
+  const bool whole_packs = lines_are_packed(rows, 0) && lines_are_packed(rows, 1) &&
+                           rows.along.extent % pack_width<T> == 0;
   const auto holds_row = [&](RowTile entry) { return row_packs <= entry.row_packs(); };
   if (holds_row(Tuning::softmax_registers.back()) && take_schedule("registers")) {
     return with_first_fit(Tuning::softmax_registers, holds_row, [&]<std::size_t Entry>() {
       constexpr LineTile tile = Tuning::softmax_registers[Entry].tile;
-      launch<Backend, "quern::softmax::registers">(
-          exec, RegisterSoftmax<Backend, T, tile>(rows, row_packs));
+      const auto run = [&]<class RowType>() {
+        launch<Backend, "quern::softmax::registers">(
+            exec, RegisterSoftmax<Backend, T, tile, RowType>(rows, row_packs));
+      };
+      if (whole_packs) return run.template operator()<PackedRow<Backend, T>>();
+      run.template operator()<Row<Backend, T>>();
     });
   }
 

@@ -1,0 +1,44 @@
+// The matrix instructions behind the atom. Each involves the whole warp.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "backends/cuda/memory.hpp"
+
+namespace quern::detail::cuda {
+
+struct MatrixInstructions {
+  /// Four 8 x 8 blocks of 16-bit elements. Lane `8 * b + i` gives line `i` of block `b`.
+  template <bool Transposed>
+  __device__ __forceinline__ static void ldmatrix(std::uint32_t (&r)[4], const void* line) {
+    if constexpr (Transposed) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                   : "r"(shared_address(line)));
+    } else {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                   : "r"(shared_address(line)));
+    }
+  }
+
+  /// mma.sync.m16n8k16. The sum's four registers are the pairs `upper` and `lower`.
+  template <class T>
+  __device__ __forceinline__ static void mma(float* upper, float* lower, const std::uint32_t* a,
+                                             const std::uint32_t* b) {
+#define QUERN_MMA(type)                                                      \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+    if constexpr (std::is_same_v<T, float16>) {
+      QUERN_MMA("f16");
+    } else {
+      QUERN_MMA("bf16");
+    }
+#undef QUERN_MMA
+  }
+};
+
+}  // namespace quern::detail::cuda
