@@ -1,0 +1,33 @@
+# The operations' tests once more for each emulated GPU, as <gpu>.<name> with the label <gpu>. Their
+# executables have the library's checks and schedules, and the kernels on that GPU's primitives.
+
+if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST QUERN_SPACES)
+  message(FATAL_ERROR "quern: QUERN_EMULATED_TESTS needs a build for host spaces alone")
+endif()
+
+# Sizes that are there to pass a grid's limits or to fill a device, and would take minutes each.
+set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*")
+list(JOIN too_large ":" too_large)
+
+add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
+quern_test_settings(quern_emulator)
+
+target_link_libraries(quern_tests PRIVATE quern_emulator)
+quern_add_tests(FILES emulator/team_test.cpp SPACES none)
+
+foreach(gpu IN ITEMS Ampere Cdna)
+  string(TOLOWER "${gpu}" label)
+  set(tests quern_${label}_tests)
+  add_executable(${tests})
+  target_link_libraries(${tests} PRIVATE quern_harness quern_kernel_tests quern_emulator quern_common)
+
+  add_library(quern_${label}_backend INTERFACE)
+  target_compile_definitions(
+    quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
+                                     QUERN_EMULATED_GPU=${gpu})
+  quern_add_kernels(${tests} quern_${label} quern_${label}_backend)
+
+  foreach(file IN LISTS kernel_tests)
+    quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${too_large}")
+  endforeach()
+endforeach()

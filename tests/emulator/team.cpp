@@ -1,0 +1,156 @@
+#include "tests/emulator/team.hpp"
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <random>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "tests/emulator/fiber.hpp"
+
+namespace quern::emulator {
+namespace {
+
+enum class Stop : std::uint8_t { collective, barrier, done, failed };
+
+struct Copy {
+  void* target;
+  const void* source;
+  std::size_t bytes;
+  std::size_t target_bytes;
+  int batch;
+};
+
+/// Runs one body after another, and between two turns says why it stopped.
+struct Thread {
+  explicit Thread(int number);
+
+  void stop_at(Stop where) {
+    stop = where;
+    fiber.pause();
+  }
+
+  Fiber fiber;
+  Stop stop = Stop::done;
+  Collective collective = nullptr;
+  void* arguments = nullptr;
+  std::vector<Copy> copies;
+  int batches = 0;
+};
+
+std::mt19937 seeded_generator() {
+  const char* seed = std::getenv("QUERN_EMULATOR_SEED");
+  return std::mt19937(seed == nullptr ? 1 : std::stoul(seed));
+}
+
+struct Machine {
+  std::deque<Thread> threads;
+  Thread* running = nullptr;
+  const std::function<void(int)>* body = nullptr;
+  const char* failure = nullptr;
+  std::mt19937 generator = seeded_generator();
+};
+
+Machine& machine() {
+  thread_local Machine own;
+  return own;
+}
+
+Thread::Thread(int number)
+    : fiber([this, number] {
+        for (;;) {
+          (*machine().body)(number);
+          if (!copies.empty()) fail("a thread ended with copies under way");
+          stop_at(Stop::done);
+        }
+      }) {}
+
+[[noreturn]] void abandon(const char* reason) {
+  machine().threads.clear();  // they are stuck in the middle of the body
+  throw std::logic_error(std::string("emulator: ") + reason);
+}
+
+/// Calls `visit` with each number below `count`, a power of two, in a random order.
+template <class Visit>
+void in_random_order(int count, const Visit& visit) {
+  const auto draw = static_cast<unsigned>(machine().generator());
+  const unsigned odd_step = draw >> 16 | 1;
+  for (int i = 0; i < count; ++i) visit(static_cast<int>((draw + i * odd_step) % count));
+}
+
+/// Runs a subgroup to its next barrier, or to its end.
+Stop run_subgroup(int first, int width) {
+  Machine& state = machine();
+  const Thread& leader = state.threads[first];
+  for (void* arguments[64];;) {
+    in_random_order(width, [&](int lane) {
+      state.running = &state.threads[first + lane];
+      state.running->collective = nullptr;
+      state.running->fiber.resume();
+      if (state.running->stop == Stop::failed) abandon(state.failure);
+    });
+    for (int lane = 0; lane < width; ++lane) {
+      const Thread& thread = state.threads[first + lane];
+      if (thread.stop != leader.stop || thread.collective != leader.collective) {
+        abandon("the lanes of a subgroup wait for different things");
+      }
+      arguments[lane] = thread.arguments;
+    }
+    if (leader.stop != Stop::collective) return leader.stop;
+    leader.collective(std::span(arguments, width));
+  }
+}
+
+}  // namespace
+
+void run_team(int threads, int subgroup_width, const std::function<void(int)>& body) {
+  Machine& state = machine();
+  while (std::ssize(state.threads) < threads) {
+    state.threads.emplace_back(static_cast<int>(state.threads.size()));
+  }
+  state.body = &body;
+  const int subgroups = threads / subgroup_width;
+  for (int done = 0; done < subgroups;) {
+    in_random_order(subgroups, [&](int subgroup) {
+      if (run_subgroup(subgroup * subgroup_width, subgroup_width) == Stop::done) ++done;
+    });
+    if (done != 0 && done != subgroups) abandon("some threads ended while others are at a barrier");
+  }
+}
+
+void barrier() { machine().running->stop_at(Stop::barrier); }
+
+void fail(const char* reason) {
+  machine().failure = reason;
+  for (;;) machine().running->stop_at(Stop::failed);
+}
+
+void join(Collective collective, void* arguments) {
+  Thread& thread = *machine().running;
+  thread.collective = collective;
+  thread.arguments = arguments;
+  thread.stop_at(Stop::collective);
+}
+
+void start_copy(void* target, const void* source, std::size_t bytes, std::size_t target_bytes) {
+  Thread& thread = *machine().running;
+  std::memset(target, 0xff, target_bytes);
+  thread.copies.push_back({target, source, bytes, target_bytes, thread.batches});
+}
+
+void commit_copies() { ++machine().running->batches; }
+
+void await_copies(int pending_batches) {
+  Thread& thread = *machine().running;
+  std::erase_if(thread.copies, [&](const Copy& copy) {
+    if (copy.batch >= thread.batches - pending_batches) return false;
+    std::memset(copy.target, 0, copy.target_bytes);
+    if (copy.bytes > 0) std::memcpy(copy.target, copy.source, copy.bytes);
+    return true;
+  });
+}
+
+}  // namespace quern::emulator
