@@ -57,7 +57,8 @@ lint_tidy() {
   use_debian_kokkos
   need libgtest-dev libbenchmark-dev
   need_python
-  configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DPython_EXECUTABLE="$base_python"
+  configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DQUERN_EMULATED_TESTS=ON \
+    -DPython_EXECUTABLE="$base_python"
   { compiled_files && echo tests/package/consumer/main.cpp; } | tidy
 }
 
