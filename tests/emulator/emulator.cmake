@@ -5,8 +5,9 @@ if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST Q
   message(FATAL_ERROR "quern: QUERN_EMULATED_TESTS needs a build for host spaces alone")
 endif()
 
-# Sizes that are there to pass a grid's limits or to fill a device, and would take minutes each.
-set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*")
+# Cases with so many teams or steps that each would take a minute.
+set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*"
+              "Softmax.HandlesEveryRankAndDim/*_online" "Softmax.MixesLayoutsFreely/*_online")
 list(JOIN too_large ":" too_large)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
