@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include <quern/detail/basic_tensor_ref.hpp>
@@ -12,6 +13,8 @@ namespace quern::detail::serial {
 
 using Wide = long double;
 
+inline constexpr Wide minus_infinity = -std::numeric_limits<Wide>::infinity();
+
 /// The element offset of `index`, aligned at the right and broadcast as in NumPy.
 inline Index offset_of(const TensorRef& tensor, const Dims& index) {
   Index offset = 0;
@@ -21,7 +24,20 @@ inline Index offset_of(const TensorRef& tensor, const Dims& index) {
   return offset;
 }
 
+/// `tensor` repeated up to `extents`, as in NumPy.
+inline TensorRef broadcast_to(const TensorRef& tensor, const Dims& extents) {
+  Dims strides;
+  for (int dim = -extents.size(); dim < 0; ++dim) {
+    strides.push_back(dim >= -tensor.rank() && tensor.extent(dim) > 1 ? tensor.stride(dim) : 0);
+  }
+  return tensor.with_layout(extents, strides);
+}
+
+/// A mask's elements read as 0 and 1.
 inline Wide read(const TensorRef& tensor, Index offset) {
+  if (tensor.type() == ElementType::boolean) {
+    return static_cast<const unsigned char*>(tensor.data())[offset] == 0 ? 0 : 1;
+  }
   return with_type(tensor.type(), [&]<class T>() -> Wide {
     return static_cast<double>(static_cast<const T*>(tensor.data())[offset]);
   });

@@ -1,25 +1,21 @@
 // Each operation as its definition, in long double. This shares the checks with the kernels, and
-// nothing else.
+// nothing else. The softmaxes and norms are in reference_rows.cpp.
 #include <cmath>
 #include <cstddef>
 #include <cstring>
-#include <limits>
-#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "backends/serial/elements.hpp"
 #include "core/src/attention/problem.hpp"
 #include "core/src/axpby/problem.hpp"
 #include "core/src/matmul/problem.hpp"
-#include "core/src/softmax/problem.hpp"
-#include "core/src/transpose/problem.hpp"
+#include "core/src/permute/problem.hpp"
 
 namespace quern::detail {
 namespace {
 
 using namespace serial;
-
-constexpr Wide minus_infinity = -std::numeric_limits<Wide>::infinity();
 
 void take_softmax(std::vector<Wide>& row) {
   Wide largest = minus_infinity;
@@ -47,6 +43,18 @@ Wide dot(const TensorRef& a, const Dims& a_index, int a_dim, const TensorRef& b,
   });
 }
 
+void copy_in_order(const TensorRef& x, const MutableTensorRef& y, const Dims& order) {
+  const int bytes = size_of(x.type());
+  for_each_index(y.extents(), [&](const Dims& index) {
+    Index source = 0;
+    for (int dim = 0; dim < y.rank(); ++dim) {
+      source += index[dim] * x.stride(static_cast<int>(order[dim]));
+    }
+    std::memcpy(static_cast<std::byte*>(y.data()) + offset_of(y, index) * bytes,
+                static_cast<const std::byte*>(x.data()) + source * bytes, bytes);
+  });
+}
+
 }  // namespace
 
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y) {
@@ -59,25 +67,17 @@ void reference_axpby(double alpha, const TensorRef& x, double beta, const Mutabl
   });
 }
 
-void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
-                       const SoftmaxOptions& options) {
-  check_softmax(Memory::host, x, y, options);
-  for_each_line(x.extents(), options.dim, [&](const Dims& index) {
-    std::vector<Wide> row = read_line(x, index, options.dim);
-    take_softmax(row);
-    write_line(y, index, options.dim, row);
-  });
-}
-
 void reference_transpose(const TensorRef& x, const MutableTensorRef& y) {
   check_transpose(Memory::host, x, y);
-  const int bytes = size_of(x.type());
-  for_each_index(x.extents(), [&](const Dims& index) {
-    Dims swapped = index;
-    std::swap(swapped[x.rank() - 2], swapped[x.rank() - 1]);
-    std::memcpy(static_cast<std::byte*>(y.data()) + offset_of(y, swapped) * bytes,
-                static_cast<const std::byte*>(x.data()) + offset_of(x, index) * bytes, bytes);
-  });
+  Dims order;
+  for (int dim = 0; dim < x.rank(); ++dim) order.push_back(dim);
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  copy_in_order(x, y, order);
+}
+
+void reference_permute(const TensorRef& x, const MutableTensorRef& y, const Dims& order) {
+  check_permute(Memory::host, x, y, order);
+  copy_in_order(x, y, order);
 }
 
 void reference_matmul(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,

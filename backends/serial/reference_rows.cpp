@@ -1,0 +1,138 @@
+// The softmaxes and norms as their definitions, in long double. A row is read whole before any of
+// it is written, so an output may be an input.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "backends/serial/elements.hpp"
+#include "backends/serial/philox.hpp"
+#include "core/src/norm/problem.hpp"
+#include "core/src/softmax/problem.hpp"
+
+namespace quern::detail {
+namespace {
+
+using namespace serial;
+
+using Row = std::vector<Wide>;
+
+/// The line of an option that goes with the same line of `x`. An absent one is all `neutral`.
+Row line_or(const std::optional<TensorRef>& option, Wide neutral, const TensorRef& x,
+            const Dims& index, int dim) {
+  if (!option) return Row(x.extent(dim), neutral);
+  return read_line(broadcast_to(*option, x.extents()), index, dim);
+}
+
+Row log_softmax_at(const TensorRef& x, const Dims& index, const SoftmaxOptions& options) {
+  Row row = read_line(x, index, options.dim);
+  const Row bias = line_or(options.bias, 0, x, index, options.dim);
+  const Row mask = line_or(options.mask, 1, x, index, options.dim);
+  for (Index i = 0; i < std::ssize(row); ++i) {
+    row[i] = mask[i] == 0 ? minus_infinity : options.scale * row[i] + bias[i];
+  }
+  if (std::ranges::find(mask, 1) == mask.end()) return row;
+
+  const Wide largest = std::ranges::max(row);
+  Wide sum = 0;
+  for (const Wide score : row) sum += std::exp(score - largest);
+  const Wide log_sum = std::log(sum);
+  for (Wide& score : row) score = (score - largest) - log_sum;
+  return row;
+}
+
+std::int64_t integer_in(const TensorRef& tensor) {
+  if (tensor.type() == ElementType::int32) return *static_cast<const std::int32_t*>(tensor.data());
+  return *static_cast<const std::int64_t*>(tensor.data());
+}
+
+/// What dropout multiplies the element by that comes `position`th in row-major order.
+Wide dropout_factor(const Dropout& dropout, std::uint64_t position) {
+  if (dropout.p == 0) return 1;
+  if (dropout.p == 1) return 0;
+  const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
+  const auto high = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits >> 32); };
+  const std::uint64_t offset = dropout.offset ? integer_in(*dropout.offset) : 0;
+  const std::uint32_t word =
+      philox({low(position / 4), high(position / 4), low(offset), high(offset)},
+             {low(dropout.seed), high(dropout.seed)})[position % 4];
+  return word >= std::floor(std::ldexp(dropout.p, 32)) ? 1 / (1 - Wide{dropout.p}) : 0;
+}
+
+Wide mean_of(const Row& row) {
+  return std::accumulate(row.begin(), row.end(), Wide{0}) / row.size();
+}
+
+/// `row` indexes `x`, whose last dimension the statistic may lack.
+void write_statistic(const std::optional<MutableTensorRef>& statistic, const Dims& row,
+                     Wide value) {
+  if (!statistic) return;
+  const Dims index(std::ranges::subrange(row.begin(), row.begin() + statistic->rank()));
+  write(*statistic, offset_of(*statistic, index), value);
+}
+
+void normalise(const TensorRef& x, const MutableTensorRef& y, const NormOptions& options,
+               bool centred) {
+  Dims rows = x.extents();
+  rows[x.rank() - 1] = options.mean || options.rstd ? 1 : std::min<Index>(x.extent(-1), 1);
+  for_each_index(rows, [&](const Dims& index) {
+    Row row = read_line(x, index, -1);
+    const Row residual = line_or(options.residual, 0, x, index, -1);
+    const Row weight = line_or(options.weight, 1, x, index, -1);
+    const Row bias = line_or(options.bias, 0, x, index, -1);
+    for (Index i = 0; i < std::ssize(row); ++i) row[i] += residual[i];
+    if (options.sum) write_line(*options.sum, index, -1, row);
+
+    const Wide mean = centred ? mean_of(row) : 0;
+    Row squares;
+    for (const Wide value : row) squares.push_back((value - mean) * (value - mean));
+    const Wide rstd = 1 / std::sqrt(mean_of(squares) + options.eps);
+
+    for (Index i = 0; i < std::ssize(row); ++i)
+      row[i] = (row[i] - mean) * rstd * weight[i] + bias[i];
+    write_line(y, index, -1, row);
+    write_statistic(options.mean, index, mean);
+    write_statistic(options.rstd, index, rstd);
+  });
+}
+
+}  // namespace
+
+void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
+                       const SoftmaxOptions& options) {
+  check_softmax(Memory::host, x, y, options);
+  if (x.size() == 0) return;
+  const TensorRef dense = x.with_layout(x.extents(), row_major_strides(x.extents()));
+  for_each_line(x.extents(), options.dim, [&](const Dims& index) {
+    Row row = log_softmax_at(x, index, options);
+    Index position = offset_of(dense, index);
+    for (Wide& value : row) {
+      value = std::exp(value) * dropout_factor(options.dropout, position);
+      position += dense.stride(options.dim);
+    }
+    write_line(y, index, options.dim, row);
+  });
+}
+
+void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,
+                           const SoftmaxOptions& options) {
+  check_log_softmax(Memory::host, x, y, options);
+  for_each_line(x.extents(), options.dim, [&](const Dims& index) {
+    write_line(y, index, options.dim, log_softmax_at(x, index, options));
+  });
+}
+
+void reference_layer_norm(const TensorRef& x, const MutableTensorRef& y,
+                          const NormOptions& options) {
+  check_layer_norm(Memory::host, x, y, options);
+  normalise(x, y, options, true);
+}
+
+void reference_rms_norm(const TensorRef& x, const MutableTensorRef& y, const NormOptions& options) {
+  check_rms_norm(Memory::host, x, y, options);
+  normalise(x, y, options, false);
+}
+
+}  // namespace quern::detail
