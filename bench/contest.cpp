@@ -1,5 +1,6 @@
 #include "bench/contest.hpp"
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,7 +21,8 @@ struct Latest {
   const Contest* contest = nullptr;
   std::optional<Ring> ring;
   std::string contender;
-  std::optional<Timer> timer;  ///< none if the contender's result was wrong
+  std::string fault;           ///< empty if the contender's result was right
+  std::optional<Timer> timer;  ///< only then
 };
 
 std::optional<Latest>& latest() {
@@ -39,6 +41,14 @@ double bytes_moved(const Contest& contest, const Tensors& tensors) {
   return bytes;
 }
 
+std::string fault_of(const Ring& ring, const Contest& contest, const Call& call) {
+  try {
+    return ring.is_right(contest, call) ? "" : "the result differs from the reference";
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
 const Latest& prepare(const Contest& contest, const Contender& contender, bool is_copy) {
   if (!latest() || latest()->contest != &contest) {
     latest().emplace().contest = &contest;
@@ -48,7 +58,8 @@ const Latest& prepare(const Contest& contest, const Contender& contender, bool i
   if (kept.contender != contender.name) {
     kept.contender = contender.name;
     kept.timer.reset();
-    if (is_copy || kept.ring->is_right(contest, contender.call)) {
+    kept.fault = is_copy ? std::string() : fault_of(*kept.ring, contest, contender.call);
+    if (kept.fault.empty()) {
       const std::vector<Tensors>& sets = kept.ring->sets();
       kept.timer.emplace(std::ssize(sets),
                          [&sets, call = contender.call](int set) { call(sets[set]); });
@@ -62,11 +73,13 @@ void measure(benchmark::State& state, const Contest& contest, const Contender& c
   const Latest& kept = prepare(contest, contender, is_copy);
   Result result{.operation = contest.operation,
                 .work = std::string(name_of(contest.type)) + " " + contest.description,
+                .type = contest.type,
+                .row_length = kept.ring->sets()[0].back().extent(-1),
                 .contender = contender.name,
                 .is_copy = is_copy,
                 .right = kept.timer.has_value()};
   if (!result.right) {
-    state.SkipWithError("the result differs from the reference");
+    state.SkipWithError(kept.fault.c_str());
     return record(result);
   }
 
@@ -98,6 +111,7 @@ void enter(const Contest& contest) {
         ->Unit(benchmark::kMicrosecond);
   };
   for (const Contender& contender : contest.contenders) add(contender, false);
+  if (!contest.with_copies) return;
   for (const Contender& copy : copies()) add(copy, true);
 }
 

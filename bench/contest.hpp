@@ -36,13 +36,15 @@ struct Contest {
   std::function<Tensors(Tensors)> sample;
   Call reference;
   std::vector<Contender> contenders;
+  bool with_copies = true;  ///< false where another contest times those of this size
 };
 
 /// `quern` on each operation, beside its peers.
 std::vector<Contest> contests();
 
 /// Registers a benchmark `operation/type description/contender` for each contender, which checks
-/// the result and then times it on a cold cache. Two more time a copy of the same size.
+/// the result and then times it on a cold cache. With `with_copies`, two more time a copy of the
+/// same size.
 void enter(const Contest& contest);
 
 /// Frees the tensors of the last contest. Call it before Kokkos is finalised.

@@ -7,16 +7,18 @@
 #include "bench/contest.hpp"
 #include "bench/peers.hpp"
 #include "bench/space.hpp"
+#include "bench/summary.hpp"
+#include "core/kernels/numbers.hpp"
 
 namespace quern::bench {
 namespace {
 
 using Type = ElementType;
 
-std::string joined(const Dims& extents) {
+std::string joined(const Dims& extents, const char* separator = "x") {
   std::string text;
   for (const Index extent : extents)
-    text.append(text.empty() ? "" : "x").append(std::to_string(extent));
+    text.append(text.empty() ? "" : separator).append(std::to_string(extent));
   return text;
 }
 
@@ -31,6 +33,26 @@ MutableTensorRef thinned(const MutableTensorRef& tensor, int dim, Index count, I
   auto* data =
       static_cast<char*>(tensor.data()) + first * tensor.stride(dim) * size_of(tensor.type());
   return {data, tensor.type(), tensor.memory(), extents, strides};
+}
+
+MutableTensorRef thinned_throughout(MutableTensorRef tensor, Index count) {
+  for (int dim = 0; dim < tensor.rank(); ++dim) tensor = thinned(tensor, dim, count);
+  return tensor;
+}
+
+/// Whole rows of the matrices, some 2^16 elements of each but at least five rows.
+Tensors some_rows(Tensors tensors) {
+  const Index rows = std::max<Index>((1 << 16) / tensors[0].extent(1), 5);
+  for (MutableTensorRef& tensor : tensors) {
+    if (tensor.rank() == 2) tensor = thinned(tensor, 0, rows);
+  }
+  return tensors;
+}
+
+/// How many slices of so many elements make a tensor far larger than a GPU's cache.
+Index slices_for(Type type, Index elements) {
+  constexpr Index bytes = Index{on_gpu ? 256 : 8} << 20;
+  return detail::divide_up(bytes, elements * size_of(type));
 }
 
 Contest axpby_contest(Type type, Index size) {
@@ -61,12 +83,54 @@ Contest softmax_contest(Type type, const Shape& shape, std::vector<Contender> pe
           .type = type,
           .shapes = {shape, shape},
           .flops = 5.0 * static_cast<double>(shape.extents[0] * shape.extents[1]),
-          .sample =
-              [](Tensors t) {
-                return Tensors{thinned(t[0], 0, 23), thinned(t[1], 0, 23)};
-              },
+          .sample = some_rows,
           .reference = [](const Tensors& t) { reference::softmax(t[0], t[1]); },
           .contenders = peers};
+}
+
+/// Every power of two from 8 to 131,072 and its odd neighbours. The tensors differ in size by less
+/// than a row, so one contest times the copies for all.
+void add_length_sweep(std::vector<Contest>& all, Type type) {
+  const Shape whole{{slices_for(type, 1)}};
+  all.push_back({.operation = length_sweep,
+                 .description = joined(whole.extents),
+                 .type = type,
+                 .shapes = {whole, whole},
+                 .sample = {},
+                 .reference = {},
+                 .contenders = {}});
+  for (Index power = 8; power <= 1 << 17; power *= 2) {
+    for (const Index length : {power - 1, power, power + 1}) {
+      all.push_back(softmax_contest(type, {{slices_for(type, length), length}}, {}));
+      all.back().operation = length_sweep;
+      all.back().with_copies = false;
+    }
+  }
+}
+
+Contest layer_norm_contest(Type type, Index rows, Index length) {
+  const auto options = [](const Tensors& t) { return NormOptions{.weight = t[1], .bias = t[2]}; };
+  const auto run = [=](const Tensors& t) { layer_norm(Space(), t[0], t[3], options(t)); };
+  return {.operation = "layer_norm",
+          .description = joined({rows, length}),
+          .type = type,
+          .shapes = {{{rows, length}}, {{length}}, {{length}}, {{rows, length}}},
+          .flops = 7.0 * static_cast<double>(rows * length),
+          .sample = some_rows,
+          .reference = [=](const Tensors& t) { reference::layer_norm(t[0], t[3], options(t)); },
+          .contenders = {{"quern", run}, plain_layer_norm(NormOptions().eps)}};
+}
+
+Contest rms_norm_contest(Type type, Index rows, Index length) {
+  const auto run = [](const Tensors& t) { rms_norm(Space(), t[0], t[2], {.weight = t[1]}); };
+  return {.operation = "rms_norm",
+          .description = joined({rows, length}),
+          .type = type,
+          .shapes = {{{rows, length}}, {{length}}, {{rows, length}}},
+          .flops = 4.0 * static_cast<double>(rows * length),
+          .sample = some_rows,
+          .reference = [](const Tensors& t) { reference::rms_norm(t[0], t[2], {.weight = t[1]}); },
+          .contenders = {{"quern", run}, plain_rms_norm(NormOptions().eps)}};
 }
 
 Contest transpose_contest(Type type, Index rows, Index cols) {
@@ -77,13 +141,31 @@ Contest transpose_contest(Type type, Index rows, Index cols) {
       .shapes = {{{rows, cols}}, {{cols, rows}}},
       .sample =
           [](Tensors t) {
-            return Tensors{thinned(t[0], 0, 99), thinned(t[1], 1, 99)};
+            return Tensors{thinned_throughout(t[0], 701), thinned_throughout(t[1], 701)};
           },
       .reference = [](const Tensors& t) { reference::transpose(t[0], t[1]); },
       .contenders = {{"quern", [](const Tensors& t) { transpose(Space(), t[0], t[1]); }},
                      plain_transpose()}};
-  add_cublas_transpose(contest);
+  if (rows == cols) add_cublas_transpose(contest);
   return contest;
+}
+
+/// Four dimensions, of which the first is as long as makes the tensor large.
+Contest permute_contest(Type type, Index second, Index third, Index fourth, const Dims& order) {
+  const Dims extents{slices_for(type, second * third * fourth), second, third, fourth};
+  Dims reordered;
+  for (const Index dim : order) reordered.push_back(extents[static_cast<int>(dim)]);
+  return {.operation = "permute",
+          .description = joined(extents).append(" order=").append(joined(order, ",")),
+          .type = type,
+          .shapes = {{extents}, {reordered}},
+          .sample =
+              [](Tensors t) {
+                return Tensors{thinned_throughout(t[0], 19), thinned_throughout(t[1], 19)};
+              },
+          .reference = [=](const Tensors& t) { reference::permute(t[0], t[1], order); },
+          .contenders = {{"quern", [=](const Tensors& t) { permute(Space(), t[0], t[1], order); }},
+                         plain_permute(order)}};
 }
 
 /// Row-major A and C with column-major B, or all three column-major.
@@ -132,6 +214,7 @@ Contest attention_contest(Type type, const Dims& extents, bool causal = false) {
 std::vector<Contest> contests() {
   const Index vector = on_gpu ? 1 << 28 : 1 << 24;
   const Index matrix = on_gpu ? 8192 : 4096;
+  const Index tokens = on_gpu ? 65536 : 4096;
   const Index product = on_gpu ? 4096 : 512;
   const Dims heads = on_gpu ? Dims{4, 16, 4096, 128} : Dims{1, 4, 512, 128};
   const Dims small_heads = on_gpu ? Dims{4, 16, 2048, 64} : Dims{1, 8, 512, 64};
@@ -142,18 +225,33 @@ std::vector<Contest> contests() {
     all.push_back(softmax_contest(Type::float32, {{edge, edge}},
                                   {naive_softmax(), tiled_softmax(), coalesced_softmax()}));
   }
+  all.insert(all.end(),
+             {softmax_contest(Type::bfloat16, {{4096, 4096}}, {plain_softmax()}),
+              softmax_contest(Type::float32, {{4096, 4096}, true}, {plain_softmax()}),
+              softmax_contest(Type::float32, {{vector >> 18, 1 << 18}}, {plain_softmax()})});
+  for (const auto norm_contest : {layer_norm_contest, rms_norm_contest}) {
+    all.push_back(norm_contest(Type::bfloat16, tokens / 4, 4096));
+    all.push_back(norm_contest(Type::float32, tokens, 768));
+  }
+  for (const Type type : {Type::float32, Type::bfloat16}) {
+    all.insert(all.end(), {transpose_contest(type, matrix, matrix),
+                           transpose_contest(type, slices_for(type, 2), 2),
+                           transpose_contest(type, 3, slices_for(type, 3))});
+  }
+  for (const Type type : {Type::float32, Type::bfloat16}) {
+    all.insert(all.end(), {permute_contest(type, 256, 64, 64, {0, 2, 3, 1}),  // NCHW to NHWC
+                           permute_contest(type, 128, 64, 128, {3, 2, 1, 0}),
+                           permute_contest(type, 37, 51, 29, {2, 0, 3, 1}),
+                           permute_contest(type, 7, 9, 5, {0, 3, 1, 2})});
+  }
   all.insert(
       all.end(),
-      {softmax_contest(Type::bfloat16, {{4096, 4096}}, {plain_softmax()}),
-       softmax_contest(Type::float32, {{4096, 4096}, true}, {plain_softmax()}),
-       softmax_contest(Type::float32, {{vector >> 18, 1 << 18}}, {plain_softmax()}),
-       transpose_contest(Type::float32, matrix, matrix),
-       transpose_contest(Type::bfloat16, matrix, matrix), matmul_contest(Type::bfloat16, product),
-       matmul_contest(Type::float16, product, true), matmul_contest(Type::float32, product),
-       matmul_contest(Type::float64, product), attention_contest(Type::bfloat16, heads),
-       attention_contest(Type::bfloat16, heads, true),
+      {matmul_contest(Type::bfloat16, product), matmul_contest(Type::float16, product, true),
+       matmul_contest(Type::float32, product), matmul_contest(Type::float64, product),
+       attention_contest(Type::bfloat16, heads), attention_contest(Type::bfloat16, heads, true),
        attention_contest(Type::float32, small_heads),
        attention_contest(Type::float64, small_heads)});
+  for (const Type type : {Type::float32, Type::bfloat16}) add_length_sweep(all, type);
   return all;
 }
 

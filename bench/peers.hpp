@@ -14,7 +14,10 @@ std::vector<Contender> copies();
 // The Kokkos loops that a user would write first.
 Contender plain_axpby(double alpha, double beta);
 Contender plain_softmax();
+Contender plain_layer_norm(double eps);  ///< of x, weight, bias and y
+Contender plain_rms_norm(double eps);    ///< of x, weight and y
 Contender plain_transpose();
+Contender plain_permute(const Dims& order);  ///< in four dimensions
 Contender plain_matmul();
 Contender plain_attention(bool causal);
 

@@ -1,6 +1,8 @@
 // The copies, and each operation as a user would first write it in Kokkos.
 #include <cstdint>
 
+#include <quern/tensor_ref.hpp>
+
 #include "bench/peers.hpp"
 #include "bench/views.hpp"
 #include "core/kernels/numbers.hpp"
@@ -63,6 +65,53 @@ void softmax(const Matrix& x, const Matrix& y) {
       });
 }
 
+/// A team to a row, in three passes.
+template <class T>
+void layer_norm(const Tensors& tensors, RealOf<T> eps) {
+  using Real = RealOf<T>;
+  const auto x = view_of<T**>(tensors[0]);
+  const auto weight = view_of<T*>(tensors[1]);
+  const auto bias = view_of<T*>(tensors[2]);
+  const auto y = view_of<T**>(tensors[3]);
+  const auto length = static_cast<Real>(x.extent(1));
+  Kokkos::parallel_for(
+      "plain::layer_norm", Teams(x.extent_int(0), Kokkos::AUTO), KOKKOS_LAMBDA(const Team& team) {
+        const int row = team.league_rank();
+        const auto columns = Kokkos::TeamThreadRange(team, x.extent_int(1));
+        Real sum = 0;
+        Real squares = 0;
+        Kokkos::parallel_reduce(
+            columns, [&](int j, Real& part) { part += x(row, j); }, sum);
+        const Real mean = sum / length;
+        Kokkos::parallel_reduce(
+            columns, [&](int j, Real& part) { part += (x(row, j) - mean) * (x(row, j) - mean); },
+            squares);
+        const Real rstd = 1 / Kokkos::sqrt(squares / length + eps);
+        Kokkos::parallel_for(
+            columns, [&](int j) { y(row, j) = (x(row, j) - mean) * rstd * weight(j) + bias(j); });
+      });
+}
+
+/// A team to a row, in two passes.
+template <class T>
+void rms_norm(const Tensors& tensors, RealOf<T> eps) {
+  using Real = RealOf<T>;
+  const auto x = view_of<T**>(tensors[0]);
+  const auto weight = view_of<T*>(tensors[1]);
+  const auto y = view_of<T**>(tensors[2]);
+  const auto length = static_cast<Real>(x.extent(1));
+  Kokkos::parallel_for(
+      "plain::rms_norm", Teams(x.extent_int(0), Kokkos::AUTO), KOKKOS_LAMBDA(const Team& team) {
+        const int row = team.league_rank();
+        const auto columns = Kokkos::TeamThreadRange(team, x.extent_int(1));
+        Real squares = 0;
+        Kokkos::parallel_reduce(
+            columns, [&](int j, Real& part) { part += x(row, j) * x(row, j); }, squares);
+        const Real rstd = 1 / Kokkos::sqrt(squares / length + eps);
+        Kokkos::parallel_for(columns, [&](int j) { y(row, j) = x(row, j) * rstd * weight(j); });
+      });
+}
+
 template <class T>
 void transpose(const Tensors& tensors) {
   const auto x = view_of<T**>(tensors[0]);
@@ -70,6 +119,25 @@ void transpose(const Tensors& tensors) {
   Kokkos::parallel_for(
       "plain::transpose", Grid({0, 0}, {x.extent_int(0), x.extent_int(1)}),
       KOKKOS_LAMBDA(int i, int j) { y(j, i) = x(i, j); });
+}
+
+/// A thread to an element of the output.
+template <class T>
+void permute(const Tensors& tensors, const Dims& order) {
+  const MutableTensorRef source = permuted(tensors[0], order);
+  const Kokkos::LayoutStride layout(source.extent(0), source.stride(0), source.extent(1),
+                                    source.stride(1), source.extent(2), source.stride(2),
+                                    source.extent(3), source.stride(3));
+  const Unmanaged<T****, Kokkos::LayoutStride> x(static_cast<T*>(source.data()), layout);
+  const auto y = view_of<T****>(tensors[1]);
+  Kokkos::parallel_for(
+      "plain::permute", Range(0, source.size()), KOKKOS_LAMBDA(Index place) {
+        const Index l = place % y.extent_int(3);
+        const Index k = place / y.extent_int(3) % y.extent_int(2);
+        const Index j = place / y.extent_int(3) / y.extent_int(2) % y.extent_int(1);
+        const Index i = place / y.extent_int(3) / y.extent_int(2) / y.extent_int(1);
+        y(i, j, k, l) = x(i, j, k, l);
+      });
 }
 
 template <class T>
@@ -149,9 +217,26 @@ Contender coalesced_softmax() {
           }};
 }
 
+Contender plain_layer_norm(double eps) {
+  return plain::for_any_type([=]<class T>(const Tensors& tensors) {
+    plain::layer_norm<T>(tensors, static_cast<detail::RealOf<T>>(eps));
+  });
+}
+
+Contender plain_rms_norm(double eps) {
+  return plain::for_any_type([=]<class T>(const Tensors& tensors) {
+    plain::rms_norm<T>(tensors, static_cast<detail::RealOf<T>>(eps));
+  });
+}
+
 Contender plain_transpose() {
   return plain::for_any_type(
       [=]<class T>(const Tensors& tensors) { plain::transpose<T>(tensors); });
+}
+
+Contender plain_permute(const Dims& order) {
+  return plain::for_any_type(
+      [=]<class T>(const Tensors& tensors) { plain::permute<T>(tensors, order); });
 }
 
 Contender plain_matmul() {

@@ -9,6 +9,7 @@
 #include <quern/detail/execution.hpp>
 
 #include "backends/serial/elements.hpp"
+#include "bench/views.hpp"
 #include "core/kernels/numbers.hpp"
 
 namespace quern::bench {
@@ -17,11 +18,35 @@ namespace quern::bench {
 template <class T>
 void fill_randomly(T* data, Index count) {
   Kokkos::parallel_for(
-      "bench::fill", Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>(0, count),
-      KOKKOS_LAMBDA(Index i) {
+      "bench::fill", Range(0, count), KOKKOS_LAMBDA(Index i) {
         auto bits = static_cast<std::uint64_t>(i + 1);
         for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 29) * 0x9e3779b97f4a7c15;
         data[i] = static_cast<T>(static_cast<double>(bits >> 11) * 0x1p-52 - 1);
+      });
+}
+
+struct PlainLayout {
+  Index extents[max_rank];
+  Index strides[max_rank];
+};
+
+/// The elements of `tensor` in row-major order.
+template <class T>
+void gather(const TensorRef& tensor, T* dense) {
+  PlainLayout layout{};
+  std::ranges::copy(tensor.extents(), layout.extents);
+  std::ranges::copy(tensor.strides(), layout.strides);
+  const int rank = tensor.rank();
+  const auto* data = static_cast<const T*>(tensor.data());
+  Kokkos::parallel_for(
+      "bench::gather", Range(0, tensor.size()), KOKKOS_LAMBDA(Index i) {
+        Index offset = 0;
+        Index rest = i;
+        for (int dim = rank - 1; dim >= 0; --dim) {
+          offset += rest % layout.extents[dim] * layout.strides[dim];
+          rest /= layout.extents[dim];
+        }
+        dense[i] = data[offset];
       });
 }
 
@@ -39,6 +64,32 @@ Dims strides_of(const Shape& shape) {
   return strides;
 }
 
+/// Sets every bit, which is NaN in every type.
+void poison(std::byte* first, std::byte* last) {
+  using Word = std::uint64_t;
+  const Unmanaged<Word*> words(reinterpret_cast<Word*>(first), (last - first) / sizeof(Word));
+  Kokkos::deep_copy(words, ~Word{0});
+}
+
+/// Dense copies of tensors, on the host.
+struct HostCopies {
+  explicit HostCopies(const Tensors& originals) {
+    for (const TensorRef original : originals) {
+      const Kokkos::View<std::byte*, Space> dense("bench::sample",
+                                                  original.size() * size_of(original.type()));
+      detail::with_type(original.type(),
+                        [&]<class T>() { gather(original, reinterpret_cast<T*>(dense.data())); });
+      storage.push_back(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense));
+      tensors.emplace_back(storage.back().data(), original.type(), Memory::host, original.extents(),
+                           detail::row_major_strides(original.extents()));
+    }
+    Space().fence();
+  }
+
+  std::vector<Kokkos::View<std::byte*, Kokkos::HostSpace>> storage;
+  Tensors tensors;
+};
+
 /// The norm of the difference over the norm of `expected`.
 double relative_error(const TensorRef& actual, const TensorRef& expected) {
   using namespace detail::serial;
@@ -46,7 +97,8 @@ double relative_error(const TensorRef& actual, const TensorRef& expected) {
   Wide norm = 0;
   for_each_index(expected.extents(), [&](const Dims& index) {
     const Wide wanted = read(expected, offset_of(expected, index));
-    difference += std::pow(read(actual, offset_of(actual, index)) - wanted, 2);
+    const Wide error = read(actual, offset_of(actual, index)) - wanted;
+    difference += error * error;
     norm += wanted * wanted;
   });
   return static_cast<double>(std::sqrt(difference / norm));
@@ -77,35 +129,23 @@ Ring::Ring(const Contest& contest) : starts_{0} {
                   static_cast<Index>(bytes_.size() / sizeof(T)));
   });
   for (Index set = 0; set < count; ++set) {
-    sets_.push_back(
-        tensors_at(contest, bytes_.data() + set * set_bytes, detail::memory_reached_by<Space>));
+    Tensors& tensors = sets_.emplace_back();
+    for (const Shape& shape : contest.shapes) {
+      tensors.emplace_back(bytes_.data() + set * set_bytes + starts_[tensors.size()], contest.type,
+                           detail::memory_reached_by<Space>, shape.extents, strides_of(shape));
+    }
   }
-}
-
-Tensors Ring::tensors_at(const Contest& contest, std::byte* base, Memory memory) const {
-  Tensors tensors;
-  for (const Shape& shape : contest.shapes) {
-    tensors.emplace_back(base + starts_[tensors.size()], contest.type, memory, shape.extents,
-                         strides_of(shape));
-  }
-  return tensors;
 }
 
 bool Ring::is_right(const Contest& contest, const Call& call) const {
-  const auto set = Kokkos::subview(bytes_, std::pair{Index{0}, starts_.back()});
-  const auto output = Kokkos::subview(bytes_, std::pair{starts_.end()[-2], starts_.back()});
-  if (!contest.reads_output) Kokkos::deep_copy(output, std::byte{0xff});  // NaN in every type
-
-  const auto on_host = [&] {
-    auto copy = Kokkos::create_mirror(Kokkos::WithoutInitializing, Kokkos::HostSpace(), set);
-    Kokkos::deep_copy(copy, set);
-    return std::pair{copy, contest.sample(tensors_at(contest, copy.data(), Memory::host))};
-  };
-  const auto expected = on_host();
-  contest.reference(expected.second);
+  if (!contest.reads_output)
+    poison(bytes_.data() + starts_.end()[-2], bytes_.data() + starts_.back());
+  const Tensors sample = contest.sample(sets_.front());
+  const HostCopies expected(sample);
+  contest.reference(expected.tensors);
   call(sets_.front());
-  const auto actual = on_host();
-  return relative_error(actual.second.back(), expected.second.back()) <= tolerance(contest.type);
+  const HostCopies actual(Tensors{sample.back()});
+  return relative_error(actual.tensors.back(), expected.tensors.back()) <= tolerance(contest.type);
 }
 
 }  // namespace quern::bench

@@ -17,13 +17,11 @@ class Ring {
   const std::vector<Tensors>& sets() const { return sets_; }
 
   /// Whether `call` agrees with the reference on the contest's sample. Outputs that are not to be
-  /// read are poisoned first.
+  /// read are poisoned first. Only the sample goes to the host.
   bool is_right(const Contest& contest, const Call& call) const;
 
  private:
   using Bytes = Kokkos::View<std::byte*, Space>;
-
-  Tensors tensors_at(const Contest& contest, std::byte* base, Memory memory) const;
 
   std::vector<Index> starts_;  ///< of each tensor within a set, and then the set's size
   Bytes bytes_;

@@ -4,11 +4,19 @@
 #include <ostream>
 #include <string>
 
+#include <quern/dims.hpp>
+#include <quern/element_type.hpp>
+
 namespace quern::bench {
+
+/// The operation's name for softmax's sweep of row lengths, which has a table of its own.
+inline constexpr const char* length_sweep = "softmax_lengths";
 
 struct Result {
   std::string operation;
   std::string work;
+  ElementType type = ElementType::float32;
+  Index row_length = 0;  ///< of the output
   std::string contender;
   bool is_copy = false;
   bool right = false;
@@ -22,7 +30,8 @@ void record(const Result& result);
 
 bool all_right();
 
-/// In Markdown: each operation beside its peers, and softmax's schedules beside each other.
+/// In Markdown: each operation beside its peers, softmax's schedules beside each other, and the
+/// sweep of row lengths.
 void print_summary(std::ostream& out);
 
 }  // namespace quern::bench
