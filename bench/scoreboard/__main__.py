@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import os
 import platform
 import re
 import sys
@@ -31,30 +32,39 @@ def _software(device: str) -> str:
 
 
 def _show(outcome: Outcome) -> None:
-    times = ", ".join(f"{name} {time:.1f}" for name, time in outcome.microseconds.items())
+    timed = outcome.microseconds | outcome.copy_microseconds
+    times = ", ".join(f"{name} {time:.1f}" for name, time in timed.items())
     print(f"{times} us", file=sys.stderr)
     for name, reason in outcome.excluded.items():
         print(f"        {name}: {reason}", file=sys.stderr)
 
 
-def _measure(cases: list[Case], call_cost: bool, device: str, json: Path) -> Run:
-    """Saves after each case, so that an interrupted run keeps what it has."""
-    torch.manual_seed(0)
-    if device == "cuda":
-        torch.cuda.set_stream(torch.cuda.Stream())  # the default one cannot be captured
-    run = Run(_hardware(device), _software(device), [], [c.name for c in cases if not c.exists])
-    cases = [case for case in cases if case.exists]
+def _is_usable(device: str) -> bool:
+    """A fault in a kernel, or a capture that broke off, spoils a GPU for the whole process."""
+    try:
+        torch.randn(1, device=device).item()
+        if device == "cuda":
+            torch.cuda.empty_cache()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _measure(run: Run, cases: list[Case], device: str, json: Path) -> bool:
+    """Saves after each case. Stops and returns False if one leaves the device unusable."""
     for number, case in enumerate(cases, 1):
         print(f"[{number}/{len(cases)}] {case.name}: ", end="", file=sys.stderr, flush=True)
         run.outcomes.append(run_case(case, device))
         _show(run.outcomes[-1])
         run.save(json)
-        if device == "cuda":
-            torch.cuda.empty_cache()
-    if call_cost:
-        run.outcomes.append(run_call_cost(device))
-    run.save(json)
-    return run
+        if not _is_usable(device):
+            return False
+    return True
+
+
+def _resume_in_new_process(arguments: list[str]) -> None:
+    print("The device is unusable, so a new process goes on.", file=sys.stderr, flush=True)
+    os.execv(sys.executable, [sys.executable, "-m", "bench.scoreboard", *arguments, "--resume"])
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -68,6 +78,7 @@ def main(arguments: list[str] | None = None) -> int:
     add("--filter", default="", metavar="REGEX", help="only cases whose name or group matches")
     add("--case", action="append", help="a shape of your own: 'softmax f32 100x77 dim=-1'")
     add("--json", type=Path, default=Path("scoreboard.json"), help="default: %(default)s")
+    add("--resume", action="store_true", help="keep the JSON's cases, and time only the others")
     add("--publish", action="store_true", help="only redo the docs from docs/scoreboard/*.json")
     options = parser.parse_args(arguments)
     if options.publish:
@@ -81,14 +92,29 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error(str(error))
     cases = [case for case in cases if wanted.search(case.name) or wanted.fullmatch(case.group)]
     call_cost = not options.case and wanted.search("Python call") is not None
-    if not call_cost and not any(case.exists for case in cases):
-        parser.error(f"no case that quern can run matches '{options.filter}'")
+    if not call_cost and not cases:
+        parser.error(f"no case matches '{options.filter}'")
     if options.device == "cuda" and not has_gpu:
         parser.error(f"--device cuda needs a GPU and a build for it; this one has {quern.spaces}")
     if not options.json.parent.is_dir():
         parser.error(f"there is no folder {options.json.parent}")
 
-    run = _measure(cases, call_cost, options.device, options.json)
+    run = Run(_hardware(options.device), _software(options.device), [])
+    if options.resume and options.json.exists():
+        kept = Run.load(options.json)
+        if (kept.hardware, kept.software) != (run.hardware, run.software):
+            parser.error(f"{options.json} is from {kept.hardware}; {kept.software}")
+        run.outcomes = kept.outcomes
+    done = {outcome.case for outcome in run.outcomes}
+
+    torch.manual_seed(0)
+    if options.device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())  # the default one cannot be captured
+    if not _measure(run, [c for c in cases if c.name not in done], options.device, options.json):
+        _resume_in_new_process(sys.argv[1:] if arguments is None else arguments)
+    if call_cost and all(outcome.group != "call" for outcome in run.outcomes):
+        run.outcomes.append(run_call_cost(options.device))
+    run.save(options.json)
     print(table_of(run))
     return int(any("quern" in outcome.excluded for outcome in run.outcomes))
 

@@ -8,18 +8,27 @@ from pathlib import Path
 UNLISTED_SPEEDUP = 0.8
 """The target of a shape that targets.csv does not list."""
 
+_SHAPE = r"\d+(x\d+)*"
 _NOTATION = {
     "axpby": r"(\d+)",
-    "softmax": r"\d+(x\d+)* dim=-?\d+( LayoutLeft)?",
+    "softmax": rf"{_SHAPE} dim=-?\d+( mask={_SHAPE})?( dropout=0\.\d+)?( LayoutLeft)?",
+    "log_softmax": rf"{_SHAPE} dim=-?\d+( mask={_SHAPE})?( LayoutLeft)?",
+    "layer_norm": rf"{_SHAPE}( residual)?( LayoutLeft)?",
+    "rms_norm": rf"{_SHAPE}( residual)?( LayoutLeft)?",
+    "permute": rf"{_SHAPE} order=\d+(,\d+)*",
     "transpose": r"\d+(x\d+)+",
     "matmul": r"m\d+ n\d+ k\d+( LayoutLeft)?",
     "attention": r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+( causal)?",
 }
 
 
+def _integers(text: str) -> list[int]:
+    return [int(n) for n in re.findall(r"-?\d+", text)]
+
+
 @dataclass(frozen=True)
 class Case:
-    """Such as `softmax f32 4096x4096 dim=-1 LayoutLeft`: operation, type, sizes, flag."""
+    """Such as `softmax f32 4096x4096 dim=-1 LayoutLeft`: operation, type, sizes, options."""
 
     name: str
     group: str = "unlisted"
@@ -37,7 +46,16 @@ class Case:
 
     @property
     def numbers(self) -> list[int]:
-        return [int(n) for n in re.findall(r"-?\d+", self.name.split(maxsplit=2)[2])]
+        """Those outside the `name=value` options."""
+        return _integers(" ".join(word for word in self.name.split()[2:] if "=" not in word))
+
+    def option(self, name: str) -> str:
+        """What follows `name=`, if anything."""
+        found = re.search(rf" {name}=(\S+)", self.name)
+        return found[1] if found else ""
+
+    def integers(self, name: str) -> list[int]:
+        return _integers(self.option(name))
 
     @property
     def layout_left(self) -> bool:
@@ -48,9 +66,8 @@ class Case:
         return self.name.endswith("causal")
 
     @property
-    def exists(self) -> bool:
-        """Whether quern has the operation."""
-        return self.operation in _NOTATION
+    def residual(self) -> bool:
+        return "residual" in self.name.split()
 
 
 def listed_cases(device: str) -> list[Case]:

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,71 +11,123 @@ from torch import Tensor
 import quern
 from bench.scoreboard import timing
 from bench.scoreboard.cases import Case
+from bench.scoreboard.checks import fault_of
 from bench.scoreboard.results import Outcome
-from bench.scoreboard.workloads import DTYPES, Contender, Workload, workload_of
+from bench.scoreboard.workload import Contender, Workload, as_tuple
+from bench.scoreboard.workloads import workload_of
 
+_DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 _MOST_SETS = 512
+_VISIBLE_SHARE = 0.75
 
 
 def _make_ring(work: Workload, dtype: torch.dtype, device: str) -> list[list[Tensor]]:
     """Sets of random tensors: on a GPU, enough to outgrow its cache."""
-    set_bytes = sum(map(math.prod, work.shapes)) * dtype.itemsize
-    sets = min(math.ceil(timing.RING_BYTES / set_bytes), _MOST_SETS) if device == "cuda" else 1
 
     def make(index: int, shape: tuple[int, ...]) -> Tensor:
-        if index not in work.column_major:
-            return torch.randn(shape, dtype=dtype, device=device)
-        backwards = torch.randn(shape[::-1], dtype=dtype, device=device)
-        return backwards.permute(*reversed(range(len(shape))))
+        order = range(len(shape))[:: -1 if index in work.column_major else 1]
+        stored = [shape[dim] for dim in order]
+        if index not in work.masks:
+            return torch.randn(stored, dtype=dtype, device=device).permute(*order)
+        mask = (torch.rand(stored, device=device) < _VISIBLE_SHARE).permute(*order)
+        mask.select(work.masks[index], 0).fill_(True)  # PyTorch gives NaN for a hidden row
+        return mask
 
-    return [[make(i, shape) for i, shape in enumerate(work.shapes)] for _ in range(sets)]
+    def make_set() -> list[Tensor]:
+        return [make(index, shape) for index, shape in enumerate(work.shapes)]
 
-
-def _fault(work: Workload, contender: Contender, tensors: Sequence[Tensor], exact: Tensor) -> str:
-    """What is wrong with the contender's result, if anything."""
-    *inputs, output = tensors
-    output = output.clone() if work.reads_output else torch.full_like(output, math.nan)
-    error = float((work.sample(contender(*inputs, output)).double() - exact).norm() / exact.norm())
-    # Two roundings to the type, and the drift of a sum.
-    summed_in = torch.float64 if output.dtype == torch.float64 else torch.float32
-    allowed = 2 * torch.finfo(output.dtype).eps + 4 * work.terms**0.5 * torch.finfo(summed_in).eps
-    return "" if error <= allowed else f"wrong: relative error {error:.2g}, above {allowed:.2g}"
+    first = make_set()
+    set_bytes = max(sum(tensor.nbytes for tensor in first), 1)
+    sets = min(math.ceil(timing.RING_BYTES / set_bytes), _MOST_SETS) if device == "cuda" else 1
+    return [first, *(make_set() for _ in range(sets - 1))]
 
 
-def run_case(case: Case, device: str) -> Outcome:
-    work = workload_of(case, device)
-    ring = _make_ring(work, DTYPES[case.type], device)
-    exact = work.exact(*(tensor.double() for tensor in ring[0]))
-    evictor = torch.ones(timing.RING_BYTES // 4 if device == "cuda" else 0, device=device)
+def _cannot_run(error: Exception) -> str:
+    return f"cannot run: {(str(error).strip() or repr(error)).splitlines()[0][:100]}"
 
-    # Timing changes an output that is also read, so the checks start from a copy.
-    pristine = [*ring[0][:-1], ring[0][-1].clone()]
-    clocks: dict[str, timing.Clock] = {}
-    excluded: dict[str, str] = {}
-    for name, contender in work.contenders.items():
+
+def _clocks(
+    contenders: Mapping[str, Contender],
+    fault: Callable[[Contender], str],
+    clock: Callable[[Contender], timing.Clock],
+    excluded: dict[str, str],
+) -> dict[str, timing.Clock]:
+    """Of the contenders that are right. `excluded` gets the others' reasons."""
+    clocks = {}
+    for name, contender in contenders.items():
         try:
             with warnings.catch_warnings():  # each attention back end says why it declines
                 warnings.simplefilter("ignore")
-                fault = _fault(work, contender, pristine, exact)
-            if fault:
-                excluded[name] = fault
-            elif device == "cuda":
-                clocks[name] = timing.graph_clock(contender, ring, evictor)
+                reason = fault(contender)
+            if reason:
+                excluded[name] = reason
             else:
-                clocks[name] = timing.host_clock(contender, ring[0])
-        except RuntimeError as error:
-            excluded[name] = f"cannot run: {str(error).splitlines()[0][:100]}"
-    times = timing.median_microseconds(clocks)
-    return Outcome(
-        case.name, case.group, case.required_speedup, times, excluded, case.expected_peer
-    )
+                clocks[name] = clock(contender)
+        except Exception as error:
+            excluded[name] = _cannot_run(error)
+    return clocks
+
+
+def _copy_clocks(
+    x: Tensor, clock: Callable[[Contender], timing.Clock], excluded: dict[str, str]
+) -> dict[str, timing.Clock]:
+    try:
+        from bench.scoreboard.copies import COPIES, in_memory_order
+    except ImportError as error:
+        excluded["copy"] = _cannot_run(error)
+        return {}
+
+    def fault(copy: Contender) -> str:
+        (result,) = as_tuple(copy(x, torch.zeros_like(x)))
+        return "" if torch.equal(result, in_memory_order(x)) else "wrong: not a copy"
+
+    return _clocks(COPIES, fault, clock, excluded)
+
+
+def _measure(case: Case, device: str, outcome: Outcome) -> None:
+    work = workload_of(case, device)
+    ring = _make_ring(work, _DTYPES[case.type], device)
+    first = ring[0]
+    exact = as_tuple(work.exact(*(t.double() if t.is_floating_point() else t for t in first)))
+    if device == "cuda":
+        evictor = torch.ones(timing.RING_BYTES // 4, device=device)
+        clock = partial(timing.graph_clock, ring=ring, evictor=evictor)
+    else:
+        clock = partial(timing.host_clock, tensors=first)
+
+    # Timing changes an output that is also read, so the checks start from a copy.
+    fault = partial(fault_of, work, tensors=[*first[:-1], first[-1].clone()], exact=exact)
+    contenders = _clocks(work.contenders, fault, clock, outcome.excluded)
+    copies = {}
+    if device == "cuda" and work.memory_bound:
+        copies = _copy_clocks(first[0], clock, outcome.excluded)
+        moved = sum(tensor.nbytes for tensor in first) + work.reads_output * first[-1].nbytes
+        outcome.traffic = moved / max(2 * first[-1].nbytes, 1)
+    times = timing.median_microseconds(contenders | copies)
+    outcome.microseconds = {name: times[name] for name in contenders}
+    outcome.copy_microseconds = {name: times[name] for name in copies}
+
+
+def run_case(case: Case, device: str) -> Outcome:
+    """A failure that is no one contender's counts as quern's, so that it fails the run."""
+    outcome = Outcome(case.name, case.group, case.required_speedup, {}, {}, case.expected_peer)
+    try:
+        _measure(case, device, outcome)
+    except Exception as error:
+        outcome.excluded.setdefault("quern", f"the case {_cannot_run(error)}")
+    return outcome
 
 
 def run_call_cost(device: str) -> Outcome:
     """A softmax so small that the call is all its cost, which may be 1.5 times PyTorch's."""
     edge = 256 if device == "cuda" else 4
+    outcome = Outcome(f"Python call: softmax f32 {edge}x{edge}", "call", round(1 / 1.5, 3), {}, {})
     x = torch.randn(edge, edge, device=device)
     calls = {"quern": lambda: quern.softmax(x, -1), "eager": lambda: torch.softmax(x, -1)}
-    torch.testing.assert_close(calls["quern"](), calls["eager"]())
-    times = timing.median_microseconds({n: timing.python_clock(c) for n, c in calls.items()})
-    return Outcome(f"Python call: softmax f32 {edge}x{edge}", "call", round(1 / 1.5, 3), times, {})
+    try:
+        torch.testing.assert_close(calls["quern"](), calls["eager"]())
+        clocks = {name: timing.python_clock(call) for name, call in calls.items()}
+        outcome.microseconds = timing.median_microseconds(clocks)
+    except Exception as error:
+        outcome.excluded["quern"] = _cannot_run(error)
+    return outcome

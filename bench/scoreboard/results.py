@@ -1,9 +1,12 @@
 """What a run found, and its JSON file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+PASSING_COPY_SHARE = 0.85
+"""The targets were set on an H200. On an H100, this share of a copy's bandwidth also passes."""
 
 
 @dataclass
@@ -18,6 +21,20 @@ class Outcome:
     """Why each of the others was not timed."""
 
     expected_peer: str | None = None
+
+    copy_microseconds: dict[str, float] = field(default_factory=dict)
+    """Of each plain copy of the output's size. These are not peers."""
+
+    traffic: float = 1.0
+    """The least bytes that the work must move, over those of a copy."""
+
+    @property
+    def copy_share(self) -> float | None:
+        """quern's bandwidth over that of the faster copy, unless a copy could not be timed."""
+        lacks_copy = any(name.partition("/")[0] == "copy" for name in self.excluded)
+        if lacks_copy or not self.copy_microseconds or "quern" not in self.microseconds:
+            return None
+        return self.traffic * min(self.copy_microseconds.values()) / self.microseconds["quern"]
 
     @property
     def lacks_expected_peer(self) -> bool:
@@ -48,8 +65,14 @@ class Run:
     hardware: str
     software: str
     outcomes: list[Outcome]
-    missing: list[str]
-    """Cases whose operation quern does not have."""
+    missing: list[str] = field(default_factory=list)
+    """Cases whose operation quern did not have at the time."""
+
+    def passes_by_bandwidth(self, outcome: Outcome) -> bool:
+        """Whether a case that misses its speedup passes for being near the memory's limit."""
+        if "H100" not in self.hardware or outcome.group != "bandwidth" or outcome.meets_target:
+            return False
+        return (outcome.copy_share or 0) >= PASSING_COPY_SHARE
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")

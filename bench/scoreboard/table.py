@@ -1,6 +1,6 @@
 """A run as a Markdown table."""
 
-from bench.scoreboard.results import Outcome, Run
+from bench.scoreboard.results import PASSING_COPY_SHARE, Outcome, Run
 
 
 def speedup_text(speedup: float) -> str:
@@ -11,11 +11,16 @@ def peer_text(peer: str) -> str:
     return peer.partition("/")[0]
 
 
-def _row(outcome: Outcome) -> list[str]:
-    peer, ours = outcome.fastest_peer, outcome.microseconds.get("quern")
-    verdict = "yes" if outcome.meets_target else "no"
+def _verdict(run: Run, outcome: Outcome) -> str:
+    if run.passes_by_bandwidth(outcome):
+        return "yes, by bandwidth"
     if outcome.lacks_expected_peer:
-        verdict = f"unknown: {outcome.expected_peer} was not timed"
+        return f"unknown: {outcome.expected_peer} was not timed"
+    return "yes" if outcome.meets_target else "no"
+
+
+def _row(run: Run, outcome: Outcome) -> list[str]:
+    peer, ours = outcome.fastest_peer, outcome.microseconds.get("quern")
     return [
         outcome.case,
         outcome.excluded["quern"] if ours is None else f"{ours:.1f}",
@@ -23,18 +28,36 @@ def _row(outcome: Outcome) -> list[str]:
         "" if peer is None else f"{outcome.microseconds[peer]:.1f}",
         "" if outcome.speedup is None else speedup_text(outcome.speedup),
         f"{outcome.required_speedup:.2f}",
-        verdict,
+        "" if outcome.copy_share is None else f"{outcome.copy_share:.0%}",
+        _verdict(run, outcome),
     ]
 
 
 def table_of(run: Run) -> str:
-    titles = ["Case", "quern, us", "Fastest peer", "Peer, us", "Speedup", "Target", "Met"]
-    rule = ["---", "--:", "---", "--:", "--:", "--:", "---"]
-    rows = [titles, rule, *map(_row, run.outcomes)]
-    met = sum(outcome.meets_target for outcome in run.outcomes)
+    titles = [
+        "Case",
+        "quern, us",
+        "Fastest peer",
+        "Peer, us",
+        "Speedup",
+        "Target",
+        "Of a copy's",
+        "Met",
+    ]
+    rule = ["---", "--:", "---", "--:", "--:", "--:", "--:", "---"]
+    rows = [titles, rule, *(_row(run, outcome) for outcome in run.outcomes)]
+    if all(outcome.copy_share is None for outcome in run.outcomes):
+        rows = [[*row[:-2], row[-1]] for row in rows]
+    by_bandwidth = sum(map(run.passes_by_bandwidth, run.outcomes))
+    met = by_bandwidth + sum(outcome.meets_target for outcome in run.outcomes)
     summary = (
         f"{run.hardware}; {run.software}. {met} of {len(run.outcomes)} cases meet their target."
     )
+    if by_bandwidth:
+        summary += (
+            f" That counts {by_bandwidth} below the speedup but at {PASSING_COPY_SHARE:.0%} or more"
+            " of a copy's bandwidth."
+        )
     if run.missing:
         operations = sorted({case.split()[0] for case in run.missing})
         summary += f" Not timed, as quern lacks them: {', '.join(operations)}."

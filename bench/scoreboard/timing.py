@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from bench.scoreboard.workloads import Contender
+from bench.scoreboard.workload import Contender
 
 ROUNDS = 9
 
