@@ -1,15 +1,40 @@
 """Transformer kernels for NumPy, PyTorch, CuPy and JAX arrays.
 
 Arrays come in through DLPack, with any strides and without a copy. They hold float64, float32,
-float16 or bfloat16, and those of one call share a type and a device. A result is of the first
-input's kind, unless `out` is given: that is written in place and returned. Work on a GPU is only
-enqueued, on the current stream of the first input's library.
+float16 or bfloat16, and those of one call share a device and, unless the function says otherwise,
+a type. A result is of the first input's kind, unless `out` is given: that is written in place and
+returned. Work on a GPU is only enqueued, on the current stream of the first input's library.
 """
 
 from quern import _core
-from quern._operations import attention, axpby, matmul, softmax, transpose
+from quern._dropout import Dropout
+from quern._operations import (
+    attention,
+    axpby,
+    layer_norm,
+    log_softmax,
+    matmul,
+    permute,
+    release_workspace,
+    rms_norm,
+    softmax,
+    transpose,
+)
 
-__all__ = ["attention", "axpby", "matmul", "softmax", "spaces", "transpose"]
+__all__ = [
+    "Dropout",
+    "attention",
+    "axpby",
+    "layer_norm",
+    "log_softmax",
+    "matmul",
+    "permute",
+    "release_workspace",
+    "rms_norm",
+    "softmax",
+    "spaces",
+    "transpose",
+]
 
 __version__: str = _core.version
 

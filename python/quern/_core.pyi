@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import TypeVar
 
 _Array = TypeVar("_Array")
@@ -6,9 +7,44 @@ spaces: tuple[str, ...]
 version: str
 
 def axpby(alpha: float, x: object, beta: float, y: _Array) -> _Array: ...
-def softmax(x: _Array, dim: int, out: _Array | None) -> _Array: ...
+def softmax(
+    x: _Array,
+    dim: int,
+    out: _Array | None,
+    scale: float,
+    bias: object,
+    mask: object,
+    dropout: tuple[float, int, object] | None,
+) -> _Array: ...
+def log_softmax(
+    x: _Array, dim: int, out: _Array | None, scale: float, bias: object, mask: object
+) -> _Array: ...
+def layer_norm(
+    x: _Array,
+    weight: object,
+    bias: object,
+    eps: float,
+    residual: object,
+    sum: object,
+    mean: object,
+    rstd: object,
+    out: _Array | None,
+) -> _Array: ...
+def rms_norm(
+    x: _Array,
+    weight: object,
+    bias: object,
+    eps: float,
+    residual: object,
+    sum: object,
+    mean: None,
+    rstd: object,
+    out: _Array | None,
+) -> _Array: ...
 def transpose(x: _Array, out: _Array | None) -> _Array: ...
+def permute(x: _Array, order: Sequence[int], out: _Array | None) -> _Array: ...
 def matmul(a: _Array, b: _Array, out: _Array | None, alpha: float, beta: float) -> _Array: ...
 def attention(
     q: _Array, k: _Array, v: _Array, scale: float | None, causal: str | None, out: _Array | None
 ) -> _Array: ...
+def release_workspace() -> None: ...

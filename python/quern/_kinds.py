@@ -48,10 +48,8 @@ class NumPy(Kind):
 
     def admit(self, array: Any, written: bool) -> Exception | None:
         dtype = array.dtype
-        if not (dtype.isnative and (dtype.char in "efdil" or dtype.name == "bfloat16")):
-            return TypeError(
-                f"has dtype {dtype}, but must be float64, float32, float16 or bfloat16"
-            )
+        if not (dtype.isnative and (dtype.char in "fde?bBhHiIlLqQFD" or dtype.name == "bfloat16")):
+            return TypeError(f"has dtype {dtype}, which DLPack cannot carry")
         if type(array) is not self.library.ndarray and hasattr(array, "mask"):
             return TypeError("is a masked array, whose mask would be ignored")
         return ValueError("is read-only") if written and not array.flags.writeable else None

@@ -1,8 +1,10 @@
 """The operations' signatures and documentation."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 from quern import _core
+from quern._dropout import Dropout, fields_of
 
 Array = TypeVar("Array")
 
@@ -15,17 +17,105 @@ def axpby(alpha: float, x: Array, beta: float, y: Array) -> Array:
     return _core.axpby(alpha, x, beta, y)
 
 
-def softmax(x: Array, dim: int = -1, out: Array | None = None) -> Array:
-    """Return `exp(x) / sum(exp(x))`, summed along `dim`.
+def softmax(
+    x: Array,
+    dim: int = -1,
+    out: Array | None = None,
+    *,
+    scale: float = 1.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    dropout: Dropout | None = None,
+) -> Array:
+    """Return `exp(s) / sum(exp(s))`, summed along `dim`, where `s = scale * x + bias`.
 
-    `out` may be `x`. A new result has the memory order of `x`.
+    A new result has the type and memory order of `x`.
+
+    Args:
+        out: Where to write the result. It may be `x`, or float32 for a 16-bit `x`.
+        bias: Broadcast to `x`. It may be float32 for a 16-bit `x`.
+        mask: Booleans, broadcast to `x`: true where an element is visible. A hidden element gives
+            0, and so does a whole row with nothing visible.
+        dropout: Applied to the result.
     """
-    return _core.softmax(x, dim, out)
+    fields = None if dropout is None else fields_of(dropout)
+    return _core.softmax(x, dim, out, scale, bias, mask, fields)
+
+
+def log_softmax(
+    x: Array,
+    dim: int = -1,
+    out: Array | None = None,
+    *,
+    scale: float = 1.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+) -> Array:
+    """Return `s - log(sum(exp(s)))`, summed along `dim`, where `s = scale * x + bias`.
+
+    The arguments are those of `softmax`. A hidden element gives `-inf`.
+    """
+    return _core.log_softmax(x, dim, out, scale, bias, mask)
+
+
+def layer_norm(
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: float = 1e-5,
+    *,
+    residual: Array | None = None,
+    sum: Array | None = None,
+    mean: Array | None = None,
+    rstd: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `(s - mean(s)) / sqrt(var(s) + eps) * weight + bias`, where `s = x + residual`.
+
+    The mean and the variance are over the last dimension, and `s` is not rounded first. A new
+    result has the memory order of `x`.
+
+    Args:
+        weight: Broadcast to `x`. It may be float32 for a 16-bit `x`, and so may `bias`.
+        residual: Of the shape and type of `x`.
+        sum: Gets `s`. It needs `residual`, and may be `residual`.
+        mean: Gets each row's mean. It is float32, or float64 for a float64 `x`, and has the shape
+            `x.shape[:-1]`, with or without a trailing 1.
+        rstd: Gets each row's `1 / sqrt(var(s) + eps)`, in the type and shape of `mean`.
+        out: Where to write the result. It may be `x`.
+    """
+    return _core.layer_norm(x, weight, bias, eps, residual, sum, mean, rstd, out)
+
+
+def rms_norm(
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: float = 1e-5,
+    *,
+    residual: Array | None = None,
+    sum: Array | None = None,
+    rstd: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return `s / sqrt(mean(s * s) + eps) * weight + bias`, where `s = x + residual`.
+
+    The arguments are those of `layer_norm`, and `rstd` gets `1 / sqrt(mean(s * s) + eps)`.
+    """
+    return _core.rms_norm(x, weight, bias, eps, residual, sum, None, rstd, out)
 
 
 def transpose(x: Array, out: Array | None = None) -> Array:
     """Return a copy of `x` with its last two dimensions swapped."""
     return _core.transpose(x, out)
+
+
+def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
+    """Return a copy of `x` whose dimension `i` is dimension `order[i]` of `x`.
+
+    A negative entry counts from the last dimension. A new result is row-major.
+    """
+    return _core.permute(x, order, out)
 
 
 def matmul(
@@ -61,3 +151,11 @@ def attention(
         out: Where to write the result.
     """
     return _core.attention(q, k, v, scale, causal, out)
+
+
+def release_workspace() -> None:
+    """Wait for all queued work, and free the memory that quern keeps for each stream.
+
+    Graphs that were captured before this must not be replayed.
+    """
+    _core.release_workspace()

@@ -4,45 +4,63 @@ They have no gradients: a call raises if an input needs one.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import quern
-from quern._kinds import NO_GRADIENTS, needs_gradient
-
-_library = torch.library.Library("quern", "DEF")
-
-
-def _register(schema: str, run: Callable[..., Any], shape: Callable[..., Any]) -> None:
-    """Define an operator. `shape` makes its result without any data, for tracing."""
-    name = schema.partition("(")[0]
-    # A result may follow its input's strides, so a compiler must keep those as it traced them.
-    torch.library.define(
-        f"quern::{name}", schema[len(name) :], lib=_library, tags=[torch.Tag.needs_exact_strides]
-    )
-    operator = getattr(torch.ops.quern, name).default
-
-    def refuse_gradients(*arguments: Any) -> Any:
-        if any(isinstance(a, Tensor) and needs_gradient(torch, a) for a in arguments):
-            raise RuntimeError(f"an input requires grad, and quern::{name} has {NO_GRADIENTS}")
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator(*arguments)
-
-    def trace(*arguments: Any) -> Any:
-        # One tensor on the meta device is enough to bring a real call here.
-        if len({(a.device, a.dtype) for a in arguments if isinstance(a, Tensor)}) > 1:
-            raise ValueError(f"quern::{name}: the tensors must share a device and a type")
-        return shape(*arguments)
-
-    torch.library.impl(f"quern::{name}", "CompositeExplicitAutograd", run, lib=_library)
-    torch.library.impl(f"quern::{name}", "Autograd", refuse_gradients, lib=_library)
-    torch.library.register_fake(f"quern::{name}", trace, lib=_library)
+from quern._torch_library import register
 
 
 def _axpby(alpha: float, x: Tensor, beta: float, y: Tensor) -> None:
     quern.axpby(alpha, x, beta, y)
+
+
+def _softmax(
+    x: Tensor,
+    dim: int = -1,
+    scale: float = 1.0,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    dropout_p: float = 0.0,
+    seed: int = 0,
+    offset: Tensor | None = None,
+) -> Tensor:
+    dropout = quern.Dropout(dropout_p, seed % 2**64, offset) if dropout_p else None
+    out = torch.empty_like(x, dtype=dtype)
+    return quern.softmax(x, dim, out, scale=scale, bias=bias, mask=mask, dropout=dropout)
+
+
+def _log_softmax(
+    x: Tensor,
+    dim: int = -1,
+    scale: float = 1.0,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    out = torch.empty_like(x, dtype=dtype)
+    return quern.log_softmax(x, dim, out, scale=scale, bias=bias, mask=mask)
+
+
+def _add_norm(
+    norm: Callable[..., Tensor], x: Tensor, residual: Tensor, *parameters: Any
+) -> tuple[Tensor, Tensor]:
+    out, total = _add_norm_result(x)
+    return norm(x, *parameters, residual=residual, sum=total, out=out), total
+
+
+def _layer_norm_with_statistics(x: Tensor, *parameters: Any) -> tuple[Tensor, ...]:
+    out, mean, rstd = _result_and_statistics(2, x)
+    return quern.layer_norm(x, *parameters, mean=mean, rstd=rstd, out=out), mean, rstd
+
+
+def _rms_norm_with_statistics(x: Tensor, *parameters: Any) -> tuple[Tensor, ...]:
+    out, rstd = _result_and_statistics(1, x)
+    return quern.rms_norm(x, *parameters, rstd=rstd, out=out), rstd
 
 
 def _matmul(a: Tensor, b: Tensor, alpha: float = 1.0) -> Tensor:
@@ -63,8 +81,33 @@ def _no_result(*_: Any) -> None:
     return None
 
 
-def _softmax_result(x: Tensor, *_: Any) -> Tensor:
+def _softmax_result(
+    x: Tensor,
+    dim: int = -1,
+    scale: float = 1.0,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    *_: Any,
+) -> Tensor:
+    return torch.empty_like(x, dtype=dtype)
+
+
+def _norm_result(x: Tensor, *_: Any) -> Tensor:
     return torch.empty_like(x)
+
+
+def _add_norm_result(x: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(x), torch.empty_like(x)
+
+
+def _result_and_statistics(count: int, x: Tensor, *_: Any) -> tuple[Tensor, ...]:
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    return torch.empty_like(x), *(x.new_empty(x.shape[:-1], dtype=dtype) for _ in range(count))
+
+
+def _permute_result(x: Tensor, order: list[int]) -> Tensor:
+    return x.new_empty(x.permute(order).shape)
 
 
 def _transpose_result(x: Tensor) -> Tensor:
@@ -91,16 +134,45 @@ def _attention_result(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> Tensor:
     return q.new_empty((*batch, *heads, *q.shape[-2:-1], v.shape[-1]))
 
 
-_register("axpby(float alpha, Tensor x, float beta, Tensor(a!) y) -> ()", _axpby, _no_result)
-_register("softmax(Tensor x, int dim=-1) -> Tensor", quern.softmax, _softmax_result)
-_register("transpose(Tensor x) -> Tensor", quern.transpose, _transpose_result)
-_register("matmul(Tensor a, Tensor b, float alpha=1.0) -> Tensor", _matmul, _matmul_result)
-_register(
+_SOFTMAX = (
+    "Tensor x, int dim=-1, float scale=1.0, Tensor? bias=None, Tensor? mask=None, "
+    "ScalarType? dtype=None"
+)
+_NORM = "Tensor? weight=None, Tensor? bias=None, float eps=1e-5"
+
+register("axpby(float alpha, Tensor x, float beta, Tensor(a!) y) -> ()", _axpby, _no_result)
+register(
+    f"softmax({_SOFTMAX}, float dropout_p=0.0, SymInt seed=0, Tensor? offset=None) -> Tensor",
+    _softmax,
+    _softmax_result,
+)
+register(f"log_softmax({_SOFTMAX}) -> Tensor", _log_softmax, _softmax_result)
+for _norm in (quern.layer_norm, quern.rms_norm):
+    register(f"{_norm.__name__}(Tensor x, {_NORM}) -> Tensor", _norm, _norm_result)
+    register(
+        f"add_{_norm.__name__}(Tensor x, Tensor residual, {_NORM}) -> (Tensor, Tensor)",
+        partial(_add_norm, _norm),
+        _add_norm_result,
+    )
+register(
+    f"layer_norm_with_statistics(Tensor x, {_NORM}) -> (Tensor, Tensor, Tensor)",
+    _layer_norm_with_statistics,
+    partial(_result_and_statistics, 2),
+)
+register(
+    f"rms_norm_with_statistics(Tensor x, {_NORM}) -> (Tensor, Tensor)",
+    _rms_norm_with_statistics,
+    partial(_result_and_statistics, 1),
+)
+register("permute(Tensor x, int[] order) -> Tensor", quern.permute, _permute_result)
+register("transpose(Tensor x) -> Tensor", quern.transpose, _transpose_result)
+register("matmul(Tensor a, Tensor b, float alpha=1.0) -> Tensor", _matmul, _matmul_result)
+register(
     "matmul_into(Tensor a, Tensor b, Tensor(a!) out, float alpha=1.0, float beta=0.0) -> ()",
     _matmul_into,
     _no_result,
 )
-_register(
+register(
     "attention(Tensor q, Tensor k, Tensor v, float? scale=None, str? causal=None) -> Tensor",
     _attention,
     _attention_result,

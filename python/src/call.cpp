@@ -31,19 +31,10 @@ std::string name_of(DeviceType type, int device) {
 }
 
 std::optional<ElementType> element_type(nb::handle array, const dlpack::Tensor& tensor) {
-  using dlpack::TypeCode;
-  if (tensor.lanes != 1) return std::nullopt;
-  if (tensor.code == TypeCode::floating) {
-    if (tensor.bits == 64) return ElementType::float64;
-    if (tensor.bits == 32) return ElementType::float32;
-    if (tensor.bits == 16) return ElementType::float16;
-  }
   // NumPy cannot export bfloat16, so such an array comes as its bits.
-  const bool as_bits = tensor.code == TypeCode::unsigned_integer && dtype_of(array) == "bfloat16";
-  if (tensor.bits == 16 && (tensor.code == TypeCode::bfloat || as_bits)) {
-    return ElementType::bfloat16;
-  }
-  return std::nullopt;
+  const bool as_bits = tensor.code == dlpack::TypeCode::unsigned_integer && tensor.bits == 16 &&
+                       tensor.lanes == 1 && dtype_of(array) == "bfloat16";
+  return as_bits ? ElementType::bfloat16 : element_type_of(tensor);
 }
 
 /// CuPy 14 divides a negative stride in bytes as if it were unsigned. Going back to bytes wraps
@@ -63,6 +54,20 @@ nb::object tuple_of(const Dims& extents) {
   return nb::tuple(list);
 }
 
+template <class Action>
+void without_gil(const Action& action) {
+  // By hand, as taking the GIL back may unwind the thread, which no destructor can let through.
+  PyThreadState* const thread = PyEval_SaveThread();
+  std::exception_ptr failure;
+  try {
+    action();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (failure) std::rethrow_exception(failure);
+}
+
 }  // namespace
 
 /// An exiting interpreter ends a daemon thread by unwinding it, with no exception and no GIL. That
@@ -75,15 +80,25 @@ Call::~Call() {
 
 TensorRef Call::input(const char* name, nb::handle array) { return take(name, array, Use::read); }
 
-MutableTensorRef Call::updated(const char* name, nb::handle array) {
-  result_ = nb::borrow(array);
-  overwritten_ = kind_of(array);
-  return take(name, array, Use::write);
+std::optional<TensorRef> Call::option(const char* name, nb::handle array, Holds holds) {
+  if (array.is_none()) return std::nullopt;
+  return TensorRef(take(name, array, Use::read, holds));
 }
 
-MutableTensorRef Call::output(nb::handle out, const Dims& extents) {
+std::optional<MutableTensorRef> Call::written_option(const char* name, nb::handle array,
+                                                     Holds holds) {
+  if (array.is_none()) return std::nullopt;
+  return take(name, array, Use::write, holds);
+}
+
+MutableTensorRef Call::updated(const char* name, nb::handle array, Holds holds) {
+  result_ = nb::borrow(array);
+  return take(name, array, Use::write, holds);
+}
+
+MutableTensorRef Call::output(nb::handle out, const Dims& extents, Holds holds) {
   if (out.is_none()) return fresh(tuple_of(extents));
-  const MutableTensorRef given = updated("out", out);
+  const MutableTensorRef given = updated("out", out, holds);
   if (given.extents() != extents) {
     fail(PyExc_ValueError, "out",
          "has shape " + text_of(tuple_of(given.extents())) + ", but the result has " +
@@ -92,8 +107,8 @@ MutableTensorRef Call::output(nb::handle out, const Dims& extents) {
   return given;
 }
 
-MutableTensorRef Call::output_like(nb::handle out, const TensorRef& first) {
-  return out.is_none() ? fresh(nb::none()) : output(out, first.extents());
+MutableTensorRef Call::output_like(nb::handle out, const TensorRef& first, Holds holds) {
+  return out.is_none() ? fresh(nb::none()) : output(out, first.extents(), holds);
 }
 
 double Call::factor(const char* name, nb::handle number) const {
@@ -109,22 +124,18 @@ double Call::factor(const char* name, nb::handle number) const {
 }
 
 nb::object Call::run(const Work& work) {
-  // By hand, as taking the GIL back may unwind the thread, which no destructor can let through.
-  PyThreadState* const thread = PyEval_SaveThread();
-  std::exception_ptr failure;
-  try {
-    run_at(place_, work);
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  PyEval_RestoreThread(thread);
-  if (failure) std::rethrow_exception(failure);
-  if (overwritten_ != nullptr) overwritten_->note_write(result_);
+  without_gil([&] { run_at(place_, work); });
+  for (int i = 0; i < written_count_; ++i) written_[i].kind->note_write(written_[i].array);
   finished_ = true;
   return result_;
 }
 
-MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
+void Call::perform(void (*action)()) {
+  without_gil(action);
+  finished_ = true;
+}
+
+MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds holds) {
   const Kind* kind = kind_of(array);
   if (kind == nullptr) {
     fail(PyExc_TypeError, name,
@@ -132,9 +143,10 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use) {
   }
   if (taken_ == 0) leader_ = {.name = name, .array = array, .kind = kind};
   if (use != Use::fresh) admit(name, array, *kind, use == Use::write);
+  if (use == Use::write) written_.at(written_count_++) = {.array = array, .kind = kind};
 
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
-  const ElementType type = settle_type(name, array, tensor);
+  const ElementType type = settle_type(name, array, tensor, holds);
   if (tensor.rank > max_rank) {
     fail(PyExc_ValueError, name, "has " + std::to_string(tensor.rank) + " dimensions, more than 8");
   }
@@ -210,17 +222,21 @@ void Call::settle_device(const char* name, DeviceType type, int device) {
   }
 }
 
-ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor) {
+ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
+                              Holds holds) {
   const std::optional<ElementType> type = element_type(array, tensor);
-  if (!type) {
+  const auto refuse = [&](const std::string& reason) {
     fail(PyExc_TypeError, name,
-         "has dtype " + dtype_of(array) + ", but must be float64, float32, float16 or bfloat16");
+         std::string("has dtype ").append(dtype_of(array)).append(", but ").append(reason));
+  };
+  if (taken_ == 0) {
+    if (!type || !is_floating(*type)) refuse("must be float64, float32, float16 or bfloat16");
+    leader_.type = *type;
   }
-  if (taken_ == 0) leader_.type = *type;
-  if (*type != leader_.type) {
-    fail(PyExc_TypeError, name,
-         "has dtype " + dtype_of(array) + ", but " + leader_.name + " has " +
-             dtype_of(leader_.array) + ": the arrays must share a type");
+  if (!type || !allows(holds, leader_.type, *type)) {
+    const std::string demand = std::string("must be ").append(allowed_names(holds, leader_.type));
+    if (holds == Holds::booleans || holds == Holds::integers) refuse(demand);
+    refuse(std::string(leader_.name) + " has " + dtype_of(leader_.array) + ", so it " + demand);
   }
   return *type;
 }

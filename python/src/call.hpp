@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "python/src/element_types.hpp"
 #include "python/src/kind.hpp"
 #include "python/src/runtime.hpp"
 
@@ -21,20 +22,29 @@ class Call {
 
   TensorRef input(const char* name, nb::handle array);
 
-  /// An array that is read and written.
-  MutableTensorRef updated(const char* name, nb::handle array);
+  /// An option that is read, unless it is None.
+  std::optional<TensorRef> option(const char* name, nb::handle array, Holds holds);
+
+  /// An option that is written, unless it is None.
+  std::optional<MutableTensorRef> written_option(const char* name, nb::handle array, Holds holds);
+
+  /// The result, in an array that is read and written.
+  MutableTensorRef updated(const char* name, nb::handle array, Holds holds = Holds::data);
 
   /// `out`, or if that is None a new row-major array.
-  MutableTensorRef output(nb::handle out, const Dims& extents);
+  MutableTensorRef output(nb::handle out, const Dims& extents, Holds holds = Holds::data);
 
   /// `out`, or if that is None a new array in the memory order of `first`, the first input.
-  MutableTensorRef output_like(nb::handle out, const TensorRef& first);
+  MutableTensorRef output_like(nb::handle out, const TensorRef& first, Holds holds = Holds::data);
 
   /// A number, which may be a library's scalar if that needs no gradient.
   double factor(const char* name, nb::handle number) const;
 
   /// Runs `work` without the GIL, and returns the output. Every call ends with this, or throws.
   nb::object run(const Work& work);
+
+  /// The same for a call without arrays.
+  void perform(void (*action)());
 
  private:
   enum class Use : std::uint8_t { read, write, fresh };
@@ -47,12 +57,19 @@ class Call {
     ElementType type{};
   };
 
-  MutableTensorRef take(const char* name, nb::handle array, Use use);
+  /// An array of the caller's that the call changes.
+  struct Written {
+    nb::handle array;
+    const Kind* kind = nullptr;
+  };
+
+  MutableTensorRef take(const char* name, nb::handle array, Use use, Holds holds = Holds::data);
   MutableTensorRef fresh(nb::handle shape);
   void admit(const char* name, nb::handle array, const Kind& kind, bool written) const;
   dlpack::Tensor describe(const char* name, nb::handle array, const Kind& kind, Use use);
   void settle_device(const char* name, dlpack::DeviceType type, int device);
-  ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor);
+  ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
+                          Holds holds);
   [[noreturn]] void fail(PyObject* exception, const char* name, const std::string& problem) const;
 
   const char* operation_;
@@ -62,7 +79,8 @@ class Call {
   bool finished_ = false;
   std::array<nb::object, 12> capsules_;  ///< keep the exported arrays alive
   nb::object result_;
-  const Kind* overwritten_ = nullptr;  ///< the kind of the result, if the caller gave it
+  std::array<Written, 4> written_;
+  int written_count_ = 0;
 };
 
 }  // namespace quern::python

@@ -14,7 +14,13 @@ enum class DeviceType : std::int32_t {
   cuda_managed = 13,
 };
 
-enum class TypeCode : std::uint8_t { unsigned_integer = 1, floating = 2, bfloat = 4 };
+enum class TypeCode : std::uint8_t {
+  integer = 0,
+  unsigned_integer = 1,
+  floating = 2,
+  bfloat = 4,
+  boolean = 6,
+};
 
 struct Tensor {
   void* data;

@@ -1,7 +1,9 @@
 // quern._core: each operation with all its arguments in place. quern/_operations.py gives them
 // their defaults and their documentation.
+#include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
@@ -9,7 +11,7 @@
 
 #include "core/src/attention/problem.hpp"
 #include "core/src/matmul/problem.hpp"
-#include "core/src/transpose/problem.hpp"
+#include "core/src/permute/problem.hpp"
 #include "python/src/call.hpp"
 
 namespace quern::python {
@@ -27,12 +29,53 @@ nb::object axpby(nb::handle alpha, nb::handle x, nb::handle beta, nb::handle y) 
       [&](const Executor& exec) { detail::axpby(exec, x_factor, input, y_factor, output); });
 }
 
-nb::object softmax(nb::handle x, int dim, nb::handle out) {
-  Call call("softmax");
+/// `dropout` is None, or the fields of a `quern.Dropout`.
+template <auto Operation>
+nb::object either_softmax(const char* name, nb::handle x, int dim, nb::handle out, nb::handle scale,
+                          nb::handle bias, nb::handle mask, nb::handle dropout) {
+  Call call(name);
   const TensorRef input = call.input("x", x);
+  SoftmaxOptions options{.dim = dim,
+                         .scale = call.factor("scale", scale),
+                         .bias = call.option("bias", bias, Holds::data_or_float),
+                         .mask = call.option("mask", mask, Holds::booleans)};
+  if (!dropout.is_none()) {
+    const auto fields = nb::cast<nb::tuple>(dropout);
+    options.dropout = {.p = call.factor("dropout.p", fields[0]),
+                       .seed = nb::cast<std::uint64_t>(fields[1]),
+                       .offset = call.option("dropout.offset", fields[2], Holds::integers)};
+  }
+  const MutableTensorRef output = call.output_like(out, input, Holds::data_or_float);
+  return call.run([&](const Executor& exec) { Operation(exec, input, output, options); });
+}
+
+nb::object softmax(nb::handle x, int dim, nb::handle out, nb::handle scale, nb::handle bias,
+                   nb::handle mask, nb::handle dropout) {
+  return either_softmax<detail::softmax>("softmax", x, dim, out, scale, bias, mask, dropout);
+}
+
+nb::object log_softmax(nb::handle x, int dim, nb::handle out, nb::handle scale, nb::handle bias,
+                       nb::handle mask) {
+  return either_softmax<detail::log_softmax>("log_softmax", x, dim, out, scale, bias, mask,
+                                             nb::none());
+}
+
+template <bool Centred>
+nb::object either_norm(nb::handle x, nb::handle weight, nb::handle bias, nb::handle eps,
+                       nb::handle residual, nb::handle sum, nb::handle mean, nb::handle rstd,
+                       nb::handle out) {
+  Call call(Centred ? "layer_norm" : "rms_norm");
+  const TensorRef input = call.input("x", x);
+  const NormOptions options{.weight = call.option("weight", weight, Holds::data_or_float),
+                            .bias = call.option("bias", bias, Holds::data_or_float),
+                            .eps = call.factor("eps", eps),
+                            .residual = call.option("residual", residual, Holds::data),
+                            .sum = call.written_option("sum", sum, Holds::data),
+                            .mean = call.written_option("mean", mean, Holds::statistics),
+                            .rstd = call.written_option("rstd", rstd, Holds::statistics)};
   const MutableTensorRef output = call.output_like(out, input);
-  return call.run(
-      [&](const Executor& exec) { detail::softmax(exec, input, output, {.dim = dim}); });
+  const auto operation = Centred ? detail::layer_norm : detail::rms_norm;
+  return call.run([&](const Executor& exec) { operation(exec, input, output, options); });
 }
 
 nb::object transpose(nb::handle x, nb::handle out) {
@@ -40,6 +83,27 @@ nb::object transpose(nb::handle x, nb::handle out) {
   const TensorRef input = call.input("x", x);
   const MutableTensorRef output = call.output(out, detail::transpose_extents(input));
   return call.run([&](const Executor& exec) { detail::transpose(exec, input, output); });
+}
+
+Dims order_of(nb::handle order) {
+  std::vector<Index> dims;
+  if (!nb::try_cast(order, dims)) {
+    throw nb::type_error(std::string("quern.permute: order must be a sequence of integers, not ")
+                             .append(nb::repr(order).c_str())
+                             .c_str());
+  }
+  if (dims.size() > max_rank) {
+    throw std::invalid_argument("quern.permute: order names more than 8 dimensions");
+  }
+  return dims;
+}
+
+nb::object permute(nb::handle x, nb::handle order, nb::handle out) {
+  Call call("permute");
+  const Dims dims = order_of(order);
+  const TensorRef input = call.input("x", x);
+  const MutableTensorRef output = call.output(out, detail::permute_extents(input, dims));
+  return call.run([&](const Executor& exec) { detail::permute(exec, input, output, dims); });
 }
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle alpha, nb::handle beta) {
@@ -88,11 +152,23 @@ NB_MODULE(_core, core) {
   const auto any = [](const char* name) { return nb::arg(name).none(); };
 
   core.def("axpby", axpby, any("alpha"), any("x"), any("beta"), any("y"));
-  core.def("softmax", softmax, any("x"), nb::arg("dim"), any("out"));
+  core.def("softmax", softmax, any("x"), nb::arg("dim"), any("out"), any("scale"), any("bias"),
+           any("mask"), any("dropout"));
+  core.def("log_softmax", log_softmax, any("x"), nb::arg("dim"), any("out"), any("scale"),
+           any("bias"), any("mask"));
+  const auto define_norm = [&](const char* name, auto function) {
+    core.def(name, function, any("x"), any("weight"), any("bias"), any("eps"), any("residual"),
+             any("sum"), any("mean"), any("rstd"), any("out"));
+  };
+  define_norm("layer_norm", &either_norm<true>);
+  define_norm("rms_norm", &either_norm<false>);
   core.def("transpose", transpose, any("x"), any("out"));
+  core.def("permute", permute, any("x"), any("order"), any("out"));
   core.def("matmul", matmul, any("a"), any("b"), any("out"), any("alpha"), any("beta"));
   core.def("attention", attention, any("q"), any("k"), any("v"), any("scale"), any("causal"),
            any("out"));
+  core.def("release_workspace",
+           [] { Call("release_workspace").perform(release_workspace_if_started); });
   core.attr("spaces") = nb::tuple(nb::cast(space_names()));
   core.attr("version") =
       nb::str("{}.{}.{}").format(QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR, QUERN_VERSION_PATCH);

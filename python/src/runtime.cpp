@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include <quern/detail/execution.hpp>
+#include <quern/workspace.hpp>
 
 #include "backends/gpu_runtime.hpp"
 
@@ -96,6 +97,19 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   const detail::AnyInstance exec = host_instance();
   work(detail::executor_of(exec));
   std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
+}
+
+void release_workspace_if_started() {
+  const std::shared_lock lock(lifetime().in_use);
+  if (!Kokkos::is_initialized()) return;
+#ifdef QUERN_GPU
+  if (lifetime().forked) return;  // it has no GPU to wait for
+  const int device = CurrentDevice::get();
+  release_workspace();
+  detail::check_gpu(QUERN_GPU(SetDevice)(device));  // a fence visits every device
+#else
+  release_workspace();
+#endif
 }
 
 void stop_runtime() {

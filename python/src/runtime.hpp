@@ -34,6 +34,9 @@ using Work = std::function<void(const detail::Executor&)>;
 /// Runs `work` on the instance for `place`. It needs no GIL, and any thread may call it.
 void run_at(const Place& place, const Work& work);
 
+/// `quern::release_workspace`, if Kokkos has started. It needs no GIL.
+void release_workspace_if_started();
+
 /// Waits for the calls under way, and finalises Kokkos if this module started it.
 void stop_runtime();
 

@@ -127,9 +127,49 @@ def test_mixed_devices_are_refused(gpu, draw):
 
 
 ONES = np.ones((2, 3), np.float32)
+HALVES = ONES.astype(np.float16)
+FROZEN = np.broadcast_to(np.float32(0), (2, 3))
 LEARNED = torch.tensor(2.0, requires_grad=True)
 
+
+def with_dropout(*fields):
+    return lambda out: quern.softmax(ONES, out=out, dropout=quern.Dropout(*fields))
+
+
+def with_options(operation, x=ONES, **options):
+    return lambda out: operation(x, out=out, **options)
+
+
 REFUSALS = [
+    (TypeError, "x has dtype bool", with_options(quern.softmax, ONES > 0)),
+    (TypeError, "mask has dtype float32, but must be bool", with_options(quern.softmax, mask=ONES)),
+    (TypeError, "must be float32 or float16", with_options(quern.softmax, HALVES, bias=np.ones(3))),
+    (TypeError, "weight has dtype float16", with_options(quern.rms_norm, weight=HALVES)),
+    (TypeError, "out has dtype float32, but x", with_options(quern.layer_norm, HALVES)),
+    (TypeError, "residual has dtype float32", with_options(quern.rms_norm, HALVES, residual=ONES)),
+    (
+        TypeError,
+        "rstd .* must be float32$",
+        with_options(quern.rms_norm, HALVES, rstd=HALVES[:, 0]),
+    ),
+    (TypeError, "must be a quern.Dropout", with_options(quern.softmax, dropout=0.1)),
+    (TypeError, "dropout.p must be a real", with_dropout("0.1")),
+    (TypeError, "dropout.seed must be an integer", with_dropout(0.1, 1.0)),
+    (TypeError, "dropout.offset must be an array", with_dropout(0.1, 0, 3)),
+    (TypeError, "must be int32 or int64", with_dropout(0.1, 0, np.ones(1))),
+    (TypeError, "order must be a sequence", with_options(quern.permute, order=(0.0, 1.0))),
+    (ValueError, "dropout.p = 2", with_dropout(2)),
+    (ValueError, "dropout.seed = -1", with_dropout(0.1, -1)),
+    (ValueError, "must hold one integer", with_dropout(0.1, 0, np.arange(2))),
+    (ValueError, "does not broadcast", with_options(quern.log_softmax, mask=ONES.T > 0)),
+    (ValueError, "scale requires grad", with_options(quern.log_softmax, scale=LEARNED)),
+    (ValueError, "weight requires grad", with_options(quern.layer_norm, weight=LEARNED)),
+    (ValueError, "sum is read-only", with_options(quern.rms_norm, residual=ONES, sum=FROZEN)),
+    (ValueError, "mean is read-only", with_options(quern.layer_norm, mean=FROZEN[:, 0])),
+    (ValueError, "rstd is read-only", with_options(quern.rms_norm, rstd=FROZEN[:, 0])),
+    (ValueError, "needs a residual", with_options(quern.rms_norm, sum=ONES.copy())),
+    (ValueError, "must name each dimension", with_options(quern.permute, order=(0, 0))),
+    (ValueError, "more than 8", with_options(quern.permute, order=range(9))),
     (TypeError, "x must be an array .* not list", lambda out: quern.softmax([1.0], out=out)),
     (TypeError, "y must be an array", lambda out: quern.axpby(1.0, out, 1.0, None)),
     (TypeError, "x has dtype int32", lambda out: quern.softmax(ONES.astype("i4"), out=out)),

@@ -1,39 +1,12 @@
-"""Each operation, from each library and in each type, against NumPy and PyTorch in float64."""
+"""Axpby, the copies, matmul and attention, against NumPy and PyTorch in float64."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from comparison import assert_close, numpy_softmax, run, wide
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 import quern
-
-
-def assert_close(result, expected, dtype, terms=1):
-    """Two roundings to the type, and the drift of a sum of so many terms in float or double."""
-    computed_in = np.float64 if dtype == np.float64 else np.float32
-    relative = float(ml_dtypes.finfo(dtype).eps) + 8 * np.sqrt(terms) * np.finfo(computed_in).eps
-    assert result.shape == expected.shape
-    np.testing.assert_allclose(result, expected, rtol=0, atol=relative * np.abs(expected).max())
-
-
-def run(library, operation, *arrays, **options):
-    """Returns the result in float64, having checked its kind, type and device."""
-    inputs = [library.put(array) for array in arrays]
-    result = operation(*inputs, **options)
-    assert type(result) is type(inputs[0])
-    assert result.dtype == inputs[0].dtype
-    assert result.device == inputs[0].device
-    return library.get(result)
-
-
-def wide(*arrays):
-    return [array.astype(np.float64) for array in arrays]
-
-
-def numpy_softmax(x, dim):
-    weights = np.exp(x - x.max(dim, keepdims=True))
-    return weights / weights.sum(dim, keepdims=True)
 
 
 @pytest.mark.parametrize("x_shape", [(5, 67), (67,), ()])
@@ -47,27 +20,27 @@ def test_axpby(mutable_library, dtype, draw, x_shape):
     assert_close(mutable_library.get(target), in_torch.numpy(), dtype)
 
 
-@pytest.mark.parametrize("dim", [0, 1, -1])
-def test_softmax(library, dtype, draw, dim):
-    x = draw(3, 17, 301, dtype=dtype)
-    result = run(library, quern.softmax, x, dim=dim)
-    (x,) = wide(x)
-    assert_close(result, numpy_softmax(x, dim), dtype, x.shape[dim])
-    assert_close(result, torch.softmax(torch.tensor(x), dim).numpy(), dtype, x.shape[dim])
-
-
-def test_softmax_treats_special_values_as_pytorch_does(device):
-    inf, nan = float("inf"), float("nan")
-    x = torch.tensor([[0, nan], [0, inf], [-inf, -inf], [-inf, 0], [1, 2]], device=device)
-    torch.testing.assert_close(quern.softmax(x), torch.softmax(x, -1), equal_nan=True)
-
-
 def test_transpose(library, dtype, draw):
     x = draw(2, 67, 130, dtype=dtype)
     result = run(library, quern.transpose, x)
     (x,) = wide(x)
     np.testing.assert_array_equal(result, x.swapaxes(-1, -2))
     assert torch.equal(torch.tensor(result), torch.tensor(x).mT)
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 1), [3, 2, 1, 0], np.array([-2, 0, 1, -1])], ids=str)
+def test_permute(library, dtype, draw, order):
+    x = draw(3, 35, 5, 67, dtype=dtype)
+    result = run(library, quern.permute, x, order=order)
+    (x,) = wide(x)
+    np.testing.assert_array_equal(result, x.transpose(order))
+    assert torch.equal(torch.tensor(result), torch.tensor(x).permute(*order))
+
+
+def test_permute_of_the_lowest_and_highest_ranks(library, draw):
+    for x in (draw(), draw(2, 3, 1, 2, 3, 2, 1, 5)):
+        order = range(x.ndim)[::-1]
+        np.testing.assert_array_equal(run(library, quern.permute, x, order=order), x.T)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +96,8 @@ def test_attention_of_one_query(library, dtype, draw):
 
 def test_empty_arrays(library, draw):
     assert run(library, quern.softmax, draw(0, 5)).shape == (0, 5)
+    assert run(library, quern.layer_norm, draw(0, 5)).shape == (0, 5)
+    assert run(library, quern.permute, draw(0, 5), order=(1, 0)).shape == (5, 0)
     assert run(library, quern.transpose, draw(0, 5)).shape == (5, 0)
     np.testing.assert_array_equal(run(library, quern.matmul, draw(2, 0), draw(0, 3)), [[0] * 3] * 2)
     no_keys = run(library, quern.attention, draw(2, 4), draw(0, 4), draw(0, 3))

@@ -34,13 +34,21 @@ def assert_silent_success(script):
     [
         "import sys, quern; assert not {'numpy', 'torch', 'jax', 'cupy'} & sys.modules.keys()",
         USE + "kept = quern.softmax(x)",
+        "import quern; quern.release_workspace()",
         USE + "import atexit; atexit.register(quern.softmax, x)",
         USE + "import threading; t = threading.Thread(target=quern.softmax, args=[x]); t.start()",
         USE
         + "import threading; calls = iter(lambda: quern.matmul(x, x) is None, True); "
         + "threading.Thread(target=sum, args=[calls], daemon=True).start(); quern.softmax(x)",
     ],
-    ids=["import", "call", "call at exit", "first call on a thread", "daemon thread"],
+    ids=[
+        "import",
+        "call",
+        "release before any call",
+        "call at exit",
+        "first call on a thread",
+        "daemon thread",
+    ],
 )
 def test_nothing_is_printed_and_the_exit_is_clean(script):
     assert_silent_success(script)
@@ -94,6 +102,13 @@ def test_threads_call_at_once(device):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(quern.softmax, inputs))
     torch.testing.assert_close(results, [x.softmax(-1) for x in inputs])
+
+
+def test_calls_go_on_after_the_workspace_is_released(device):
+    x = torch.randn(2, 1 << 20, device=device)
+    before = quern.softmax(x)
+    quern.release_workspace()
+    assert torch.equal(quern.softmax(x), before)
 
 
 def test_the_example_gives_the_known_values(device):

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def every_operation(x):
-    y = quern.matmul(quern.softmax(x), quern.transpose(x))
+    y = quern.matmul(quern.softmax(x, mask=x > 0), quern.transpose(x))
+    y = quern.layer_norm(quern.log_softmax(y), residual=quern.rms_norm(quern.permute(x, (1, 0))))
     return quern.axpby(2.0, x, 0.5, quern.attention(y, x, x, causal="top_left"))
 
 
@@ -70,6 +71,21 @@ def test_a_graph_captures_every_operation_after_a_warm_up():
         x.normal_()
         graph.replay()
         assert torch.equal(result, every_operation(x))
+
+
+def test_a_replayed_graph_draws_anew_from_the_offset():
+    x, offset = torch.randn(4, 1 << 20, device="cuda"), torch.tensor(0, device="cuda")
+    dropout = quern.Dropout(0.5, 1, offset)
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        first = quern.softmax(x, dropout=dropout)
+    with torch.cuda.graph(graph, stream=stream):
+        offset += 1
+        result = quern.softmax(x, dropout=dropout)
+    graph.replay()
+    assert not torch.equal(result, first)
+    assert torch.equal(result, quern.softmax(x, dropout=dropout))
 
 
 def test_a_capture_on_a_cold_stream_says_what_to_do():
