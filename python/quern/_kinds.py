@@ -87,14 +87,22 @@ def needs_gradient(torch: Any, tensor: Any) -> bool:
 class PyTorch(Kind):
     has_streams = True
 
+    def __init__(self, library: Any) -> None:
+        super().__init__(library)
+        # Looked up once, as that would show in a small call's time.
+        self._forward_ad = library.autograd.forward_ad
+        self._has_storage = library._C._has_storage
+        self._empty_like = library.empty_like
+
     def admit(self, array: Any, written: bool) -> Exception | None:
-        if needs_gradient(self.library, array):
+        may_need_gradient = array.requires_grad or self._forward_ad._current_level >= 0
+        if may_need_gradient and needs_gradient(self.library, array):
             return ValueError(f"requires grad, and quern has {NO_GRADIENTS}")
         if array.is_neg():
             return ValueError("is a lazily negated view: resolve_neg() it")
         if array.is_meta:
             return ValueError("is on the meta device, which holds no data")
-        if not self.library._C._has_storage(array):
+        if not self._has_storage(array):
             return TypeError("has no memory of its own, as a sparse tensor or one under vmap")
         return None
 
@@ -107,7 +115,7 @@ class PyTorch(Kind):
         return super().export(array.detach(), stream)
 
     def empty(self, like: Any, shape: Shape | None) -> Any:
-        return self.library.empty_like(like) if shape is None else like.new_empty(shape)
+        return self._empty_like(like) if shape is None else like.new_empty(shape)
 
     def note_write(self, array: Any) -> None:
         # So that autograd notices if it had saved the old values.
