@@ -16,11 +16,13 @@ namespace quern::detail {
 #ifdef QUERN_WITH_CUDA
 #define QUERN_GPU(name) cuda##name
 using GpuSpace = Kokkos::Cuda;
+inline int device_of(const GpuSpace& exec) { return exec.cuda_device(); }
 inline cudaStream_t stream_of(const GpuSpace& exec) { return exec.cuda_stream(); }
 inline const cudaDeviceProp& properties_of(const GpuSpace& exec) { return exec.cuda_device_prop(); }
 #else
 #define QUERN_GPU(name) hip##name
 using GpuSpace = Kokkos::HIP;
+inline int device_of(const GpuSpace& exec) { return exec.hip_device(); }
 inline hipStream_t stream_of(const GpuSpace& exec) { return exec.hip_stream(); }
 inline const hipDeviceProp_t& properties_of(const GpuSpace& exec) { return exec.hip_device_prop(); }
 #endif

@@ -1,25 +1,28 @@
 find_package(benchmark REQUIRED)
 
-add_executable(
-  quern_bench
-  contest.cpp
+add_library(
+  quern_contests STATIC
   contests.cpp
   cublas.cpp
-  main.cpp
   plain_loops.cpp
   ring.cpp
   softmax_baselines.cpp
-  summary.cpp
   timer.cpp)
-target_include_directories(quern_bench PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(quern_bench PRIVATE quern::quern benchmark::benchmark)
+target_include_directories(quern_contests PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(quern_contests PUBLIC quern::quern)
+quern_warnings(quern_contests)
+
+add_executable(quern_bench contest.cpp main.cpp summary.cpp)
+target_link_libraries(quern_bench PRIVATE quern_contests benchmark::benchmark)
 quern_warnings(quern_bench)
+
+add_subdirectory(sweep)
 
 if("Cuda" IN_LIST QUERN_SPACES)
   find_package(CUDAToolkit QUIET)
   if(TARGET CUDA::cublas)
-    target_link_libraries(quern_bench PRIVATE CUDA::cublas)
-    target_compile_definitions(quern_bench PRIVATE QUERN_BENCH_CUBLAS)
+    target_link_libraries(quern_contests PRIVATE CUDA::cublas)
+    target_compile_definitions(quern_contests PRIVATE QUERN_BENCH_CUBLAS)
   else()
     message(STATUS "quern: cuBLAS was not found, so the benchmark leaves it out")
   endif()

@@ -1,10 +1,11 @@
 // What is timed. A host gets smaller sizes than a GPU.
+#include "bench/contests.hpp"
+
 #include <algorithm>
 #include <string>
 
 #include <quern/quern.hpp>
 
-#include "bench/contest.hpp"
 #include "bench/peers.hpp"
 #include "bench/space.hpp"
 #include "bench/summary.hpp"
@@ -49,12 +50,6 @@ Tensors some_rows(Tensors tensors) {
   return tensors;
 }
 
-/// How many slices of so many elements make a tensor far larger than a GPU's cache.
-Index slices_for(Type type, Index elements) {
-  constexpr Index bytes = Index{on_gpu ? 256 : 8} << 20;
-  return detail::divide_up(bytes, elements * size_of(type));
-}
-
 Contest axpby_contest(Type type, Index size) {
   constexpr double alpha = 0.5;
   constexpr double beta = 0.7;
@@ -76,18 +71,6 @@ Contest axpby_contest(Type type, Index size) {
   return contest;
 }
 
-Contest softmax_contest(Type type, const Shape& shape, std::vector<Contender> peers) {
-  peers.insert(peers.begin(), {"quern", [](const Tensors& t) { softmax(Space(), t[0], t[1]); }});
-  return {.operation = "softmax",
-          .description = joined(shape.extents) + (shape.column_major ? " LayoutLeft" : ""),
-          .type = type,
-          .shapes = {shape, shape},
-          .flops = 5.0 * static_cast<double>(shape.extents[0] * shape.extents[1]),
-          .sample = some_rows,
-          .reference = [](const Tensors& t) { reference::softmax(t[0], t[1]); },
-          .contenders = peers};
-}
-
 /// Every power of two from 8 to 131,072 and its odd neighbours. The tensors differ in size by less
 /// than a row, so one contest times the copies for all.
 void add_length_sweep(std::vector<Contest>& all, Type type) {
@@ -106,66 +89,6 @@ void add_length_sweep(std::vector<Contest>& all, Type type) {
       all.back().with_copies = false;
     }
   }
-}
-
-Contest layer_norm_contest(Type type, Index rows, Index length) {
-  const auto options = [](const Tensors& t) { return NormOptions{.weight = t[1], .bias = t[2]}; };
-  const auto run = [=](const Tensors& t) { layer_norm(Space(), t[0], t[3], options(t)); };
-  return {.operation = "layer_norm",
-          .description = joined({rows, length}),
-          .type = type,
-          .shapes = {{{rows, length}}, {{length}}, {{length}}, {{rows, length}}},
-          .flops = 7.0 * static_cast<double>(rows * length),
-          .sample = some_rows,
-          .reference = [=](const Tensors& t) { reference::layer_norm(t[0], t[3], options(t)); },
-          .contenders = {{"quern", run}, plain_layer_norm(NormOptions().eps)}};
-}
-
-Contest rms_norm_contest(Type type, Index rows, Index length) {
-  const auto run = [](const Tensors& t) { rms_norm(Space(), t[0], t[2], {.weight = t[1]}); };
-  return {.operation = "rms_norm",
-          .description = joined({rows, length}),
-          .type = type,
-          .shapes = {{{rows, length}}, {{length}}, {{rows, length}}},
-          .flops = 4.0 * static_cast<double>(rows * length),
-          .sample = some_rows,
-          .reference = [](const Tensors& t) { reference::rms_norm(t[0], t[2], {.weight = t[1]}); },
-          .contenders = {{"quern", run}, plain_rms_norm(NormOptions().eps)}};
-}
-
-Contest transpose_contest(Type type, Index rows, Index cols) {
-  Contest contest{
-      .operation = "transpose",
-      .description = joined({rows, cols}),
-      .type = type,
-      .shapes = {{{rows, cols}}, {{cols, rows}}},
-      .sample =
-          [](Tensors t) {
-            return Tensors{thinned_throughout(t[0], 701), thinned_throughout(t[1], 701)};
-          },
-      .reference = [](const Tensors& t) { reference::transpose(t[0], t[1]); },
-      .contenders = {{"quern", [](const Tensors& t) { transpose(Space(), t[0], t[1]); }},
-                     plain_transpose()}};
-  if (rows == cols) add_cublas_transpose(contest);
-  return contest;
-}
-
-/// Four dimensions, of which the first is as long as makes the tensor large.
-Contest permute_contest(Type type, Index second, Index third, Index fourth, const Dims& order) {
-  const Dims extents{slices_for(type, second * third * fourth), second, third, fourth};
-  Dims reordered;
-  for (const Index dim : order) reordered.push_back(extents[static_cast<int>(dim)]);
-  return {.operation = "permute",
-          .description = joined(extents).append(" order=").append(joined(order, ",")),
-          .type = type,
-          .shapes = {{extents}, {reordered}},
-          .sample =
-              [](Tensors t) {
-                return Tensors{thinned_throughout(t[0], 19), thinned_throughout(t[1], 19)};
-              },
-          .reference = [=](const Tensors& t) { reference::permute(t[0], t[1], order); },
-          .contenders = {{"quern", [=](const Tensors& t) { permute(Space(), t[0], t[1], order); }},
-                         plain_permute(order)}};
 }
 
 /// Row-major A and C with column-major B, or all three column-major.
@@ -210,6 +133,82 @@ Contest attention_contest(Type type, const Dims& extents, bool causal = false) {
 }
 
 }  // namespace
+
+Index slices_for(Type type, Index elements) {
+  constexpr Index bytes = Index{on_gpu ? 256 : 8} << 20;
+  return detail::divide_up(bytes, elements * size_of(type));
+}
+
+Contest softmax_contest(Type type, const Shape& shape, std::vector<Contender> peers) {
+  peers.insert(peers.begin(), {"quern", [](const Tensors& t) { softmax(Space(), t[0], t[1]); }});
+  return {.operation = "softmax",
+          .description = joined(shape.extents) + (shape.column_major ? " LayoutLeft" : ""),
+          .type = type,
+          .shapes = {shape, shape},
+          .flops = 5.0 * static_cast<double>(shape.extents[0] * shape.extents[1]),
+          .sample = some_rows,
+          .reference = [](const Tensors& t) { reference::softmax(t[0], t[1]); },
+          .contenders = peers};
+}
+
+Contest layer_norm_contest(Type type, Index rows, Index length) {
+  const auto options = [](const Tensors& t) { return NormOptions{.weight = t[1], .bias = t[2]}; };
+  const auto run = [=](const Tensors& t) { layer_norm(Space(), t[0], t[3], options(t)); };
+  return {.operation = "layer_norm",
+          .description = joined({rows, length}),
+          .type = type,
+          .shapes = {{{rows, length}}, {{length}}, {{length}}, {{rows, length}}},
+          .flops = 7.0 * static_cast<double>(rows * length),
+          .sample = some_rows,
+          .reference = [=](const Tensors& t) { reference::layer_norm(t[0], t[3], options(t)); },
+          .contenders = {{"quern", run}, plain_layer_norm(NormOptions().eps)}};
+}
+
+Contest rms_norm_contest(Type type, Index rows, Index length) {
+  const auto run = [](const Tensors& t) { rms_norm(Space(), t[0], t[2], {.weight = t[1]}); };
+  return {.operation = "rms_norm",
+          .description = joined({rows, length}),
+          .type = type,
+          .shapes = {{{rows, length}}, {{length}}, {{rows, length}}},
+          .flops = 4.0 * static_cast<double>(rows * length),
+          .sample = some_rows,
+          .reference = [](const Tensors& t) { reference::rms_norm(t[0], t[2], {.weight = t[1]}); },
+          .contenders = {{"quern", run}, plain_rms_norm(NormOptions().eps)}};
+}
+
+Contest transpose_contest(Type type, Index rows, Index cols) {
+  Contest contest{
+      .operation = "transpose",
+      .description = joined({rows, cols}),
+      .type = type,
+      .shapes = {{{rows, cols}}, {{cols, rows}}},
+      .sample =
+          [](Tensors t) {
+            return Tensors{thinned_throughout(t[0], 701), thinned_throughout(t[1], 701)};
+          },
+      .reference = [](const Tensors& t) { reference::transpose(t[0], t[1]); },
+      .contenders = {{"quern", [](const Tensors& t) { transpose(Space(), t[0], t[1]); }},
+                     plain_transpose()}};
+  if (rows == cols) add_cublas_transpose(contest);
+  return contest;
+}
+
+Contest permute_contest(Type type, Index second, Index third, Index fourth, const Dims& order) {
+  const Dims extents{slices_for(type, second * third * fourth), second, third, fourth};
+  Dims reordered;
+  for (const Index dim : order) reordered.push_back(extents[static_cast<int>(dim)]);
+  return {.operation = "permute",
+          .description = joined(extents).append(" order=").append(joined(order, ",")),
+          .type = type,
+          .shapes = {{extents}, {reordered}},
+          .sample =
+              [](Tensors t) {
+                return Tensors{thinned_throughout(t[0], 19), thinned_throughout(t[1], 19)};
+              },
+          .reference = [=](const Tensors& t) { reference::permute(t[0], t[1], order); },
+          .contenders = {{"quern", [=](const Tensors& t) { permute(Space(), t[0], t[1], order); }},
+                         plain_permute(order)}};
+}
 
 std::vector<Contest> contests() {
   const Index vector = on_gpu ? 1 << 28 : 1 << 24;

@@ -71,25 +71,6 @@ void poison(std::byte* first, std::byte* last) {
   Kokkos::deep_copy(words, ~Word{0});
 }
 
-/// Dense copies of tensors, on the host.
-struct HostCopies {
-  explicit HostCopies(const Tensors& originals) {
-    for (const TensorRef original : originals) {
-      const Kokkos::View<std::byte*, Space> dense("bench::sample",
-                                                  original.size() * size_of(original.type()));
-      detail::with_type(original.type(),
-                        [&]<class T>() { gather(original, reinterpret_cast<T*>(dense.data())); });
-      storage.push_back(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense));
-      tensors.emplace_back(storage.back().data(), original.type(), Memory::host, original.extents(),
-                           detail::row_major_strides(original.extents()));
-    }
-    Space().fence();
-  }
-
-  std::vector<Kokkos::View<std::byte*, Kokkos::HostSpace>> storage;
-  Tensors tensors;
-};
-
 /// The norm of the difference over the norm of `expected`.
 double relative_error(const TensorRef& actual, const TensorRef& expected) {
   using namespace detail::serial;
@@ -113,6 +94,25 @@ double tolerance(ElementType type) {
 }
 
 }  // namespace
+
+/// Dense copies of tensors, on the host.
+struct Ring::HostCopies {
+  explicit HostCopies(const Tensors& originals) {
+    for (const TensorRef original : originals) {
+      const Kokkos::View<std::byte*, Space> dense("bench::sample",
+                                                  original.size() * size_of(original.type()));
+      detail::with_type(original.type(),
+                        [&]<class T>() { gather(original, reinterpret_cast<T*>(dense.data())); });
+      storage.push_back(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense));
+      tensors.emplace_back(storage.back().data(), original.type(), Memory::host, original.extents(),
+                           detail::row_major_strides(original.extents()));
+    }
+    Space().fence();
+  }
+
+  std::vector<Kokkos::View<std::byte*, Kokkos::HostSpace>> storage;
+  Tensors tensors;
+};
 
 Ring::Ring(const Contest& contest) : starts_{0} {
   constexpr Index alignment = 512;
@@ -141,11 +141,13 @@ bool Ring::is_right(const Contest& contest, const Call& call) const {
   if (!contest.reads_output)
     poison(bytes_.data() + starts_.end()[-2], bytes_.data() + starts_.back());
   const Tensors sample = contest.sample(sets_.front());
-  const HostCopies expected(sample);
-  contest.reference(expected.tensors);
+  if (!expected_ || contest.reads_output) {
+    expected_ = std::make_shared<HostCopies>(sample);
+    contest.reference(expected_->tensors);
+  }
   call(sets_.front());
   const HostCopies actual(Tensors{sample.back()});
-  return relative_error(actual.tensors.back(), expected.tensors.back()) <= tolerance(contest.type);
+  return relative_error(actual.tensors.back(), expected_->tensors.back()) <= tolerance(contest.type);
 }
 
 }  // namespace quern::bench

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "bench/contest.hpp"
@@ -21,11 +22,13 @@ class Ring {
   bool is_right(const Contest& contest, const Call& call) const;
 
  private:
+  struct HostCopies;
   using Bytes = Kokkos::View<std::byte*, Space>;
 
   std::vector<Index> starts_;  ///< of each tensor within a set, and then the set's size
   Bytes bytes_;
   std::vector<Tensors> sets_;
+  mutable std::shared_ptr<const HostCopies> expected_;
 };
 
 }  // namespace quern::bench

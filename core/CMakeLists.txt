@@ -1,4 +1,4 @@
-set(operations attention matmul softmax transpose axpby) # slowest to compile first
+set(operations attention matmul softmax norm permute axpby) # slowest to compile first
 
 list(TRANSFORM QUERN_SPACES PREPEND "Kokkos::" OUTPUT_VARIABLE space_types)
 list(JOIN space_types ", " QUERN_SPACE_TYPES)
@@ -22,8 +22,17 @@ endfunction()
 
 # What is the same for every space: checks, canonical problems and the reference.
 list(TRANSFORM operations REPLACE ".+" "src/\\0/problem.cpp" OUTPUT_VARIABLE problems)
-add_library(quern_common OBJECT ${problems} src/canonical.cpp src/checks.cpp src/overlap.cpp
-                                src/rearrange.cpp src/schedule.cpp ../backends/serial/reference.cpp)
+add_library(
+  quern_common OBJECT
+  ${problems}
+  src/canonical.cpp
+  src/checks.cpp
+  src/overlap.cpp
+  src/rearrange.cpp
+  src/schedule.cpp
+  src/workspace.cpp
+  ../backends/serial/reference.cpp
+  ../backends/serial/reference_rows.cpp)
 quern_library_settings(quern_common)
 
 add_library(quern "$<TARGET_OBJECTS:quern_common>")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/atom.hpp"
+#include "backends/cuda/cluster.hpp"
 #include "backends/cuda/instructions.hpp"
 #include "backends/cuda/launch.hpp"
 #include "backends/cuda/math.hpp"
@@ -11,7 +12,7 @@
 
 namespace quern::detail::cuda {
 
-struct Backend : Subgroup, Math, Transfers, MatrixInstructions, Launcher {
+struct Backend : Subgroup, Cluster, Math, Transfers, MatrixInstructions, Launcher {
   template <class T>
   using Atom = cuda::Atom<Backend, T>;
 

@@ -2,14 +2,14 @@
 // expect. docs/architecture.md gives the measurements against Kokkos' own launch.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <string>
-#include <type_traits>
 
 #include <Kokkos_Core.hpp>
 
-#include "backends/gpu_runtime.hpp"
+#include "backends/gpu_queues.hpp"
 #include "backends/portable/launch.hpp"
 
 namespace quern::detail::cuda {
@@ -21,48 +21,117 @@ struct ThreadBlock {
   __device__ void team_barrier() const { __syncthreads(); }
 };
 
+/// From Hopper on, the teams are placed on the device while the previous kernel ends. They touch
+/// nothing until it has, and then let the next kernel do the same.
 template <class Kernel>
 __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_teams(
     const Index first_rank, const __grid_constant__ Kernel kernel) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
   extern __shared__ __align__(128) char shared_bytes[];
   const ThreadBlock block;
   kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
 }
 
-struct Launcher {
-  static int processors(const Kokkos::Cuda& exec) {
-    return properties_of(exec).multiProcessorCount;
+/// Stands for any kernel when the runtime is asked what a device can do.
+struct Probe {
+  static constexpr int threads = 1024;
+  static constexpr int resident_teams = 1;
+  struct Scratch {};
+
+  template <class Team>
+  __device__ void operator()(const Team& /*team*/, Scratch& /*scratch*/) const {}
+};
+
+struct Launcher : GpuQueues {
+  /// Two teams with this much fit one multiprocessor.
+  static Index most_scratch(const Kokkos::Cuda& exec) {
+    const cudaDeviceProp& device = properties_of(exec);
+    return static_cast<Index>(device.sharedMemPerMultiprocessor / 2 -
+                              device.reservedSharedMemPerBlock);
+  }
+
+  static int largest_cluster(const Kokkos::Cuda& exec) {
+    static Answers answers;
+    return once_per_device(answers, exec, [&] {
+      if (!has_hopper_code<Probe>(exec)) return 1;
+      cudaLaunchConfig_t config{};
+      config.blockDim = Probe::threads;
+      config.dynamicSmemBytes = most_scratch(exec);
+      int most = 1;
+      check_gpu(cudaOccupancyMaxPotentialClusterSize(&most, function_of<Probe>(), &config));
+      return PowerOfTwo(most / 2 + 1, most).value();
+    });
   }
 
   template <class Kernel>
   static void launch(const Kokkos::Cuda& exec, const std::string& label, Index teams,
                      Kernel kernel) {
-    using Scratch = typename Kernel::Scratch;
-    constexpr int scratch_bytes = std::is_empty_v<Scratch> ? 0 : sizeof(Scratch);
-    static_assert(scratch_bytes <= 99 * 1024, "every GPU from Ampere on must have room for it");
-    const auto* function = reinterpret_cast<const void*>(&run_teams<Kernel>);
+    static_assert(sizeof(typename Kernel::Scratch) <= 99 * 1024,
+                  "every GPU from Ampere on must have room for it");
     check_gpu(cudaSetDevice(exec.cuda_device()), label.c_str());
+    const TeamShape shape = portable::shape_of(kernel);
 
-    if constexpr (scratch_bytes > 48 * 1024) {  // each device must first be asked for that much
-      static std::atomic<std::uint64_t> asked = 0;
-      const std::uint64_t device = exec.cuda_device() < 64 ? 1ULL << exec.cuda_device() : 0;
-      if ((asked & device) == 0) {
-        constexpr auto attribute = cudaFuncAttributeMaxDynamicSharedMemorySize;
-        check_gpu(cudaFuncSetAttribute(function, attribute, scratch_bytes), label.c_str());
-        asked |= device;
-      }
-    }
+    std::array<cudaLaunchAttribute, 2> attributes{};
+    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    attributes[1].id = cudaLaunchAttributeClusterDimension;
+    attributes[1].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+    cudaLaunchConfig_t config{};
+    config.blockDim = shape.threads;
+    config.dynamicSmemBytes = shape.scratch_bytes;
+    config.stream = stream_of(exec);
+    config.attrs = attributes.data();
+    config.numAttrs = !has_hopper_code<Kernel>(exec) ? 0 : shape.cluster > 1 ? 2 : 1;
 
     portable::for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
       std::uint64_t event = 0;
       Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
+      config.gridDim = count;
       void* arguments[] = {&first_rank, &kernel};
-      const cudaError_t status = cudaLaunchKernel(function, count, Kernel::threads, arguments,
-                                                  scratch_bytes, stream_of(exec));
+      const cudaError_t status = cudaLaunchKernelExC(&config, function_of<Kernel>(), arguments);
       Kokkos::Tools::endParallelFor(event);
       check_gpu(status, label.c_str());
     });
+  }
+
+ private:
+  /// For each device, zero until it is known.
+  using Answers = std::array<std::atomic<int>, 64>;
+
+  template <class Ask>
+  static int once_per_device(Answers& answers, const Kokkos::Cuda& exec, const Ask& ask) {
+    const auto device = static_cast<std::size_t>(exec.cuda_device());
+    if (device < answers.size() && answers[device] != 0) return answers[device];
+    check_gpu(cudaSetDevice(exec.cuda_device()));
+    const int answer = ask();
+    if (device < answers.size()) answers[device] = answer;
+    return answer;
+  }
+
+  template <class Kernel>
+  static const void* function_of() {
+    return reinterpret_cast<const void*>(&run_teams<Kernel>);
+  }
+
+  /// A new GPU may run code that was compiled for an older one. The first call also asks the device
+  /// to let the kernel have all its scratch, and its largest clusters.
+  template <class Kernel>
+  static bool has_hopper_code(const Kokkos::Cuda& exec) {
+    static Answers answers;
+    return 90 <= once_per_device(answers, exec, [&] {
+             const auto allow = [&](cudaFuncAttribute what, std::size_t value) {
+               check_gpu(cudaFuncSetAttribute(function_of<Kernel>(), what, static_cast<int>(value)));
+             };
+             cudaFuncAttributes code{};
+             check_gpu(cudaFuncGetAttributes(&code, function_of<Kernel>()));
+             allow(cudaFuncAttributeMaxDynamicSharedMemorySize,
+                   properties_of(exec).sharedMemPerBlockOptin - code.sharedSizeBytes);
+             if (code.ptxVersion >= 90) allow(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+             return code.ptxVersion;
+           });
   }
 };
 

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/kernels/numbers.hpp"
+#include "backends/portable/math.hpp"
 
 namespace quern::detail::cuda {
 
-struct Math {
-  __device__ __forceinline__ static double exp2(double x) { return ::exp2(x); }
+struct Math : portable::Math {
+  using portable::Math::exp2;
+  using portable::Math::max;
+  using portable::Math::reciprocal;
 
   __device__ __forceinline__ static float exp2(float x) {
     float result;
@@ -16,7 +18,12 @@ struct Math {
     return result;
   }
 
-  __device__ __forceinline__ static double max(double a, double b) { return ::fmax(a, b); }
+  __device__ __forceinline__ static float reciprocal(float x) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+  }
+
   __device__ __forceinline__ static float max(float a, float b) { return ::fmaxf(a, b); }
 
   template <class T>

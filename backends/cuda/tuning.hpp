@@ -3,34 +3,23 @@
 
 #include <array>
 
+#include "backends/cuda/row_tuning.hpp"
 #include "core/kernels/tiles.hpp"
 
 namespace quern::detail::cuda {
 
 template <class T>
 struct StreamingTuning {
-  static constexpr int by_size(int two_bytes, int four_bytes, int eight_bytes) {
-    return sizeof(T) == 2 ? two_bytes : sizeof(T) == 4 ? four_bytes : eight_bytes;
-  }
-
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 1, .resident_teams = 6};
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4, .resident_teams = 4};
 
-  // Short rows take fewer packs a thread, so that a row's threads still span whole cache lines.
-  static constexpr std::array softmax_registers{
-      RowTile{{.threads = 128, .packs = 2, .resident_teams = 10}, 32},
-      RowTile{{.threads = 128, .packs = 4, .resident_teams = by_size(8, 10, 8)}},
-      RowTile{{.threads = 256, .packs = by_size(4, 4, 8), .resident_teams = by_size(4, 5, 3)}},
-      RowTile{{.threads = 512, .packs = by_size(4, 8, 8), .resident_teams = by_size(2, 2, 1)}},
-  };
-  static constexpr LineTile softmax_online{
-      .threads = 512, .packs = 4, .resident_teams = by_size(2, 2, 1)};
-  static constexpr LineTile softmax_strided{.threads = 512, .packs = by_size(4, 8, 4)};
-  static constexpr int softmax_strided_width = pack_width<T>;
+  using Softmax = SoftmaxTiles<T>;
+  using Norm = NormTiles<T>;
 
-  static constexpr TransposeTile transpose_packed{.threads = 256, .edge = by_size(128, 64, 32)};
-  static constexpr TransposeTile transpose_scalar{.threads = 256, .edge = by_size(64, 64, 32)};
+  static constexpr std::array transpose{TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},
+                                        TransposeTile{.threads = 64, .edge = by_size<T>(64, 32, 16)}};
+  static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = by_size<T>(5, 4, 3), .resident_teams = 4};
 };
 
 /// float16 and bfloat16.

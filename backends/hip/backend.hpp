@@ -7,11 +7,12 @@
 #include "backends/hip/math.hpp"
 #include "backends/hip/subgroup.hpp"
 #include "backends/hip/tuning.hpp"
+#include "backends/portable/cluster.hpp"
 #include "backends/portable/memory.hpp"
 
 namespace quern::detail::hip {
 
-struct Backend : Subgroup, Math, portable::WideTransfers, MatrixInstructions, Launcher {
+struct Backend : Subgroup, portable::Cluster, Math, portable::WideTransfers, MatrixInstructions, Launcher {
   template <class T>
   using Atom = hip::Atom<Backend, T>;
 

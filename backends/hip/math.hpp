@@ -7,8 +7,9 @@
 
 namespace quern::detail::hip {
 
-struct Math {
-  __device__ __forceinline__ static double exp2(double x) { return ::exp2(x); }
+struct Math : portable::Math {
+  using portable::Math::exp2;
+
   __device__ __forceinline__ static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 
   __device__ __forceinline__ static double max(double a, double b) { return ::fmax(a, b); }

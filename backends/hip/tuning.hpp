@@ -13,17 +13,32 @@ struct Tuning {
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
 
-  static constexpr std::array softmax_registers{
-      RowTile{{.threads = 256, .packs = 2}},
-      RowTile{{.threads = 512, .packs = 4}},
-      RowTile{{.threads = 1024, .packs = sizeof(T) == 2 ? 4 : 8}},
-  };
-  static constexpr LineTile softmax_online{.threads = 512, .packs = 4};
-  static constexpr LineTile softmax_strided{.threads = 256, .packs = 4};
-  static constexpr int softmax_strided_width = pack_width<T>;
+  struct Softmax {
+    static constexpr int width = pack_width<T>;
+    static constexpr std::array registers{RowTile{.group = 4, .packs = 1, .threads = 256, .rows = 2},
+                                          RowTile{.group = 16, .packs = 2, .threads = 256},
+                                          RowTile{.group = 64, .packs = 2, .threads = 64},
+                                          RowTile{.group = 512, .packs = 4, .threads = 512}};
+    static constexpr std::array registers_ragged{registers[1], registers[3]};
+    static constexpr const auto& registers_any = registers_ragged;
 
-  static constexpr TransposeTile transpose_packed{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64};
-  static constexpr TransposeTile transpose_scalar{.threads = 256, .edge = 32};
+    static constexpr LineTile span{.threads = 128, .packs = 8};
+    static constexpr std::array spans{SpanTile{1, 16}, SpanTile{4, 16}, SpanTile{16, 16}};
+    static constexpr const auto& spans_any = spans;
+    static constexpr int spans_up_to = 32 * width;
+
+    static constexpr StreamTile stream{.team = {256, 4, 2}, .bytes = 16 << 10, .fewest_steps = 4};
+    static constexpr StreamTile stream_any = stream;
+
+    static constexpr int strided_width = width;
+    static constexpr StreamTile strided{.team = {256, 2, 2}, .bytes = 16 << 10, .fewest_steps = 4};
+    static constexpr int strided_any_width = 1;
+    static constexpr StreamTile strided_any{.team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
+  };
+  using Norm = Softmax;
+
+  static constexpr std::array transpose{TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
+  static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
   static constexpr MatmulTile matmul{.rows = 128,
                                      .cols = sizeof(T) == 8 ? 64 : 128,

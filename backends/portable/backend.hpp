@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/portable/atom.hpp"
+#include "backends/portable/cluster.hpp"
 #include "backends/portable/launch.hpp"
 #include "backends/portable/math.hpp"
 #include "backends/portable/memory.hpp"
@@ -11,7 +12,7 @@
 
 namespace quern::detail::portable {
 
-struct Primitives : Subgroup, Math, Transfers {
+struct Primitives : Subgroup, Cluster, Math, Transfers {
   /// Eight 16-byte registers of sums, which every 64-bit processor has room for.
   template <class T>
   using Atom = FmaAtom<Primitives, T, 1, 4, 32 / sizeof(RealOf<T>), 32 / sizeof(RealOf<T>)>;

@@ -5,16 +5,33 @@
 //   work()                roughly the nanoseconds that one core would take
 //   Scratch               what a team shares; it starts out with arbitrary contents
 //   operator()(team, scratch)
+//
+// It may also have `shape()`, for fewer threads, scratch of another size, or clusters.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 #include <Kokkos_Core.hpp>
 
-#include "core/kernels/numbers.hpp"
+#include "core/kernels/tiles.hpp"
 
 namespace quern::detail::portable {
+
+/// A device, and something on it that runs work in order.
+using Queue = std::pair<int, std::uintptr_t>;
+
+template <class Kernel>
+TeamShape shape_of(const Kernel& kernel) {
+  using Scratch = typename Kernel::Scratch;
+  if constexpr (requires { kernel.shape(); }) {
+    return kernel.shape();
+  } else {
+    return {Kernel::threads, std::is_empty_v<Scratch> ? 0 : Index{sizeof(Scratch)}};
+  }
+}
 
 /// What a kernel sees of its team.
 template <class Member, int Threads>
@@ -50,9 +67,6 @@ struct LoneThread {
 template <class Kernel, int ScratchLevel>
 struct TeamFunctor {
   using Scratch = typename Kernel::Scratch;
-
-  static constexpr int scratch_bytes =
-      std::is_empty_v<Scratch> ? 0 : static_cast<int>(sizeof(Scratch) + alignof(Scratch));
 
   template <class Member>
   QUERN_INLINE void operator()(const Member& member) const {
@@ -94,6 +108,16 @@ struct Launcher {
   /// How many teams it takes, at least, to occupy the hardware.
   static int processors(const Space& exec) { return exec.concurrency(); }
 
+  /// The most scratch that a kernel should ask for by its shape, and the most teams in a cluster.
+  static Index most_scratch(const Space& /*exec*/) { return 0; }
+  static int largest_cluster(const Space& /*exec*/) { return 1; }
+
+  /// Work on one queue is ordered, so it can share a workspace.
+  static Queue queue_of(const Space& exec) { return {0, exec.impl_instance_id()}; }
+
+  /// Whether launches are going into a graph, so that nothing may be allocated.
+  static bool is_capturing(const Space& /*exec*/) { return false; }
+
   /// Enqueues `teams` teams of `kernel` on `exec`, and shows them to Kokkos Tools as `label`.
   template <class Kernel>
   static void launch(const Space& exec, const std::string& label, Index teams,
@@ -106,9 +130,12 @@ struct Launcher {
     using Policy =
         Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Kernel::resident_teams>,
                            Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+    using Scratch = typename Kernel::Scratch;
+    const TeamShape shape = shape_of(kernel);
+    const Index padding = std::is_empty_v<Scratch> ? 0 : alignof(Scratch);
     for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
-      Policy policy(exec, count, Kernel::threads);
-      policy.set_scratch_size(level, Kokkos::PerTeam(Functor::scratch_bytes));
+      Policy policy(exec, count, shape.threads);
+      policy.set_scratch_size(level, Kokkos::PerTeam(shape.scratch_bytes + padding));
       Kokkos::parallel_for(label, policy, Functor{kernel, first_rank});
     });
   }

@@ -13,18 +13,25 @@ struct Tuning {
   static constexpr int elementwise_width = 4 * pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
 
-  static constexpr std::array softmax_registers{
-      RowTile{{.threads = 1, .packs = 4}},
-      RowTile{{.threads = 1, .packs = 32}},
-      RowTile{{.threads = 1, .packs = 1024 / pack_width<T>}},
-      RowTile{{.threads = 1, .packs = 4096 / pack_width<T>}},
-  };
-  static constexpr LineTile softmax_online{.threads = 1, .packs = 128};
-  static constexpr LineTile softmax_strided{.threads = 1, .packs = 16};
-  static constexpr int softmax_strided_width = 64 / sizeof(T);  // one cache line
+  /// A lone thread gains nothing from packs along a row. Across rows it takes a cache line.
+  struct Softmax {
+    static constexpr int width = 1;
+    static constexpr std::array registers{RowTile{.group = 1, .packs = 4096, .threads = 1}};
+    static constexpr const auto& registers_ragged = registers;
+    static constexpr const auto& registers_any = registers;
 
-  static constexpr TransposeTile transpose_packed{.threads = 1, .edge = 32};
-  static constexpr TransposeTile transpose_scalar{.threads = 1, .edge = 32};
+    static constexpr StreamTile stream{.team = {1, 512}, .bytes = 16 << 10, .fewest_steps = 8192};
+    static constexpr StreamTile stream_any = stream;
+
+    static constexpr int strided_width = 64 / sizeof(T);
+    static constexpr StreamTile strided{.team = {1, 16}, .bytes = 16 << 10, .fewest_steps = 1024};
+    static constexpr int strided_any_width = strided_width;
+    static constexpr StreamTile strided_any = strided;
+  };
+  using Norm = Softmax;
+
+  static constexpr std::array transpose{TransposeTile{.threads = 1, .edge = 32}};
+  static constexpr BoxTile box{.threads = 1, .slot_bits = 5, .turn_bits = 5};
 
   static constexpr MatmulTile matmul{.rows = 128, .cols = 64, .depth = 32};
   static constexpr MatmulTile matmul_small{

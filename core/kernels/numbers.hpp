@@ -1,6 +1,8 @@
 // The type in which data is computed, and the integer arithmetic of tiling.
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 
@@ -16,6 +18,9 @@ using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class Real>
 inline constexpr Real infinity = std::numeric_limits<Real>::infinity();
+
+template <class Real>
+inline constexpr Real not_a_number = std::numeric_limits<Real>::quiet_NaN();
 
 template <class Real>
 inline constexpr Real lowest_finite = std::numeric_limits<Real>::lowest();
@@ -47,6 +52,28 @@ QUERN_INLINE constexpr Index take_digit(Index& index, Index extent) {
   index = whole < extent ? 0 : whole / extent;
   return whole - index * extent;
 }
+
+/// Divides numbers below 2^31 by a multiplication and a shift.
+class Divisor {
+ public:
+  /// One of 2^31 or more counts as that.
+  explicit Divisor(Index value = 1)
+      : value_(static_cast<unsigned>(min(max(value, 1), Index{1} << 31))),
+        shift_(31 + static_cast<int>(std::bit_width(value_ - 1))),
+        multiplier_(static_cast<unsigned>(divide_up(Index{1} << shift_, value_))) {}
+
+  /// As the free function.
+  QUERN_INLINE int take_digit(int& index) const {
+    const auto whole = static_cast<unsigned>(index);
+    index = static_cast<int>(std::uint64_t{whole} * multiplier_ >> shift_);
+    return static_cast<int>(whole - index * value_);
+  }
+
+ private:
+  unsigned value_;
+  int shift_;
+  unsigned multiplier_;
+};
 
 /// A number of threads that is a power of two, so that dividing by it is a shift.
 class PowerOfTwo {

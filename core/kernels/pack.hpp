@@ -16,9 +16,11 @@ inline constexpr int pack_width = pack_bytes / sizeof(T);
 
 template <class T, int Width>
 struct alignas(min(Width * sizeof(T), std::size_t{pack_bytes})) Pack {
-  /// 16-bit elements are held two to a word, as in a register: left apart, a compiler would split
-  /// them as soon as they are loaded, and so wait for each load in turn.
-  static constexpr bool paired = sizeof(T) == 2 && Width > 1;
+  /// Narrow elements share a word, as in a register: left apart, a compiler would split them as soon
+  /// as they are loaded, and so wait for each load in turn.
+  static constexpr bool shares_words = sizeof(T) < 4 && Width * sizeof(T) >= 4;
+  static constexpr int per_word = shares_words ? 4 / sizeof(T) : 1;
+  static constexpr int element_bits = 8 * sizeof(T);
   static_assert(std::endian::native == std::endian::little);
 
   /// The pack of `element(0)`, `element(1)`, ...
@@ -26,9 +28,10 @@ struct alignas(min(Width * sizeof(T), std::size_t{pack_bytes})) Pack {
   QUERN_INLINE static Pack generate(const Element& element) {
     Pack pack;
     QUERN_UNROLL
-    for (int i = 0; i < Width; i += paired ? 2 : 1) {
-      if constexpr (paired) {
-        pack.words[i / 2] = element(i).bits() | (std::uint32_t{element(i + 1).bits()} << 16);
+    for (int i = 0; i < Width; ++i) {
+      if constexpr (shares_words) {
+        const auto bits = std::uint32_t{element(i).bits()} << (i % per_word * element_bits);
+        pack.words[i / per_word] = i % per_word == 0 ? bits : pack.words[i / per_word] | bits;
       } else {
         pack.words[i] = element(i);
       }
@@ -41,14 +44,14 @@ struct alignas(min(Width * sizeof(T), std::size_t{pack_bytes})) Pack {
   }
 
   QUERN_INLINE T operator[](int i) const {
-    if constexpr (paired) {
-      return T::from_bits(words[i / 2] >> (i % 2 * 16));
+    if constexpr (shares_words) {
+      return T::from_bits(words[i / per_word] >> (i % per_word * element_bits));
     } else {
       return words[i];
     }
   }
 
-  std::conditional_t<paired, std::uint32_t, T> words[paired ? Width / 2 : Width];
+  std::conditional_t<shares_words, std::uint32_t, T> words[Width / per_word];
 };
 
 /// The pack of `value(0)`, `value(1)`, ..., each rounded to `T`.

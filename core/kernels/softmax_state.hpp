@@ -11,38 +11,28 @@ namespace quern::detail {
 /// empty state, and one that has seen only -inf, has the sum 0. NaN and +inf make the sum NaN.
 template <class Backend, class Real>
 struct SoftmaxState {
+  /// The `rate` of values that are taken as they are. Those that still lack a positive factor have
+  /// that factor times this.
+  static constexpr Real natural = std::numbers::log2e_v<Real>;
+
   /// `exp(x - max)`. Subtracting first keeps huge values exact.
-  QUERN_INLINE Real weight(Real x) const {
-    constexpr Real log2_e = std::numbers::log2e_v<Real>;
-    return Backend::exp2((x - max) * log2_e);
+  QUERN_INLINE Real weight(Real x, Real rate = natural) const {
+    return Backend::exp2((x - max) * rate);
   }
 
   /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so
   /// must anything else that was weighted so far.
-  QUERN_INLINE Real raise(Real candidate) {
+  QUERN_INLINE Real raise(Real candidate, Real rate = natural) {
     const Real before = max;
     max = Backend::max(max, candidate);
-    const Real factor = weight(before);
+    const Real factor = weight(before, rate);
     sum *= factor;
     return factor;
   }
 
-  /// Takes in `value(0)` to `value(Count - 1)`.
-  template <int Count, class Value>
-  QUERN_INLINE void absorb(const Value& value) {
-    Real largest = max;
-    QUERN_UNROLL
-    for (int i = 0; i < Count; ++i) largest = Backend::max(largest, value(i));
-    raise(largest);
-    Real added = 0;
-    QUERN_UNROLL
-    for (int i = 0; i < Count; ++i) added += weight(value(i));
-    sum += added;
-  }
-
-  QUERN_INLINE void merge(const SoftmaxState& other) {
-    raise(other.max);
-    sum += other.sum * weight(other.max);
+  QUERN_INLINE void merge(const SoftmaxState& other, Real rate = natural) {
+    raise(other.max, rate);
+    sum += other.sum * weight(other.max, rate);
   }
 
   Real max = lowest_finite<Real>;

@@ -1,9 +1,21 @@
-// The entries of a back end's tuning table. Every size is a power of two.
+// The entries of a back end's tuning table. A size is a power of two, unless it says otherwise.
 #pragma once
 
 #include "core/kernels/pack.hpp"
 
 namespace quern::detail {
+
+template <class T>
+constexpr int by_size(int two_bytes, int four_bytes, int eight_bytes) {
+  return sizeof(T) == 2 ? two_bytes : sizeof(T) == 4 ? four_bytes : eight_bytes;
+}
+
+/// What a kernel's teams need, where that depends on the problem.
+struct TeamShape {
+  int threads;
+  Index scratch_bytes;
+  int cluster = 1;
+};
 
 /// For kernels that stream along lines.
 struct LineTile {
@@ -14,16 +26,42 @@ struct LineTile {
 
 /// For rows held in registers. A table lists these by the rows that they take, shortest first.
 struct RowTile {
-  /// Of the longest row that it takes.
-  constexpr int row_packs() const { return limit > 0 ? limit : tile.threads * tile.packs; }
+  constexpr int longest() const { return group * packs; }
 
-  LineTile tile;
-  int limit = 0;  ///< if it is to take fewer packs than it can hold
+  int group;    ///< threads for a row: lanes of a subgroup, or the whole team at its largest
+  int packs;    ///< of one row for each thread; any number
+  int threads;  ///< at most
+  int resident_teams = 1;
+  int rows = 1;  ///< for each thread
+};
+
+/// The same for short rows that go through scratch together, counted in elements.
+struct SpanTile {
+  constexpr int longest() const { return group * elements; }
+
+  int group;
+  int elements;  ///< any even number
+};
+
+/// For rows that take two passes.
+struct StreamTile {
+  LineTile team;
+  int bytes;              ///< that a team would best stage; any number
+  int fewest_steps;       ///< for each thread, for which a part is worth a team of its own
+  int strip_bytes = 128;  ///< across rows that lie side by side, at least
 };
 
 struct TransposeTile {
   int threads;
   int edge;
+};
+
+/// A box has `2^slot_bits * 2^turn_bits` elements.
+struct BoxTile {
+  int threads;
+  int slot_bits;
+  int turn_bits;
+  int resident_teams = 1;
 };
 
 struct SubgroupGrid {

@@ -1,5 +1,5 @@
 // Copies planes whose input and output are closely packed on different axes. A team owns one square
-// tile. Threads read blocks of Width x Width elements along the input's lines, turn them in
+// tile. Threads read square blocks of packs along the input's lines, turn them in
 // registers, and exchange them through scratch, so that they also write along the output's lines.
 // Each byte moves once.
 #pragma once
@@ -10,10 +10,11 @@
 
 namespace quern::detail {
 
-/// A `Width` above 1 needs contiguous lines on both sides.
-template <class Backend, class T, int Width, TransposeTile Tile>
+/// The lines must be contiguous on both sides.
+template <class Backend, class T, TransposeTile Tile>
 class TiledTranspose {
-  static constexpr int edge_packs = Tile.edge / Width;
+  static constexpr int width = pack_width<T>;
+  static constexpr int edge_packs = Tile.edge / width;
   static constexpr int thread_blocks = edge_packs * edge_packs / Tile.threads;
 
  public:
@@ -22,9 +23,9 @@ class TiledTranspose {
 
   /// The tile as the output has it. The permutation of each line spreads a column over the banks.
   struct Scratch {
-    QUERN_INLINE Pack<T, Width>& at(int line, int pack) { return packs[line][pack ^ line / Width]; }
+    QUERN_INLINE Pack<T, width>& at(int line, int pack) { return packs[line][pack ^ line / width]; }
 
-    Pack<T, Width> packs[Tile.edge][edge_packs];
+    Pack<T, width> packs[Tile.edge][edge_packs];
   };
 
   explicit TiledTranspose(const Planes& planes)
@@ -43,33 +44,33 @@ class TiledTranspose {
     const auto start = planes_.starts[rank];
     auto x = planes_.input<T>(start).from(first_along, first_across);
     auto y = planes_.output<T>(start).from(first_along, first_across).transposed();
-    if constexpr (Width > 1) x.col_stride = y.col_stride = 1;  // so that the compiler knows
+    x.col_stride = y.col_stride = 1;  // so that the compiler knows
 
-    Pack<T, Width> blocks[thread_blocks][Width];
+    Pack<T, width> blocks[thread_blocks][width];
     QUERN_UNROLL
     for (int b = 0; b < thread_blocks; ++b) {
       const int block = b * threads + team.thread();
       QUERN_UNROLL
-      for (int i = 0; i < Width; ++i) {
-        blocks[b][i] = row_of<Backend, Width>(x, block / edge_packs * Width + i)
-                           .load(block % edge_packs * Width);
+      for (int i = 0; i < width; ++i) {
+        blocks[b][i] = row_of<Backend, width>(x, block / edge_packs * width + i)
+                           .load(block % edge_packs * width);
       }
     }
     QUERN_UNROLL
     for (int b = 0; b < thread_blocks; ++b) {
       const int block = b * threads + team.thread();
       QUERN_UNROLL
-      for (int j = 0; j < Width; ++j) {
-        scratch.at(block % edge_packs * Width + j, block / edge_packs) =
-            Pack<T, Width>::generate([&](int i) { return blocks[b][i][j]; });
+      for (int j = 0; j < width; ++j) {
+        scratch.at(block % edge_packs * width + j, block / edge_packs) =
+            Pack<T, width>::generate([&](int i) { return blocks[b][i][j]; });
       }
     }
     team.barrier();
     QUERN_UNROLL
-    for (int p = 0; p < thread_blocks * Width; ++p) {
+    for (int p = 0; p < thread_blocks * width; ++p) {
       const int line = (p * threads + team.thread()) / edge_packs;
       const int pack = (p * threads + team.thread()) % edge_packs;
-      row_of<Backend, Width>(y, line).store(pack * Width, scratch.at(line, pack));
+      row_of<Backend, width>(y, line).store(pack * width, scratch.at(line, pack));
     }
   }
 

@@ -17,27 +17,15 @@ IndexMap<2> without(const IndexMap<2>& map, int removed) {
 
 }  // namespace
 
-Lines lines_of(const TensorRef& x, const MutableTensorRef& y, std::optional<int> dim) {
-  IndexMap<2> others;
-  for (int other = -1; other >= -y.rank(); --other) {
-    if (other != dim) append(others, axis_of(other, x, y));
-  }
-  others = simplified(others);
-  return {.x = x.data(),
-          .y = y.data(),
-          .type = y.type(),
-          .along = dim ? axis_of(*dim, x, y) : others.axes[0],
-          .starts = dim ? others : without(others, 0)};
+Lines lines_of(const TensorRef& x, const MutableTensorRef& y) {
+  IndexMap<2> axes;
+  for (int dim = -1; dim >= -y.rank(); --dim) append(axes, axis_of(dim, x, y));
+  axes = simplified(axes);
+  return {x.data(), y.data(), y.type(), axes.axes[0], without(axes, 0)};
 }
 
 Planes planes_of(const Lines& lines) {
-  const auto spacing = [&](int axis) {  // an axis on which the input is broadcast comes last
-    return static_cast<std::uint64_t>(std::abs(lines.starts.axes[axis].strides[0])) - 1;
-  };
-  int closest = 0;
-  for (int axis = 1; axis < lines.starts.rank; ++axis) {
-    if (spacing(axis) < spacing(closest)) closest = axis;
-  }
+  const int closest = closest_axis(lines.starts);
   return {.x = lines.x,
           .y = lines.y,
           .type = lines.type,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <optional>
 
@@ -65,9 +66,26 @@ IndexMap<Tensors> simplified(IndexMap<Tensors> map) {
   return result;
 }
 
-/// `x`, broadcast to the non-empty `y`, as lines along `dim` (counted from the last as -1), or else
-/// as the longest lines that follow `y`'s memory.
-Lines lines_of(const TensorRef& x, const MutableTensorRef& y, std::optional<int> dim = {});
+/// How far apart the input's elements are on an axis. One on which it is broadcast counts as widest.
+template <int Tensors>
+std::uint64_t input_spacing(const Axis<Tensors>& axis) {
+  return static_cast<std::uint64_t>(std::abs(axis.strides[0])) - 1;
+}
+
+/// The axis on which the input is most closely packed, or 0 if there is none.
+template <int Tensors>
+int closest_axis(const IndexMap<Tensors>& map) {
+  const auto* closest =
+      std::ranges::min_element(map.axes, map.axes + map.rank, {}, input_spacing<Tensors>);
+  return static_cast<int>(closest - map.axes);
+}
+
+inline const TensorRef* or_null(const std::optional<TensorRef>& tensor) {
+  return tensor ? &*tensor : nullptr;
+}
+
+/// `x`, broadcast to the non-empty `y`, as the longest lines that follow `y`'s memory.
+Lines lines_of(const TensorRef& x, const MutableTensorRef& y);
 
 /// Groups the lines along the axis on which the input is most closely packed.
 Planes planes_of(const Lines& lines);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <string>
 
 #include "core/src/canonical.hpp"
 #include "core/src/overlap.hpp"
@@ -86,11 +87,55 @@ void Checks::data(Memory memory, std::initializer_list<Named> arguments) const {
       fail(argument, " holds ", name_of(tensor.type()), ", but ", first, " holds ",
            name_of(first.tensor.type()));
     }
-    if (tensor.memory() != Memory::shared && tensor.memory() != memory) {
-      fail(argument, " is in ", place_name(tensor.memory()), " memory, but the call runs on the ",
-           place_name(memory));
+    reachable(memory, argument);
+  }
+}
+
+void Checks::reachable(Memory memory, const Named& argument) const {
+  const Memory place = argument.tensor.memory();
+  if (place != Memory::shared && place != memory) {
+    fail(argument, " is in ", place_name(place), " memory, but the call runs on the ",
+         place_name(memory));
+  }
+  addressable(argument);
+}
+
+void Checks::elements(Memory memory, const Named& argument,
+                      std::initializer_list<ElementType> types) const {
+  if (std::ranges::find(types, argument.tensor.type()) == types.end()) {
+    std::string wanted;
+    for (const ElementType type : types) wanted.append(wanted.empty() ? "" : " or ") += name_of(type);
+    fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold ", wanted);
+  }
+  reachable(memory, argument);
+}
+
+void Checks::data_or_float(Memory memory, const Named& argument, const Named& like) const {
+  if (size_of(like.tensor.type()) == 2) {
+    elements(memory, argument, {like.tensor.type(), ElementType::float32});
+  } else {
+    data(memory, {like, argument});
+  }
+}
+
+void Checks::broadcasts(const Named& argument, const Named& target) const {
+  const TensorRef& from = argument.tensor;
+  const TensorRef& to = target.tensor;
+  for (int dim = -1; dim >= -from.rank(); --dim) {
+    if (-dim > to.rank() || (from.extent(dim) != 1 && from.extent(dim) != to.extent(dim))) {
+      fail(argument, " does not broadcast to ", target);
     }
-    addressable(argument);
+  }
+}
+
+void Checks::permutation(const Dims& order, const Named& argument) const {
+  const int rank = argument.tensor.rank();
+  unsigned seen = 0;
+  for (const Index dim : order) {
+    if (dim >= -rank && dim < rank) seen |= 1U << ((dim + rank) % rank);
+  }
+  if (order.size() != rank || seen != (1U << rank) - 1) {
+    fail("order ", order, " must name each dimension of ", argument, " once");
   }
 }
 

@@ -39,6 +39,19 @@ class Checks {
   /// The tensors are addressable, within reach of `memory`, and of one floating-point type.
   void data(Memory memory, std::initializer_list<Named> arguments) const;
 
+  /// `argument` is addressable, within reach of `memory`, and holds one of `types`.
+  void elements(Memory memory, const Named& argument,
+                std::initializer_list<ElementType> types) const;
+
+  /// As `data` for the pair, but `argument` may also hold float beside a 16-bit `like`.
+  void data_or_float(Memory memory, const Named& argument, const Named& like) const;
+
+  /// `argument` broadcasts to the extents of `target`.
+  void broadcasts(const Named& argument, const Named& target) const;
+
+  /// `order` names each dimension of `argument` once.
+  void permutation(const Dims& order, const Named& argument) const;
+
   void rank(const Named& argument, int lowest, int highest = max_rank) const;
 
   /// The extent to which `inputs` broadcast in dimension `dim`, counted from the last as -1.
@@ -58,6 +71,8 @@ class Checks {
   void separate_or_same(const Named& output, const Named& input) const;
 
  private:
+  void reachable(Memory memory, const Named& argument) const;
+
   static void print(std::ostream& stream, const Dims& dims);
   static void print(std::ostream& stream, const Named& argument);
   static void print(std::ostream& stream, const auto& part) { stream << part; }

@@ -8,16 +8,16 @@
 
 namespace quern::detail {
 
-template <class Backend, class T, Label Packed, Label Scalar, class Space, class Formula>
-void schedule_elementwise(const Space& exec, const Lines& lines, Formula formula) {
+template <class Backend, class T, class Space, class Formula>
+void schedule_elementwise(const Space& exec, std::string_view operation, const Lines& lines, Formula formula) {
   using Tuning = typename Backend::template Tuning<T>;
   if (lines_are_packed(lines, 0) && lines_are_packed(lines, 1) && take_schedule("packed")) {
     using Kernel =
         Elementwise<Backend, T, Tuning::elementwise_width, Tuning::elementwise_packed, Formula>;
-    launch<Backend, Packed>(exec, Kernel(lines, formula));
+    launch<Backend>(exec, {operation, "packed"}, Kernel(lines, formula));
   } else {
     using Kernel = Elementwise<Backend, T, 1, Tuning::elementwise_scalar, Formula>;
-    launch<Backend, Scalar>(exec, Kernel(lines, formula));
+    launch<Backend>(exec, {operation, "scalar"}, Kernel(lines, formula));
   }
 }
 

@@ -56,20 +56,12 @@ TensorRef transposed(const TensorRef& tensor) {
 }
 
 TensorRef permuted(const TensorRef& tensor, const Dims& order) {
-  const int rank = tensor.rank();
+  Checks("permuted").permutation(order, {"the tensor", tensor});
   Dims extents;
   Dims strides;
-  unsigned seen = 0;
   for (const Index dim : order) {
-    if (dim < -rank || dim >= rank) break;
-    seen |= 1U << ((dim + rank) % rank);
     extents.push_back(tensor.extent(static_cast<int>(dim)));
     strides.push_back(tensor.stride(static_cast<int>(dim)));
-  }
-  if (order.size() != rank || seen != (1U << rank) - 1) {
-    Checks("permuted")
-        .fail("order ", order, " must name each dimension of ", Named{"the tensor", tensor},
-              " once");
   }
   return tensor.with_layout(extents, strides);
 }

@@ -1,9 +1,21 @@
-// The switch with which tests and benchmarks force a schedule.
+// The names of schedules, and the switch with which tests and benchmarks force one.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace quern::detail {
+
+/// Both are string literals.
+struct Label {
+  bool operator==(const Label&) const = default;
+
+  std::string_view operation;
+  std::string_view schedule;
+};
+
+/// `quern::<operation>::<schedule>`. The string is made once, so a warm call allocates nothing.
+const std::string& text_of(const Label& label);
 
 /// While one lives, this thread's calls take the named schedule wherever it can hold the problem.
 /// The name is the last part of the kernel's label, `quern::<operation>::<schedule>`.
@@ -21,5 +33,8 @@ class ForcedSchedule {
 /// Whether to take a schedule that can hold the problem: `preferred`, unless one is forced. An
 /// operation asks for each of its schedules in turn, but for the last, which holds every problem.
 bool take_schedule(std::string_view name, bool preferred = true);
+
+/// The same for all the schedules whose names begin with `prefix`.
+bool take_family(std::string_view prefix, bool preferred);
 
 }  // namespace quern::detail

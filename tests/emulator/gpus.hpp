@@ -1,10 +1,14 @@
 // Back ends that run the GPU kernels on the host, with a real GPU's atoms, tiles and limits.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
+#include <new>
+#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include <Kokkos_Core.hpp>
 
@@ -12,6 +16,7 @@
 #include "backends/cuda/tuning.hpp"
 #include "backends/hip/atom.hpp"
 #include "backends/hip/tuning.hpp"
+#include "backends/portable/launch.hpp"
 #include "backends/portable/math.hpp"
 #include "backends/portable/memory.hpp"
 #include "tests/emulator/instructions.hpp"
@@ -98,31 +103,88 @@ struct Team {
   int member;
 };
 
-template <int Width, std::size_t ScratchBytes>
+/// One team's scratch. It is exactly as long as asked, so that AddressSanitizer guards its end.
+class ScratchBlock {
+ public:
+  explicit ScratchBlock(Index bytes)
+      : bytes_(bytes), data_(static_cast<std::byte*>(::operator new(bytes, alignment))) {
+    spoil();
+  }
+
+  std::byte* data() const { return data_.get(); }
+  void spoil() const { std::fill_n(data(), bytes_, std::byte{0xff}); }  // NaN in every type
+
+ private:
+  static constexpr std::align_val_t alignment{128};
+  struct Free {
+    void operator()(std::byte* data) const { ::operator delete(data, alignment); }
+  };
+
+  Index bytes_;
+  std::unique_ptr<std::byte, Free> data_;
+};
+
+/// Of each team of the running cluster.
+inline std::vector<ScratchBlock>& cluster_scratch() {
+  thread_local std::vector<ScratchBlock> teams;
+  return teams;
+}
+
+template <int Width, Index ScratchBytes, int LargestCluster>
 struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
+  static constexpr bool has_clusters = LargestCluster > 1;
+
+  static void cluster_barrier() { emulator::cluster_barrier(); }
+  static void leave_cluster() { emulator::cluster_barrier(); }
+
+  template <class T>
+  static T* in_cluster(T* own, int team) {
+    const auto distance = reinterpret_cast<std::byte*>(own) - scratch_of(running_team());
+    return reinterpret_cast<T*>(scratch_of(team) + distance);
+  }
+
   /// So few that small tests take large tiles too.
   static int processors(const auto& /*exec*/) { return 2; }
+  static Index most_scratch(const auto& /*exec*/) { return 48 << 10; }
+  static int largest_cluster(const auto& /*exec*/) { return LargestCluster; }
+  static detail::portable::Queue queue_of(const auto& /*exec*/) { return {}; }
+  static bool is_capturing(const auto& /*exec*/) { return false; }
 
   template <class Space, class Kernel>
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
     using Scratch = typename Kernel::Scratch;
     static_assert(sizeof(Scratch) <= ScratchBytes, "the kernel needs too much scratch");
-    static_assert(Kernel::threads <= 1024 && Kernel::threads % Width == 0);
+    const detail::TeamShape shape = detail::portable::shape_of(kernel);
+    if (shape.scratch_bytes > ScratchBytes || shape.threads > detail::min(Kernel::threads, 1024) ||
+        shape.threads % Width != 0 || shape.cluster > LargestCluster || teams % shape.cluster != 0) {
+      throw std::logic_error("emulator: the GPU cannot launch " + label);
+    }
 
     std::uint64_t event = 0;
     Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
-    const auto scratch = std::make_unique<Scratch>();
-    for (Index rank = 0; rank < teams; ++rank) {
-      std::memset(static_cast<void*>(scratch.get()), 0xff, sizeof(Scratch));  // NaN in every type
-      run_team(Kernel::threads, Width, [&](int thread) { kernel(Team{rank, thread}, *scratch); });
+    cluster_scratch().clear();
+    for (int team = 0; team < shape.cluster; ++team) {
+      cluster_scratch().emplace_back(shape.scratch_bytes);
+    }
+    for (Index first = 0; first < teams; first += shape.cluster) {
+      const auto body = [&](int number) {
+        const int team = number / shape.threads;
+        kernel(Team{first + team, number % shape.threads},
+               *reinterpret_cast<Scratch*>(scratch_of(team)));
+      };
+      run_cluster(shape.cluster, shape.threads, Width, body,
+                  [&](int team) { cluster_scratch()[team].spoil(); });
     }
     Kokkos::Tools::endParallelFor(event);
   }
+
+ private:
+  static std::byte* scratch_of(int team) { return cluster_scratch().at(team).data(); }
 };
 
-/// NVIDIA, with the scratch of the smallest from Ampere on.
-struct Ampere : Gpu<32, 99 << 10>, PtxInstructions {
+/// NVIDIA, with the scratch of the smallest from Ampere on, and Hopper's clusters.
+struct Ampere : Gpu<32, 99 << 10, 8>, PtxInstructions {
   template <class T>
   using Atom = detail::cuda::Atom<Ampere, T>;
   template <class T>
@@ -130,7 +192,7 @@ struct Ampere : Gpu<32, 99 << 10>, PtxInstructions {
 };
 
 /// AMD's gfx90a and gfx942.
-struct Cdna : Gpu<64, 64 << 10>, CdnaInstructions {
+struct Cdna : Gpu<64, 64 << 10, 1>, CdnaInstructions {
   template <class T>
   using Atom = detail::hip::Atom<Cdna, T>;
   template <class T>

@@ -1,9 +1,11 @@
 #include "tests/emulator/team.hpp"
 
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <optional>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -14,7 +16,7 @@
 namespace quern::emulator {
 namespace {
 
-enum class Stop : std::uint8_t { collective, barrier, done, failed };
+enum class Stop : std::uint8_t { collective, barrier, cluster_barrier, done, failed };
 
 struct Copy {
   void* target;
@@ -50,6 +52,7 @@ struct Machine {
   std::deque<Thread> threads;
   Thread* running = nullptr;
   const std::function<void(int)>* body = nullptr;
+  int team = 0;
   const char* failure = nullptr;
   std::mt19937 generator = seeded_generator();
 };
@@ -73,12 +76,16 @@ Thread::Thread(int number)
   throw std::logic_error(std::string("emulator: ") + reason);
 }
 
-/// Calls `visit` with each number below `count`, a power of two, in a random order.
+/// Calls `visit` with each number below `count`, in a random order.
 template <class Visit>
 void in_random_order(int count, const Visit& visit) {
   const auto draw = static_cast<unsigned>(machine().generator());
   const unsigned odd_step = draw >> 16 | 1;
-  for (int i = 0; i < count; ++i) visit(static_cast<int>((draw + i * odd_step) % count));
+  const unsigned range = std::bit_ceil<unsigned>(count);
+  for (unsigned i = 0; i < range; ++i) {
+    const auto number = static_cast<int>((draw + i * odd_step) % range);
+    if (number < count) visit(number);
+  }
 }
 
 /// Runs a subgroup to its next barrier, or to its end.
@@ -104,24 +111,48 @@ Stop run_subgroup(int first, int width) {
   }
 }
 
-}  // namespace
-
-void run_team(int threads, int subgroup_width, const std::function<void(int)>& body) {
-  Machine& state = machine();
-  while (std::ssize(state.threads) < threads) {
-    state.threads.emplace_back(static_cast<int>(state.threads.size()));
-  }
-  state.body = &body;
-  const int subgroups = threads / subgroup_width;
-  for (int done = 0; done < subgroups;) {
-    in_random_order(subgroups, [&](int subgroup) {
-      if (run_subgroup(subgroup * subgroup_width, subgroup_width) == Stop::done) ++done;
+/// Runs each of `count` parts in turn, round after round, for as long as they all stop at `barrier`.
+template <class RunPart>
+Stop run_in_step(int count, Stop barrier, const RunPart& run_part) {
+  for (;;) {
+    std::optional<Stop> common;
+    in_random_order(count, [&](int part) {
+      const Stop stop = run_part(part);
+      if (stop != common.value_or(stop)) abandon("some threads wait at a barrier that others miss");
+      common = stop;
     });
-    if (done != 0 && done != subgroups) abandon("some threads ended while others are at a barrier");
+    if (common != barrier) return *common;
   }
 }
 
+}  // namespace
+
+void run_team(int threads, int subgroup_width, const std::function<void(int)>& body) {
+  run_cluster(1, threads, subgroup_width, body, [](int /*team*/) {});
+}
+
+void run_cluster(int teams, int threads, int subgroup_width, const std::function<void(int)>& body,
+                 const std::function<void(int)>& ended) {
+  Machine& state = machine();
+  while (std::ssize(state.threads) < teams * threads) {
+    state.threads.emplace_back(static_cast<int>(state.threads.size()));
+  }
+  state.body = &body;
+  run_in_step(teams, Stop::cluster_barrier, [&](int team) {
+    state.team = team;
+    const Stop stop = run_in_step(threads / subgroup_width, Stop::barrier, [&](int subgroup) {
+      return run_subgroup(team * threads + subgroup * subgroup_width, subgroup_width);
+    });
+    if (stop == Stop::done) ended(team);
+    return stop;
+  });
+}
+
 void barrier() { machine().running->stop_at(Stop::barrier); }
+
+void cluster_barrier() { machine().running->stop_at(Stop::cluster_barrier); }
+
+int running_team() { return machine().team; }
 
 void fail(const char* reason) {
   machine().failure = reason;

@@ -1,4 +1,4 @@
-// One team of a GPU, as fibers on the calling thread.
+// One team of a GPU, or one cluster of teams, as fibers on the calling thread.
 //
 // A subgroup runs alone until all its lanes are at a barrier, and a lane runs alone until it needs
 // the others. Their order is drawn anew each time from QUERN_EMULATOR_SEED. No hardware lets them
@@ -15,9 +15,18 @@ namespace quern::emulator {
 /// together, or if one of them calls `fail`.
 void run_team(int threads, int subgroup_width, const std::function<void(int)>& body);
 
+/// The same for `teams` teams, with threads numbered through. A team runs alone until it waits for
+/// the cluster, and `ended(team)` is called as soon as it has ended.
+void run_cluster(int teams, int threads, int subgroup_width, const std::function<void(int)>& body,
+                 const std::function<void(int)>& ended);
+
 // The rest is for the body.
 
 void barrier();
+void cluster_barrier();
+
+/// Which team of its cluster is running.
+int running_team();
 
 [[noreturn]] void fail(const char* reason);
 

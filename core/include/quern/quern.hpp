@@ -6,7 +6,10 @@
 #include <quern/config.hpp>
 #include <quern/float16.hpp>
 #include <quern/matmul.hpp>
+#include <quern/norm.hpp>
 #include <quern/options.hpp>
+#include <quern/permute.hpp>
 #include <quern/softmax.hpp>
 #include <quern/tensor_ref.hpp>
 #include <quern/transpose.hpp>
+#include <quern/workspace.hpp>

@@ -6,16 +6,33 @@
 namespace quern {
 namespace detail {
 
+template <class X, class Y>
+constexpr bool widens_to_float() {
+  if constexpr (are_views<X, Y>) {
+    constexpr auto from = ViewAdapter<X>::type;
+    return ViewAdapter<Y>::type == ElementType::float32 &&
+           (from == ElementType::float16 || from == ElementType::bfloat16);
+  } else {
+    return false;
+  }
+}
+
 template <class Exec, class X, class Y>
 constexpr void check_softmax_types() {
-  check_tensors<Exec, Y, X>();
+  if constexpr (widens_to_float<X, Y>()) {
+    check_tensors<Exec, Y>();
+    check_data<Exec, X>();
+  } else {
+    check_tensors<Exec, Y, X>();
+  }
   static_assert(rank_within<X>(1), "quern::softmax: x needs at least one dimension");
   static_assert(same_rank<X, Y>(), "quern::softmax: x and y must have one rank");
 }
 
 }  // namespace detail
 
-/// Enqueues `y = exp(x) / sum(exp(x))`, summed along `options.dim`, on `exec`. `y` may be `x`.
+/// Enqueues `y = exp(s) / sum(exp(s))` on `exec`, where `s = scale * x + bias` and the sum runs
+/// along `options.dim` over what the mask leaves visible. `y` may be `x`, or float for a 16-bit `x`.
 template <detail::Instance Exec, Tensor X, Tensor Y>
 void softmax(const Exec& exec, const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   detail::check_softmax_types<Exec, X, Y>();
@@ -27,12 +44,30 @@ void softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   quern::softmax(detail::default_instance(y), x, y, options);
 }
 
+/// The same for `y = s - log(sum(exp(s)))`. It takes no dropout.
+template <detail::Instance Exec, Tensor X, Tensor Y>
+void log_softmax(const Exec& exec, const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  detail::check_softmax_types<Exec, X, Y>();
+  detail::log_softmax(detail::executor_of(exec), x, y, options);
+}
+
+template <Tensor X, Tensor Y>
+void log_softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  quern::log_softmax(detail::default_instance(y), x, y, options);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Y>
 void softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   detail::check_softmax_types<detail::ReferenceSpace, X, Y>();
   detail::reference_softmax(x, y, options);
+}
+
+template <Tensor X, Tensor Y>
+void log_softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
+  detail::check_softmax_types<detail::ReferenceSpace, X, Y>();
+  detail::reference_log_softmax(x, y, options);
 }
 
 }  // namespace reference

@@ -14,7 +14,7 @@ void schedule(const Space& exec, const AttentionProblem& problem) {
   with_first_fit(Tuning::attention, holds_dim, [&]<std::size_t Entry>() {
     constexpr AttentionTile tile = Tuning::attention[Entry];
     constexpr bool sliced = Entry + 1 == Tuning::attention.size();
-    launch<Backend, "quern::attention::tiles">(exec,
+    launch<Backend>(exec, {"attention", "tiles"},
                                                TiledAttention<Backend, T, tile, sliced>(problem));
   });
 }

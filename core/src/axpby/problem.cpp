@@ -11,11 +11,7 @@ void check_axpby(Memory memory, double alpha, const TensorRef& x, double beta, c
   const Named input{"x", x};
   const Named output{"y", y};
   checks.data(memory, {input, output});
-  for (int dim = -1; dim >= -x.rank(); --dim) {
-    if (-dim > y.rank() || (x.extent(dim) != 1 && x.extent(dim) != y.extent(dim))) {
-      checks.fail(input, " does not broadcast to ", output);
-    }
-  }
+  checks.broadcasts(input, output);
   checks.factor("alpha", alpha, y.type());
   checks.factor("beta", beta, y.type());
   checks.separate_or_same(output, input);

@@ -18,11 +18,11 @@ void with_order(const Matrix<const void>& operand, const Visit& visit) {
   }
 }
 
-template <class Backend, class T, MatmulTile Tile, Label Name, class Space>
-void launch_matmul(const Space& exec, const MatmulProblem& problem) {
+template <class Backend, class T, MatmulTile Tile, class Space>
+void launch_matmul(const Space& exec, std::string_view schedule, const MatmulProblem& problem) {
   with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
     with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
-      launch<Backend, Name>(exec, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+      launch<Backend>(exec, {"matmul", schedule}, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
     });
   });
 }
@@ -41,9 +41,9 @@ void schedule(const Space& exec, const MatmulProblem& problem) {
   // A float result would show the drift of a longer sum in one level.
   const bool long_sum = std::is_same_v<T, float> && problem.a.cols > 1 << 16;
   if (take_schedule("small_tiles", small || long_sum)) {
-    launch_matmul<Backend, T, Tuning::matmul_small, "quern::matmul::small_tiles">(exec, problem);
+    launch_matmul<Backend, T, Tuning::matmul_small>(exec, "small_tiles", problem);
   } else {
-    launch_matmul<Backend, T, large, "quern::matmul::tiles">(exec, problem);
+    launch_matmul<Backend, T, large>(exec, "tiles", problem);
   }
 }
 

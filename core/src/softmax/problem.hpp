@@ -3,14 +3,17 @@
 #include <quern/detail/basic_tensor_ref.hpp>
 #include <quern/options.hpp>
 
-#include "core/kernels/layout.hpp"
+#include "core/kernels/rows.hpp"
 
 namespace quern::detail {
 
-/// Each line is one row.
-struct SoftmaxProblem : Lines {};
-
 void check_softmax(Memory memory, const TensorRef& x, const TensorRef& y,
                    const SoftmaxOptions& options);
+void check_log_softmax(Memory memory, const TensorRef& x, const TensorRef& y,
+                       const SoftmaxOptions& options);
+
+/// The arguments must have passed their check.
+SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options,
+                            bool logarithm);
 
 }  // namespace quern::detail

@@ -22,7 +22,15 @@ void axpby(const Executor& executor, double alpha, const TensorRef& x, double be
            const MutableTensorRef& y);
 void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
              const SoftmaxOptions& options);
+void log_softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+                 const SoftmaxOptions& options);
+void layer_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+                const NormOptions& options);
+void rms_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+              const NormOptions& options);
 void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y);
+void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+             const Dims& order);
 void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
             const MutableTensorRef& c, const MatmulOptions& options);
 void attention(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
@@ -31,7 +39,13 @@ void attention(const Executor& executor, const TensorRef& q, const TensorRef& k,
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
 void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
                        const SoftmaxOptions& options);
+void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,
+                           const SoftmaxOptions& options);
+void reference_layer_norm(const TensorRef& x, const MutableTensorRef& y,
+                          const NormOptions& options);
+void reference_rms_norm(const TensorRef& x, const MutableTensorRef& y, const NormOptions& options);
 void reference_transpose(const TensorRef& x, const MutableTensorRef& y);
+void reference_permute(const TensorRef& x, const MutableTensorRef& y, const Dims& order);
 void reference_matmul(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
                       const MatmulOptions& options);
 void reference_attention(const TensorRef& q, const TensorRef& k, const TensorRef& v,

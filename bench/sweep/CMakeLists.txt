@@ -1,0 +1,3 @@
+add_executable(quern_sweep EXCLUDE_FROM_ALL copies.cpp main.cpp norms.cpp softmax.cpp)
+target_link_libraries(quern_sweep PRIVATE quern_contests)
+quern_warnings(quern_sweep)

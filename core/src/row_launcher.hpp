@@ -1,0 +1,54 @@
+// Launches a row formula on one family of kernels, with tiles that the caller gives.
+#pragma once
+
+#include "core/kernels/row_spans.hpp"
+#include "core/kernels/rows_in_registers.hpp"
+#include "core/src/canonical_rows.hpp"
+#include "core/src/dispatch.hpp"
+#include "core/src/stream_plan.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, template <class, class, Fit> class Formula, class Space>
+struct RowLauncher {
+  using Problem = typename Formula<Backend, T, Fit::any>::Problem;
+
+  // These two return false, and do nothing, if no tile of the table holds the rows.
+
+  template <Fit Assumed, int Width, const auto& Table>
+  bool in_registers() const {
+    const auto holds = [&](RowTile tile) { return rows.along.extent / Width <= tile.longest(); };
+    if (!holds(Table.back())) return false;
+    with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+      using Kernel = RowsInRegisters<Backend, T, Formula, Assumed, Width, Table[Entry]>;
+      launch<Backend>(exec, {rows.operation(), "registers"}, Kernel(rows));
+    });
+    return true;
+  }
+
+  template <Fit Assumed, LineTile Span, const auto& Table>
+  bool in_spans() const {
+    const auto holds = [&](SpanTile tile) { return rows.along.extent <= tile.longest(); };
+    if (rows.along.extent == 0 || !holds(Table.back()) || !are_one_line(rows, pack_width<T>)) {
+      return false;
+    }
+    with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+      constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
+      using Kernel = RowSpans<Backend, T, Formula, Assumed, Span, Table[Entry], shorter>;
+      launch<Backend>(exec, {rows.operation(), "spans"}, Kernel(rows));
+    });
+    return true;
+  }
+
+  /// `stageable` says that the input moves in whole packs.
+  template <Fit Assumed, Direction Lie, int Width, LineTile Team>
+  void streamed(const StreamTile& tile, bool stageable) const {
+    using Kernel = StreamedRows<Backend, T, Formula, Assumed, Lie, Width, Team>;
+    StreamPlanner<Backend, Kernel, Space, Problem>(exec, rows, tile).run(stageable);
+  }
+
+  const Space& exec;
+  const Problem& rows;
+};
+
+}  // namespace quern::detail
