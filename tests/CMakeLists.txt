@@ -21,12 +21,15 @@ add_library(
   harness/layout.cpp
   harness/operand.cpp
   harness/problem.cpp
+  harness/row_problems.cpp
   harness/samples.cpp
   harness/space.cpp
   harness/trace.cpp
   harness/trial.cpp
   harness/values.cpp)
 target_compile_definitions(quern_harness PRIVATE QUERN_SKIP_RETURN_CODE=${skip_return_code})
+target_sources(quern_harness INTERFACE harness/schedules.cpp)
+target_include_directories(quern_harness INTERFACE "${PROJECT_SOURCE_DIR}")
 quern_test_settings(quern_harness)
 
 # The tests of what the kernels compute and touch.
@@ -35,7 +38,12 @@ set(kernel_tests
     operations/attention_cases_test.cpp
     operations/attention_test.cpp
     operations/axpby_test.cpp
+    operations/dropout_test.cpp
     operations/matmul_test.cpp
+    operations/norm_test.cpp
+    operations/permute_test.cpp
+    operations/rows_test.cpp
+    operations/softmax_options_test.cpp
     operations/softmax_test.cpp
     operations/transpose_test.cpp)
 add_library(quern_kernel_tests OBJECT ${kernel_tests})
@@ -43,7 +51,6 @@ quern_test_settings(quern_kernel_tests)
 
 add_executable(quern_tests)
 target_link_libraries(quern_tests PRIVATE quern_harness quern_kernel_tests quern::quern)
-target_include_directories(quern_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 quern_warnings(quern_tests)
 
 # Sets `result` to the GoogleTest filter that selects the suites in `file`.
@@ -90,14 +97,17 @@ quern_add_tests(
         harness/harness_test.cpp
         interface/float16_test.cpp
         interface/tensor_ref_test.cpp
+        operations/philox_test.cpp
         operations/reference_test.cpp
   SPACES none)
 
 quern_add_tests(
   FILES contract/determinism_test.cpp
         contract/errors_test.cpp
+        contract/option_errors_test.cpp
         contract/overlap_test.cpp
         contract/tools_test.cpp
+        contract/workspace_test.cpp
         interface/user_kernel_test.cpp
         interface/views_test.cpp
         ${kernel_tests}
@@ -115,6 +125,8 @@ endif()
 
 if(QUERN_EMULATED_TESTS)
   include(emulator/emulator.cmake)
+  target_compile_definitions(quern_ampere_tests PRIVATE QUERN_TEST_AMPERE)
+  target_compile_definitions(quern_cdna_tests PRIVATE QUERN_TEST_CDNA)
 endif()
 
 add_library(quern_wrong_views OBJECT EXCLUDE_FROM_ALL interface/wrong_views.cpp)

@@ -13,7 +13,7 @@ QUERN_TEST_SAMPLES(Determinism);
 TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
   const Problem problem = GetParam().problem();
   Problem dirty = problem;
-  for (Values& input : dirty.inputs) input = poisoned(input.extents);
+  for (Input& input : dirty.inputs) input.values = poisoned(input.values.extents);
   const Trial trial(problem, GetParam().layouts());
   const Trial dirtying(dirty, GetParam().layouts());
 
@@ -31,8 +31,7 @@ TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
 
 /// Has one host thread for each of `instances` run every sample, all at the same time.
 void expect_threads_agree(const std::vector<Instance>& instances) {
-  std::vector<Sample> samples = all_samples();
-  std::erase_if(samples, [](const Sample& sample) { return sample.type != ElementType::bfloat16; });
+  const std::vector<Sample> samples = available_samples(ElementType::bfloat16);
   std::vector<Problem> problems;
   problems.reserve(samples.size());
   for (const Sample& sample : samples) problems.push_back(sample.problem());
@@ -75,8 +74,7 @@ TEST(HostThreads, MayEachHaveAnInstance) {
 
 #ifdef _OPENMP
 TEST(HostThreads, MayBeThoseOfAParallelRegion) {
-  for (const Sample& sample : all_samples()) {
-    if (sample.type != ElementType::float32) continue;
+  for (const Sample& sample : available_samples(ElementType::float32)) {
     const Problem problem = sample.problem();
     const Trial trials[] = {{problem, sample.layouts()}, {problem, sample.layouts()}};
 #pragma omp parallel for num_threads(2)

@@ -22,15 +22,15 @@ testing::AssertionResult both_refuse(
     std::vector<Operand> operands;
     Arguments arguments;
     for (const Dims& extents : shapes) {
-      operands.emplace_back(uniform(extents), problem.type, right, Filler::guard,
+      operands.emplace_back(uniform(extents), problem.output().type, right, Filler::guard,
                             reference ? Memory::host : space_memory());
       arguments.push_back(operands.back().ref());
     }
     spoil(arguments);
     const Inputs inputs(arguments.begin(), arguments.end() - 1);
     testing::AssertionResult result = refuses(problem.operation, phrases, [&] {
-      if (reference) return problem.reference(inputs, arguments.back());
-      return problem.call(executor(), inputs, arguments.back());
+      if (reference) return problem.reference(inputs, {arguments.back()});
+      return problem.call(executor(), inputs, {arguments.back()});
     });
     if (!result) return result << (reference ? ", in the reference" : "");
     for (const Operand& operand : operands) {
@@ -51,12 +51,14 @@ MutableTensorRef moved(const MutableTensorRef& tensor, void* data, Memory memory
 class ArgumentErrors : public testing::TestWithParam<Operation> {
  protected:
   ArgumentErrors() : problem(sample_problem(GetParam().name, float32)) {
-    for (const Values& input : problem.inputs) shapes.push_back(input.extents);
-    shapes.push_back(problem.output.extents);
+    for (const Input& input : problem.inputs) shapes.push_back(input.values.extents);
+    shapes.push_back(problem.output().before.extents);
   }
 
-  static std::string named(std::size_t argument, const Dims& extents) {
-    return std::string(GetParam().arguments[argument]) + " " + text_of(extents);
+  std::string named(std::size_t argument, const Dims& extents) const {
+    const bool is_input = argument < problem.inputs.size();
+    return std::string(is_input ? problem.inputs[argument].name : problem.output().name) + " " +
+           text_of(extents);
   }
 
   /// Spoils each argument in turn.
@@ -76,8 +78,8 @@ INSTANTIATE_TEST_SUITE_P(, ArgumentErrors, testing::ValuesIn(all_operations()),
                          testing::PrintToStringParamName());
 
 TEST_P(ArgumentErrors, MixedTypes) {
-  expect_each_refused("bfloat16", [](const MutableTensorRef& tensor) {
-    return retyped(tensor, ElementType::bfloat16);
+  expect_each_refused("double", [](const MutableTensorRef& tensor) {
+    return retyped(tensor, ElementType::float64);
   });
 }
 
@@ -173,9 +175,16 @@ TEST(ShapeErrors, Axpby) {
   EXPECT_TRUE(refuses_shapes("axpby", {{1, 3, 4}, {3, 4}}, {"x [1, 3, 4]", "y [3, 4]"}));
 }
 
-TEST(ShapeErrors, Softmax) {
-  EXPECT_TRUE(refuses_shapes("softmax", {Dims(), Dims()}, {"x []"}));
-  EXPECT_TRUE(refuses_shapes("softmax", {{3, 4}, {12}}, {"x [3, 4]", "y [12]"}));
+TEST(ShapeErrors, SoftmaxesAndNorms) {
+  for (const std::string_view operation : row_operations) {
+    EXPECT_TRUE(refuses_shapes(operation, {Dims(), Dims()}, {"x []"}));
+    EXPECT_TRUE(refuses_shapes(operation, {{3, 4}, {12}}, {"x [3, 4]", "y [12]"}));
+  }
+}
+
+TEST(ShapeErrors, Permute) {
+  EXPECT_TRUE(refuses_shapes("permute", {{2, 3, 4}, {3, 4, 2}}, {"y [3, 4, 2]", "[4, 2, 3]"}));
+  EXPECT_TRUE(refuses_shapes("permute", {{2, 3, 4}, {4, 6}}, {"y [4, 6]", "x [2, 3, 4]"}));
 }
 
 TEST(ShapeErrors, Transpose) {
@@ -228,7 +237,7 @@ TEST(ShapeErrors, AttentionHeadDimensions) {
   }
 }
 
-class OptionErrors : public testing::Test {
+class ScalarErrors : public testing::Test {
  protected:
   void TearDown() override { EXPECT_TRUE(output.unchanged()); }
 
@@ -238,14 +247,7 @@ class OptionErrors : public testing::Test {
   MutableTensorRef y = output.ref();
 };
 
-TEST_F(OptionErrors, SoftmaxDimOutOfRange) {
-  for (const int dim : {2, -3, std::numeric_limits<int>::min()}) {
-    EXPECT_TRUE(refuses("softmax", {"dim", std::to_string(dim), "x [4, 4]"},
-                        [&] { detail::softmax(executor(), x, y, {.dim = dim}); }));
-  }
-}
-
-TEST_F(OptionErrors, FactorsThatAreNotFiniteFloats) {
+TEST_F(ScalarErrors, FactorsThatAreNotFiniteFloats) {
   for (const double bad : {not_a_number, infinity, -infinity, 1e39}) {
     EXPECT_TRUE(refuses("axpby", {"alpha"}, [&] { detail::axpby(executor(), bad, x, 1, y); }));
     EXPECT_TRUE(refuses("axpby", {"beta"}, [&] { detail::axpby(executor(), 1, x, bad, y); }));
@@ -258,7 +260,7 @@ TEST_F(OptionErrors, FactorsThatAreNotFiniteFloats) {
   }
 }
 
-TEST_F(OptionErrors, CausalityThatIsNoEnumerator) {
+TEST_F(ScalarErrors, CausalityThatIsNoEnumerator) {
   EXPECT_TRUE(refuses("attention", {"causal"}, [&] {
     detail::attention(executor(), x, x, x, y, {.causal = static_cast<Causal>(9)});
   }));

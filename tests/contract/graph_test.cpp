@@ -1,31 +1,62 @@
 // A warm call can be captured in a CUDA graph, and replayed.
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+
 #include <Kokkos_Core.hpp>
+
+#include <quern/workspace.hpp>
 
 #include "core/src/schedule.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/samples.hpp"
+#include "tests/harness/trace.hpp"
 
 #ifdef KOKKOS_ENABLE_CUDA
 
 namespace quern::test {
 namespace {
 
-class Graph : public SampleTest {
- protected:
-  ~Graph() override {
-    if (replay != nullptr) cudaGraphExecDestroy(replay);
-    if (graph != nullptr) cudaGraphDestroy(graph);
+cudaStream_t stream_of(const Instance& caller) {
+  return std::get<Kokkos::Cuda>(caller.state().any).cuda_stream();
+}
+
+/// The graph of what `work` enqueues on `caller`.
+class Captured {
+ public:
+  Captured(const Instance& caller, const std::function<void()>& work) : stream_(stream_of(caller)) {
+    EXPECT_EQ(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal), cudaSuccess);
+    EXPECT_NO_THROW(work());
+    EXPECT_EQ(cudaStreamEndCapture(stream_, &graph_), cudaSuccess);
+    EXPECT_EQ(cudaGraphInstantiateWithFlags(&replay_, graph_, 0), cudaSuccess);
+  }
+  ~Captured() {
+    if (replay_ != nullptr) cudaGraphExecDestroy(replay_);
+    if (graph_ != nullptr) cudaGraphDestroy(graph_);
+  }
+  Captured(const Captured&) = delete;
+  Captured& operator=(const Captured&) = delete;
+
+  std::size_t nodes() const {
+    std::size_t count = 0;
+    EXPECT_EQ(cudaGraphGetNodes(graph_, nullptr, &count), cudaSuccess);
+    return count;
   }
 
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
+  void replay() const { EXPECT_EQ(cudaGraphLaunch(replay_, stream_), cudaSuccess); }
+
+ private:
+  cudaStream_t stream_;
+  cudaGraph_t graph_ = nullptr;
+  cudaGraphExec_t replay_ = nullptr;
 };
+
+using Graph = SampleTest;
 QUERN_TEST_SAMPLES(Graph);
 
 TEST_P(Graph, ReplaysACapturedCall) {
   if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
   const Instance caller = instance().sibling();
-  cudaStream_t stream = std::get<Kokkos::Cuda>(caller.state().any).cuda_stream();
   const Problem problem = GetParam().problem();
   const detail::ForcedSchedule force(GetParam().schedule);
 
@@ -33,21 +64,72 @@ TEST_P(Graph, ReplaysACapturedCall) {
   warm_up.run(caller);
   const Trial trial(problem, GetParam().layouts());
 
-  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-  EXPECT_NO_THROW(trial.run(caller));
-  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  const Captured graph(caller, [&] { trial.run(caller); });
   EXPECT_TRUE(trial.output().unchanged()) << "some work escaped the capture";
-
-  std::size_t nodes = 0;
-  ASSERT_EQ(cudaGraphGetNodes(graph, nullptr, &nodes), cudaSuccess);
-  EXPECT_EQ(nodes, 1U);
-
-  ASSERT_EQ(cudaGraphInstantiateWithFlags(&replay, graph, 0), cudaSuccess);
+  EXPECT_EQ(graph.nodes(), kernels_of(GetParam().schedule));
   for (int round = 0; round < 2; ++round) {
     warm_up.run(caller);  // a replay must not depend on what the latest call left behind
     trial.output().restore();
-    ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
+    graph.replay();
     EXPECT_TRUE(trial.verdict());
+  }
+}
+
+class GraphOfSoftmax : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
+    release_workspace();
+  }
+
+  static Problem of_rows(Index rows) {
+    return softmax_problem(ElementType::float32, uniform({rows, 19}, 4));
+  }
+
+  Instance caller = instance().sibling();
+  detail::ForcedSchedule force{"split"};
+};
+
+TEST_F(GraphOfSoftmax, ThrowsIfTheWorkspaceMustGrow) {
+  const Problem problem = of_rows(10);
+  const Trial trial(problem, {right});
+  const Captured graph(caller, [&] { EXPECT_THROW(trial.run(caller), std::runtime_error); });
+  EXPECT_EQ(graph.nodes(), 0U);
+  trial.run(caller);
+  EXPECT_TRUE(trial.verdict());
+}
+
+TEST_F(GraphOfSoftmax, ReplaysAfterTheWorkspaceHasGrown) {
+  const Problem small = of_rows(10);
+  const Problem large = of_rows(100'000);
+  const Trial captured(small, {right});
+  const Trial growing(large, {right});
+  captured.run(caller);
+  const Captured graph(caller, [&] { captured.run(caller); });
+
+  const Trace growth = trace_of([&] { growing.run(caller); });
+  ASSERT_FALSE(growth.allocations.empty());
+  EXPECT_TRUE(growth.deallocations.empty());
+  captured.output().restore();
+  graph.replay();
+  EXPECT_TRUE(captured.verdict());
+  EXPECT_TRUE(growing.verdict());
+}
+
+TEST_F(GraphOfSoftmax, DrawsAnewWhenTheOffsetChanges) {
+  const Values x = uniform({2, 45});
+  const auto at = [&](double offset) {
+    return softmax_problem(ElementType::float32, x, {.dropout = {.p = 0.5, .offset = offset}});
+  };
+  const Problem first = at(0);
+  const Trial trial(first, {right});
+  trial.run(caller);
+  const Captured graph(caller, [&] { trial.run(caller); });
+  for (const std::int64_t offset : {1, 2}) {
+    copy_bytes(const_cast<void*>(trial.inputs()[1].data()), space_memory(), &offset, Memory::host,
+               sizeof(offset));
+    graph.replay();
+    EXPECT_TRUE(answers(at(static_cast<double>(offset)), trial.output().values()));
   }
 }
 

@@ -1,7 +1,10 @@
 // Counts and offsets beyond 32 bits. The data repeats a pattern, so that it is quick to make, and
 // slices at the start, at the end and around the powers of two stand for the whole.
 #include <algorithm>
+#include <cmath>
+#include <cstdint>
 
+#include "backends/serial/philox.hpp"
 #include "core/src/schedule.hpp"
 #include "tests/harness/samples.hpp"
 
@@ -99,11 +102,14 @@ class Huge : public testing::Test {
   static testing::AssertionResult solves_spread_out(const Problem& problem, int dim) {
     constexpr Index pitch = 256;
     constexpr Index block = pitch * pitch;
-    const Index slices = std::min(problem.inputs[0].extents[dim], problem.output.extents[dim]);
+    const Index slices =
+        std::min(problem.inputs[0].values.extents[dim], problem.output().before.extents[dim]);
     const Index stride = (two_to_31 / (slices - 1) / block + 1) * block;
 
-    std::vector<Values> contents = problem.inputs;
-    contents.push_back(problem.output);
+    std::vector<Values> contents;
+    contents.reserve(problem.inputs.size() + 1);
+    for (const Input& input : problem.inputs) contents.push_back(input.values);
+    contents.push_back(problem.output().before);
     Index most_slices = 0;
     for (const Values& values : contents) most_slices = std::max(most_slices, values.extents[dim]);
     const Allocation memory = allocate(space_memory(), most_slices * stride * element_bytes);
@@ -116,7 +122,7 @@ class Huge : public testing::Test {
                            dim == 0 ? Dims{stride, pitch, 1} : Dims{pitch, stride, 1});
       upload(values, tensors.back());
     }
-    problem.call(executor(), Inputs(tensors.begin(), tensors.end() - 1), tensors.back());
+    problem.call(executor(), Inputs(tensors.begin(), tensors.end() - 1), {tensors.back()});
     return answers(problem, download(tensors.back()));
   }
 
@@ -128,11 +134,17 @@ TEST_F(Huge, StridesInEverySchedule) {
   const auto cube = [] { return uniform({2, 35, 35}); };
   for (const Problem& problem :
        {axpby_problem(type, 0.3, cube(), 2, cube()), softmax_problem(type, cube()),
-        softmax_problem(type, cube(), {.dim = 1}), transpose_problem(type, cube()),
+        softmax_problem(type, cube(), {.dim = 1}),
+        softmax_problem(type, uniform({2, 35, 32}), {.dim = 1}),
+        softmax_problem("log_softmax", type, cube(), {.bias = cube()}),
+        norm_problem("layer_norm", type, cube(), {.weight = cube(), .residual = cube()}),
+        norm_problem("rms_norm", type, cube()), transpose_problem(type, cube()),
+        permute_problem(type, cube(), {0, 1, 2}),
+        permute_problem(type, uniform({35, 35, 35}), {2, 0, 1}),
         matmul_problem(type, cube(), cube(), cube(), {.beta = 2}),
         attention_problem(type, cube(), cube(), cube())}) {
-    for (const Sample& sample : all_samples()) {
-      if (sample.operation != problem.operation || sample.type != type) continue;
+    for (const Sample& sample : available_samples(type)) {
+      if (sample.operation != problem.operation) continue;
       const detail::ForcedSchedule force(sample.schedule);
       EXPECT_TRUE(solves_spread_out(problem, 0)) << sample << ", batches apart";
       EXPECT_TRUE(solves_spread_out(problem, 1)) << sample << ", rows apart";
@@ -156,16 +168,74 @@ TEST_F(Huge, Axpby) {
   }
 }
 
-TEST_F(Huge, SoftmaxOfManyRows) {
+TEST_F(Huge, ManyRows) {
   const MutableTensorRef x = random({two_to_32 / 1000 + 50, 1000});
   const MutableTensorRef y = uninitialised(x.extents());
-  for (const std::string_view schedule : {"strided", "registers", "online"}) {
-    const detail::ForcedSchedule force(schedule);
-    detail::softmax(executor(), x, poison(y), {});
-    for (const Index first : sampled_rows(x, 4)) {
-      EXPECT_TRUE(answers(softmax_problem(type, download(slice(x, 0, first, 4))),
-                          download(slice(y, 0, first, 4))))
-          << schedule << ", from row " << first;
+  for (const Sample& sample : available_samples(type)) {
+    if (sample.operation != "softmax" && sample.operation != "layer_norm") continue;
+    if (needs_packs_of_rows(sample.schedule)) continue;
+    const Index length = sample.schedule == "spans" ? 250 : 1000;
+    const MutableTensorRef in = x.with_layout({x.size() / length, length}, {length, 1});
+    const MutableTensorRef out = poison(y).with_layout(in.extents(), in.strides());
+    const detail::ForcedSchedule force(sample.schedule);
+    sample.problem().call(executor(), {in}, {out});
+    for (const Index first : sampled_rows(in, 4)) {
+      EXPECT_TRUE(answers(row_problem(sample.operation, type, download(slice(in, 0, first, 4))),
+                          download(slice(out, 0, first, 4))))
+          << sample << ", from row " << first;
+    }
+  }
+}
+
+TEST_F(Huge, ManyRowsSideBySide) {
+  constexpr Index length = 200;
+  constexpr Index rows = (two_to_32 / length / 8 + 100'003) * 8;
+  const MutableTensorRef x = random({length, rows});
+  const MutableTensorRef y = uninitialised(x.extents());
+  const auto rows_from = [](const MutableTensorRef& tensor, Index first) {
+    return transpose_problem(type, download(slice(tensor, 1, first, 4))).output().exact;
+  };
+  for (const Sample& sample : available_samples(type)) {
+    if (sample.operation != "log_softmax" && sample.operation != "rms_norm") continue;
+    if (!sample.schedule.starts_with("strided")) continue;
+    const detail::ForcedSchedule force(sample.schedule);
+    sample.problem().call(executor(), {x.with_layout({rows, length}, {1, rows})},
+                          {poison(y).with_layout({rows, length}, {1, rows})});
+    for (const Index first : {Index{0}, rows - 4}) {
+      EXPECT_TRUE(
+          answers(row_problem(sample.operation, type, rows_from(x, first)), rows_from(y, first)))
+          << sample << ", from row " << first;
+    }
+  }
+}
+
+TEST_F(Huge, DropoutCountsEveryElement) {
+  constexpr Index length = 1024;
+  const MutableTensorRef x =
+      fill(uninitialised({two_to_32 / length + 50, length}), filled({period}, 0));
+  detail::softmax(executor(), x, x, {.dropout = {.p = 0.5}});
+  for (const Index row : sampled_rows(x, 1)) {
+    const Values expected = tabulated({length}, [&](const Dims& i) {
+      const auto block = static_cast<std::uint32_t>((row * length + i[0]) / 4);
+      return detail::serial::philox({block, 0, 0, 0}, {0, 0})[i[0] % 4] >> 31 == 1 ? 2.0 / length
+                                                                                   : 0;
+    });
+    EXPECT_EQ(download(slice(x, 0, row, 1)).elements, expected.elements) << "row " << row;
+  }
+}
+
+TEST_F(Huge, NormsOfOneRow) {
+  const MutableTensorRef row = uninitialised({two_to_32 + 100'003});
+  const std::vector<Index> peaks = {7, two_to_31 + 1, two_to_32 + 3, row.size() - 2};
+  const double height = rounded(std::sqrt(static_cast<double>(row.size()) / 4), type);
+  for (const auto norm : {detail::layer_norm, detail::rms_norm}) {
+    fill(row, filled({period}, 0));
+    for (const Index peak : peaks) upload(filled({1}, 10), slice(row, 0, peak, 1));
+    norm(executor(), row, row, {.eps = 0});
+    for (const Index peak : peaks) {
+      const Values near = download(slice(row, 0, peak - 1, 2));
+      EXPECT_NEAR(near.elements[0], 0, 1e-4);
+      EXPECT_EQ(near.elements[1], height);
     }
   }
 }
@@ -185,7 +255,7 @@ TEST_F(Huge, Transpose) {
   constexpr Index side = 40;
   const MutableTensorRef x = random({65'544, 65'560});
   const MutableTensorRef y = uninitialised({65'560, 65'544});
-  for (const std::string_view schedule : {"packed_tiles", "tiles"}) {
+  for (const std::string_view schedule : {"packed_tiles", "boxes"}) {
     const detail::ForcedSchedule force(schedule);
     detail::transpose(executor(), x, poison(y));
     for (const Index i : sampled_rows(x, side)) {
@@ -196,6 +266,17 @@ TEST_F(Huge, Transpose) {
             << schedule << ", from " << text_of({i, j});
       }
     }
+  }
+}
+
+TEST_F(Huge, PermuteOfSmallMatrices) {
+  const MutableTensorRef x = random({two_to_32 / 105 + 50, 3, 5, 7});
+  const MutableTensorRef y = poison(uninitialised({x.extent(0), 7, 5, 3}));
+  detail::permute(executor(), x, y, {0, 3, 2, 1});
+  for (const Index first : sampled_rows(x, 4)) {
+    EXPECT_TRUE(answers(permute_problem(type, download(slice(x, 0, first, 4)), {0, 3, 2, 1}),
+                        download(slice(y, 0, first, 4))))
+        << "from " << first;
   }
 }
 

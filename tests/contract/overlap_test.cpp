@@ -30,10 +30,12 @@ class Overlap : public testing::Test {
     const Values y = part(contents_, out);
     for (const Problem& problem :
          {axpby_problem(float32, 2, x, 3, y), softmax_problem(float32, x),
-          transpose_problem(float32, x), matmul_problem(float32, x, x, y, {.beta = 1}),
-          attention_problem(float32, x, x, x)}) {
+          softmax_problem("log_softmax", float32, x), norm_problem("layer_norm", float32, x),
+          norm_problem("rms_norm", float32, x, {.weight = x, .bias = x, .residual = x}),
+          transpose_problem(float32, x), permute_problem(float32, x, {1, 0}),
+          matmul_problem(float32, x, x, y, {.beta = 1}), attention_problem(float32, x, x, x)}) {
       buffer_.restore();
-      problem.call(executor(), Inputs(problem.inputs.size(), ref(in)), ref(out));
+      problem.call(executor(), Inputs(problem.inputs.size(), ref(in)), {ref(out)});
       Values after = buffer_.values();
       EXPECT_TRUE(answers(problem, part(after, out))) << problem.operation;
       for (const Index offset : offsets_of(square_, out.strides)) {
@@ -80,6 +82,9 @@ TEST_F(Overlap, RefusesTheSameTensorWhereNotInPlace) {
   const MutableTensorRef other = ref({side * side, {side, 1}});
   EXPECT_TRUE(
       refuses("transpose", {"overlaps x"}, [&] { detail::transpose(executor(), both, both); }));
+  EXPECT_TRUE(refuses("permute", {"overlaps x"}, [&] {
+    detail::permute(executor(), both, both, {0, 1});
+  }));
   EXPECT_TRUE(refuses("matmul", {"overlaps a"},
                       [&] { detail::matmul(executor(), both, other, both, {}); }));
   EXPECT_TRUE(refuses("attention", {"overlaps q"},
@@ -97,6 +102,8 @@ TEST_F(Overlap, RefusesAllButTheVerySameTensorInPlace) {
     const TensorRef x = ref(slice);
     EXPECT_TRUE(refuses("axpby", {"overlaps x"}, [&] { detail::axpby(executor(), 1, x, 1, y); }));
     EXPECT_TRUE(refuses("softmax", {"overlaps x"}, [&] { detail::softmax(executor(), x, y, {}); }));
+    EXPECT_TRUE(
+        refuses("rms_norm", {"overlaps x"}, [&] { detail::rms_norm(executor(), x, y, {}); }));
   }
   EXPECT_TRUE(buffer_unchanged());
 }
@@ -105,6 +112,7 @@ TEST_F(Overlap, RefusesAnOutputThatOverlapsItselfEvenInPlace) {
   const MutableTensorRef y = ref({0, {side - 1, 1}});
   EXPECT_TRUE(refuses("axpby", {"itself"}, [&] { detail::axpby(executor(), 1, y, 1, y); }));
   EXPECT_TRUE(refuses("softmax", {"itself"}, [&] { detail::softmax(executor(), y, y, {}); }));
+  EXPECT_TRUE(refuses("rms_norm", {"itself"}, [&] { detail::rms_norm(executor(), y, y, {}); }));
   EXPECT_TRUE(buffer_unchanged());
 }
 

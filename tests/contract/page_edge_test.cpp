@@ -1,5 +1,6 @@
 // NaN beside an input shows a stray read only if its value is used. Here any such read faults.
 #include <cstdint>
+#include <iterator>
 #include <list>
 #include <new>
 
@@ -59,19 +60,26 @@ class WalledTensor {
 
 /// A tensor that ends at the wall may start misaligned, and then a packed schedule gives way to
 /// another. That loses nothing: an aligned pack never straddles a page.
-void expect_solved_between_walls(const Problem& problem) {
+void expect_solved_between_walls(const Problem& problem,
+                                 const Layouts& layouts = {right, left, padded, padded_columns}) {
   if (on_gpu()) GTEST_SKIP() << "the walls are pages of host memory";
   for (const Edge edge : {Edge::first, Edge::last}) {
-    for (const Layout& layout : {right, left, padded, padded_columns}) {
+    for (const Layout& layout : layouts) {
       std::list<WalledTensor> tensors;
       Inputs inputs;
-      for (const Values& input : problem.inputs) {
-        inputs.emplace_back(tensors.emplace_back(input, problem.type, layout, edge).ref());
+      for (const Input& input : problem.inputs) {
+        inputs.emplace_back(tensors.emplace_back(input.values, input.type, layout, edge).ref());
       }
-      const WalledTensor output(problem.output, problem.type, layout, edge);
-      problem.call(executor(), inputs, output.ref());
+      Outputs outputs;
+      for (const Output& output : problem.outputs) {
+        outputs.push_back(tensors.emplace_back(output.before, output.type, layout, edge).ref());
+      }
+      problem.call(executor(), inputs, outputs);
       instance().fence();
-      EXPECT_TRUE(answers(problem, output.values())) << layout.name;
+      auto result = std::next(tensors.begin(), std::ssize(inputs));
+      for (const Output& output : problem.outputs) {
+        EXPECT_TRUE(answers(output, (result++)->values())) << layout.name;
+      }
     }
   }
 }
@@ -81,7 +89,18 @@ QUERN_TEST_SAMPLES(PageEdge);
 
 TEST_P(PageEdge, IsNeverCrossed) {
   const detail::ForcedSchedule force(GetParam().schedule);
-  expect_solved_between_walls(GetParam().problem());
+  const auto& [operation, schedule, type] = GetParam();
+  if (!is_row_operation(operation)) return expect_solved_between_walls(GetParam().problem());
+
+  // One of each pair of operations has the options that leave the lean kernels, where it can.
+  const bool general = operation == "softmax" || operation == "rms_norm";
+  const Extras extras = general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::lean;
+  const Layout layout = schedule.starts_with("strided") ? left : right;
+  const Index rows = needs_packs_of_rows(schedule) ? 8 : 3;
+  for (const Index length : {40, 141}) {
+    expect_solved_between_walls(row_problem(operation, type, uniform({rows, length}), extras),
+                                {layout});
+  }
 }
 
 TEST(PageEdgeAfterWholePacks, IsNotCrossedByARaggedTile) {

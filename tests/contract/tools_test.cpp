@@ -11,16 +11,17 @@ using Labels = std::vector<std::string>;
 using Tools = SampleTest;
 QUERN_TEST_SAMPLES(Tools);
 
-TEST_P(Tools, SeeAWarmCallAsOneLabelledKernelOnTheCallersInstance) {
+TEST_P(Tools, SeeAWarmCallAsLabelledKernelsOnTheCallersInstance) {
   const Problem problem = GetParam().problem();
   const Trial trial(problem, GetParam().layouts());
   const detail::ForcedSchedule force(GetParam().schedule);
+  const std::size_t kernels = kernels_of(GetParam().schedule);
   for (const Instance& caller : {instance(), instance().sibling()}) {
     trial.run(caller);
     trial.output().restore();
     const Trace trace = trace_of([&] { trial.run(caller); });
-    EXPECT_EQ(trace.kernels, Labels{GetParam().label()});
-    EXPECT_EQ(trace.instances, std::vector<std::uint32_t>{caller.tools_id()});
+    EXPECT_EQ(trace.kernels, Labels(kernels, GetParam().label()));
+    EXPECT_EQ(trace.instances, std::vector(kernels, caller.tools_id()));
     EXPECT_EQ(trace.fences, Labels());
     EXPECT_EQ(trace.allocations, Labels());
     EXPECT_TRUE(trial.verdict());

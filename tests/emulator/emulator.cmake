@@ -6,8 +6,7 @@ if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST Q
 endif()
 
 # Cases with so many teams or steps that each would take a minute.
-set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*"
-              "Softmax.HandlesEveryRankAndDim/*_online" "Softmax.MixesLayoutsFreely/*_online")
+set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*")
 list(JOIN too_large ":" too_large)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)

@@ -1,5 +1,7 @@
 // The harness must fail the faults that it is there to find.
 #include <algorithm>
+#include <cmath>
+#include <cstdint>
 #include <set>
 
 #include "tests/harness/samples.hpp"
@@ -10,7 +12,9 @@ namespace {
 constexpr ElementType float32 = ElementType::float32;
 
 /// The problem's answer, as its type holds it.
-Values result_of(const Problem& problem) { return rounded(problem.exact, problem.type); }
+Values result_of(const Problem& problem) {
+  return rounded(problem.output().exact, problem.output().type);
+}
 
 /// TF32 has the fraction of float16.
 Values in_tf32(const Values& values) { return rounded(values, ElementType::float16); }
@@ -22,7 +26,7 @@ Values without_last_row(Values values) {
 }
 
 void run_reference(const Problem& problem, const Trial& trial) {
-  problem.reference(trial.inputs(), trial.output().ref());
+  problem.reference(trial.inputs(), trial.outputs());
 }
 
 TEST(Tolerance, RejectsMatmulInTf32) {
@@ -63,9 +67,46 @@ TEST(Tolerance, RejectsOneLostTerm) {
                 result_of(attention_problem(type, q, without_last_row(k), without_last_row(v)))));
 
     const Problem weights = softmax_problem(type, uniform({1000}));
-    const Values short_sum = mapped(weights.exact, [](double y) { return y * 1000 / 999; });
+    const Values short_sum =
+        mapped(weights.output().exact, [](double y) { return y * 1000 / 999; });
     EXPECT_FALSE(answers(weights, rounded(short_sum, type)));
   }
+}
+
+TEST(Tolerance, RejectsALostElementOfANorm) {
+  for (const std::string_view operation : {"layer_norm", "rms_norm"}) {
+    for (const ElementType type : data_types) {
+      Values x = uniform({1000});
+      x.elements.back() = 1;
+      const Problem problem = norm_problem(operation, type, x);
+      x.elements.back() = 0;
+      Values result = result_of(norm_problem(operation, type, x));
+      result.elements.back() = result_of(problem).elements.back();
+      EXPECT_FALSE(answers(problem, result)) << operation << " in " << name_of(type);
+    }
+  }
+}
+
+TEST(Tolerance, RejectsAVarianceThatCancels) {
+  const Values x =
+      rounded(mapped(uniform({64}), [](double spread) { return 1000 + spread; }), float32);
+  const Problem problem = norm_problem("layer_norm", float32, x, {.rstd = Statistic::flat});
+  float sum = 0;
+  float squares = 0;
+  for (const double element : x.elements) {
+    sum += static_cast<float>(element);
+    squares += static_cast<float>(element * element);
+  }
+  const float variance = squares / 64 - (sum / 64) * (sum / 64);
+  EXPECT_FALSE(answers(problem.outputs[1], filled(Dims(), 1 / std::sqrt(variance + 1e-5F))));
+}
+
+TEST(Tolerance, RejectsAnotherDropoutMask) {
+  const Values x = uniform({100});
+  const auto seeded = [&](std::uint64_t seed) {
+    return softmax_problem(ElementType::bfloat16, x, {.dropout = {.p = 0.1, .seed = seed}});
+  };
+  EXPECT_FALSE(answers(seeded(1), result_of(seeded(2))));
 }
 
 TEST(Tolerance, RejectsRoundingTwice) {
@@ -82,6 +123,17 @@ TEST(Verdict, RejectsAnUnwrittenOutput) {
   for (const Operation& operation : all_operations()) {
     const Problem problem = sample_problem(operation.name, ElementType::bfloat16);
     EXPECT_FALSE(Trial(problem, {right}, Memory::host).verdict()) << operation;
+  }
+}
+
+TEST(Verdict, RejectsAnyOneUnwrittenOutputOfSeveral) {
+  const Problem problem = row_problem("layer_norm", float32, uniform({2, 3}), Extras::lean);
+  const Trial trial(problem, {right}, Memory::host);
+  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+    run_reference(problem, trial);
+    ASSERT_TRUE(trial.verdict());
+    trial.output(i).restore();
+    EXPECT_FALSE(trial.verdict()) << problem.outputs[i].name;
   }
 }
 

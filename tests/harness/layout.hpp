@@ -40,6 +40,7 @@ inline constexpr Layout padded_left{.name = "padded_left", .order = Order::left,
 inline constexpr Layout padded_columns{
     .name = "padded_columns", .order = Order::columns, .padded = true};
 inline constexpr Layout shifted{.name = "shifted", .padded = true, .shift = 1};
+inline constexpr Layout shifted_dense{.name = "shifted_dense", .shift = 1};
 inline constexpr Layout shifted_columns{
     .name = "shifted_columns", .order = Order::columns, .padded = true, .shift = 1};
 inline constexpr Layout odd_pitch{.name = "odd_pitch", .padded = true, .extra_pitch = 1};

@@ -1,9 +1,11 @@
 // A call with its arguments' values and its right answer, apart from any layout or schedule.
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <quern/detail/entry_points.hpp>
@@ -13,25 +15,50 @@
 namespace quern::test {
 
 using Inputs = std::vector<TensorRef>;
+using Outputs = std::vector<MutableTensorRef>;
+
+struct Input {
+  std::string_view name;
+  ElementType type;
+  Values values;  ///< rounded to `type`
+};
+
+struct Output {
+  std::string_view name;
+  ElementType type;
+  Values before;  ///< NaN, unless the call reads it
+
+  Values exact = {};  ///< what the reference gives in double
+  Values slack = {};  ///< the error allowed to each element before it is rounded to `type`
+  std::string_view same_as = {};  ///< the input that is the very same tensor, if any
+};
 
 struct Problem {
+  /// The one that is not an option.
+  Output& output() { return outputs.front(); }
+  const Output& output() const { return outputs.front(); }
+
   std::string operation;
   std::string options;  ///< in words, for failure messages
-  ElementType type;
-  std::vector<Values> inputs;  ///< rounded to `type`
-  Values output;               ///< before the call: NaN, unless the call reads it
-  std::function<void(const detail::Executor&, const Inputs&, const MutableTensorRef&)> call;
-  std::function<void(const Inputs&, const MutableTensorRef&)> reference;
-
-  Values exact = {};      ///< what the reference gives in double
-  Values slack = {};      ///< the error allowed to each element before it is rounded to `type`
-  bool in_place = false;  ///< the output is the first input
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::function<void(const detail::Executor&, const Inputs&, const Outputs&)> call;
+  std::function<void(const Inputs&, const Outputs&)> reference;
 };
+
+/// Where the argument called `name` is among a problem's inputs or outputs.
+template <class Argument>
+std::optional<std::size_t> position_of(std::string_view name, const std::vector<Argument>& among) {
+  for (std::size_t i = 0; i < among.size(); ++i) {
+    if (among[i].name == name) return i;
+  }
+  return std::nullopt;
+}
 
 Problem axpby_problem(ElementType type, double alpha, const Values& x, double beta,
                       const Values& y);
-Problem softmax_problem(ElementType type, const Values& x, const SoftmaxOptions& options = {});
 Problem transpose_problem(ElementType type, const Values& x);
+Problem permute_problem(ElementType type, const Values& x, const Dims& order);
 Problem matmul_problem(ElementType type, const Values& a, const Values& b, const Values& c,
                        const MatmulOptions& options = {});
 Problem attention_problem(ElementType type, const Values& q, const Values& k, const Values& v,
@@ -40,7 +67,8 @@ Problem attention_problem(ElementType type, const Values& q, const Values& k, co
 /// An output that must be written without being read.
 inline Values poisoned(const Dims& extents) { return filled(extents, not_a_number); }
 
-Problem in_place(Problem problem);
+/// Makes an output the very same tensor as an input.
+Problem in_place(Problem problem, std::string_view output = "y", std::string_view input = "x");
 
 /// Replaces the reference's answer by one that is known to within `precision`.
 Problem with_answer(Problem problem, const std::vector<double>& answer, double precision = 0);

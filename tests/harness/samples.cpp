@@ -5,20 +5,26 @@
 namespace quern::test {
 
 const std::vector<Operation>& all_operations() {
-  static const std::vector<Operation> operations = {
-      {"axpby", {"x", "y"}, {"packed", "scalar"}},
-      {"softmax", {"x", "y"}, {"strided", "registers", "online"}},
-      {"transpose", {"x", "y"}, {"packed", "scalar", "packed_tiles", "tiles"}},
-      {"matmul", {"a", "b", "c"}, {"small_tiles", "tiles"}},
-      {"attention", {"q", "k", "v", "out"}, {"tiles"}}};
+  static const std::vector<std::string_view> rows(row_schedules.begin(), row_schedules.end());
+  static const std::vector<std::string_view> copies = {"packed", "scalar", "packed_tiles", "boxes"};
+  static const std::vector<Operation> operations = {{"axpby", {"packed", "scalar"}},
+                                                    {"softmax", rows},
+                                                    {"log_softmax", rows},
+                                                    {"layer_norm", rows},
+                                                    {"rms_norm", rows},
+                                                    {"transpose", copies},
+                                                    {"permute", copies},
+                                                    {"matmul", {"small_tiles", "tiles"}},
+                                                    {"attention", {"tiles"}}};
   return operations;
 }
 
 Problem sample_problem(std::string_view operation, ElementType type) {
   const Dims extents{2, 67, 141};
   if (operation == "axpby") return axpby_problem(type, 0.3, uniform(extents), 2, uniform(extents));
-  if (operation == "softmax") return softmax_problem(type, uniform(extents, 4));
+  if (is_row_operation(operation)) return row_problem(operation, type, uniform({8, 3, 141}, 4));
   if (operation == "transpose") return transpose_problem(type, uniform(extents));
+  if (operation == "permute") return permute_problem(type, uniform(extents), {2, 0, 1});
   if (operation == "matmul") {
     return matmul_problem(type, uniform(extents), uniform({2, 141, 19}), uniform({2, 67, 19}),
                           {.alpha = 0.3, .beta = 2});
@@ -31,9 +37,12 @@ Problem sample_problem(std::string_view operation, ElementType type) {
 }
 
 Layouts Sample::layouts() const {
-  const bool copies_lines =
-      operation == "transpose" && (schedule == "packed" || schedule == "scalar");
-  return {padded, copies_lines ? padded_columns : padded};
+  if (is_row_operation(operation)) return {layouts_held_by(schedule).front()};
+  if (schedule == "packed" || schedule == "scalar") {
+    if (operation == "transpose") return {padded, padded_columns};
+    if (operation == "permute") return {padded, padded_left};
+  }
+  return {padded};
 }
 
 std::string Sample::label() const {
@@ -47,6 +56,14 @@ std::vector<Sample> all_samples() {
       for (const ElementType type : data_types) samples.push_back({operation.name, schedule, type});
     }
   }
+  return samples;
+}
+
+std::vector<Sample> available_samples(ElementType type) {
+  std::vector<Sample> samples = all_samples();
+  std::erase_if(samples, [&](const Sample& sample) {
+    return sample.type != type || !has_schedule(sample.schedule);
+  });
   return samples;
 }
 

@@ -8,13 +8,14 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/harness/row_problems.hpp"
+#include "tests/harness/schedules.hpp"
 #include "tests/harness/trial.hpp"
 
 namespace quern::test {
 
 struct Operation {
   std::string_view name;
-  std::vector<std::string_view> arguments;  ///< the inputs' names, then the output's
   std::vector<std::string_view> schedules;
 
   friend std::ostream& operator<<(std::ostream& stream, const Operation& operation) {
@@ -40,14 +41,24 @@ struct Sample {
   std::string label() const;
 
   friend std::ostream& operator<<(std::ostream& stream, const Sample& sample) {
-    return stream << sample.operation << '_' << sample.schedule << '_' << name_of(sample.type);
+    stream << sample.operation << '_';
+    if (sample.schedule != any_schedule) stream << sample.schedule << '_';
+    return stream << name_of(sample.type);
   }
 };
 
 /// Every schedule of every operation in every type.
 std::vector<Sample> all_samples();
 
-using SampleTest = testing::TestWithParam<Sample>;
+/// Those of one type whose schedules the space under test has.
+std::vector<Sample> available_samples(ElementType type);
+
+class SampleTest : public testing::TestWithParam<Sample> {
+ protected:
+  void SetUp() override {
+    if (!has_schedule(GetParam().schedule)) GTEST_SKIP() << "this space lacks the schedule";
+  }
+};
 
 }  // namespace quern::test
 

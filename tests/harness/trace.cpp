@@ -30,6 +30,11 @@ void note_allocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label, co
   current().allocations.emplace_back(label);
 }
 
+void note_deallocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label,
+                       const void* /*data*/, std::uint64_t bytes) {
+  if (bytes > 0) current().deallocations.emplace_back(label);
+}
+
 class Listening {
  public:
   Listening() : previous_(tools::get_callbacks()) {
@@ -38,6 +43,7 @@ class Listening {
     tools::set_begin_parallel_scan_callback(note_kernel);
     tools::set_begin_fence_callback(note_fence);
     tools::set_allocate_data_callback(note_allocation);
+    tools::set_deallocate_data_callback(note_deallocation);
   }
   ~Listening() { tools::set_callbacks(previous_); }
   Listening(const Listening&) = delete;

@@ -13,6 +13,7 @@ struct Trace {
   std::vector<std::uint32_t> instances;  ///< for each kernel, `Instance::tools_id`
   std::vector<std::string> fences;
   std::vector<std::string> allocations;
+  std::vector<std::string> deallocations;
 };
 
 /// No other thread may use Kokkos meanwhile.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/src/schedule.hpp"
+#include "tests/harness/schedules.hpp"
 #include "tests/harness/trace.hpp"
 
 namespace quern::test {
@@ -11,8 +12,16 @@ namespace {
 
 Layouts one_for_each_tensor(const Problem& problem, Layouts layouts) {
   const Layout last = layouts.back();
-  layouts.resize(problem.inputs.size() + 1, last);
+  layouts.resize(problem.inputs.size() + problem.outputs.size(), last);
   return layouts;
+}
+
+/// The position of the output that is the very same tensor as `input`.
+std::optional<std::size_t> overwriter(const Problem& problem, const Input& input) {
+  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+    if (problem.outputs[i].same_as == input.name) return i;
+  }
+  return std::nullopt;
 }
 
 bool is_within(double result, double exact, double slack, ElementType type) {
@@ -24,56 +33,84 @@ bool is_within(double result, double exact, double slack, ElementType type) {
 }  // namespace
 
 Trial::Trial(const Problem& problem, const Layouts& layouts, Memory memory)
-    : problem_(problem),
-      layouts_(one_for_each_tensor(problem, layouts)),
-      output_(problem.output, problem.type, layouts_.back(), Filler::guard, memory) {
-  for (std::size_t i = problem.in_place ? 1 : 0; i < problem.inputs.size(); ++i) {
-    inputs_.emplace_back(problem.inputs[i], problem.type, layouts_[i], Filler::nan, memory);
+    : problem_(problem), layouts_(one_for_each_tensor(problem, layouts)) {
+  const std::size_t first_output = problem.inputs.size();
+  for (const Output& output : problem.outputs) {
+    const Layout& layout = layouts_[first_output + outputs_.size()];
+    outputs_.emplace_back(output.before, output.type, layout, Filler::guard, memory);
+  }
+  for (const Input& input : problem.inputs) {
+    Layout& layout = layouts_[inputs_.size()];
+    if (const auto output = overwriter(problem, input)) {
+      layout = layouts_[first_output + *output];
+      inputs_.push_back(outputs_[*output]);
+    } else {
+      inputs_.emplace_back(input.values, input.type, layout, Filler::nan, memory);
+    }
   }
 }
 
 Inputs Trial::inputs() const {
   Inputs refs;
-  if (problem_.in_place) refs.emplace_back(output_.ref());
   for (const Operand& input : inputs_) refs.emplace_back(input.ref());
   return refs;
 }
 
-void Trial::run(const Instance& on) const { problem_.call(on.executor(), inputs(), output_.ref()); }
+Outputs Trial::outputs() const {
+  Outputs refs;
+  for (const Operand& output : outputs_) refs.push_back(output.ref());
+  return refs;
+}
+
+void Trial::run(const Instance& on) const { problem_.call(on.executor(), inputs(), outputs()); }
 
 testing::AssertionResult Trial::verdict() const {
-  if (!output_.filler_unchanged()) return failure() << "it wrote outside the output";
-  for (const Operand& input : inputs_) {
-    if (!input.unchanged()) return failure() << "it wrote to an input";
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Input& input = problem_.inputs[i];
+    if (!overwriter(problem_, input) && !inputs_[i].unchanged()) {
+      return failure() << "it wrote to " << input.name;
+    }
   }
-  const testing::AssertionResult answered = answers(problem_, output_.values());
-  return answered ? answered : failure() << answered.message();
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const Output& output = problem_.outputs[i];
+    if (!outputs_[i].filler_unchanged()) return failure() << "it wrote beside " << output.name;
+    const testing::AssertionResult answered = answers(output, outputs_[i].values());
+    if (!answered) return failure() << answered.message();
+  }
+  return testing::AssertionSuccess();
 }
 
 testing::AssertionResult Trial::failure() const {
   testing::AssertionResult result = testing::AssertionFailure();
-  result << "\n" << name_of(problem_.type) << " " << problem_.operation << " of ";
-  for (std::size_t i = 0; i < problem_.inputs.size(); ++i) {
-    result << text_of(problem_.inputs[i].extents) << " " << layouts_[i].name << ", ";
+  result << "\n" << problem_.operation << " with " << problem_.options;
+  auto layout = layouts_.begin();
+  const auto describe = [&](const auto& argument, const Dims& extents) {
+    result << "\n  " << argument.name << ": " << name_of(argument.type) << " " << text_of(extents)
+           << " " << (layout++)->name;
+  };
+  for (const Input& input : problem_.inputs) describe(input, input.values.extents);
+  for (const Output& output : problem_.outputs) {
+    describe(output, output.before.extents);
+    if (!output.same_as.empty()) result << ", in place of " << output.same_as;
   }
-  return result << (problem_.in_place ? "in place " : "into ") << text_of(problem_.output.extents)
-                << " " << layouts_.back().name << ", with " << problem_.options << ":\n";
+  return result << "\n";
 }
 
-testing::AssertionResult answers(const Problem& problem, const Values& result) {
-  const std::vector<double>& exact = problem.exact.elements;
-  const std::vector<double>& slack = problem.slack.elements;
-  if (result.extents != problem.exact.extents) {
+testing::AssertionResult answers(const Output& output, const Values& result) {
+  const std::vector<double>& exact = output.exact.elements;
+  const std::vector<double>& slack = output.slack.elements;
+  if (result.extents != output.exact.extents) {
     return testing::AssertionFailure() << "the result's extents are " << text_of(result.extents);
   }
   std::vector<Index> wrong;
   for (Index i = 0; i < result.size(); ++i) {
-    if (!is_within(result.elements[i], exact[i], slack[i], problem.type)) wrong.push_back(i);
+    if (!is_within(result.elements[i], exact[i], slack[i], output.type)) wrong.push_back(i);
   }
   if (wrong.empty()) return testing::AssertionSuccess();
 
   testing::AssertionResult failure = testing::AssertionFailure();
-  failure << wrong.size() << " of " << result.size() << " elements are wrong, from";
+  failure << wrong.size() << " of " << result.size() << " elements of " << output.name
+          << " are wrong, from";
   for (const Index i : {wrong.front(), wrong.back()}) {
     failure << "\n  " << text_of(index_of(i, result.extents)) << " = " << result.elements[i]
             << ", not " << exact[i] << " +- " << slack[i];
@@ -87,18 +124,20 @@ testing::AssertionResult chooses(const Problem& problem, std::string_view expect
   const detail::ForcedSchedule force(forced);
   const Trace trace = trace_of([&] { trial.run(); });
 
-  const std::size_t kernels = problem.output.size() == 0 ? 0 : 1;
-  if (trace.kernels.size() != kernels) {
+  const bool writes = std::ranges::any_of(
+      problem.outputs, [](const Output& output) { return output.before.size() > 0; });
+  const std::string label = trace.kernels.empty() ? "" : trace.kernels[0];
+  const std::size_t kernels = writes ? kernels_of(label) : 0;
+  if (trace.kernels != std::vector(kernels, label)) {
     return trial.failure() << "it ran the kernels " << testing::PrintToString(trace.kernels);
   }
-  if (kernels == 0) return trial.verdict();
+  if (!writes) return trial.verdict();
 
-  const std::string& label = trace.kernels[0];
   const std::string wanted = "quern::" + problem.operation + "::" + std::string(expected);
   if (expected == any_schedule ? !label.starts_with(wanted) : label != wanted) {
     return trial.failure() << "it ran " << label << ", not " << wanted;
   }
-  if (trace.instances[0] != instance().tools_id()) {
+  if (trace.instances != std::vector(kernels, instance().tools_id())) {
     return trial.failure() << "it ran " << label << " on another instance";
   }
   return trial.verdict() << "\nby " << label;

@@ -12,7 +12,7 @@
 
 namespace quern::test {
 
-/// One for each input and then the output. The last stands for any that are left out.
+/// One for each input and then each output. The last stands for any that are left out.
 using Layouts = std::vector<Layout>;
 
 class Trial {
@@ -22,12 +22,13 @@ class Trial {
   Trial(Problem&&, const Layouts&, Memory = Memory::host) = delete;
 
   Inputs inputs() const;
-  const Operand& output() const { return output_; }
+  Outputs outputs() const;
+  const Operand& output(std::size_t position = 0) const { return outputs_[position]; }
 
   /// Only enqueues.
   void run(const Instance& on = instance()) const;
 
-  /// Whether the output holds the answer, and nothing else has changed.
+  /// Whether the outputs hold their answers, and nothing else has changed.
   testing::AssertionResult verdict() const;
 
   /// A failure that names the problem and the layouts.
@@ -36,18 +37,22 @@ class Trial {
  private:
   const Problem& problem_;
   Layouts layouts_;
-  std::vector<Operand> inputs_;
-  Operand output_;
+  std::vector<Operand> inputs_;  ///< one that is also an output shares its memory
+  std::vector<Operand> outputs_;
 };
 
 /// Whether each of `result` is what some number within the slack of the exact one rounds to.
-testing::AssertionResult answers(const Problem& problem, const Values& result);
+testing::AssertionResult answers(const Output& output, const Values& result);
+
+inline testing::AssertionResult answers(const Problem& problem, const Values& result) {
+  return answers(problem.output(), result);
+}
 
 /// Stands for a schedule where the library is to choose.
 inline constexpr std::string_view any_schedule;
 
-/// Whether, with `forced` forced, the call runs one kernel of the schedule `expected` on the
-/// caller's instance (none for an empty output), and gets the trial's verdict.
+/// Whether, with `forced` forced, the call runs the kernels of the schedule `expected` on the
+/// caller's instance (none for empty outputs), and gets the trial's verdict.
 testing::AssertionResult chooses(const Problem& problem, std::string_view expected,
                                  const Layouts& layouts, std::string_view forced = any_schedule);
 

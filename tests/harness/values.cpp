@@ -1,5 +1,6 @@
 #include "tests/harness/values.hpp"
 
+#include <cstdint>
 #include <cstring>
 #include <random>
 #include <utility>
@@ -24,6 +25,12 @@ auto with_zero_of(ElementType type, const Function& function) {
       return function(float16{});
     case ElementType::bfloat16:
       return function(bfloat16{});
+    case ElementType::boolean:
+      return function(bool{});
+    case ElementType::int32:
+      return function(std::int32_t{});
+    case ElementType::int64:
+      return function(std::int64_t{});
     default:
       return function(double{});
   }
@@ -104,13 +111,37 @@ Values mapped(Values values, const std::function<double(double)>& function) {
 }
 
 Values expanded(const Values& values, const Dims& extents) {
-  Dims strides = values.ref().strides();
-  for (int dim = 0; dim < extents.size(); ++dim) {
-    if (values.extents[dim] == 1) strides[dim] = 0;
+  const TensorRef source = values.ref();
+  Dims strides;
+  for (int dim = -extents.size(); dim < 0; ++dim) {
+    strides.push_back(dim < -source.rank() || source.extent(dim) == 1 ? 0 : source.stride(dim));
   }
   Values result{extents, {}};
   for (const Index offset : offsets_of(extents, strides)) {
     result.elements.push_back(values.elements[offset]);
+  }
+  return result;
+}
+
+Values combined(Values a, const Values& b, const std::function<double(double, double)>& function) {
+  const Values partners = expanded(b, a.extents);
+  for (Index i = 0; i < a.size(); ++i)
+    a.elements[i] = function(a.elements[i], partners.elements[i]);
+  return a;
+}
+
+Values folded(const Values& values, int dim,
+              const std::function<double(double, double)>& function) {
+  if (dim < 0) dim += values.extents.size();
+  Dims extents = values.extents;
+  extents[dim] = 1;
+  Values result = filled(extents, 0);
+  Dims strides = result.ref().strides();
+  strides[dim] = 0;
+  const std::vector<Index> targets = offsets_of(values.extents, strides);
+  for (Index i = 0; i < values.size(); ++i) {
+    double& total = result.elements[targets[i]];
+    total = function(total, values.elements[i]);
   }
   return result;
 }
@@ -127,6 +158,10 @@ Values uniform(const Dims& extents, double magnitude) {
     element = magnitude * (static_cast<double>(generator()() >> 11) * 0x1p-52 - 1);
   }
   return values;
+}
+
+Values random_mask(const Dims& extents) {
+  return mapped(uniform(extents), [](double draw) { return draw > -1.0 / 3 ? 1.0 : 0.0; });
 }
 
 void store(double value, ElementType type, std::byte* element) {
@@ -156,7 +191,8 @@ Values rounded(Values values, ElementType type) {
 Limits limits_of(ElementType type) {
   return with_zero_of(type, [](auto zero) {
     using Of = std::numeric_limits<decltype(zero)>;
-    return Limits{Of::epsilon(), Of::denorm_min(), Of::min(), Of::max()};
+    return Limits{static_cast<double>(Of::epsilon()), static_cast<double>(Of::denorm_min()),
+                  static_cast<double>(Of::min()), static_cast<double>(Of::max())};
   });
 }
 

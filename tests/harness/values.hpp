@@ -57,13 +57,22 @@ Values filled(const Dims& extents, double value);
 Values tabulated(const Dims& extents, const std::function<double(const Dims&)>& value_at);
 Values mapped(Values values, const std::function<double(double)>& function);
 
-/// `values` repeated along its dimensions of extent 1, up to `extents` of the same rank.
+/// `values` broadcast to `extents`, as in NumPy.
 Values expanded(const Values& values, const Dims& extents);
+
+/// `function` of each element of `a` and its partner in `b`, which is broadcast to `a`.
+Values combined(Values a, const Values& b, const std::function<double(double, double)>& function);
+
+/// Each line along `dim`, which keeps an extent of 1, folded into a number that starts at zero.
+Values folded(const Values& values, int dim, const std::function<double(double, double)>& function);
 
 /// Every test starts the random sequence anew, so it draws the same numbers when run alone.
 void restart_random_numbers();
 Index random_integer(Index lowest, Index highest);
 Values uniform(const Dims& extents, double magnitude = 1);
+
+/// Ones, with zeros in about a third of the places.
+Values random_mask(const Dims& extents);
 
 void store(double value, ElementType type, std::byte* element);
 double load(const std::byte* element, ElementType type);

@@ -9,6 +9,7 @@
 
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/refusal.hpp"
+#include "tests/harness/row_problems.hpp"
 #include "tests/harness/trace.hpp"
 #include "tests/harness/trial.hpp"
 
@@ -59,6 +60,16 @@ void expect_every_operation(ElementType type, const X& writable_x, const Y& y,
   EXPECT_TRUE(answers(axpby_problem(type, 0.5, in, 0.7, old), download(y)));
   quern::softmax(exec..., x, y, {.dim = 0});
   EXPECT_TRUE(answers(softmax_problem(type, in, {.dim = 0}), download(y)));
+  quern::log_softmax(exec..., x, y, {.scale = 2, .bias = x});
+  EXPECT_TRUE(
+      answers(softmax_problem("log_softmax", type, in, {.scale = 2, .bias = in}), download(y)));
+  quern::layer_norm(exec..., x, y, {.weight = x, .bias = writable_x});
+  EXPECT_TRUE(
+      answers(norm_problem("layer_norm", type, in, {.weight = in, .bias = in}), download(y)));
+  quern::rms_norm(exec..., x, y, {.residual = x});
+  EXPECT_TRUE(answers(norm_problem("rms_norm", type, in, {.residual = in}), download(y)));
+  quern::permute(exec..., x, y, {0, -1});
+  EXPECT_EQ(download(y).elements, in.elements);
   quern::transpose(exec..., x, y);
   EXPECT_TRUE(answers(transpose_problem(type, in), download(y)));
   quern::matmul(exec..., x, writable_x, y, {.alpha = 2});
@@ -131,6 +142,56 @@ TEST(Views, OfKokkosHalfTypesCountAsWhatTheyAre) {
   });
 }
 
+/// An unmanaged View of a dense row-major operand.
+template <class Data, class Space>
+auto view_of(const Space& /*space*/, const TensorRef& tensor) {
+  using View = Kokkos::View<Data, Kokkos::LayoutRight, Space>;
+  Kokkos::LayoutRight layout;
+  for (int dim = 0; dim < static_cast<int>(View::rank()); ++dim)
+    layout.dimension[dim] = tensor.extent(dim);
+  return View(static_cast<typename View::pointer_type>(const_cast<void*>(tensor.data())), layout);
+}
+
+TEST(Views, MayBeTheOptionsOfASoftmax) {
+  const Problem problem = softmax_problem(
+      ElementType::bfloat16, uniform({3, 5}),
+      {.bias = uniform({5}),
+       .mask = random_mask({3, 5}),
+       .dropout = {.p = 0.5, .seed = 9, .offset = 4, .offset_type = ElementType::int32},
+       .wide_bias = true,
+       .wide_output = true});
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  with_space([&](const auto& space) {
+    quern::softmax(space, view_of<const bfloat16**>(space, in[0]),
+                   view_of<float**>(space, trial.output().ref()),
+                   {.bias = view_of<float*>(space, in[1]),
+                    .mask = view_of<const bool**>(space, in[2]),
+                    .dropout = {.p = 0.5, .seed = 9, .offset = view_of<int>(space, in[3])}});
+  });
+  EXPECT_TRUE(trial.verdict());
+}
+
+TEST(Views, MayBeTheOptionsOfANorm) {
+  const Problem problem =
+      in_place(row_problem("layer_norm", ElementType::float16, uniform({3, 5}), Extras::lean),
+               "sum", "residual");
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  const Outputs out = trial.outputs();
+  with_space([&](const auto& space) {
+    const auto stream = view_of<float16**>(space, in[3]);
+    quern::layer_norm(space, view_of<float16**>(space, in[0]), view_of<float16**>(space, out[0]),
+                      {.weight = view_of<const float16*>(space, in[1]),
+                       .bias = view_of<float16*>(space, in[2]),
+                       .residual = stream,
+                       .sum = stream,
+                       .mean = view_of<float*>(space, out[2]),
+                       .rstd = view_of<float**>(space, out[3])});
+  });
+  EXPECT_TRUE(trial.verdict());
+}
+
 TEST(Views, MayBeOfRankZero) {
   with_space([]<class Space>(const Space& space) {
     const Operand vector({{3}, {1, 2, 3}}, float32);
@@ -149,7 +210,11 @@ TEST(Views, MayBeEmptyAndUnallocated) {
     const Trace trace = trace_of([&] {
       quern::axpby(space, 1, none, 1, none);
       quern::softmax(space, none, none);
+      quern::log_softmax(space, none, none, {.bias = none});
+      quern::layer_norm(space, none, none, {.weight = none});
+      quern::rms_norm(space, none, none);
       quern::transpose(space, none, none);
+      quern::permute(space, none, none, {1, 0});
       quern::matmul(space, none, none, none);
     });
     EXPECT_TRUE(trace.kernels.empty());
@@ -222,6 +287,14 @@ TEST(ReferenceCalls, TakeHostViews) {
   EXPECT_EQ(out, (Numbers{2, 3, 2, 3}));
   reference::softmax(y, y, {.dim = 0});
   EXPECT_EQ(out, (Numbers{0.5, 0.5, 0.5, 0.5}));
+  reference::rms_norm(y, y, {.weight = x, .eps = 0});
+  EXPECT_EQ(out, in);
+  reference::layer_norm(x, y, {.bias = x, .eps = 0});
+  EXPECT_EQ(out, (Numbers{0, 3, 2, 5}));
+  reference::log_softmax(x, y, {.scale = 1000});
+  EXPECT_EQ(out, (Numbers{-1000, 0, -1000, 0}));
+  reference::permute(x, y, {1, 0});
+  EXPECT_EQ(out, (Numbers{1, 3, 2, 4}));
 }
 
 }  // namespace

@@ -25,6 +25,12 @@ void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>&
   quern::softmax(scalar, scalar);
   // error: quern::softmax: x and y must have one rank
   quern::softmax(matrix, vector);
+  // error: quern: a norm's x needs at least one dimension
+  quern::layer_norm(scalar, scalar);
+  // error: quern: a norm's x and y must have one rank
+  quern::rms_norm(matrix, vector);
+  // error: quern::permute: x and y must have one rank
+  quern::permute(matrix, batch, {1, 0});
   // error: quern::transpose: x needs at least two dimensions
   quern::transpose(vector, vector);
   // error: quern::transpose: x and y must have one rank

@@ -33,7 +33,7 @@ TEST_P(AttentionCases, GivesTheWorkedExample) {
   // The published digits are those of the inputs as floats.
   const double precision = 1e-8 + limits_of(type()).epsilon / 16;
   const std::vector<double> beginning = {-0.00935538, -0.0243433, 0.00306551, 0.02346884, 0.019306};
-  const std::vector<double>& exact = problem.exact.elements;
+  const std::vector<double>& exact = problem.output().exact.elements;
   for (std::size_t i = 0; i < beginning.size(); ++i) EXPECT_NEAR(exact[i], beginning[i], precision);
   EXPECT_NEAR(std::sqrt(std::inner_product(exact.begin(), exact.end(), exact.begin(), 0.0)),
               0.092764, 5e-7 + precision);
@@ -99,7 +99,7 @@ TEST_P(AttentionCases, SurvivesScoresFarBeyondTheRangeOfExp) {
     Problem problem = attention_problem(type(), filled({2, 4}, 256), filled({128, 4}, 256),
                                         numbered_rows(128, 4), {.scale = scale});
     // Equal scores have equal errors, so their size earns no slack.
-    problem.slack = filled({2, 4}, 4 * 63.5 * limits_of(type()).epsilon);
+    problem.output().slack = filled({2, 4}, 4 * 63.5 * limits_of(type()).epsilon);
     EXPECT_TRUE(solves(with_answer(problem, rows_of({63.5, 63.5}, 4)), schedule()));
   }
 }
@@ -119,7 +119,7 @@ TEST_P(AttentionCases, IgnoresWhateverAHiddenKeyHolds) {
     const Problem clean = attention_problem(type(), q, k, v, {.causal = Causal::top_left});
     std::fill(&k.at({70, 0}), &k.at({149, 7}) + 1, junk);
     const Problem problem = attention_problem(type(), q, k, v, {.causal = Causal::top_left});
-    EXPECT_TRUE(solves(with_answer(problem, clean.exact.elements), schedule()));
+    EXPECT_TRUE(solves(with_answer(problem, clean.output().exact.elements), schedule()));
   }
 }
 
@@ -130,7 +130,7 @@ TEST_P(AttentionCases, ConfinesNanToTheQueriesThatMeetIt) {
   k.at({1, 37, 0}) = not_a_number;
   const Problem problem =
       attention_problem(type(), q, k, uniform({2, 40, 8}), {.causal = Causal::top_left});
-  const std::vector<double>& exact = problem.exact.elements;
+  const std::vector<double>& exact = problem.output().exact.elements;
   EXPECT_EQ(std::count_if(exact.begin(), exact.end(), [](double x) { return std::isnan(x); }),
             (1 + 3) * 8);
   EXPECT_TRUE(solves(problem, schedule()));

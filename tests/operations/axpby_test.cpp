@@ -89,8 +89,9 @@ TEST_P(Axpby, RoundsTiesToEven) {
   const double ulp = limits_of(type()).epsilon;
   const Values y = tabulated({35}, [&](const Dims& i) { return 1 + ulp * double(i[0]); });
   Problem problem = axpby_problem(type(), 0.5, filled({35}, ulp), 1, y);
-  problem.exact = tabulated({35}, [&](const Dims& i) { return 1 + ulp * double(i[0] + i[0] % 2); });
-  problem.slack = filled({35}, 0);
+  problem.output().exact =
+      tabulated({35}, [&](const Dims& i) { return 1 + ulp * double(i[0] + i[0] % 2); });
+  problem.output().slack = filled({35}, 0);
   EXPECT_TRUE(solves(problem, schedule()));
 }
 

@@ -115,7 +115,7 @@ TEST_P(Matmul, KeepsEveryBitThroughTheIdentity) {
   const Values x = rounded(uniform({37, 37}), type());
   for (Problem problem : {matmul_problem(type(), identity, x, poisoned(x.extents)),
                           matmul_problem(type(), x, identity, poisoned(x.extents))}) {
-    problem.slack = mapped(x, [](double) { return 0; });
+    problem.output().slack = mapped(x, [](double) { return 0; });
     EXPECT_TRUE(solves(with_answer(problem, x.elements), schedule()));
   }
 }

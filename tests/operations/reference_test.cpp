@@ -8,10 +8,14 @@ namespace {
 
 constexpr ElementType float64 = ElementType::float64;
 
-testing::AssertionResult gives(const Problem& problem, const std::vector<double>& answer) {
-  Problem known = with_answer(problem, answer);
+testing::AssertionResult gives(const Problem& problem, const std::vector<double>& answer,
+                               std::string_view name = "") {
+  Output known = problem.outputs[name.empty() ? 0 : position_of(name, problem.outputs).value()];
+  const Values result = known.exact;
+  if (std::ssize(answer) != result.size()) return testing::AssertionFailure() << "another size";
+  known.exact.elements = answer;
   known.slack = mapped(known.exact, [](double value) { return 1e-15 * std::abs(value); });
-  return answers(known, problem.exact);
+  return answers(known, result);
 }
 
 TEST(Reference, Axpby) {
@@ -38,6 +42,84 @@ TEST(Reference, SoftmaxOfSpecialValues) {
   for (const Problem& problem : {of(1, not_a_number), of(1, infinity), of(-infinity, -infinity)}) {
     EXPECT_TRUE(gives(problem, {not_a_number, not_a_number}));
   }
+}
+
+TEST(Reference, SoftmaxScalesThenAddsThenMasks) {
+  const Values x{{2, 3}, {0, std::log(9.0), not_a_number, 0, 0, 0}};
+  const SoftmaxSetup setup{.scale = 0.5,
+                           .bias = Values{{3}, {std::log(2.0), 0, 0}},
+                           .mask = Values{{2, 3}, {1, 1, 0, 1, 1, 1}}};
+  EXPECT_TRUE(gives(softmax_problem(float64, x, setup), {0.4, 0.6, 0, 0.5, 0.25, 0.25}));
+  EXPECT_TRUE(gives(
+      softmax_problem("log_softmax", float64, x, setup),
+      {std::log(0.4), std::log(0.6), -infinity, std::log(0.5), std::log(0.25), std::log(0.25)}));
+}
+
+TEST(Reference, SoftmaxOfMaskedSpecialValues) {
+  const Values x{{3, 2}, {not_a_number, 1, -infinity, 1, infinity, 1}};
+  const SoftmaxSetup setup{.mask = Values{{3, 2}, {0, 0, 1, 0, 1, 0}}};
+  constexpr double nan = not_a_number;
+  EXPECT_TRUE(gives(softmax_problem(float64, x, setup), {0, 0, nan, nan, nan, nan}));
+  EXPECT_TRUE(gives(softmax_problem("log_softmax", float64, x, setup),
+                    {-infinity, -infinity, nan, nan, nan, nan}));
+}
+
+TEST(Reference, LogSoftmaxOutlivesAnExponentialThatUnderflows) {
+  EXPECT_TRUE(gives(softmax_problem("log_softmax", float64, {{2}, {-1e6, 0}}), {-1e6, 0}));
+}
+
+TEST(Reference, DropoutFollowsTheRowMajorIndex) {
+  // Random123's first known answer has the words 0.40, 0.88, 0.74 and 0.61 of 2^32.
+  for (const int dim : {0, 1}) {
+    EXPECT_TRUE(
+        gives(softmax_problem(float64, filled({2, 2}, 0), {.dim = dim, .dropout = {.p = 0.75}}),
+              {0, 2, 0, 0}));
+  }
+}
+
+TEST(Reference, LayerNorm) {
+  const Problem problem = norm_problem("layer_norm", float64, {{2, 2}, {1, 4, 9, 2}},
+                                       {.weight = Values{{2}, {5, 10}},
+                                        .bias = Values{{2, 1}, {1, 2}},
+                                        .eps = 16,
+                                        .residual = Values{{2, 2}, {0, 3, 0, 1}},
+                                        .sum = true,
+                                        .mean = Statistic::flat,
+                                        .rstd = Statistic::column});
+  EXPECT_TRUE(gives(problem, {-2, 7, 5, -4}));
+  EXPECT_TRUE(gives(problem, {1, 7, 9, 3}, "sum"));
+  EXPECT_TRUE(gives(problem, {4, 6}, "mean"));
+  EXPECT_TRUE(gives(problem, {0.2, 0.2}, "rstd"));
+}
+
+TEST(Reference, RmsNorm) {
+  const Problem problem = norm_problem("rms_norm", float64, {{2}, {1, 7}},
+                                       {.weight = Values{{2}, {2, 3}},
+                                        .bias = filled(Dims(), 1),
+                                        .eps = 75,
+                                        .rstd = Statistic::flat});
+  EXPECT_TRUE(gives(problem, {1.2, 3.1}));
+  EXPECT_TRUE(gives(problem, {0.1}, "rstd"));
+}
+
+TEST(Reference, NormOfEmptyRowsWritesNanStatistics) {
+  const Values x = filled({2, 0}, 0);
+  Values y = x;
+  Values mean = filled({2}, 1);
+  Values rstd = filled({2, 1}, 1);
+  detail::reference_layer_norm(x.ref(), y.mutable_ref(),
+                               {.mean = mean.mutable_ref(), .rstd = rstd.mutable_ref()});
+  for (const int row : {0, 1})
+    EXPECT_TRUE(std::isnan(mean.elements[row]) && std::isnan(rstd.elements[row]));
+}
+
+TEST(Reference, Permute) {
+  const Values x{{2, 2, 3}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}};
+  EXPECT_TRUE(
+      gives(permute_problem(float64, x, {2, 0, 1}), {1, 4, 7, 10, 2, 5, 8, 11, 3, 6, 9, 12}));
+  EXPECT_TRUE(
+      gives(permute_problem(float64, x, {1, -1, 0}), {1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12}));
+  EXPECT_TRUE(gives(permute_problem(float64, filled(Dims(), 3), Dims()), {3}));
 }
 
 TEST(Reference, Transpose) {
@@ -97,22 +179,37 @@ TEST(Reference, RoundsOnceInEveryTypeAndLayout) {
   for (const Operation& operation : all_operations()) {
     for (const ElementType type : data_types) {
       Problem problem = sample_problem(operation.name, type);
-      problem.slack = mapped(problem.exact, [](double value) { return 1e-15 * std::abs(value); });
+      problem.output().slack =
+          mapped(problem.output().exact, [](double value) { return 1e-15 * std::abs(value); });
       for (const Layouts& layouts : {Layouts{left, strided}, Layouts{reversed, shifted_columns}}) {
         const Trial trial(problem, layouts, Memory::host);
-        problem.reference(trial.inputs(), trial.output().ref());
+        problem.reference(trial.inputs(), trial.outputs());
         EXPECT_TRUE(trial.verdict());
       }
     }
   }
 }
 
+TEST(Reference, TakesOptionsInEveryTypeAndLayout) {
+  for (const std::string_view operation : row_operations) {
+    for (const ElementType type : data_types) {
+      const Problem problem = row_problem(operation, type, uniform({2, 3, 19}), Extras::general);
+      const Trial trial(problem, {left, reversed, strided, columns, upside_down, reversed},
+                        Memory::host);
+      problem.reference(trial.inputs(), trial.outputs());
+      EXPECT_TRUE(trial.verdict());
+    }
+  }
+}
+
 TEST(Reference, WorksInPlace) {
   const Values x = uniform({5, 19});
+  const Problem norm = row_problem("layer_norm", float64, x, Extras::lean);
   for (const Problem& problem :
-       {in_place(axpby_problem(float64, 2, x, 3, x)), in_place(softmax_problem(float64, x))}) {
+       {in_place(in_place(norm, "y", "residual"), "sum", "x"),
+        in_place(axpby_problem(float64, 2, x, 3, x)), in_place(softmax_problem(float64, x))}) {
     const Trial trial(problem, {left}, Memory::host);
-    problem.reference(trial.inputs(), trial.output().ref());
+    problem.reference(trial.inputs(), trial.outputs());
     EXPECT_TRUE(trial.verdict());
   }
 }

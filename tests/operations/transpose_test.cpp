@@ -19,7 +19,7 @@ class Transpose : public VariantTest {
   /// Layouts that the schedule holds, whatever the extents.
   static Layouts layouts() { return {padded, copies_lines() ? padded_columns : padded}; }
 };
-QUERN_TEST_VARIANTS(Transpose, "packed", "scalar", "packed_tiles", "tiles");
+QUERN_TEST_VARIANTS(Transpose, "packed", "scalar", "packed_tiles", "boxes");
 
 TEST_P(Transpose, GivesTheWorkedExample) {
   const Problem problem = transpose_problem(type(), {{2, 3}, {1, 2, 3, 4, 5, 6}});
@@ -86,7 +86,7 @@ TEST_P(Transpose, AcceptsEmptyTensors) {
 }
 
 using TransposeLayouts = VariantTest;
-QUERN_TEST_VARIANTS(TransposeLayouts, any_schedule, "tiles");
+QUERN_TEST_VARIANTS(TransposeLayouts, any_schedule, "boxes");
 
 TEST_P(TransposeLayouts, MixFreely) {
   for (const Dims& extents : {Dims{3, 35, 67}, Dims{8, 16, 8}, Dims{2, 1, 9}}) {
@@ -115,7 +115,7 @@ using TransposeChoice = VariantTest;
 QUERN_TEST_VARIANTS(TransposeChoice, any_schedule);
 
 TEST_P(TransposeChoice, FollowsTheStridesAndTheAlignment) {
-  const Problem problem = random_transpose(type(), {72, 136});
+  const Problem problem = random_transpose(type(), {120, 248});
   EXPECT_TRUE(chooses(problem, "packed_tiles", {right, right}));
   EXPECT_TRUE(chooses(problem, "packed_tiles", {left, left}));
   EXPECT_TRUE(chooses(problem, "packed", {right, left}));
@@ -127,7 +127,7 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
   const Problem problem = random_transpose(type(), {72, 136});
   for (const Layout& layout : {shifted, odd_pitch, strided}) {
     for (const Layouts& layouts : {Layouts{layout, right}, Layouts{right, layout}}) {
-      EXPECT_TRUE(chooses(problem, "tiles", layouts));
+      EXPECT_TRUE(chooses(problem, "boxes", layouts));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed_tiles"));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed"));
     }

@@ -1,0 +1,118 @@
+// The memory that the split schedules keep for each instance.
+#include <thread>
+
+#include <quern/workspace.hpp>
+
+#include "core/src/schedule.hpp"
+#include "tests/harness/samples.hpp"
+#include "tests/harness/trace.hpp"
+
+namespace quern::test {
+namespace {
+
+using Labels = std::vector<std::string>;
+
+/// The workspace grows with the number of rows.
+Problem problem_of(std::string_view operation, Index rows) {
+  return row_problem(operation, ElementType::float32, uniform({rows, 5}, 4));
+}
+
+class Workspace : public testing::TestWithParam<std::string_view> {
+ protected:
+  Workspace() { release_workspace(); }
+
+  /// Runs `problem`, expects the right answer, and returns what the call did.
+  static Trace traced(const Problem& problem, const Instance& caller = instance()) {
+    const Trial trial(problem, {right});
+    const detail::ForcedSchedule force(GetParam());
+    Trace trace = trace_of([&] { trial.run(caller); });
+    EXPECT_TRUE(trial.verdict());
+    return trace;
+  }
+
+  /// Has a host thread for each of `instances` run problems of its own, larger and larger.
+  static void expect_threads_solve(const std::vector<Instance>& instances) {
+    std::vector<Problem> problems;
+    for (Index rows = 1; rows < 20'000; rows *= 5) {
+      for (std::size_t thread = 0; thread < instances.size(); ++thread) {
+        problems.push_back(problem_of(row_operations[thread % 4], rows));
+      }
+    }
+    std::vector<Trial> trials;
+    trials.reserve(problems.size());
+    for (const Problem& problem : problems) trials.emplace_back(problem, Layouts{right});
+
+    const std::string_view schedule = GetParam();
+    std::vector<std::thread> threads;
+    threads.reserve(instances.size());
+    for (std::size_t thread = 0; thread < instances.size(); ++thread) {
+      threads.emplace_back([&, thread] {
+        const detail::ForcedSchedule force(schedule);
+        for (std::size_t i = thread; i < trials.size(); i += instances.size()) {
+          for (int repeat = 0; repeat < 3; ++repeat) trials[i].run(instances[thread]);
+        }
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    for (const Trial& trial : trials) EXPECT_TRUE(trial.verdict());
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Workspace, testing::Values("split", "strided_split"),
+                         [](const auto& test) { return std::string(test.param); });
+
+TEST_P(Workspace, ServesSmallerCallsWithoutAllocatingOrFencing) {
+  EXPECT_NE(traced(problem_of("softmax", 500)).allocations, Labels());
+  for (const std::string_view operation : row_operations) {
+    const Trace trace = traced(problem_of(operation, 100));
+    EXPECT_EQ(trace.allocations, Labels()) << operation;
+    EXPECT_EQ(trace.fences, Labels()) << operation;
+  }
+}
+
+TEST_P(Workspace, GrowsGeometricallyAndKeepsItsOldBlocks) {
+  // Twelve calls, the last of which needs under four times as much as the first.
+  const Operand x(filled({80'000, 2}, 1), ElementType::float32);
+  const detail::ForcedSchedule force(GetParam());
+  const Trace trace = trace_of([&] {
+    for (Index rows = 25'000; rows <= 80'000; rows += 5000) {
+      const MutableTensorRef part = x.ref().with_layout({rows, 2}, {2, 1});
+      detail::rms_norm(executor(), part, part, {});
+    }
+  });
+  EXPECT_LE(trace.allocations.size(), 4U);
+  EXPECT_GE(trace.allocations.size(), 2U);
+  EXPECT_EQ(trace.deallocations, Labels());
+}
+
+TEST_P(Workspace, IsFreedOnRequestAndComesBack) {
+  const Problem problem = problem_of("layer_norm", 100);
+  const Instance other = instance().sibling();
+  const std::size_t blocks =
+      traced(problem).allocations.size() + traced(problem, other).allocations.size();
+  EXPECT_EQ(trace_of(release_workspace).deallocations.size(), blocks);
+  EXPECT_EQ(trace_of(release_workspace).deallocations, Labels());
+  EXPECT_NE(traced(problem).allocations, Labels());
+}
+
+TEST_P(Workspace, OutlivesTheWorkThatIsQueued) {
+  const Problem small = problem_of("softmax", 50);
+  const Problem large = problem_of("layer_norm", 20'000);
+  const Trial trials[] = {{small, {right}}, {large, {right}}};
+  const Instance caller = instance().sibling();
+  const detail::ForcedSchedule force(GetParam());
+  for (const Trial& trial : trials) trial.run(caller);
+  release_workspace();
+  for (const Trial& trial : trials) EXPECT_TRUE(trial.verdict());
+}
+
+TEST_P(Workspace, IsSharedSafelyByThreadsOnOneInstance) {
+  expect_threads_solve(std::vector<Instance>(4, instance()));
+}
+
+TEST_P(Workspace, IsApartForEachInstance) {
+  const Instance& first = instance();
+  expect_threads_solve({first, first.sibling(), first.sibling(), first.sibling()});
+}
+
+}  // namespace
+}  // namespace quern::test

@@ -1,0 +1,55 @@
+// Which schedules there must be, and what those of the softmaxes and norms must hold.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <limits>
+#include <string_view>
+#include <vector>
+
+#include "tests/harness/layout.hpp"
+
+namespace quern::test {
+
+inline constexpr std::array<std::string_view, 10> row_schedules = {
+    "spans", "registers", "scratch",       "cluster",         "online",
+    "split", "strided",   "strided_split", "strided_scratch", "strided_cluster"};
+
+/// Whether the space under test must have a schedule. The library is not asked, so that a schedule
+/// which goes missing fails its tests.
+bool has_schedule(std::string_view schedule);
+
+/// How many kernels a call runs, by its schedule or its label.
+inline std::size_t kernels_of(std::string_view schedule) {
+  return schedule.ends_with("split") ? 2 : 1;
+}
+
+/// Whether it needs rows side by side in whole aligned packs, and takes only the lean options.
+inline bool needs_packs_of_rows(std::string_view schedule) {
+  return schedule == "strided_scratch" || schedule == "strided_cluster";
+}
+
+inline bool holds_any_strides(std::string_view schedule) {
+  return schedule != "spans" && !schedule.ends_with("scratch") && !schedule.ends_with("cluster");
+}
+
+/// On every back end that has the schedule.
+inline Index longest_row_held_by(std::string_view schedule, ElementType type) {
+  if (schedule == "spans" || schedule == "strided_scratch") return 256;
+  if (schedule == "strided_cluster") return 1024;
+  if (schedule == "registers") return 4096;
+  if (schedule == "scratch") return (32 << 10) / size_of(type);
+  if (schedule == "cluster") return (256 << 10) / size_of(type);
+  return std::numeric_limits<Index>::max();
+}
+
+/// Layouts that the schedule holds if `x` and `y` share one. It is meant for the first.
+inline std::vector<Layout> layouts_held_by(std::string_view schedule) {
+  if (needs_packs_of_rows(schedule)) return {padded_left, left};
+  if (schedule.starts_with("strided")) return {padded_left, left, shifted_columns, right};
+  if (schedule == "spans") return {right, shifted_dense};
+  if (schedule == "scratch" || schedule == "cluster") return {padded, right, shifted, upside_down};
+  return {padded, right, shifted, left};
+}
+
+}  // namespace quern::test
