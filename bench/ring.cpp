@@ -147,7 +147,8 @@ bool Ring::is_right(const Contest& contest, const Call& call) const {
   }
   call(sets_.front());
   const HostCopies actual(Tensors{sample.back()});
-  return relative_error(actual.tensors.back(), expected_->tensors.back()) <= tolerance(contest.type);
+  return relative_error(actual.tensors.back(), expected_->tensors.back()) <=
+         tolerance(contest.type);
 }
 
 }  // namespace quern::bench

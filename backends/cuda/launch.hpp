@@ -123,7 +123,8 @@ struct Launcher : GpuQueues {
     static Answers answers;
     return 90 <= once_per_device(answers, exec, [&] {
              const auto allow = [&](cudaFuncAttribute what, std::size_t value) {
-               check_gpu(cudaFuncSetAttribute(function_of<Kernel>(), what, static_cast<int>(value)));
+               check_gpu(
+                   cudaFuncSetAttribute(function_of<Kernel>(), what, static_cast<int>(value)));
              };
              cudaFuncAttributes code{};
              check_gpu(cudaFuncGetAttributes(&code, function_of<Kernel>()));

@@ -17,9 +17,11 @@ struct StreamingTuning {
   using Softmax = SoftmaxTiles<T>;
   using Norm = NormTiles<T>;
 
-  static constexpr std::array transpose{TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},
-                                        TransposeTile{.threads = 64, .edge = by_size<T>(64, 32, 16)}};
-  static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = by_size<T>(5, 4, 3), .resident_teams = 4};
+  static constexpr std::array transpose{
+      TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},
+      TransposeTile{.threads = 64, .edge = by_size<T>(64, 32, 16)}};
+  static constexpr BoxTile box{
+      .threads = 256, .slot_bits = 8, .turn_bits = by_size<T>(5, 4, 3), .resident_teams = 4};
 };
 
 /// float16 and bfloat16.

@@ -12,7 +12,12 @@
 
 namespace quern::detail::hip {
 
-struct Backend : Subgroup, portable::Cluster, Math, portable::WideTransfers, MatrixInstructions, Launcher {
+struct Backend : Subgroup,
+                 portable::Cluster,
+                 Math,
+                 portable::WideTransfers,
+                 MatrixInstructions,
+                 Launcher {
   template <class T>
   using Atom = hip::Atom<Backend, T>;
 

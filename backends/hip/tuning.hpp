@@ -15,10 +15,11 @@ struct Tuning {
 
   struct Softmax {
     static constexpr int width = pack_width<T>;
-    static constexpr std::array registers{RowTile{.group = 4, .packs = 1, .threads = 256, .rows = 2},
-                                          RowTile{.group = 16, .packs = 2, .threads = 256},
-                                          RowTile{.group = 64, .packs = 2, .threads = 64},
-                                          RowTile{.group = 512, .packs = 4, .threads = 512}};
+    static constexpr std::array registers{
+        RowTile{.group = 4, .packs = 1, .threads = 256, .rows = 2},
+        RowTile{.group = 16, .packs = 2, .threads = 256},
+        RowTile{.group = 64, .packs = 2, .threads = 64},
+        RowTile{.group = 512, .packs = 4, .threads = 512}};
     static constexpr std::array registers_ragged{registers[1], registers[3]};
     static constexpr const auto& registers_any = registers_ragged;
 
@@ -33,11 +34,13 @@ struct Tuning {
     static constexpr int strided_width = width;
     static constexpr StreamTile strided{.team = {256, 2, 2}, .bytes = 16 << 10, .fewest_steps = 4};
     static constexpr int strided_any_width = 1;
-    static constexpr StreamTile strided_any{.team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
+    static constexpr StreamTile strided_any{
+        .team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
   };
   using Norm = Softmax;
 
-  static constexpr std::array transpose{TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
+  static constexpr std::array transpose{
+      TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
   static constexpr MatmulTile matmul{.rows = 128,

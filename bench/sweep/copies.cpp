@@ -59,7 +59,8 @@ struct PermuteCandidates {
 }  // namespace
 
 Candidates permute_candidates(const Tensors& t, const Dims& order) {
-  return with_swept_type(t[0].type(), [&]<class T>() { return PermuteCandidates<T>{order}.all(t); });
+  return with_swept_type(t[0].type(),
+                         [&]<class T>() { return PermuteCandidates<T>{order}.all(t); });
 }
 
 }  // namespace quern::bench

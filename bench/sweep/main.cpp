@@ -1,5 +1,5 @@
-// Times candidate tiles on the memory-bound operations, having checked each, and prints the best for
-// each piece of work beside the library's own choice. The argument is a regular expression that
+// Times candidate tiles on the memory-bound operations, having checked each, and prints the best
+// for each piece of work beside the library's own choice. The argument is a regular expression that
 // selects the work. Fails if any result is wrong.
 #include <algorithm>
 #include <array>
@@ -36,11 +36,14 @@ std::vector<Work> all_work() {
   for (const Type type : {Type::bfloat16, Type::float32, Type::float64}) {
     const auto rows_of = [&](Index length) { return Dims{slices_for(type, length), length}; };
     for (Index power = 8; power <= 1 << 18; power *= type == Type::float64 ? 8 : 2) {
-      for (const Index length : {power, power + 1, power * 3 / 2 + 5}) softmax(type, {rows_of(length)});
+      for (const Index length : {power, power + 1, power * 3 / 2 + 5})
+        softmax(type, {rows_of(length)});
     }
     for (const Index edge : {256, 1024, 4096}) softmax(type, {{edge, edge}});
     softmax(type, {{8, 1 << 17}});
-    for (const Index length : {21, 128, 1024, 4096}) softmax(type, {rows_of(length), true});
+    for (const Index length : {21, 128, 1024, 4096}) {
+      softmax(type, {{slices_for(type, 64 * length) * 64, length}, true});
+    }
 
     for (const Index length : {64, 256, 768, 2048, 4096, 8192, 32'768}) {
       const Index rows = slices_for(type, length);
@@ -51,7 +54,7 @@ std::vector<Work> all_work() {
     }
 
     for (const Index cols : {2, 64, 8191, 8192}) {
-      permute(transpose_contest(type, slices_for(type, cols) | cols % 2, cols), {1, 0});
+      permute(transpose_contest(type, slices_for(type, cols) / 8 * 8 + cols % 2, cols), {1, 0});
     }
     permute(transpose_contest(type, 3, slices_for(type, 3)), {1, 0});
     permute(permute_contest(type, 96, 56, 56, {0, 2, 3, 1}), {0, 2, 3, 1});

@@ -30,11 +30,14 @@ class RowCandidates {
 
   Candidates all() {
     if (lie_side_by_side(rows_)) {
+      if (!fits_across(rows_, width)) return {};
       add_streams<Fit::whole, Direction::across, LineTile{128, 4, 4}, LineTile{256, 4, 2},
                   LineTile{256, 2, 3}, LineTile{512, 4, 1}>({64, 128, 256});
       return found_;
     }
-    if (fit_along(rows_, width) == Fit::whole) {
+    const Fit fit = fit_along(rows_, width);
+    if (fit == Fit::any) return {};
+    if (fit == Fit::whole) {
       add_short_rows<1, 2, 4, 8, 16, 32>();
       add_registers<Fit::whole, RowTile{8, 2, 128, 8, 2}, RowTile{8, 4, 128, 8},
                     RowTile{32, 3, 128, 8}, RowTile{32, 6, 128, 4}, RowTile{1024, 1, 1024, 2},
@@ -105,10 +108,12 @@ class RowCandidates {
       const detail::StreamTile tile{One, kilobytes << 10, One.packs, strip_bytes};
       add(entry(staged ? "StreamTile" : "unstaged StreamTile", entry_of(One),
                 std::to_string(kilobytes).append(" << 10"), tile.fewest_steps, strip_bytes),
-          [=](const Launcher& on) { on.template streamed<Assumed, Lie, width, One>(tile, staged); });
+          [=](const Launcher& on) {
+            on.template streamed<Assumed, Lie, width, One>(tile, staged);
+          });
     };
     for (const int strip_bytes : strips) {
-      for (const int kilobytes : {18, 36, 56, 72, 108}) {
+      for (const int kilobytes : {18, 36, 54, 72}) {
         (consider.template operator()<Team>(kilobytes, strip_bytes, true), ...);
       }
       (consider.template operator()<Team>(72, strip_bytes, false), ...);

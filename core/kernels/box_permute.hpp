@@ -2,9 +2,9 @@
 // finest axes of both, however many those are. It reads the box in the input's order, exchanges it
 // through scratch, and writes it in the output's order. Each byte moves once.
 //
-// A box's edges are powers of two, so each bit of an element's number in it is a step along one axis.
-// An element's address is then a sum of two terms: one for its slot, which is a thread on a GPU, and
-// one from a table for its turn.
+// A box's edges are powers of two, so each bit of an element's number in it is a step along one
+// axis. An element's address is then a sum of two terms: one for its slot, which is a thread on a
+// GPU, and one from a table for its turn.
 #pragma once
 
 #include <cstddef>

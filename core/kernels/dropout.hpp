@@ -42,6 +42,24 @@ struct DropoutDraw {
                                              : *static_cast<const std::int64_t*>(offset);
   }
 
+  /// Calls `use(i, kept)` for the elements `first + i * stride`, with `i` below `Count`.
+  template <int Count, class Use>
+  QUERN_INLINE void draw(std::uint64_t offset_value, Index first, Index stride,
+                         const Use& use) const {
+    if (Count % 4 == 0 && stride == 1 && first % 4 == 0) {
+      QUERN_UNROLL
+      for (int i = 0; i < Count / 4 * 4; i += 4) {
+        const Philox block(seed, static_cast<std::uint64_t>(first + i) / 4, offset_value);
+        QUERN_UNROLL
+        for (int word = 0; word < 4; ++word) use(i + word, block.words[word] >= threshold);
+      }
+    } else {
+      const unsigned bits = kept(offset_value, first, stride, Count);
+      QUERN_UNROLL
+      for (int i = 0; i < Count; ++i) use(i, (bits >> i & 1) != 0);
+    }
+  }
+
   /// Bit `i` says whether element `first + i * stride` is kept, for `i` below `count`, at most 32.
   QUERN_INLINE unsigned kept(std::uint64_t offset_value, Index first, Index stride,
                              int count) const {

@@ -35,13 +35,10 @@ class NormFormula {
   QUERN_INLINE void apply(const Slice& slice, const Input& x, const Group& group) const {
     Real values[Slice::size];
     read(slice, x, values, true);
-    Real anchor = 0;
-    if (centred_) {
-      slice.for_each([&](int i) { anchor += values[i]; });
-      anchor = group.first(anchor, Add{}) * per_element_;
-    }
-    TwoSums<Real> sums{};
-    slice.for_each([&](int i) { deviate(values[i], slice.has(i) ? anchor : 0, sums); });
+    const auto value = [&](int i) { return values[i]; };
+    const Real anchor = centred_ ? group.first(slice.add_up(value), Add{}) * per_element_ : 0;
+    const auto sums =
+        slice.add_up([&](int i) { return deviate(values[i], slice.has(i) ? anchor : 0); });
     write(slice, values, {summary_of(state_of(anchor, length_, group.second(sums)))});
   }
 
@@ -63,7 +60,7 @@ class NormFormula {
     TwoSums<Real> sums[Slice::rows] = {};
     slice.for_each([&](int i) {
       const int r = Slice::row_of(i);
-      deviate(values[i], slice.has(i) ? anchors[r] : 0, sums[r]);
+      sums[r] = sums[r] + deviate(values[i], slice.has(i) ? anchors[r] : 0);
     });
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) {
@@ -100,10 +97,10 @@ class NormFormula {
     }
   }
 
-  /// Leaves `value` as its difference from `anchor`, and adds that and its square to `sums`.
-  QUERN_INLINE static void deviate(Real& value, Real anchor, TwoSums<Real>& sums) {
+  /// Leaves `value` as its difference from `anchor`, and returns that and its square.
+  QUERN_INLINE static TwoSums<Real> deviate(Real& value, Real anchor) {
     value -= anchor;
-    sums = sums + TwoSums<Real>{value, value * value};
+    return {value, value * value};
   }
 
   QUERN_INLINE State state_of(Real anchor, Real count, const TwoSums<Real>& sums) const {

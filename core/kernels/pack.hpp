@@ -16,8 +16,8 @@ inline constexpr int pack_width = pack_bytes / sizeof(T);
 
 template <class T, int Width>
 struct alignas(min(Width * sizeof(T), std::size_t{pack_bytes})) Pack {
-  /// Narrow elements share a word, as in a register: left apart, a compiler would split them as soon
-  /// as they are loaded, and so wait for each load in turn.
+  /// Narrow elements share a word, as in a register: left apart, a compiler would split them as
+  /// soon as they are loaded, and so wait for each load in turn.
   static constexpr bool shares_words = sizeof(T) < 4 && Width * sizeof(T) >= 4;
   static constexpr int per_word = shares_words ? 4 / sizeof(T) : 1;
   static constexpr int element_bits = 8 * sizeof(T);

@@ -17,9 +17,9 @@
 
 namespace quern::detail {
 
-/// What a kernel may assume of the tensors. Unless that is `any`, the kernel is lean: they are of one
-/// type and contiguous in the direction of the packs, they have `SmallStrides`, and options that
-/// are rarely given are absent.
+/// What a kernel may assume of the tensors. Unless that is `any`, the kernel is lean: they are of
+/// one type and contiguous in the direction of the packs, they have `SmallStrides`, and options
+/// that are rarely given are absent.
 enum class Fit : std::uint8_t {
   whole,   ///< every pack is whole and aligned
   ragged,  ///< each row is equally misaligned in all tensors
@@ -133,6 +133,21 @@ class RowSlice {
       QUERN_UNROLL
       for (int i = 0; i < count.value; ++i) visit(first + i);
     });
+  }
+
+  /// The sum of `term(i)` over the same. A lone thread has so many that it adds them in blocks.
+  template <class Term>
+  QUERN_INLINE auto add_up(const Term& term) const {
+    decltype(term(0)) blocks{};
+    decltype(term(0)) sum{};
+    for_each([&](int i) {
+      sum = sum + term(i);
+      if (is_lone && i % 64 == 63) {
+        blocks = blocks + sum;
+        sum = {};
+      }
+    });
+    return is_lone ? blocks + sum : sum;
   }
 
   /// Calls `visit(i, position, count)` for each pack and loose element that the slice has. Its

@@ -15,8 +15,9 @@ template <class Backend, class T, template <class, class, Fit> class FormulaOf, 
 class RowSpans {
   using Formula = FormulaOf<Backend, T, Assumed>;
   using Problem = typename Formula::Problem;
-  using Base = RowSlice<Backend, T, Problem,
-                        SliceShape{Assumed, Direction::along, 1, Tile.elements, Shorter / Tile.group}>;
+  using Base =
+      RowSlice<Backend, T, Problem,
+               SliceShape{Assumed, Direction::along, 1, Tile.elements, Shorter / Tile.group}>;
   using Position = typename Base::Position;
   static constexpr int width = pack_width<T>;
   static constexpr int capacity = Span.threads * Span.packs * width;
@@ -56,7 +57,14 @@ class RowSpans {
       : length_(static_cast<int>(problem.along.extent)),
         span_rows_(capacity / length_ / rows_at_once * rows_at_once),
         formula_(problem),
-        problem_(problem) {}
+        problem_(problem) {
+    // Neighbouring groups take neighbouring rows, unless those begin in almost the same bank.
+    constexpr int banks = 128 / sizeof(T);
+    const int turns = span_rows_ / rows_at_once;
+    const bool collide = 2 * min(length_ % banks, banks - length_ % banks) < Tile.group;
+    group_step_ = collide ? turns : 1;
+    turn_step_ = collide ? 1 : rows_at_once;
+  }
 
   Index teams() const { return divide_up(problem_.starts.count, span_rows_); }
   double work() const { return 4 * problem_.elements(); }
@@ -88,8 +96,8 @@ class RowSpans {
 
     const int member = thread % Tile.group;
     QUERN_UNROLL_BY(1)
-    for (int done = 0; done < rows; done += rows_at_once) {
-      const int row = done + thread / Tile.group;
+    for (int row = thread / Tile.group * group_step_, done = 0; done < span_rows_;
+         row += turn_step_, done += rows_at_once) {
       Slice slice{{problem_, first_row + row, row < rows}, span + row * length_ + member};
       slice.select(member, Tile.group, row < rows ? length_ - member : 0);
       slice.set_first(true, slice.cut(), member);
@@ -105,6 +113,8 @@ class RowSpans {
  private:
   int length_;
   int span_rows_;
+  int group_step_;  ///< from a row to that of the next group of lanes
+  int turn_step_;   ///< and to the next of the same group
   Formula formula_;
   Problem problem_;
 };

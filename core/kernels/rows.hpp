@@ -9,8 +9,8 @@
 
 namespace quern::detail {
 
-/// The strides once more, where 32 bits will do: the rows' starts have at most two axes, no stride is
-/// negative, and there are fewer than 2^30 rows of fewer than 2^30 elements.
+/// The strides once more, where 32 bits will do: the rows' starts have at most two axes, no stride
+/// is negative, and there are fewer than 2^30 rows of fewer than 2^30 elements.
 template <int Tensors>
 struct SmallStrides {
   struct Bytes {

@@ -52,8 +52,8 @@ class RowsInRegisters {
   QUERN_INLINE void take_rows(const Team& team, Scratch& scratch) const {
     const int member = team.thread() % Tile.group;
     const int members = by_team ? team_threads_ : Tile.group;
-    const Position row =
-        (static_cast<Position>(team.rank()) * Tile.rows + Row) * groups + team.thread() / Tile.group;
+    const Position row = (static_cast<Position>(team.rank()) * Tile.rows + Row) * groups +
+                         team.thread() / Tile.group;
     Slice slice(problem_, row, by_team || row < static_cast<Position>(problem_.starts.count));
     const auto cut = slice.cut();
     const int first = cut.begin + member * Width;

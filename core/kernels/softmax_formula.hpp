@@ -67,10 +67,10 @@ class SoftmaxFormula {
     read(slice, x, scores, state);
     slice.for_each([&](int i) { state->max = Backend::max(state->max, scores[i]); });
     state->max = group.first(state->max, Larger<Backend>{});
-    slice.for_each([&](int i) {
+    state->sum = slice.add_up([&](int i) {
       const Real weight = state->weight(scores[i], rate_);
-      state->sum += weight;
       scores[i] = logarithm_ ? scores[i] - state->max : weight;
+      return weight;
     });
     if constexpr (fused) {
       const auto [sum, visible] = group.second(TwoSums<Real>{state->sum, state->visible});
@@ -121,7 +121,8 @@ class SoftmaxFormula {
     Real scores[Slice::size];
     read(slice, x, scores, unused);
     slice.for_each([&](int i) { scores[i] -= rows[Slice::row_of(i)].max; });
-    if (!logarithm_) slice.for_each([&](int i) { scores[i] = Running{0}.weight(scores[i], rate_); });
+    if (!logarithm_)
+      slice.for_each([&](int i) { scores[i] = Running{0}.weight(scores[i], rate_); });
     write(slice, scores, rows);
   }
 
@@ -165,10 +166,9 @@ class SoftmaxFormula {
     const DropoutDraw& dropout = slice.problem().dropout;
     const std::uint64_t offset = dropout.read_offset();
     slice.for_each_piece([&](int first, Index position, auto count) {
-      const unsigned kept = dropout.kept(offset, slice.offset(Problem::index, position),
-                                         slice.spacing(Problem::index), count.value);
-      QUERN_UNROLL
-      for (int i = 0; i < count.value; ++i) values[first + i] *= (kept >> i & 1) != 0 ? gain_ : 0;
+      dropout.draw<count.value>(offset, slice.offset(Problem::index, position),
+                                slice.spacing(Problem::index),
+                                [&](int i, bool kept) { values[first + i] *= kept ? gain_ : 0; });
     });
   }
 

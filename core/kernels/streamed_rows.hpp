@@ -1,16 +1,16 @@
 // Rows of any length, in two passes: one finds their states, and one writes the results.
 //
-// A team owns a part of a strip. A strip is one row, along which the threads lie; or, where rows lie
-// side by side as in a LayoutLeft View, some neighbouring rows, with lanes across them and slots of
-// lanes taking turns along them. If the part fits in scratch it is staged there, and each byte is
-// read once. Otherwise it is read twice, the second time backwards, to start with what the cache
-// still holds. The parts of a strip share their states within a cluster, or through the workspace
-// from a launch that gathers to one that finishes.
+// A team owns a part of a strip. A strip is one row, along which the threads lie; or, where rows
+// lie side by side as in a LayoutLeft View, some neighbouring rows, with lanes across them and
+// slots of lanes taking turns along them. If the part fits in scratch it is staged there, and each
+// byte is read once. Otherwise it is read twice, the second time backwards, to start with what the
+// cache still holds. The parts of a strip share their states within a cluster, or through the
+// workspace from a launch that gathers to one that finishes.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
+#include "core/kernels/mailbox.hpp"
 #include "core/kernels/reduce.hpp"
 #include "core/kernels/row_slice.hpp"
 #include "core/kernels/tiles.hpp"
@@ -46,10 +46,10 @@ class StreamedRows {
   static constexpr int bytes_of_a_pack = Width * sizeof(T);
   static constexpr bool can_stage = threads > 1 && Width == pack_width<T>;
 
-  /// The start of as many bytes as `shape` says: the staged packs, the states that a cluster reads,
-  /// and those being merged.
+  /// As many bytes follow as `shape` says: the staged packs, the states of the subgroups, and those
+  /// that a cluster's teams send.
   struct Scratch {
-    alignas(pack_bytes) std::byte first;
+    Mailbox mailbox;
   };
 
   /// For slices to take across, and for the threads of one lane to take along.
@@ -61,12 +61,13 @@ class StreamedRows {
 
   Index teams() const { return divide_up(packs_across_, lanes().value()) * plan_.parts; }
   double work() const { return (plan_.passes == Passes::both ? 8 : 4) * problem_.elements(); }
-  Index workspace_bytes() const { return teams() * strip_rows() * Index{sizeof(State)}; }
+  Index workspace_bytes() const { return teams() * strip_bytes(); }
 
   TeamShape shape() const {
-    const int states = ((clustered() ? 1 : 0) + (slots() > 1 ? holders() : 0)) * strip_rows();
+    const Index states = (merges() ? holders() : 0) + (clustered() ? plan_.parts : 0);
     return {.threads = threads,
-            .scratch_bytes = staged_packs() * pack_bytes + states * Index{sizeof(State)},
+            .scratch_bytes =
+                Index{sizeof(Scratch)} + staged_packs() * pack_bytes + states * strip_bytes(),
             .cluster = clustered() ? static_cast<int>(plan_.parts) : 1};
   }
 
@@ -82,17 +83,22 @@ class StreamedRows {
     const int slot = thread / lanes();
     const int step = slots() * Slice::reach;
     const auto steps = static_cast<Position>(plan_.steps);
-    const Position first = cut.begin + static_cast<Position>(part) * steps * step + slot * Slice::reach;
+    const Position first =
+        cut.begin + static_cast<Position>(part) * steps * step + slot * Slice::reach;
     const Position reach = min(cut.end - first, steps * step);
     const Position turns = max((steps + Tile.packs - 1) / Tile.packs, 1);
 
     // Each thread stages the packs that it alone will use, so no barrier comes between.
-    T* const staged = reinterpret_cast<T*>(&scratch);
+    T* const staged = reinterpret_cast<T*>(&scratch + 1);
     T* const own = staged + thread * Width;
     if (can_stage && plan_.staged) stage(slice, first, step, static_cast<int>(reach), own);
+    if (clustered())
+      Backend::open(scratch.mailbox, static_cast<int>(plan_.parts) * strip_bytes(), thread);
+    Backend::template await_staging<0>();
     const auto input = [&](Position turn) {
       const Position done = turn * Tile.packs * step;
-      slice.select(first + done, step, static_cast<int>(min(max(reach - done, 0), Tile.packs * step)));
+      slice.select(first + done, step,
+                   static_cast<int>(min(max(reach - done, 0), Tile.packs * step)));
       slice.set_first(turn == 0 && part == 0, cut, slot);
       if (!can_stage || !plan_.staged) return slice.load(Problem::x, Formula::filler());
       const T* const packs = own + static_cast<int>(turn) * Tile.packs * threads * Width;
@@ -105,34 +111,34 @@ class StreamedRows {
       });
     };
 
-    auto* const published = reinterpret_cast<State*>(staged + staged_packs() * Width);
-    State* const merging = published + (clustered() ? strip_rows() : 0);
     States states;
-    if (plan_.passes != Passes::finish) {
+    State* const gathered = static_cast<State*>(plan_.workspace);
+    if (plan_.passes == Passes::finish) {
+      QUERN_UNROLL_BY(1)
+      for (Index other = slot; other < plan_.parts; other += slots()) {
+        const State* theirs = gathered + (strip * plan_.parts + other) * strip_rows();
+        for_each_row(thread, [&](int r, int row) { formula_.merge(states[r], theirs[row]); });
+      }
+    } else {
       QUERN_UNROLL_BY(1)
       for (Position turn = 0; turn < turns; ++turn) formula_.absorb(slice, input(turn), states);
-      merge_slots(team, merging, states);
     }
-    if (plan_.parts > 1) {
-      State* const gathered = static_cast<State*>(plan_.workspace);
-      const auto states_of = [&](Index other) {
-        if (clustered()) return Backend::in_cluster(published, static_cast<int>(other));
-        return gathered + (strip * plan_.parts + other) * strip_rows();
-      };
-      if (plan_.passes != Passes::finish && slot == 0) {
-        put(states, clustered() ? published : states_of(part), thread);
-      }
-      if (plan_.passes == Passes::gather) return;
-      merge_parts(thread, states_of, states);
-      merge_slots(team, merging, states);
+    if (merges()) {
+      auto* const merging = reinterpret_cast<State*>(staged + staged_packs() * Width);
+      merge(team, scratch.mailbox, static_cast<int>(part), merging, states);
+    }
+    if (plan_.passes == Passes::gather) {
+      State* const ours = gathered + team.rank() * strip_rows();
+      if (slot == 0) for_each_row(thread, [&](int r, int row) { ours[row] = states[r]; });
+      return;
     }
 
     typename Formula::Summary summaries[Slice::rows];
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) summaries[r] = formula_.summary_of(states[r]);
     QUERN_UNROLL_BY(1)
-    for (Position turn = turns - 1; turn >= 0; --turn) formula_.finish(slice, input(turn), summaries);
-    if (clustered()) Backend::leave_cluster();
+    for (Position turn = turns - 1; turn >= 0; --turn)
+      formula_.finish(slice, input(turn), summaries);
   }
 
  private:
@@ -142,16 +148,20 @@ class StreamedRows {
 
   QUERN_INLINE int slots() const { return threads / lanes(); }
   QUERN_INLINE int strip_rows() const { return lanes().value() * Slice::rows; }
+  QUERN_INLINE int strip_bytes() const { return strip_rows() * int{sizeof(State)}; }
   QUERN_INLINE Index staged_packs() const { return plan_.staged ? plan_.steps * threads : 0; }
 
   QUERN_INLINE bool clustered() const {
     return Backend::has_clusters && plan_.parts > 1 && plan_.passes == Passes::both;
   }
 
+  QUERN_INLINE bool merges() const { return slots() > 1 || clustered(); }
+
   /// How many states of a row are left once each subgroup has merged its own.
   QUERN_INLINE int holders() const { return min(slots(), threads / subgroup); }
 
-  QUERN_INLINE static void stage(const Slice& slice, Position first, int step, int reach, T* target) {
+  QUERN_INLINE static void stage(const Slice& slice, Position first, int step, int reach,
+                                 T* target) {
     const T* source = slice.template address<T>(Problem::x, first);
     const Index stride = step * slice.problem().along.strides[Problem::x];
     QUERN_UNROLL_BY(4)
@@ -159,51 +169,56 @@ class StreamedRows {
       Backend::stage(target, source, Width);
     }
     Backend::commit_staging();
-    Backend::template await_staging<0>();
   }
 
-  QUERN_INLINE void put(const States& states, State* target, int thread) const {
+  /// Calls `visit(r, row)` with each of a thread's rows, and its number within the strip.
+  template <class Visit>
+  QUERN_INLINE void for_each_row(int thread, const Visit& visit) const {
     QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) target[r * lanes().value() + thread % lanes()] = states[r];
+    for (int r = 0; r < Slice::rows; ++r) visit(r, r * lanes().value() + thread % lanes());
   }
 
-  /// Leaves every slot with the merged states of all of them.
+  /// Leaves every thread with the states of its rows over the whole team or cluster.
   template <class Team>
-  QUERN_INLINE void merge_slots(const Team& team, State* merging, States& states) const {
-    if (slots() == 1) return;
+  QUERN_INLINE void merge(const Team& team, Mailbox& mailbox, int part, State* merging,
+                          States& states) const {
     for (int distance = lanes().value(); distance < subgroup; distance *= 2) {
       QUERN_UNROLL
       for (State& state : states) formula_.merge(state, shuffle_xor<Backend>(state, distance));
     }
     const int thread = team.thread();
     if (thread % subgroup < lanes().value()) {
-      put(states, merging + min(thread / lanes(), thread / subgroup) * strip_rows(), thread);
+      State* const ours = merging + min(thread / lanes(), thread / subgroup) * strip_rows();
+      for_each_row(thread, [&](int r, int row) { ours[row] = states[r]; });
     }
     team.barrier();
-    for (int row = thread; row < strip_rows(); row += threads) {
-      State total = merging[row];
-      for (int other = 1; other < holders(); ++other) {
-        formula_.merge(total, merging[other * strip_rows() + row]);
-      }
-      merging[row] = total;
-    }
-    team.barrier();
-    QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) states[r] = merging[r * lanes().value() + thread % lanes()];
-  }
 
-  /// Deals the parts' states out to the slots.
-  template <class StatesOf>
-  QUERN_INLINE void merge_parts(int thread, const StatesOf& states_of, States& states) const {
-    if (clustered()) Backend::cluster_barrier();
-    QUERN_UNROLL
-    for (State& state : states) state = {};
-    QUERN_UNROLL_BY(1)
-    for (Index other = thread / lanes(); other < plan_.parts; other += slots()) {
-      const State* theirs = states_of(other) + thread % lanes();
-      QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r) formula_.merge(states[r], theirs[r * lanes().value()]);
+    const auto merge_strips = [&](const State* strips, int count, const auto& use) {
+      for (int row = thread; row < strip_rows(); row += threads) {
+        State total = strips[row];
+        QUERN_UNROLL_BY(4)
+        for (int other = 1; other < count; ++other) {
+          formula_.merge(total, strips[other * strip_rows() + row]);
+        }
+        use(row, total);
+      }
+    };
+    const auto keep = [&](int row, const State& total) { merging[row] = total; };
+    if (clustered()) {
+      const int parts = static_cast<int>(plan_.parts);
+      State* const received = merging + holders() * strip_rows();
+      merge_strips(merging, holders(), [&](int row, const State& total) {
+        for (int other = 0; other < parts; ++other) {
+          Backend::send(mailbox, other, received + part * strip_rows() + row, total);
+        }
+      });
+      Backend::receive(mailbox);
+      merge_strips(received, parts, keep);
+    } else {
+      merge_strips(merging, holders(), keep);
     }
+    team.barrier();
+    for_each_row(thread, [&](int r, int row) { states[r] = merging[row]; });
   }
 
   StreamPlan plan_;

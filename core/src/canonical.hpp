@@ -66,7 +66,8 @@ IndexMap<Tensors> simplified(IndexMap<Tensors> map) {
   return result;
 }
 
-/// How far apart the input's elements are on an axis. One on which it is broadcast counts as widest.
+/// How far apart the input's elements are on an axis. One on which it is broadcast counts as
+/// widest.
 template <int Tensors>
 std::uint64_t input_spacing(const Axis<Tensors>& axis) {
   return static_cast<std::uint64_t>(std::abs(axis.strides[0])) - 1;

@@ -78,7 +78,8 @@ bool moves_in_packs(const Rows<Tensors>& rows, int width, int tensor, std::optio
     return &other == &line || agree([&](int i) { return other.strides[i]; });
   };
   const auto address = [&](int i) {
-    return reinterpret_cast<std::intptr_t>(rows.data[i]) >> std::countr_zero<unsigned>(size_of(rows.type));
+    return reinterpret_cast<std::intptr_t>(rows.data[i]) >>
+           std::countr_zero<unsigned>(size_of(rows.type));
   };
   return rows.types[tensor] == rows.type && (line.strides[tensor] == 1 || line.extent == 1) &&
          agree(address) && keeps_step(rows.along) &&
@@ -88,7 +89,8 @@ bool moves_in_packs(const Rows<Tensors>& rows, int width, int tensor, std::optio
 /// Whether `holds` for each of `tensors` that is there.
 template <class Problem, class Holds>
 bool holds_for_all(const Problem& rows, const auto& tensors, const Holds& holds) {
-  return std::ranges::all_of(tensors, [&](int tensor) { return !rows.has(tensor) || holds(tensor); });
+  return std::ranges::all_of(tensors,
+                             [&](int tensor) { return !rows.has(tensor) || holds(tensor); });
 }
 
 template <class Problem>
@@ -114,7 +116,8 @@ template <class Problem>
 bool fits_across(const Problem& rows, int width) {
   const auto& across = rows.starts.axes[0];
   const auto moves = [&](int tensor) {
-    return moves_in_packs(rows, min(width, pack_bytes / size_of(rows.type)), tensor, {}, Direction::across);
+    return moves_in_packs(rows, min(width, pack_bytes / size_of(rows.type)), tensor, {},
+                          Direction::across);
   };
   const auto is_uniform = [&](int tensor) {
     return rows.types[tensor] == rows.type && across.strides[tensor] == 0;

@@ -104,7 +104,8 @@ void Checks::elements(Memory memory, const Named& argument,
                       std::initializer_list<ElementType> types) const {
   if (std::ranges::find(types, argument.tensor.type()) == types.end()) {
     std::string wanted;
-    for (const ElementType type : types) wanted.append(wanted.empty() ? "" : " or ") += name_of(type);
+    for (const ElementType type : types)
+      wanted.append(wanted.empty() ? "" : " or ") += name_of(type);
     fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold ", wanted);
   }
   reachable(memory, argument);

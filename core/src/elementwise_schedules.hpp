@@ -9,7 +9,8 @@
 namespace quern::detail {
 
 template <class Backend, class T, class Space, class Formula>
-void schedule_elementwise(const Space& exec, std::string_view operation, const Lines& lines, Formula formula) {
+void schedule_elementwise(const Space& exec, std::string_view operation, const Lines& lines,
+                          Formula formula) {
   using Tuning = typename Backend::template Tuning<T>;
   if (lines_are_packed(lines, 0) && lines_are_packed(lines, 1) && take_schedule("packed")) {
     using Kernel =

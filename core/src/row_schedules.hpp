@@ -16,7 +16,8 @@ void schedule_across(const Launcher& on) {
   if (fits_across(on.rows, Tiles::strided_width)) {
     stream_rows<Fit::whole, Direction::across, Tiles::strided_width, Tiles::strided>(on, true);
   } else {
-    stream_rows<Fit::any, Direction::across, Tiles::strided_any_width, Tiles::strided_any>(on, false);
+    stream_rows<Fit::any, Direction::across, Tiles::strided_any_width, Tiles::strided_any>(on,
+                                                                                           false);
   }
 }
 
@@ -47,9 +48,9 @@ void schedule_along(const Launcher& on) {
   }
 
   constexpr Fit ragged = width > 1 ? Fit::ragged : Fit::whole;
-  if (registers && (fit == Fit::whole
-                        ? on.template in_registers<Fit::whole, width, Tiles::registers>()
-                        : on.template in_registers<ragged, width, Tiles::registers_ragged>())) {
+  if (registers &&
+      (fit == Fit::whole ? on.template in_registers<Fit::whole, width, Tiles::registers>()
+                         : on.template in_registers<ragged, width, Tiles::registers_ragged>())) {
     return;
   }
   stream_rows<ragged, Direction::along, width, Tiles::stream>(on, true);

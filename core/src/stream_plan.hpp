@@ -39,7 +39,11 @@ class StreamPlanner {
     return Kernel::direction == Direction::along ? along : across;
   }
 
-  Index preferred_steps() const { return tile_.bytes / (Kernel::threads * Kernel::bytes_of_a_pack); }
+  /// The states take scratch too.
+  Index preferred_steps() const {
+    const Index most = Kernel::can_stage ? Backend::most_scratch(exec_) * 2 / 3 : tile_.bytes;
+    return min(tile_.bytes, most) / (Kernel::threads * Kernel::bytes_of_a_pack);
+  }
 
   /// A strip is as narrow as the memory allows, or wider if the rows are short.
   PowerOfTwo choose_lanes() const {
@@ -64,17 +68,20 @@ class StreamPlanner {
     };
     Index parts = 1;
     while (parts < largest_cluster && is_worth_halving(parts)) parts *= 2;
-    const bool occupies = 2 * strips_ * parts >= processors_ ||
-                          divide_up(steps_, parts) <= preferred_steps();
+    const bool occupies =
+        2 * strips_ * parts >= processors_ || divide_up(steps_, parts) <= preferred_steps();
 
     const auto attempt = [&](std::string_view schedule, Index count, bool preferred) {
       const StreamPlan staged = plan(count, true);
-      const bool fits = Kernel(problem_, staged).shape().scratch_bytes <= Backend::most_scratch(exec_);
+      const bool fits =
+          Kernel(problem_, staged).shape().scratch_bytes <= Backend::most_scratch(exec_);
       if (!fits || count > largest_cluster || !take_schedule(schedule, preferred)) return false;
       enqueue(schedule, staged);
       return true;
     };
-    return attempt(name("scratch", "strided_scratch"), 1, occupies && parts == 1) ||
+    // A team that needs no others is faster, even with more than the preferred scratch.
+    const bool alone = strips_ >= processors_ || (occupies && parts == 1);
+    return attempt(name("scratch", "strided_scratch"), 1, alone) ||
            attempt(name("cluster", "strided_cluster"), max(parts, 2), occupies && parts > 1);
   }
 

@@ -16,7 +16,9 @@
 namespace quern::detail {
 
 void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Planes& planes,
-const SoftmaxProblem& scores, const NormProblem& rows, const StreamPlan& plan, const MatmulProblem& product, const AttentionProblem& heads) {
+                        const SoftmaxProblem& scores, const NormProblem& rows,
+                        const StreamPlan& plan, const MatmulProblem& product,
+                        const AttentionProblem& heads) {
   using Backend = BackendFor<QUERN_SPACE>;
   using Half = Backend::Tuning<float16>;
   using Brain = Backend::Tuning<bfloat16>;
@@ -29,10 +31,14 @@ const SoftmaxProblem& scores, const NormProblem& rows, const StreamPlan& plan, c
 
   run(Elementwise<Backend, float16, 8, Half::elementwise_packed, Axpby<Backend, float16>>(lines,
                                                                                           {1, 1}));
-  run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::any, 4, Single::Softmax::registers_any.back()>(scores));
-  run(RowSpans<Backend, float16, NormFormula, Fit::whole, Half::Norm::span, Half::Norm::spans.front(), 0>(rows));
-  run(StreamedRows<Backend, bfloat16, NormFormula, Fit::ragged, Direction::along, 8, Brain::Norm::stream.team>(rows, plan));
-  run(StreamedRows<Backend, double, SoftmaxFormula, Fit::whole, Direction::across, 2, Double::Softmax::strided.team>(scores, plan));
+  run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::any, 4,
+                      Single::Softmax::registers_any.back()>(scores));
+  run(RowSpans<Backend, float16, NormFormula, Fit::whole, Half::Norm::span,
+               Half::Norm::spans.front(), 0>(rows));
+  run(StreamedRows<Backend, bfloat16, NormFormula, Fit::ragged, Direction::along, 8,
+                   Brain::Norm::stream.team>(rows, plan));
+  run(StreamedRows<Backend, double, SoftmaxFormula, Fit::whole, Direction::across, 2,
+                   Double::Softmax::strided.team>(scores, plan));
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
   run(BoxPermute<Backend, float, Single::box, unsigned>({lines.x, lines.y}));
   run(TiledMatmul<Backend, float16, Half::matmul, depth, outer>(product));

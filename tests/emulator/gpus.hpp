@@ -19,6 +19,7 @@
 #include "backends/portable/launch.hpp"
 #include "backends/portable/math.hpp"
 #include "backends/portable/memory.hpp"
+#include "core/kernels/mailbox.hpp"
 #include "tests/emulator/instructions.hpp"
 #include "tests/emulator/team.hpp"
 
@@ -134,13 +135,21 @@ template <int Width, Index ScratchBytes, int LargestCluster>
 struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   static constexpr bool has_clusters = LargestCluster > 1;
 
-  static void cluster_barrier() { emulator::cluster_barrier(); }
-  static void leave_cluster() { emulator::cluster_barrier(); }
+  /// The mailbox counts the bytes still to come. On hardware a wrong count would hang.
+  static void open(detail::Mailbox& mailbox, int bytes, int thread) {
+    if (thread == 0) mailbox.state = bytes;
+    cluster_barrier();
+  }
 
-  template <class T>
-  static T* in_cluster(T* own, int team) {
-    const auto distance = reinterpret_cast<std::byte*>(own) - scratch_of(running_team());
-    return reinterpret_cast<T*>(scratch_of(team) + distance);
+  template <class Value>
+  static void send(detail::Mailbox& mailbox, int team, Value* own, const Value& value) {
+    *in_team(team, own) = value;
+    in_team(team, &mailbox)->state -= sizeof value;
+  }
+
+  static void receive(detail::Mailbox& mailbox) {
+    cluster_barrier();
+    if (mailbox.state != 0) fail("a mailbox got other than the bytes that it expected");
   }
 
   /// So few that small tests take large tiles too.
@@ -157,7 +166,8 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
     static_assert(sizeof(Scratch) <= ScratchBytes, "the kernel needs too much scratch");
     const detail::TeamShape shape = detail::portable::shape_of(kernel);
     if (shape.scratch_bytes > ScratchBytes || shape.threads > detail::min(Kernel::threads, 1024) ||
-        shape.threads % Width != 0 || shape.cluster > LargestCluster || teams % shape.cluster != 0) {
+        shape.threads % Width != 0 || shape.cluster > LargestCluster ||
+        teams % shape.cluster != 0) {
       throw std::logic_error("emulator: the GPU cannot launch " + label);
     }
 
@@ -181,6 +191,12 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
 
  private:
   static std::byte* scratch_of(int team) { return cluster_scratch().at(team).data(); }
+
+  template <class T>
+  static T* in_team(int team, T* own) {
+    const auto distance = reinterpret_cast<std::byte*>(own) - scratch_of(running_team());
+    return reinterpret_cast<T*>(scratch_of(team) + distance);
+  }
 };
 
 /// NVIDIA, with the scratch of the smallest from Ampere on, and Hopper's clusters.

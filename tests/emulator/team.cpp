@@ -111,7 +111,8 @@ Stop run_subgroup(int first, int width) {
   }
 }
 
-/// Runs each of `count` parts in turn, round after round, for as long as they all stop at `barrier`.
+/// Runs each of `count` parts in turn, round after round, for as long as they all stop at
+/// `barrier`.
 template <class RunPart>
 Stop run_in_step(int count, Stop barrier, const RunPart& run_part) {
   for (;;) {

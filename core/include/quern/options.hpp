@@ -8,8 +8,9 @@
 
 namespace quern {
 
-/// Zeroes each element with probability `p`, and divides the others by `1 - p`. Which ones it zeroes
-/// depends on `seed`, `offset` and the logical index alone, not on the back end or the layout.
+/// Zeroes each element with probability `p`, and divides the others by `1 - p`. Which ones it
+/// zeroes depends on `seed`, `offset` and the logical index alone, not on the back end or the
+/// layout.
 struct Dropout {
   double p = 0;
   std::uint64_t seed = 0;

@@ -32,7 +32,8 @@ constexpr void check_softmax_types() {
 }  // namespace detail
 
 /// Enqueues `y = exp(s) / sum(exp(s))` on `exec`, where `s = scale * x + bias` and the sum runs
-/// along `options.dim` over what the mask leaves visible. `y` may be `x`, or float for a 16-bit `x`.
+/// along `options.dim` over what the mask leaves visible. `y` may be `x`, or float for a 16-bit
+/// `x`.
 template <detail::Instance Exec, Tensor X, Tensor Y>
 void softmax(const Exec& exec, const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   detail::check_softmax_types<Exec, X, Y>();

@@ -15,7 +15,7 @@ void schedule(const Space& exec, const AttentionProblem& problem) {
     constexpr AttentionTile tile = Tuning::attention[Entry];
     constexpr bool sliced = Entry + 1 == Tuning::attention.size();
     launch<Backend>(exec, {"attention", "tiles"},
-                                               TiledAttention<Backend, T, tile, sliced>(problem));
+                    TiledAttention<Backend, T, tile, sliced>(problem));
   });
 }
 

@@ -22,7 +22,8 @@ template <class Backend, class T, MatmulTile Tile, class Space>
 void launch_matmul(const Space& exec, std::string_view schedule, const MatmulProblem& problem) {
   with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
     with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
-      launch<Backend>(exec, {"matmul", schedule}, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+      launch<Backend>(exec, {"matmul", schedule},
+                      TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
     });
   });
 }

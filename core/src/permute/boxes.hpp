@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "core/kernels/box_permute.hpp"
@@ -33,7 +33,8 @@ class BoxPlanner {
 
  public:
   explicit BoxPlanner(const Lines& lines) : lines_(lines), rank_(1 + lines.starts.rank) {
-    for (int a = 0; a < rank_; ++a) edges_[a].axis = a == 0 ? lines.along : lines.starts.axes[a - 1];
+    for (int a = 0; a < rank_; ++a)
+      edges_[a].axis = a == 0 ? lines.along : lines.starts.axes[a - 1];
     Order output{};
     std::iota(output.begin(), output.end(), 0);
     Order input = output;
@@ -75,13 +76,16 @@ class BoxPlanner {
     Boxes<Tile, Offset> boxes{.x = lines_.x, .y = lines_.y, .count = count()};
     for (const Edge& edge : edges()) {
       const auto& [extent, strides] = edge.axis;
-      const auto overhang = static_cast<unsigned>(edge.boxes() * edge.size() - extent) << edge.field;
+      const auto overhang = static_cast<unsigned>(edge.boxes() * edge.size() - extent)
+                            << edge.field;
       boxes.spare_bits |= 1U << (edge.field + edge.bits);
       if (edge.boxes() == 1) {
         boxes.overhang += overhang;
       } else {
-        boxes.axes[boxes.rank++] = {Divisor(edge.boxes()), static_cast<int>(edge.boxes() - 1),
-                                    {strides[0] * edge.size(), strides[1] * edge.size()}, overhang};
+        boxes.axes[boxes.rank++] = {Divisor(edge.boxes()),
+                                    static_cast<int>(edge.boxes() - 1),
+                                    {strides[0] * edge.size(), strides[1] * edge.size()},
+                                    overhang};
       }
     }
     boxes.reading = walk_of<Offset>(reading_, 0);
@@ -135,7 +139,8 @@ class BoxPlanner {
       while (bit >= edge->field + edge->bits) ++edge;
       const Index distance = Index{1} << (bit - edge->field);
       const Index offset = distance < edge->axis.extent ? distance * edge->axis.strides[tensor] : 0;
-      return BoxStep<Offset>{static_cast<Offset>(offset * size_of(lines_.type)), places_[bit], 1U << bit};
+      return BoxStep<Offset>{static_cast<Offset>(offset * size_of(lines_.type)), places_[bit],
+                             1U << bit};
     };
     typename Boxes<Tile, Offset>::Walk walk;
     for (int bit = 0; bit < Tile.slot_bits; ++bit) walk.slot_bits[bit] = step(bits[bit]);

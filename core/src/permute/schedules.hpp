@@ -45,7 +45,8 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
                       BoxPermute<Backend, T, Tuning::box, Offset>(plan.template boxes<Offset>()));
     };
     if (plan.count() <= std::numeric_limits<int>::max()) {
-      return plan.is_compact() ? run.template operator()<unsigned>() : run.template operator()<Index>();
+      return plan.is_compact() ? run.template operator()<unsigned>()
+                               : run.template operator()<Index>();
     }
   }
   schedule_elementwise<Backend, T>(exec, lines.operation, lines, Copy{});
