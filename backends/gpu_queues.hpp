@@ -1,6 +1,7 @@
 // What a launcher says of an instance, where CUDA and HIP answer alike.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "backends/gpu_runtime.hpp"
@@ -12,10 +13,13 @@ struct GpuQueues {
   static int processors(const GpuSpace& exec) { return properties_of(exec).multiProcessorCount; }
 
   static portable::Queue queue_of(const GpuSpace& exec) {
-    thread_local const char this_thread = 0;  // one handle stands for a stream in each thread
-    const void* stream = stream_of(exec);
-    if (stream == QUERN_GPU(StreamPerThread)) stream = &this_thread;
-    return {device_of(exec), reinterpret_cast<std::uintptr_t>(stream)};
+    // One handle stands for a stream in each thread. Those get odd numbers from 3, which no handle
+    // is.
+    static std::atomic<std::uintptr_t> threads = 0;
+    thread_local const std::uintptr_t this_thread = 2 * ++threads + 1;
+    const auto stream = stream_of(exec);
+    const bool per_thread = stream == QUERN_GPU(StreamPerThread);
+    return {device_of(exec), per_thread ? this_thread : reinterpret_cast<std::uintptr_t>(stream)};
   }
 
   static bool is_capturing(const GpuSpace& exec) {

@@ -56,7 +56,7 @@ struct Launcher : GpuQueues {
   static int largest_cluster(const Kokkos::Cuda& exec) {
     static Answers answers;
     return once_per_device(answers, exec, [&] {
-      if (!has_hopper_code<Probe>(exec)) return 1;
+      if (prepare<Probe>(exec) < hopper) return 1;
       cudaLaunchConfig_t config{};
       config.blockDim = Probe::threads;
       config.dynamicSmemBytes = most_scratch(exec);
@@ -84,7 +84,7 @@ struct Launcher : GpuQueues {
     config.dynamicSmemBytes = shape.scratch_bytes;
     config.stream = stream_of(exec);
     config.attrs = attributes.data();
-    config.numAttrs = !has_hopper_code<Kernel>(exec) ? 0 : shape.cluster > 1 ? 2 : 1;
+    config.numAttrs = prepare<Kernel>(exec) < hopper ? 0 : shape.cluster > 1 ? 2 : 1;
 
     portable::for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
       std::uint64_t event = 0;
@@ -98,6 +98,8 @@ struct Launcher : GpuQueues {
   }
 
  private:
+  static constexpr int hopper = 90;
+
   /// For each device, zero until it is known.
   using Answers = std::array<std::atomic<int>, 64>;
 
@@ -111,28 +113,30 @@ struct Launcher : GpuQueues {
     return answer;
   }
 
+  /// Each source file has its own copy of a kernel. This names one of them for the whole program,
+  /// so that what was asked for it holds.
   template <class Kernel>
   static const void* function_of() {
-    return reinterpret_cast<const void*>(&run_teams<Kernel>);
+    static std::atomic function = &run_teams<Kernel>;
+    return reinterpret_cast<const void*>(function.load(std::memory_order_relaxed));
   }
 
-  /// A new GPU may run code that was compiled for an older one. The first call also asks the device
-  /// to let the kernel have all its scratch, and its largest clusters.
+  /// Asks the device, once, to let the kernel have all its scratch and its largest clusters.
+  /// Returns the architecture of the kernel's code, which may be older than the device.
   template <class Kernel>
-  static bool has_hopper_code(const Kokkos::Cuda& exec) {
+  static int prepare(const Kokkos::Cuda& exec) {
     static Answers answers;
-    return 90 <= once_per_device(answers, exec, [&] {
-             const auto allow = [&](cudaFuncAttribute what, std::size_t value) {
-               check_gpu(
-                   cudaFuncSetAttribute(function_of<Kernel>(), what, static_cast<int>(value)));
-             };
-             cudaFuncAttributes code{};
-             check_gpu(cudaFuncGetAttributes(&code, function_of<Kernel>()));
-             allow(cudaFuncAttributeMaxDynamicSharedMemorySize,
-                   properties_of(exec).sharedMemPerBlockOptin - code.sharedSizeBytes);
-             if (code.ptxVersion >= 90) allow(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-             return code.ptxVersion;
-           });
+    return once_per_device(answers, exec, [&] {
+      const auto allow = [&](cudaFuncAttribute what, std::size_t value) {
+        check_gpu(cudaFuncSetAttribute(function_of<Kernel>(), what, static_cast<int>(value)));
+      };
+      cudaFuncAttributes code{};
+      check_gpu(cudaFuncGetAttributes(&code, function_of<Kernel>()));
+      allow(cudaFuncAttributeMaxDynamicSharedMemorySize,
+            properties_of(exec).sharedMemPerBlockOptin - code.sharedSizeBytes);
+      if (code.ptxVersion >= hopper) allow(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+      return code.ptxVersion;
+    });
   }
 };
 

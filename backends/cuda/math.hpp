@@ -10,6 +10,7 @@ namespace quern::detail::cuda {
 struct Math : portable::Math {
   using portable::Math::exp2;
   using portable::Math::max;
+  using portable::Math::quotient;
   using portable::Math::reciprocal;
 
   __device__ __forceinline__ static float exp2(float x) {
@@ -22,6 +23,13 @@ struct Math : portable::Math {
     float result;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
     return result;
+  }
+
+  /// One step of Newton's, without the checks of a full division.
+  __device__ __forceinline__ static float quotient(float sum, float count) {
+    const float inverse = reciprocal(count);
+    const float rough = sum * inverse;
+    return fmaf(fmaf(-rough, count, sum), inverse, rough);
   }
 
   __device__ __forceinline__ static float max(float a, float b) { return ::fmaxf(a, b); }

@@ -1,4 +1,8 @@
 // Tiles of the row reductions for NVIDIA GPUs from Ampere on, measured on Hopper by bench/sweep.
+//
+// A row's lanes span whole cache lines where they can, and short rows go several to a thread, so
+// that enough loads are under way. A GPU starts less than one team a nanosecond, so a team should
+// read 4 KiB or more.
 #pragma once
 
 #include <array>
@@ -7,35 +11,45 @@
 
 namespace quern::detail::cuda {
 
+/// Rows of a few lanes each.
+constexpr RowTile lanes_tile(int group, int packs, int resident_teams, int rows = 1) {
+  return {.group = group,
+          .packs = packs,
+          .threads = 128,
+          .resident_teams = resident_teams,
+          .rows = rows};
+}
+
+constexpr RowTile team_tile(int threads, int packs, int resident_teams) {
+  return {.group = threads, .packs = packs, .threads = threads, .resident_teams = resident_teams};
+}
+
+constexpr StreamTile stream_tile(LineTile team, int kilobytes) {
+  return {.team = team, .bytes = kilobytes << 10, .fewest_steps = team.packs};
+}
+
 template <class T>
 struct SoftmaxTiles {
   static constexpr int width = pack_width<T>;
+  static constexpr bool is_narrow = sizeof(T) == 2;
 
-  // A row's lanes span whole cache lines where they can, and short rows go several to a thread, so
-  // that enough loads are under way. A GPU starts under one team a nanosecond, so a team should
-  // move 4 KiB or more.
-  static constexpr std::array registers{
-      RowTile{.group = 1, .packs = 1, .threads = 128, .resident_teams = 12, .rows = 2},
-      RowTile{.group = 2, .packs = 1, .threads = 128, .resident_teams = 12, .rows = 2},
-      RowTile{.group = 4, .packs = 1, .threads = 128, .resident_teams = 12, .rows = 2},
-      RowTile{.group = 8, .packs = 1, .threads = 128, .resident_teams = 12, .rows = 2},
-      RowTile{.group = 8, .packs = 2, .threads = 128, .resident_teams = 8, .rows = 2},
-      RowTile{.group = 16, .packs = 2, .threads = 128, .resident_teams = 10},
-      RowTile{.group = 16, .packs = 4, .threads = 128, .resident_teams = 8},
-      RowTile{.group = 32, .packs = 4, .threads = 128, .resident_teams = 8},
-      RowTile{.group = by_size<T>(256, 512, 512),
-              .packs = 4,
-              .threads = by_size<T>(256, 512, 512),
-              .resident_teams = by_size<T>(4, 2, 2)},
-  };
-  static constexpr std::array registers_ragged{registers[5], registers[6], registers[7],
-                                               registers[8]};
+  static constexpr RowTile long_rows = is_narrow ? team_tile(256, 4, 4) : team_tile(512, 4, 2);
+  static constexpr RowTile longest_rows = is_narrow ? team_tile(512, 4, 2) : team_tile(512, 8, 2);
+  static constexpr std::array registers{lanes_tile(1, 1, 12, 2),
+                                        lanes_tile(2, 1, 12, 2),
+                                        lanes_tile(4, 1, 12, 2),
+                                        lanes_tile(8, 1, 12, 2),
+                                        lanes_tile(8, 2, 8, 2),
+                                        lanes_tile(16, 2, 10),
+                                        lanes_tile(32, 2, 10),
+                                        lanes_tile(32, 4, 8),
+                                        long_rows,
+                                        longest_rows};
+  static constexpr std::array registers_ragged{lanes_tile(16, 2, 10), lanes_tile(16, 4, 8),
+                                               lanes_tile(32, 4, 8), long_rows, longest_rows};
   static constexpr std::array registers_any{
-      RowTile{.group = 16, .packs = 2, .threads = 128, .resident_teams = 6},
-      RowTile{.group = 16, .packs = 4, .threads = 128, .resident_teams = by_size<T>(4, 6, 6)},
-      RowTile{.group = 32, .packs = 4, .threads = 128, .resident_teams = by_size<T>(4, 6, 6)},
-      RowTile{.group = 512, .packs = by_size<T>(2, 4, 4), .threads = 512, .resident_teams = 2},
-  };
+      lanes_tile(16, 2, 6), lanes_tile(16, 4, is_narrow ? 4 : 6),
+      lanes_tile(32, 4, is_narrow ? 4 : 6), team_tile(512, is_narrow ? 2 : 4, 2)};
 
   static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = 6};
   static constexpr std::array spans{SpanTile{1, 4},   SpanTile{1, 10}, SpanTile{1, 16},
@@ -45,13 +59,13 @@ struct SoftmaxTiles {
   static constexpr std::array spans_any{SpanTile{2, 8}, SpanTile{8, 8}, SpanTile{32, 8}};
   static constexpr int spans_up_to = by_size<T>(256, 128, 32);
 
-  static constexpr StreamTile stream{.team = {256, 4, 3}, .bytes = 72 << 10, .fewest_steps = 4};
-  static constexpr StreamTile stream_any{
-      .team = {256, by_size<T>(2, 4, 4), 2}, .bytes = 72 << 10, .fewest_steps = 4};
+  static constexpr StreamTile stream = by_size<T>(
+      stream_tile({256, 2, 5}, 72), stream_tile({256, 4, 3}, 72), stream_tile({128, 4, 6}, 54));
+  static constexpr StreamTile stream_any = stream_tile({256, is_narrow ? 2 : 4, 2}, 72);
 
   static constexpr int strided_width = width;
-  static constexpr StreamTile strided{
-      .team = {256, 4, by_size<T>(2, 3, 3)}, .bytes = 64 << 10, .fewest_steps = 4};
+  static constexpr StreamTile strided = by_size<T>(
+      stream_tile({128, 4, 4}, 54), stream_tile({256, 4, 3}, 64), stream_tile({128, 4, 4}, 54));
   static constexpr int strided_any_width = 1;
   static constexpr StreamTile strided_any{
       .team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
@@ -60,20 +74,12 @@ struct SoftmaxTiles {
 template <class T>
 struct NormTiles : SoftmaxTiles<T> {
   static constexpr std::array registers{
-      RowTile{.group = 4, .packs = 1, .threads = 128, .resident_teams = 8, .rows = 2},
-      RowTile{.group = 8, .packs = 1, .threads = 128, .resident_teams = 8, .rows = 2},
-      RowTile{.group = 8, .packs = 2, .threads = 128, .resident_teams = 8},
-      RowTile{.group = 16, .packs = 2, .threads = 128, .resident_teams = 8},
-      RowTile{.group = 32, .packs = 2, .threads = 128, .resident_teams = 8},
-      RowTile{.group = 32, .packs = 4, .threads = 128, .resident_teams = 8},
-      RowTile{.group = 512, .packs = 4, .threads = 512, .resident_teams = 2},
-  };
-  static constexpr std::array registers_ragged{registers[4], registers[6]};
+      lanes_tile(4, 1, 8, 2), lanes_tile(8, 1, 8, 4), lanes_tile(8, 2, 8), lanes_tile(16, 2, 8),
+      lanes_tile(32, 2, 8),   lanes_tile(32, 4, 8),   team_tile(512, 4, 2)};
+  static constexpr std::array registers_ragged{lanes_tile(32, 2, 8), team_tile(512, 4, 2)};
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_any;
-  static constexpr StreamTile stream{
-      .team = {256, by_size<T>(2, 4, 4), 3}, .bytes = 72 << 10, .fewest_steps = 4};
-  static constexpr StreamTile strided{
-      .team = {128, 4, by_size<T>(3, 4, 4)}, .bytes = 64 << 10, .fewest_steps = 4};
+  static constexpr StreamTile stream = stream_tile({256, 4, 3}, 72);
+  static constexpr StreamTile strided = stream_tile({128, 4, by_size<T>(3, 4, 4)}, 64);
 };
 
 }  // namespace quern::detail::cuda

@@ -20,8 +20,11 @@ struct StreamingTuning {
   static constexpr std::array transpose{
       TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},
       TransposeTile{.threads = 64, .edge = by_size<T>(64, 32, 16)}};
-  static constexpr BoxTile box{
-      .threads = 256, .slot_bits = 8, .turn_bits = by_size<T>(5, 4, 3), .resident_teams = 4};
+  // Odd shapes need large boxes, whose runs have fewer partial sectors.
+  static constexpr BoxTile box{.threads = by_size<T>(256, 512, 512),
+                               .slot_bits = by_size<T>(8, 9, 9),
+                               .turn_bits = by_size<T>(5, 4, 3),
+                               .resident_teams = by_size<T>(4, 3, 3)};
 };
 
 /// float16 and bfloat16.

@@ -14,6 +14,11 @@
 namespace quern::detail::openmp {
 
 struct Launcher : portable::Launcher<Kokkos::OpenMP> {
+  /// Kokkos gives all OpenMP instances one number.
+  static portable::Queue queue_of(const Kokkos::OpenMP& exec) {
+    return {0, reinterpret_cast<std::uintptr_t>(exec.impl_internal_space_instance())};
+  }
+
   template <class Kernel>
   static void launch(const Kokkos::OpenMP& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {

@@ -41,6 +41,12 @@ struct Math {
     return Kokkos::rsqrt(x);
   }
 
+  /// Exact where it can be. `count` is from 1 to 2^63.
+  template <class Real>
+  QUERN_INLINE static Real quotient(Real sum, Real count) {
+    return sum / count;
+  }
+
   /// The larger one, or `so_far` if `candidate` is NaN. `so_far` is never NaN.
   template <class Real>
   QUERN_INLINE static Real max(Real so_far, Real candidate) {

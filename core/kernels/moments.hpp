@@ -18,7 +18,7 @@ struct Moments {
   }
 
   QUERN_INLINE static Real share(Real sum, Real count) {
-    return sum * Backend::reciprocal(Backend::max(count, Real{1}));
+    return Backend::quotient(sum, Backend::max(count, Real{1}));
   }
 
   QUERN_INLINE void merge(const Moments& other) {

@@ -114,7 +114,7 @@ class NormFormula {
     const Problem& problem = slice.problem();
     const auto normalised = [&](int i) {
       const Summary& row = rows[Slice::row_of(i)];
-      return values[i] * row.rstd - row.offset * row.rstd;
+      return (values[i] - row.offset) * row.rstd;
     };
     if (problem.has(Problem::weight)) {
       slice.for_each_of(Problem::weight, [&](int i, Real w) { values[i] = normalised(i) * w; });

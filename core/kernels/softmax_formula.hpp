@@ -56,6 +56,7 @@ class SoftmaxFormula {
       : scale_(static_cast<Real>(problem.scale)),
         rate_(static_cast<Real>((fused ? 1 : problem.scale) * std::numbers::log2e)),
         gain_(static_cast<Real>(problem.dropout.gain)),
+        drops_(problem.dropout.is_on()),
         logarithm_(problem.logarithm) {}
 
   QUERN_INLINE static T filler() { return static_cast<T>(-infinity<Real>); }
@@ -154,7 +155,7 @@ class SoftmaxFormula {
   QUERN_INLINE void write(const Slice& slice, Real (&values)[Slice::size],
                           const Summary (&rows)[Slice::rows]) const {
     if constexpr (fused) {
-      if (gain_ != 1) drop(slice, values);
+      if (drops_) drop(slice, values);
     }
     slice.output([&](int i) {
       return values[i] * rows[Slice::row_of(i)].factor + rows[Slice::row_of(i)].shift;
@@ -175,6 +176,7 @@ class SoftmaxFormula {
   Real scale_;
   Real rate_;
   Real gain_;
+  bool drops_;
   bool logarithm_;
 };
 

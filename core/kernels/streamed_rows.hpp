@@ -85,20 +85,20 @@ class StreamedRows {
     const auto steps = static_cast<Position>(plan_.steps);
     const Position first =
         cut.begin + static_cast<Position>(part) * steps * step + slot * Slice::reach;
-    const Position reach = min(cut.end - first, steps * step);
+    const Position left = min(cut.end - first, steps * step);
     const Position turns = max((steps + Tile.packs - 1) / Tile.packs, 1);
 
     // Each thread stages the packs that it alone will use, so no barrier comes between.
     T* const staged = reinterpret_cast<T*>(&scratch + 1);
     T* const own = staged + thread * Width;
-    if (can_stage && plan_.staged) stage(slice, first, step, static_cast<int>(reach), own);
+    if (can_stage && plan_.staged) stage(slice, first, step, static_cast<int>(left), own);
     if (clustered())
       Backend::open(scratch.mailbox, static_cast<int>(plan_.parts) * strip_bytes(), thread);
     Backend::template await_staging<0>();
     const auto input = [&](Position turn) {
       const Position done = turn * Tile.packs * step;
       slice.select(first + done, step,
-                   static_cast<int>(min(max(reach - done, 0), Tile.packs * step)));
+                   static_cast<int>(min(max(left - done, 0), Tile.packs * step)));
       slice.set_first(turn == 0 && part == 0, cut, slot);
       if (!can_stage || !plan_.staged) return slice.load(Problem::x, Formula::filler());
       const T* const packs = own + static_cast<int>(turn) * Tile.packs * threads * Width;
@@ -160,12 +160,12 @@ class StreamedRows {
   /// How many states of a row are left once each subgroup has merged its own.
   QUERN_INLINE int holders() const { return min(slots(), threads / subgroup); }
 
-  QUERN_INLINE static void stage(const Slice& slice, Position first, int step, int reach,
+  QUERN_INLINE static void stage(const Slice& slice, Position first, int step, int left,
                                  T* target) {
     const T* source = slice.template address<T>(Problem::x, first);
     const Index stride = step * slice.problem().along.strides[Problem::x];
     QUERN_UNROLL_BY(4)
-    for (int done = 0; done < reach; done += step, source += stride, target += threads * Width) {
+    for (int done = 0; done < left; done += step, source += stride, target += threads * Width) {
       Backend::stage(target, source, Width);
     }
     Backend::commit_staging();
@@ -193,29 +193,28 @@ class StreamedRows {
     }
     team.barrier();
 
-    const auto merge_strips = [&](const State* strips, int count, const auto& use) {
-      for (int row = thread; row < strip_rows(); row += threads) {
-        State total = strips[row];
-        QUERN_UNROLL_BY(4)
-        for (int other = 1; other < count; ++other) {
-          formula_.merge(total, strips[other * strip_rows() + row]);
-        }
-        use(row, total);
+    const auto total_of = [&](const State* strips, int count, int row) {
+      State total = strips[row];
+      QUERN_UNROLL_BY(4)
+      for (int other = 1; other < count; ++other) {
+        formula_.merge(total, strips[other * strip_rows() + row]);
       }
+      return total;
     };
-    const auto keep = [&](int row, const State& total) { merging[row] = total; };
+    const int parts = static_cast<int>(plan_.parts);
+    State* const received = merging + holders() * strip_rows();
     if (clustered()) {
-      const int parts = static_cast<int>(plan_.parts);
-      State* const received = merging + holders() * strip_rows();
-      merge_strips(merging, holders(), [&](int row, const State& total) {
-        for (int other = 0; other < parts; ++other) {
-          Backend::send(mailbox, other, received + part * strip_rows() + row, total);
-        }
-      });
+      for (int message = thread; message < parts * strip_rows(); message += threads) {
+        const int row = message % strip_rows();
+        Backend::send(mailbox, message / strip_rows(), received + part * strip_rows() + row,
+                      total_of(merging, holders(), row));
+      }
       Backend::receive(mailbox);
-      merge_strips(received, parts, keep);
-    } else {
-      merge_strips(merging, holders(), keep);
+      team.barrier();  // nobody reads the subgroups' states any more
+    }
+    for (int row = thread; row < strip_rows(); row += threads) {
+      merging[row] =
+          total_of(clustered() ? received : merging, clustered() ? parts : holders(), row);
     }
     team.barrier();
     for_each_row(thread, [&](int r, int row) { states[r] = merging[row]; });

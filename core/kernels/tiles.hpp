@@ -5,8 +5,8 @@
 
 namespace quern::detail {
 
-template <class T>
-constexpr int by_size(int two_bytes, int four_bytes, int eight_bytes) {
+template <class T, class Value>
+constexpr Value by_size(Value two_bytes, Value four_bytes, Value eight_bytes) {
   return sizeof(T) == 2 ? two_bytes : sizeof(T) == 4 ? four_bytes : eight_bytes;
 }
 

@@ -54,11 +54,10 @@ TEST_P(Norm, KeepsASmallSpreadBesideALargeOffset) {
 }
 
 TEST_P(Norm, TurnsAConstantRowIntoTheBias) {
-  const double large = std::min(1.2345678e7, limits_of(type()).largest);
+  const double large = std::min(1.2345678e12, limits_of(type()).largest);
   const Values constants{{3, 1}, {0, centred() ? 0.1 : 0, centred() ? large : 0}};
-  // A mean that is merely rounded well would be off by an epsilon of itself, not by its square.
-  const double epsilon = arithmetic_of(type()).epsilon;
-  const double slack = epsilon + 32 * epsilon * epsilon * large / std::sqrt(NormSetup().eps);
+  // The variance is zero, so the least error in the mean would be magnified 300 times.
+  const double slack = arithmetic_of(type()).epsilon;
   for (const Index n : {Index{7}, length(3001)}) {
     const Values bias = rounded(uniform({n}), type());
     const Problem problem = of(fitted(expanded(constants, {3, n})), {.bias = bias});
