@@ -65,8 +65,6 @@ class Run:
     hardware: str
     software: str
     outcomes: list[Outcome]
-    missing: list[str] = field(default_factory=list)
-    """Cases whose operation quern did not have at the time."""
 
     def passes_by_bandwidth(self, outcome: Outcome) -> bool:
         """Whether a case that misses its speedup passes for being near the memory's limit."""

@@ -58,7 +58,4 @@ def table_of(run: Run) -> str:
             f" That counts {by_bandwidth} below the speedup but at {PASSING_COPY_SHARE:.0%} or more"
             " of a copy's bandwidth."
         )
-    if run.missing:
-        operations = sorted({case.split()[0] for case in run.missing})
-        summary += f" Not timed, as quern lacks them: {', '.join(operations)}."
     return "\n".join([summary, "", *(f"| {' | '.join(row)} |" for row in rows)])

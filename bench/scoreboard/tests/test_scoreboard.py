@@ -140,7 +140,7 @@ def test_bad_arguments_write_nothing(tmp_path, argument):
 def test_the_speedup_is_over_the_fastest_peer():
     outcome = Outcome("case", "group", 0.8, {"quern": 4, "eager": 9, "triton/2 warps": 3}, {})
     assert "| case | 4.0 | triton | 3.0 | 0.75 | 0.80 | no |" in table_of(
-        Run("", "", [outcome], [])
+        Run("", "", [outcome])
     )
 
 
@@ -149,7 +149,7 @@ def test_a_win_without_the_peer_to_beat_does_not_count():
         "case", "group", 1, {"quern": 4, "eager": 9}, {"compile": "failed"}, "compile"
     )
     assert not outcome.meets_target
-    assert "unknown: compile was not timed" in table_of(Run("", "", [outcome], []))
+    assert "unknown: compile was not timed" in table_of(Run("", "", [outcome]))
 
 
 @pytest.mark.parametrize(
