@@ -45,18 +45,24 @@ struct Cluster {
   }
 
   __device__ __forceinline__ static void receive(Mailbox& mailbox) {
-    for (unsigned arrived = 0; arrived == 0;) {
-      asm volatile(
-          "{ .reg .pred p;"
-          "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"
-          "selp.u32 %0, 1, 0, p; }"
-          : "=r"(arrived)
-          : "r"(shared_address(&mailbox))
-          : "memory");
+    while (!is_full(mailbox)) {
     }
   }
 
  private:
+  /// Waits a while if it is not.
+  __device__ __forceinline__ static bool is_full(Mailbox& mailbox) {
+    unsigned full;
+    asm volatile(
+        "{ .reg .pred p;"
+        "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"
+        "selp.u32 %0, 1, 0, p; }"
+        : "=r"(full)
+        : "r"(shared_address(&mailbox))
+        : "memory");
+    return full != 0;
+  }
+
   __device__ __forceinline__ static unsigned address_in(int team, const void* own) {
     unsigned address;
     asm("mapa.shared::cluster.u32 %0, %1, %2;"

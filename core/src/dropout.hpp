@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include <quern/options.hpp>
@@ -13,7 +14,7 @@ namespace quern::detail {
 
 inline void check_dropout(const Checks& checks, Memory memory, const Dropout& dropout,
                           const Named& output) {
-  if (!(dropout.p >= 0 && dropout.p <= 1)) {
+  if (std::isnan(dropout.p) || dropout.p < 0 || dropout.p > 1) {
     checks.fail("dropout.p = ", dropout.p, " must be from 0 to 1");
   }
   if (!dropout.offset) return;

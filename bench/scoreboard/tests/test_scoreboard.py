@@ -139,9 +139,7 @@ def test_bad_arguments_write_nothing(tmp_path, argument):
 
 def test_the_speedup_is_over_the_fastest_peer():
     outcome = Outcome("case", "group", 0.8, {"quern": 4, "eager": 9, "triton/2 warps": 3}, {})
-    assert "| case | 4.0 | triton | 3.0 | 0.75 | 0.80 | no |" in table_of(
-        Run("", "", [outcome])
-    )
+    assert "| case | 4.0 | triton | 3.0 | 0.75 | 0.80 | no |" in table_of(Run("", "", [outcome]))
 
 
 def test_a_win_without_the_peer_to_beat_does_not_count():
