@@ -2,7 +2,6 @@
 // minutes that they all compile for one. Both atoms, and both orders of an operand, occur.
 #include "backends/select.hpp"
 #include "core/kernels/attention.hpp"
-#include "core/kernels/box_permute.hpp"
 #include "core/kernels/elementwise.hpp"
 #include "core/kernels/matmul.hpp"
 #include "core/kernels/norm_formula.hpp"
@@ -12,6 +11,7 @@
 #include "core/kernels/streamed_rows.hpp"
 #include "core/kernels/transpose.hpp"
 #include "core/src/launch.hpp"
+#include "core/src/permute/boxes.hpp"
 
 namespace quern::detail {
 
@@ -40,7 +40,8 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   run(StreamedRows<Backend, double, SoftmaxFormula, Fit::whole, Direction::across, 2,
                    Double::Softmax::strided.team>(scores, plan));
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
-  run(BoxPermute<Backend, float, Single::box, unsigned>({lines.x, lines.y}));
+  run(BoxPermute<Backend, float, Single::box, unsigned>(
+      BoxPlanner<Single::box>(lines).boxes<unsigned>()));
   run(TiledMatmul<Backend, float16, Half::matmul, depth, outer>(product));
   run(TiledMatmul<Backend, double, Double::matmul_small, outer, depth>(product));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
