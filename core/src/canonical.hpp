@@ -22,6 +22,27 @@ inline Index stride_from_end(const TensorRef& tensor, int dim) {
   return extent_from_end(tensor, dim) > 1 ? tensor.stride(dim) : 0;
 }
 
+inline Dims without_last(const Dims& dims) {
+  return std::ranges::subrange(dims.begin(), dims.end() - 1);
+}
+
+/// `tensor` with a dimension of extent 1 before its last `after`.
+template <class Void>
+BasicTensorRef<Void> with_unit_dimension(const BasicTensorRef<Void>& tensor, int after) {
+  Dims extents;
+  Dims strides;
+  for (int dim = 0; dim <= tensor.rank(); ++dim) {
+    if (dim == tensor.rank() - after) {
+      extents.push_back(1);
+      strides.push_back(0);
+    }
+    if (dim == tensor.rank()) break;
+    extents.push_back(tensor.extent(dim));
+    strides.push_back(tensor.stride(dim));
+  }
+  return tensor.with_layout(extents, strides);
+}
+
 /// Dimension `dim`, counted from the last as -1, of some inputs and then an output.
 template <class... Tensors>
 Axis<sizeof...(Tensors)> axis_of(int dim, const Tensors&... tensors) {

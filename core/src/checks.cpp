@@ -119,12 +119,25 @@ void Checks::data_or_float(Memory memory, const Named& argument, const Named& li
   }
 }
 
+void Checks::statistic(Memory memory, const Named& argument, const Named& like) const {
+  const ElementType data = like.tensor.type();
+  elements(memory, argument, {size_of(data) == 2 ? ElementType::float32 : data});
+}
+
+void Checks::integers(Memory memory, const Named& argument) const {
+  elements(memory, argument, {ElementType::int32, ElementType::int64});
+}
+
 void Checks::broadcasts(const Named& argument, const Named& target) const {
+  broadcasts(argument, target.name, target.tensor.extents());
+}
+
+void Checks::broadcasts(const Named& argument, std::string_view what, const Dims& extents) const {
   const TensorRef& from = argument.tensor;
-  const TensorRef& to = target.tensor;
   for (int dim = -1; dim >= -from.rank(); --dim) {
-    if (-dim > to.rank() || (from.extent(dim) != 1 && from.extent(dim) != to.extent(dim))) {
-      fail(argument, " does not broadcast to ", target);
+    if (-dim > extents.size() ||
+        (from.extent(dim) != 1 && from.extent(dim) != extents[extents.size() + dim])) {
+      fail(argument, " does not broadcast to ", what, ' ', extents);
     }
   }
 }
@@ -142,9 +155,9 @@ void Checks::permutation(const Dims& order, const Named& argument) const {
 
 void Checks::rank(const Named& argument, int lowest, int highest) const {
   const int rank = argument.tensor.rank();
-  if (rank < lowest || rank > highest) {
-    fail(argument, " must have ", lowest, " to ", highest, " dimensions");
-  }
+  if (lowest <= rank && rank <= highest) return;
+  if (lowest < highest) fail(argument, " must have ", lowest, " to ", highest, " dimensions");
+  fail(argument, " must have ", lowest, lowest == 1 ? " dimension" : " dimensions");
 }
 
 Index Checks::broadcast_batch(int dim, std::initializer_list<Named> inputs) const {

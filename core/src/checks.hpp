@@ -46,8 +46,17 @@ class Checks {
   /// As `data` for the pair, but `argument` may also hold float beside a 16-bit `like`.
   void data_or_float(Memory memory, const Named& argument, const Named& like) const;
 
+  /// `argument` is as `elements` asks, in the type in which the data `like` is computed.
+  void statistic(Memory memory, const Named& argument, const Named& like) const;
+
+  /// As `elements`, for 32- or 64-bit integers.
+  void integers(Memory memory, const Named& argument) const;
+
   /// `argument` broadcasts to the extents of `target`.
   void broadcasts(const Named& argument, const Named& target) const;
+
+  /// `argument` broadcasts to `extents`, which are those of `what`.
+  void broadcasts(const Named& argument, std::string_view what, const Dims& extents) const;
 
   /// `order` names each dimension of `argument` once.
   void permutation(const Dims& order, const Named& argument) const;
@@ -63,6 +72,12 @@ class Checks {
 
   /// `value` is finite in the type in which `data` is computed.
   void factor(std::string_view name, double value, ElementType data) const;
+
+  /// `value` is an enumerator of `type`, whose last is `last`.
+  template <class Enum>
+  void enumerator(std::string_view name, Enum value, std::string_view type, Enum last) const {
+    if (value > last) fail(name, " = ", static_cast<int>(value), " is not one of quern::", type);
+  }
 
   /// `output`'s elements are distinct from each other and from those of `inputs`.
   void separate(const Named& output, std::initializer_list<Named> inputs) const;

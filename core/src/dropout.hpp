@@ -19,7 +19,7 @@ inline void check_dropout(const Checks& checks, Memory memory, const Dropout& dr
   }
   if (!dropout.offset) return;
   const Named offset{"dropout.offset", *dropout.offset};
-  checks.elements(memory, offset, {ElementType::int32, ElementType::int64});
+  checks.integers(memory, offset);
   if (offset.tensor.size() != 1) checks.fail(offset, " must hold one integer");
   checks.separate(output, {offset});
 }

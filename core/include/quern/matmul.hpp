@@ -10,7 +10,7 @@ namespace detail {
 
 template <class Exec, class A, class B, class C>
 constexpr void check_matmul_types() {
-  check_tensors<Exec, C, A, B>();
+  check_widening_tensors<Exec, C, A, B>();
   static_assert(rank_within<A>(1) && rank_within<B>(1),
                 "quern::matmul: a and b need at least one dimension");
   if constexpr (are_views<A, B, C>) {
@@ -22,8 +22,9 @@ constexpr void check_matmul_types() {
 
 }  // namespace detail
 
-/// Enqueues `c = alpha * a b + beta * c` on `exec`. As in NumPy, dimensions before the last two
-/// are batches and broadcast, and a rank-1 `a` is a row and a rank-1 `b` a column that `c` omits.
+/// Enqueues `c = activation(alpha * a b + beta * c + bias)` on `exec`. As in NumPy, dimensions
+/// before the last two are batches and broadcast, and a rank-1 `a` is a row and a rank-1 `b` a
+/// column that `c` omits. `c` may be float beside 16-bit `a` and `b`.
 template <detail::Instance Exec, Tensor A, Tensor B, Tensor C>
 void matmul(const Exec& exec, const A& a, const B& b, const C& c,
             const MatmulOptions& options = {}) {

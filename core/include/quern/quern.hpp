@@ -2,6 +2,7 @@
 #pragma once
 
 #include <quern/attention.hpp>
+#include <quern/attention_varlen.hpp>
 #include <quern/axpby.hpp>
 #include <quern/config.hpp>
 #include <quern/float16.hpp>

@@ -6,25 +6,9 @@
 namespace quern {
 namespace detail {
 
-template <class X, class Y>
-constexpr bool widens_to_float() {
-  if constexpr (are_views<X, Y>) {
-    constexpr auto from = ViewAdapter<X>::type;
-    return ViewAdapter<Y>::type == ElementType::float32 &&
-           (from == ElementType::float16 || from == ElementType::bfloat16);
-  } else {
-    return false;
-  }
-}
-
 template <class Exec, class X, class Y>
 constexpr void check_softmax_types() {
-  if constexpr (widens_to_float<X, Y>()) {
-    check_tensors<Exec, Y>();
-    check_data<Exec, X>();
-  } else {
-    check_tensors<Exec, Y, X>();
-  }
+  check_widening_tensors<Exec, Y, X>();
   static_assert(rank_within<X>(1), "quern::softmax: x needs at least one dimension");
   static_assert(same_rank<X, Y>(), "quern::softmax: x and y must have one rank");
 }

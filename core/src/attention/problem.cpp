@@ -2,28 +2,164 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "core/src/canonical.hpp"
 #include "core/src/checks.hpp"
 #include "core/src/dispatch.hpp"
+#include "core/src/dropout.hpp"
 
 namespace quern::detail {
 namespace {
 
-constexpr int batch_axis = -4;
-constexpr int head_axis = -3;
-constexpr int length_axis = -2;
+/// Where `q`, `k`, `v` and `out` have their heads and their tokens, counted from the last as -1.
+struct Order {
+  int heads;
+  int tokens;
+};
 
-template <class Void>
-Heads<Void> heads_of(const BasicTensorRef<Void>& tensor) {
-  return {last_matrix(tensor.data(), tensor), stride_from_end(tensor, batch_axis),
-          stride_from_end(tensor, head_axis)};
+constexpr Order batched{.heads = -3, .tokens = -2};
+constexpr Order packed{.heads = -2, .tokens = -3};
+constexpr int batch_axis = -4;
+
+void check_operands(const Checks& checks, Order order, const Named& queries, const Named& keys,
+                    const Named& values) {
+  const TensorRef& q = queries.tensor;
+  const TensorRef& k = keys.tensor;
+  const TensorRef& v = values.tensor;
+  if (q.extent(-1) != k.extent(-1)) checks.fail(queries, " and ", keys, " differ in dimension");
+  for (const Named& argument : {keys, values}) {
+    if (argument.tensor.extent(-1) < 1 || argument.tensor.extent(-1) > max_head_dim) {
+      checks.fail(argument, " must have a head dimension of 1 to ", max_head_dim);
+    }
+  }
+  if (k.extent(order.tokens) != v.extent(order.tokens)) {
+    checks.fail(keys, " and ", values, " differ in length");
+  }
+  const Index heads = extent_from_end(q, order.heads);
+  const Index key_heads = extent_from_end(k, order.heads);
+  if (key_heads != extent_from_end(v, order.heads)) {
+    checks.fail(keys, " and ", values, " differ in their number of heads");
+  }
+  if (heads != 0 && (key_heads == 0 || heads % key_heads != 0)) {
+    checks.fail("the heads of ", queries, " are not a multiple of those of ", keys);
+  }
 }
 
-Visibility visibility_of(Causal causal, Index queries, Index keys) {
-  if (causal == Causal::top_left) return {keys, 1};
-  if (causal == Causal::bottom_right) return {keys, keys - queries + 1};
-  return {keys, keys};
+void check_values(const Checks& checks, ElementType data, const AttentionOptions& options) {
+  const auto not_negative = [&](std::string_view name, auto value) {
+    if (value < 0) checks.fail(name, " = ", value, " must not be negative");
+  };
+  if (options.scale) checks.factor("scale", *options.scale, data);
+  checks.enumerator("causal", options.causal, "Causal", Causal::bottom_right);
+  not_negative("window.left", options.window.left.value_or(0));
+  not_negative("window.right", options.window.right.value_or(0));
+  checks.factor("softcap", options.softcap, data);
+  not_negative("softcap", options.softcap);
+  checks.enumerator("precision", options.precision, "Precision", Precision::tf32);
+}
+
+/// What the options' tensors broadcast to.
+struct OptionShapes {
+  std::string_view scores_name;
+  Dims scores;
+  Index sequences;
+};
+
+/// The options, and that the outputs overlap none of them, nor `inputs`, nor each other.
+void check_options(const Checks& checks, Memory memory, std::initializer_list<Named> inputs,
+                   const Named& output, const OptionShapes& shapes,
+                   const AttentionOptions& options) {
+  check_values(checks, output.tensor.type(), options);
+  if (options.bias) {
+    checks.data_or_float(memory, {"bias", *options.bias}, *inputs.begin());
+    checks.broadcasts({"bias", *options.bias}, shapes.scores_name, shapes.scores);
+  }
+  if (options.mask) {
+    checks.elements(memory, {"mask", *options.mask}, {ElementType::boolean});
+    checks.broadcasts({"mask", *options.mask}, shapes.scores_name, shapes.scores);
+  }
+  if (options.kv_lengths) {
+    checks.integers(memory, {"kv_lengths", *options.kv_lengths});
+    checks.broadcasts({"kv_lengths", *options.kv_lengths}, "the batch", {shapes.sequences});
+  }
+  const auto check_written = [&](const Named& written) {
+    checks.separate(written, inputs);
+    if (options.bias) checks.separate(written, {{"bias", *options.bias}});
+    if (options.mask) checks.separate(written, {{"mask", *options.mask}});
+    if (options.kv_lengths) checks.separate(written, {{"kv_lengths", *options.kv_lengths}});
+    check_dropout(checks, memory, options.dropout, written);
+  };
+  check_written(output);
+  if (!options.lse) return;
+  const Named lse{"lse", *options.lse};
+  checks.statistic(memory, lse, output);
+  checks.extents(lse, without_last(output.tensor.extents()), {output});
+  check_written(lse);
+  checks.separate(lse, {output});
+}
+
+template <class Void>
+Heads<Void> heads_of(const BasicTensorRef<Void>& tensor, Order order) {
+  return {.first = {tensor.data(), extent_from_end(tensor, order.tokens), tensor.extent(-1),
+                    stride_from_end(tensor, order.tokens), stride_from_end(tensor, -1)},
+          .batch_stride = stride_from_end(tensor, batch_axis),
+          .head_stride = stride_from_end(tensor, order.heads)};
+}
+
+/// A bias or a mask. One with no elements goes with no keys, and counts as absent.
+Heads<const void> scores_of(const std::optional<TensorRef>& option, Order order, Index queries,
+                            Index keys) {
+  if (!option || option->size() == 0) return {};
+  const bool per_query = order.tokens == batched.tokens;
+  return {.first = {option->data(), queries, keys,
+                    per_query ? stride_from_end(*option, order.tokens) : 0,
+                    stride_from_end(*option, -1)},
+          .batch_stride = stride_from_end(*option, batch_axis),
+          .head_stride = stride_from_end(*option, order.heads)};
+}
+
+Integers integers_of(const std::optional<TensorRef>& vector) {
+  if (!vector) return {};
+  return {vector->data(), stride_from_end(*vector, -1), vector->type()};
+}
+
+Band band_of(const AttentionOptions& options, Index no_limit) {
+  const auto side = [&](std::optional<Index> keys) {
+    return std::min(keys.value_or(no_limit), no_limit);
+  };
+  return {.from_end = options.causal != Causal::top_left,
+          .left = side(options.window.left),
+          .right = options.causal == Causal::none ? side(options.window.right) : 0};
+}
+
+/// Without offsets. `out` has elements.
+AttentionProblem problem_of(Order order, const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                            const MutableTensorRef& out, const AttentionOptions& options) {
+  const Index heads = extent_from_end(q, order.heads);
+  const Index queries = extent_from_end(q, order.tokens);
+  const Index keys = k.extent(order.tokens);
+  return {
+      .type = out.type(),
+      .q = heads_of(q, order),
+      .k = heads_of(k, order),
+      .v = heads_of(v, order),
+      .out = heads_of(out, order),
+      .lse = options.lse ? heads_of(with_unit_dimension(*options.lse, 0), order) : Heads<void>{},
+      .bias = scores_of(options.bias, order, queries, keys),
+      .mask = scores_of(options.mask, order, queries, keys),
+      .bias_type = options.bias ? options.bias->type() : out.type(),
+      .sequences = extent_from_end(out, batch_axis),
+      .heads = heads,
+      .heads_per_key_head = heads / extent_from_end(k, order.heads),
+      .q_offsets = {},
+      .kv_offsets = {},
+      .kv_lengths = integers_of(options.kv_lengths),
+      .band = band_of(options, queries + keys),
+      .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.extent(-1)))),
+      .softcap = options.softcap,
+      .dropout = draw_of(options.dropout),
+      .precision = options.precision};
 }
 
 }  // namespace
@@ -40,29 +176,13 @@ Dims attention_extents(const TensorRef& q, const TensorRef& k, const TensorRef& 
     checks.fail("the single query ", queries, " goes with rank-2 keys and values, not ", keys,
                 " and ", values);
   }
-  if (q.extent(-1) != k.extent(-1)) checks.fail(queries, " and ", keys, " differ in dimension");
-  for (const Named& argument : {keys, values}) {
-    if (argument.tensor.extent(-1) < 1 || argument.tensor.extent(-1) > max_head_dim) {
-      checks.fail(argument, " must have a head dimension of 1 to ", max_head_dim);
-    }
-  }
-  if (k.extent(length_axis) != v.extent(length_axis)) {
-    checks.fail(keys, " and ", values, " differ in length");
-  }
-  const Index heads = extent_from_end(q, head_axis);
-  const Index key_heads = extent_from_end(k, head_axis);
-  if (key_heads != extent_from_end(v, head_axis)) {
-    checks.fail(keys, " and ", values, " differ in their number of heads");
-  }
-  if (heads != 0 && (key_heads == 0 || heads % key_heads != 0)) {
-    checks.fail("the heads of ", queries, " are not a multiple of those of ", keys);
-  }
+  check_operands(checks, batched, queries, keys, values);
 
   const int rank = q.rank() == 1 ? 1 : std::max({q.rank(), k.rank(), v.rank()});
   Dims extents;
   if (rank >= 4) extents.push_back(checks.broadcast_batch(batch_axis, {queries, keys, values}));
-  if (rank >= 3) extents.push_back(heads);
-  if (rank >= 2) extents.push_back(q.extent(length_axis));
+  if (rank >= 3) extents.push_back(extent_from_end(q, batched.heads));
+  if (rank >= 2) extents.push_back(q.extent(batched.tokens));
   extents.push_back(v.extent(-1));
   return extents;
 }
@@ -76,30 +196,66 @@ void check_attention(Memory memory, const TensorRef& q, const TensorRef& k, cons
   const Named output{"out", out};
   checks.data(memory, {queries, keys, values, output});
   checks.extents(output, attention_extents(q, k, v), {queries, keys, values});
-  if (options.scale) checks.factor("scale", *options.scale, out.type());
-  if (options.causal > Causal::bottom_right) {
-    checks.fail("causal = ", static_cast<int>(options.causal), " is not one of quern::Causal");
-  }
-  checks.separate(output, {queries, keys, values});
+  Dims scores = without_last(out.extents());
+  scores.push_back(k.extent(batched.tokens));
+  check_options(checks, memory, {queries, keys, values}, output,
+                {"the scores", scores, extent_from_end(out, batch_axis)}, options);
 }
 
 void attention(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
                const MutableTensorRef& out, const AttentionOptions& options) {
   check_attention(executor.memory, q, k, v, out, options);
-  if (out.size() == 0) return;
-  const Index heads = extent_from_end(q, head_axis);
-  const AttentionProblem problem{
-      .type = out.type(),
-      .q = heads_of(q),
-      .k = heads_of(k),
-      .v = heads_of(v),
-      .out = heads_of(out),
-      .batches = extent_from_end(out, batch_axis),
-      .heads = heads,
-      .heads_per_key_head = heads / extent_from_end(k, head_axis),
-      .visibility =
-          visibility_of(options.causal, extent_from_end(q, length_axis), k.extent(length_axis)),
-      .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.extent(-1))))};
+  if (out.size() > 0) enqueue(executor, problem_of(batched, q, k, v, out, options));
+}
+
+Dims attention_varlen_extents(const TensorRef& q, const TensorRef& k, const TensorRef& v) {
+  const Checks checks("attention_varlen");
+  const Named queries{"q", q};
+  const Named keys{"k", k};
+  const Named values{"v", v};
+  for (const Named& argument : {queries, keys, values}) checks.rank(argument, 3, 3);
+  check_operands(checks, packed, queries, keys, values);
+  return {q.extent(packed.tokens), q.extent(packed.heads), v.extent(-1)};
+}
+
+void check_attention_varlen(Memory memory, const TensorRef& q, const TensorRef& k,
+                            const TensorRef& v, const TensorRef& q_offsets,
+                            const TensorRef& kv_offsets, const TensorRef& out,
+                            const AttentionOptions& options) {
+  const Checks checks("attention_varlen");
+  const Named queries{"q", q};
+  const Named keys{"k", k};
+  const Named values{"v", v};
+  const Named query_starts{"q_offsets", q_offsets};
+  const Named key_starts{"kv_offsets", kv_offsets};
+  const Named output{"out", out};
+  checks.data(memory, {queries, keys, values, output});
+  checks.extents(output, attention_varlen_extents(q, k, v), {queries, keys, values});
+  for (const Named& offsets : {query_starts, key_starts}) {
+    checks.integers(memory, offsets);
+    checks.rank(offsets, 1, 1);
+    if (offsets.tensor.size() == 0) {
+      checks.fail(offsets, " must have one entry more than there are sequences");
+    }
+  }
+  checks.extents(key_starts, q_offsets.extents(), {query_starts});
+  check_options(checks, memory, {queries, keys, values, query_starts, key_starts}, output,
+                {"the heads and key tokens",
+                 {q.extent(packed.heads), k.extent(packed.tokens)},
+                 q_offsets.size() - 1},
+                options);
+}
+
+void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
+                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                      const MutableTensorRef& out, const AttentionOptions& options) {
+  check_attention_varlen(executor.memory, q, k, v, q_offsets, kv_offsets, out, options);
+  const Index sequences = q_offsets.size() - 1;
+  if (out.size() == 0 || sequences == 0) return;
+  AttentionProblem problem = problem_of(packed, q, k, v, out, options);
+  problem.sequences = sequences;
+  problem.q_offsets = integers_of(q_offsets);
+  problem.kv_offsets = integers_of(kv_offsets);
   enqueue(executor, problem);
 }
 

@@ -15,4 +15,12 @@ Dims attention_extents(const TensorRef& q, const TensorRef& k, const TensorRef& 
 void check_attention(Memory memory, const TensorRef& q, const TensorRef& k, const TensorRef& v,
                      const TensorRef& out, const AttentionOptions& options);
 
+/// As `attention_extents`, for packed sequences.
+Dims attention_varlen_extents(const TensorRef& q, const TensorRef& k, const TensorRef& v);
+
+void check_attention_varlen(Memory memory, const TensorRef& q, const TensorRef& k,
+                            const TensorRef& v, const TensorRef& q_offsets,
+                            const TensorRef& kv_offsets, const TensorRef& out,
+                            const AttentionOptions& options);
+
 }  // namespace quern::detail

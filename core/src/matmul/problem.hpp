@@ -13,4 +13,8 @@ Dims matmul_extents(const TensorRef& a, const TensorRef& b);
 void check_matmul(Memory memory, const TensorRef& a, const TensorRef& b, const TensorRef& c,
                   const MatmulOptions& options);
 
+/// The arguments must have passed their check, and `c` must have elements.
+MatmulProblem matmul_problem(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
+                             const MatmulOptions& options);
+
 }  // namespace quern::detail

@@ -7,8 +7,6 @@
 namespace quern::detail {
 namespace {
 
-Dims without_last(const Dims& dims) { return std::ranges::subrange(dims.begin(), dims.end() - 1); }
-
 /// A statistic with its last dimension of extent 1, which it may have left out.
 std::optional<TensorRef> as_column(const std::optional<MutableTensorRef>& statistic, int rank) {
   if (!statistic || statistic->rank() == rank) return statistic;
@@ -22,7 +20,7 @@ std::optional<TensorRef> as_column(const std::optional<MutableTensorRef>& statis
 void check_statistic(const Checks& checks, Memory memory, const Named& statistic,
                      const Named& input) {
   const TensorRef& x = input.tensor;
-  checks.elements(memory, statistic, {size_of(x.type()) == 2 ? ElementType::float32 : x.type()});
+  checks.statistic(memory, statistic, input);
   Dims expected = without_last(x.extents());
   if (statistic.tensor.rank() == x.rank()) expected.push_back(1);
   checks.extents(statistic, expected, {input});

@@ -35,6 +35,9 @@ void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
             const MutableTensorRef& c, const MatmulOptions& options);
 void attention(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
                const MutableTensorRef& out, const AttentionOptions& options);
+void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
+                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                      const MutableTensorRef& out, const AttentionOptions& options);
 
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
 void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
@@ -50,5 +53,8 @@ void reference_matmul(const TensorRef& a, const TensorRef& b, const MutableTenso
                       const MatmulOptions& options);
 void reference_attention(const TensorRef& q, const TensorRef& k, const TensorRef& v,
                          const MutableTensorRef& out, const AttentionOptions& options);
+void reference_attention_varlen(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                                const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                const MutableTensorRef& out, const AttentionOptions& options);
 
 }  // namespace quern::detail

@@ -45,16 +45,32 @@ constexpr bool same_type() {
   }
 }
 
+template <class X, class Y>
+constexpr bool widens_to_float() {
+  if constexpr (are_views<X, Y>) {
+    constexpr auto from = ViewAdapter<X>::type;
+    return ViewAdapter<Y>::type == ElementType::float32 &&
+           (from == ElementType::float16 || from == ElementType::bfloat16);
+  } else {
+    return false;
+  }
+}
+
+template <class Exec, class View>
+constexpr void check_reach() {
+  if constexpr (Kokkos::is_execution_space_v<Exec>) {
+    static_assert(Kokkos::SpaceAccessibility<Exec, typename View::memory_space>::accessible,
+                  "quern: the execution space cannot reach this View's memory space");
+  }
+}
+
 template <class Exec, class T, class... Others>
 constexpr void check_data() {
   if constexpr (are_views<T>) {
     using View = ViewAdapter<T>;
     static_assert(View::type.has_value() && is_floating(*View::type),
                   "quern: elements must be double, float, quern::float16 or quern::bfloat16");
-    if constexpr (Kokkos::is_execution_space_v<Exec>) {
-      static_assert(Kokkos::SpaceAccessibility<Exec, typename T::memory_space>::accessible,
-                    "quern: the execution space cannot reach this View's memory space");
-    }
+    check_reach<Exec, T>();
     static_assert((same_type<T, Others>() && ...),
                   "quern: the tensors of a call must have one element type");
   }
@@ -66,6 +82,17 @@ template <class Exec, class Output, class... Inputs>
 constexpr void check_tensors() {
   static_assert(is_writable<Output>(), "quern: the output is read-only");
   check_data<Exec, Output, Inputs...>();
+}
+
+/// The same where the output may also be float beside 16-bit inputs.
+template <class Exec, class Output, class... Inputs>
+constexpr void check_widening_tensors() {
+  if constexpr ((widens_to_float<Inputs, Output>() || ...)) {
+    check_tensors<Exec, Output>();
+    check_data<Exec, Inputs...>();
+  } else {
+    check_tensors<Exec, Output, Inputs...>();
+  }
 }
 
 }  // namespace quern::detail
