@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include <quern/detail/basic_tensor_ref.hpp>
@@ -43,6 +46,13 @@ inline Wide read(const TensorRef& tensor, Index offset) {
   });
 }
 
+inline Index integer_at(const TensorRef& tensor, const Dims& index) {
+  const Index offset = offset_of(tensor, index);
+  if (tensor.type() == ElementType::int32)
+    return static_cast<const std::int32_t*>(tensor.data())[offset];
+  return static_cast<const std::int64_t*>(tensor.data())[offset];
+}
+
 inline void write(const MutableTensorRef& tensor, Index offset, Wide value) {
   with_type(tensor.type(),
             [&]<class T>() { static_cast<T*>(tensor.data())[offset] = static_cast<T>(value); });
@@ -64,6 +74,40 @@ inline void write_line(const MutableTensorRef& tensor, const Dims& index, int di
   for (Index i = 0; i < tensor.extent(dim); ++i) {
     write(tensor, start + i * tensor.stride(dim), line[i]);
   }
+}
+
+/// Parallel lines of a tensor, read once for the many products in which each takes part.
+class LineCopies {
+ public:
+  struct Steps {
+    Index count;
+    Index stride;
+  };
+
+  LineCopies(const TensorRef& tensor, Index start, Steps across, Steps along)
+      : length_(along.count) {
+    values_.reserve(across.count * along.count);
+    for (Index line = 0; line < across.count; ++line) {
+      for (Index i = 0; i < along.count; ++i) {
+        values_.push_back(
+            static_cast<double>(read(tensor, start + line * across.stride + i * along.stride)));
+      }
+    }
+  }
+
+  std::span<const double> operator[](Index line) const {
+    return std::span(values_).subspan(line * length_, length_);
+  }
+
+ private:
+  Index length_;
+  std::vector<double> values_;
+};
+
+inline Wide dot(std::span<const double> a, std::span<const double> b) {
+  Wide sum = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) sum += Wide{a[i]} * b[i];
+  return sum;
 }
 
 /// Calls `visit(index)` for every index within `extents`, in row-major order.

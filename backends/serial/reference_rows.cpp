@@ -2,13 +2,12 @@
 // it is written, so an output may be an input.
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <vector>
 
+#include "backends/serial/dropout.hpp"
 #include "backends/serial/elements.hpp"
-#include "backends/serial/philox.hpp"
 #include "core/src/norm/problem.hpp"
 #include "core/src/softmax/problem.hpp"
 
@@ -41,24 +40,6 @@ Row log_softmax_at(const TensorRef& x, const Dims& index, const SoftmaxOptions& 
   const Wide log_sum = std::log(sum);
   for (Wide& score : row) score = (score - largest) - log_sum;
   return row;
-}
-
-std::int64_t integer_in(const TensorRef& tensor) {
-  if (tensor.type() == ElementType::int32) return *static_cast<const std::int32_t*>(tensor.data());
-  return *static_cast<const std::int64_t*>(tensor.data());
-}
-
-/// What dropout multiplies the element by that comes `position`th in row-major order.
-Wide dropout_factor(const Dropout& dropout, std::uint64_t position) {
-  if (dropout.p == 0) return 1;
-  if (dropout.p == 1) return 0;
-  const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
-  const auto high = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits >> 32); };
-  const std::uint64_t offset = dropout.offset ? integer_in(*dropout.offset) : 0;
-  const std::uint32_t word =
-      philox({low(position / 4), high(position / 4), low(offset), high(offset)},
-             {low(dropout.seed), high(dropout.seed)})[position % 4];
-  return word >= std::floor(std::ldexp(dropout.p, 32)) ? 1 / (1 - Wide{dropout.p}) : 0;
 }
 
 Wide mean_of(const Row& row) {
