@@ -2,6 +2,8 @@
 // the matrices' side, saying where element (i, j) is kept, and share nothing with the atoms' maps.
 #pragma once
 
+#include <bit>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -31,8 +33,8 @@ __attribute__((no_sanitize("address", "undefined"))) Real dot(Real sum, const Re
   return sum;
 }
 
-/// PTX ISA, "Warp-level matrix load instruction: ldmatrix" and "Matrix Fragments for mma.m16n8k16
-/// with floating point type".
+/// PTX ISA, "Warp-level matrix load instruction: ldmatrix", "Matrix Fragments for mma.m16n8k16
+/// with floating point type" and "Matrix Fragments for mma.m16n8k8".
 struct PtxInstructions {
   template <bool Transposed>
   struct LoadMatrices {
@@ -86,6 +88,37 @@ struct PtxInstructions {
     const std::uint32_t* b;
   };
 
+  /// `.f64` for double, and `.tf32` for float.
+  template <class Real>
+  struct WideMma {
+    static double factor(double bits) { return bits; }
+    static float factor(float bits) {
+      return std::bit_cast<float>(std::bit_cast<std::uint32_t>(bits) >> 13 << 13);
+    }
+
+    /// A is 16 x 8 in four elements a lane, B is 8 x 8 in two, and the sum is 16 x 8 in four.
+    static void run(const auto& lane) {
+      Real a_rows[16][8];
+      Real b_columns[8][8];
+      for (int k = 0; k < 8; ++k) {
+        for (int i = 0; i < 16; ++i) {
+          a_rows[i][k] = factor(lane(4 * (i % 8) + k % 4).a[2 * (k / 4) + i / 8]);
+        }
+        for (int j = 0; j < 8; ++j) b_columns[j][k] = factor(lane(4 * j + k % 4).b[k / 4]);
+      }
+      for (int i = 0; i < 16; ++i) {
+        for (int j = 0; j < 8; ++j) {
+          Real& sum = lane(4 * (i % 8) + j / 2).sums[i / 8][j % 2];
+          sum = dot(sum, a_rows[i], b_columns[j]);
+        }
+      }
+    }
+
+    Real* sums[2];
+    const Real* a;
+    const Real* b;
+  };
+
   template <bool Transposed>
   static void ldmatrix(std::uint32_t (&registers)[4], const void* line) {
     if (reinterpret_cast<std::uintptr_t>(line) % 16 != 0) fail("ldmatrix of a misaligned line");
@@ -96,6 +129,12 @@ struct PtxInstructions {
   template <class T>
   static void mma(float* upper, float* lower, const std::uint32_t* a, const std::uint32_t* b) {
     Mma<T> own{{upper, lower}, a, b};
+    together(own);
+  }
+
+  template <std::floating_point Real>
+  static void mma_m16n8k8(Real* upper, Real* lower, const Real* a, const Real* b) {
+    WideMma<Real> own{{upper, lower}, a, b};
     together(own);
   }
 };
