@@ -7,9 +7,9 @@ returned. Work on a GPU is only enqueued, on the current stream of the first inp
 """
 
 from quern import _core
+from quern._attention import attention, attention_varlen
 from quern._dropout import Dropout
 from quern._operations import (
-    attention,
     axpby,
     layer_norm,
     log_softmax,
@@ -24,6 +24,7 @@ from quern._operations import (
 __all__ = [
     "Dropout",
     "attention",
+    "attention_varlen",
     "axpby",
     "layer_norm",
     "log_softmax",

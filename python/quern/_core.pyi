@@ -43,8 +43,53 @@ def rms_norm(
 ) -> _Array: ...
 def transpose(x: _Array, out: _Array | None) -> _Array: ...
 def permute(x: _Array, order: Sequence[int], out: _Array | None) -> _Array: ...
-def matmul(a: _Array, b: _Array, out: _Array | None, alpha: float, beta: float) -> _Array: ...
-def attention(
-    q: _Array, k: _Array, v: _Array, scale: float | None, causal: str | None, out: _Array | None
+def matmul(
+    a: _Array,
+    b: _Array,
+    out: _Array | None,
+    alpha: float,
+    beta: float,
+    bias: object,
+    activation: str | None,
+    precision: str,
 ) -> _Array: ...
+def attention(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    q_offsets: None,
+    kv_offsets: None,
+    scale: float | None,
+    causal: str | None,
+    window: tuple[int | None, int | None] | None,
+    softcap: float,
+    bias: object,
+    mask: object,
+    kv_lengths: object,
+    dropout: tuple[float, int, object] | None,
+    lse: _Array | None,
+    return_lse: bool,
+    precision: str,
+    out: _Array | None,
+) -> _Array | tuple[_Array, _Array]: ...
+def attention_varlen(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    q_offsets: object,
+    kv_offsets: object,
+    scale: float | None,
+    causal: str | None,
+    window: tuple[int | None, int | None] | None,
+    softcap: float,
+    bias: object,
+    mask: object,
+    kv_lengths: object,
+    dropout: tuple[float, int, object] | None,
+    lse: _Array | None,
+    return_lse: bool,
+    precision: str,
+    out: _Array | None,
+) -> _Array | tuple[_Array, _Array]: ...
+def force_schedule(name: str) -> None: ...
 def release_workspace() -> None: ...

@@ -30,12 +30,15 @@ class Kind:
         except TypeError:  # from before DLPack 1.0
             return array.__dlpack__(stream=stream)
 
-    def empty(self, like: Any, shape: Shape | None) -> Any:
-        """A new array of the type and device of `like`, and by default of its shape too."""
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
+        """A new array on the device of `like`, and by default of its shape and type too."""
         if not hasattr(like, "__array_namespace__"):
-            raise TypeError(f"quern cannot make a new {type(like).__name__}: pass out=")
+            name = "lse" if dtype else "out"
+            raise TypeError(f"quern cannot make a new {type(like).__name__}: pass {name}=")
         shape = like.shape if shape is None else shape
-        return like.__array_namespace__().empty(shape, dtype=like.dtype, device=like.device)
+        library = like.__array_namespace__()
+        element = getattr(library, dtype) if dtype else like.dtype
+        return library.empty(shape, dtype=element, device=like.device)
 
     def note_write(self, array: Any) -> None:
         """Tell the library that an array of the caller's has changed."""
@@ -54,10 +57,10 @@ class NumPy(Kind):
             return TypeError("is a masked array, whose mask would be ignored")
         return ValueError("is read-only") if written and not array.flags.writeable else None
 
-    def empty(self, like: Any, shape: Shape | None) -> Any:
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         if shape is None:
-            return self.library.empty_like(like, subok=False)
-        return self.library.empty(shape, like.dtype)
+            return self.library.empty_like(like, dtype, subok=False)
+        return self.library.empty(shape, dtype or like.dtype)
 
 
 class CuPy(Kind):
@@ -66,11 +69,11 @@ class CuPy(Kind):
     def stream(self, device: int) -> int:
         return int(self.library.cuda.get_current_stream(device).ptr)
 
-    def empty(self, like: Any, shape: Shape | None) -> Any:
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         with like.device:
             if shape is None:
-                return self.library.empty_like(like)
-            return self.library.empty(shape, like.dtype)
+                return self.library.empty_like(like, dtype)
+            return self.library.empty(shape, dtype or like.dtype)
 
 
 NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
@@ -114,8 +117,11 @@ class PyTorch(Kind):
     def export(self, array: Any, stream: int | None) -> object:
         return super().export(array.detach(), stream)
 
-    def empty(self, like: Any, shape: Shape | None) -> Any:
-        return self._empty_like(like) if shape is None else like.new_empty(shape)
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
+        if dtype is None:
+            return self._empty_like(like) if shape is None else like.new_empty(shape)
+        shape = like.shape if shape is None else shape
+        return like.new_empty(shape, dtype=getattr(self.library, dtype))
 
     def note_write(self, array: Any) -> None:
         # So that autograd notices if it had saved the old values.
@@ -128,10 +134,10 @@ class Jax(Kind):
             return ValueError("is being traced by JAX, and quern needs concrete arrays")
         return ValueError("is read-only, as JAX arrays are") if written else None
 
-    def empty(self, like: Any, shape: Shape | None) -> Any:
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         # JAX may share the buffer of a constant, but not that of a copy.
         with self.library.ensure_compile_time_eval():
-            return super().empty(like, shape).copy()
+            return super().empty(like, shape, dtype).copy()
 
 
 _LIBRARIES: list[tuple[str, str, type[Kind]]] = [

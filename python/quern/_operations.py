@@ -7,6 +7,8 @@ from quern import _core
 from quern._dropout import Dropout, fields_of
 
 Array = TypeVar("Array")
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Precision = Literal["full", "tf32"]
 
 
 def axpby(alpha: float, x: Array, beta: float, y: Array) -> Array:
@@ -119,38 +121,29 @@ def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
 
 
 def matmul(
-    a: Array, b: Array, out: Array | None = None, *, alpha: float = 1.0, beta: float = 0.0
-) -> Array:
-    """Return `alpha * (a @ b) + beta * out`.
-
-    Vectors and batches follow NumPy's rules for `@`. A nonzero `beta` needs `out`; with a zero
-    `beta`, `out` is not read. Sums are in float32, or float64 for float64, and never in TF32.
-    """
-    return _core.matmul(a, b, out, alpha, beta)
-
-
-def attention(
-    q: Array,
-    k: Array,
-    v: Array,
-    *,
-    scale: float | None = None,
-    causal: Literal["top_left", "bottom_right"] | None = None,
+    a: Array,
+    b: Array,
     out: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    bias: Array | None = None,
+    activation: Activation | None = None,
+    precision: Precision = "full",
 ) -> Array:
-    """Return `softmax(scale * q @ k.mT) @ v`, with no score matrix in memory.
+    """Return `activation(alpha * (a @ b) + beta * out + bias)`.
 
-    Arrays are `[batch, heads, length, dim]`, and leading dimensions may be left out. A rank-1 `q`
-    is one query over rank-2 `k` and `v`. `q` may have a multiple of the heads of `k` and `v`, and
-    `v` a dimension of its own. A query that sees no key gives 0.
+    Vectors and batches follow NumPy's rules for `@`. Sums are in float32, or float64 for float64,
+    and are rounded once, after the activation.
 
     Args:
-        scale: The scores' factor; by default `1 / sqrt(dim)`.
-        causal: With "top_left", query `i` sees keys 0 to `i`. With "bottom_right", the last query
-            sees all keys, and each query before it one fewer.
-        out: Where to write the result.
+        out: Where to write the result. It may be float32 for a 16-bit `a`. A nonzero `beta` needs
+            it; with a zero `beta` it is not read.
+        bias: Broadcast to the result. It may be float32 for a 16-bit `a`.
+        activation: "gelu" is the exact one, and "gelu_tanh" its approximation by `tanh`.
+        precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
     """
-    return _core.attention(q, k, v, scale, causal, out)
+    return _core.matmul(a, b, out, alpha, beta, bias, activation, precision)
 
 
 def release_workspace() -> None:

@@ -6,12 +6,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from quern._dropout import Dropout
 from quern._kinds import NO_GRADIENTS, needs_gradient
 
 _library = torch.library.Library("quern", "DEF")
 
-_OF_OTHER_TYPES = ("weight", "bias", "mask", "offset")
+_OF_OTHER_TYPES = {
+    "weight",
+    "bias",
+    "mask",
+    "offset",
+    "out",
+    "kv_lengths",
+    "q_offsets",
+    "kv_offsets",
+}
 """Arguments that need not have the data's type."""
+
+DROPOUT = "float dropout_p=0.0, SymInt seed=0, Tensor? offset=None"
+"""The option in a schema, which has no unsigned integers."""
+
+
+def dropout_of(p: float, seed: int, offset: Tensor | None) -> Dropout | None:
+    return Dropout(p, seed % 2**64, offset) if p else None
 
 
 def register(schema: str, run: Callable[..., Any], shape: Callable[..., Any]) -> None:

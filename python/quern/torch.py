@@ -11,7 +11,11 @@ import torch
 from torch import Tensor
 
 import quern
-from quern._torch_library import register
+from quern._torch_attention import register_attentions
+from quern._torch_drop_in import scaled_dot_product_attention
+from quern._torch_library import DROPOUT, dropout_of, register
+
+__all__ = ["scaled_dot_product_attention"]
 
 
 def _axpby(alpha: float, x: Tensor, beta: float, y: Tensor) -> None:
@@ -29,7 +33,7 @@ def _softmax(
     seed: int = 0,
     offset: Tensor | None = None,
 ) -> Tensor:
-    dropout = quern.Dropout(dropout_p, seed % 2**64, offset) if dropout_p else None
+    dropout = dropout_of(dropout_p, seed, offset)
     out = torch.empty_like(x, dtype=dtype)
     return quern.softmax(x, dim, out, scale=scale, bias=bias, mask=mask, dropout=dropout)
 
@@ -63,18 +67,34 @@ def _rms_norm_with_statistics(x: Tensor, *parameters: Any) -> tuple[Tensor, ...]
     return quern.rms_norm(x, *parameters, rstd=rstd, out=out), rstd
 
 
-def _matmul(a: Tensor, b: Tensor, alpha: float = 1.0) -> Tensor:
-    return quern.matmul(a, b, alpha=alpha)
-
-
-def _matmul_into(a: Tensor, b: Tensor, out: Tensor, alpha: float = 1.0, beta: float = 0.0) -> None:
-    quern.matmul(a, b, out, alpha=alpha, beta=beta)
-
-
-def _attention(
-    q: Tensor, k: Tensor, v: Tensor, scale: float | None = None, causal: Any = None
+def _matmul(
+    a: Tensor,
+    b: Tensor,
+    alpha: float = 1.0,
+    bias: Tensor | None = None,
+    activation: Any = None,
+    precision: Any = "full",
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
-    return quern.attention(q, k, v, scale=scale, causal=causal)
+    out = None if dtype is None else _matmul_result(a, b, dtype=dtype)
+    return quern.matmul(
+        a, b, out, alpha=alpha, bias=bias, activation=activation, precision=precision
+    )
+
+
+def _matmul_into(
+    a: Tensor,
+    b: Tensor,
+    out: Tensor,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    bias: Tensor | None = None,
+    activation: Any = None,
+    precision: Any = "full",
+) -> None:
+    quern.matmul(
+        a, b, out, alpha=alpha, beta=beta, bias=bias, activation=activation, precision=precision
+    )
 
 
 def _no_result(*_: Any) -> None:
@@ -114,24 +134,22 @@ def _transpose_result(x: Tensor) -> Tensor:
     return x.new_empty(x.mT.shape)
 
 
-def _matmul_result(a: Tensor, b: Tensor, *_: Any) -> Tensor:
+def _matmul_result(
+    a: Tensor,
+    b: Tensor,
+    alpha: float = 1.0,
+    bias: Tensor | None = None,
+    activation: str | None = None,
+    precision: str = "full",
+    dtype: torch.dtype | None = None,
+) -> Tensor:
     depth = b.shape[-min(b.dim(), 2)]
     torch._check(
         a.shape[-1] == depth, lambda: "quern::matmul: a must have as many columns as b has rows"
     )
     batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     columns = b.shape[-1:] if b.dim() > 1 else ()
-    return a.new_empty((*batches, *a.shape[-2:-1], *columns))
-
-
-def _attention_result(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> Tensor:
-    torch._check(
-        q.shape[-1] == k.shape[-1], lambda: "quern::attention: q and k differ in dimension"
-    )
-    torch._check(k.shape[-2] == v.shape[-2], lambda: "quern::attention: k and v differ in length")
-    batch = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
-    heads = q.shape[-3:-2] or ((1,) if max(k.dim(), v.dim()) > 2 else ())
-    return q.new_empty((*batch, *heads, *q.shape[-2:-1], v.shape[-1]))
+    return a.new_empty((*batches, *a.shape[-2:-1], *columns), dtype=dtype)
 
 
 _SOFTMAX = (
@@ -139,13 +157,10 @@ _SOFTMAX = (
     "ScalarType? dtype=None"
 )
 _NORM = "Tensor? weight=None, Tensor? bias=None, float eps=1e-5"
+_MATMUL = 'Tensor? bias=None, str? activation=None, str precision="full"'
 
 register("axpby(float alpha, Tensor x, float beta, Tensor(a!) y) -> ()", _axpby, _no_result)
-register(
-    f"softmax({_SOFTMAX}, float dropout_p=0.0, SymInt seed=0, Tensor? offset=None) -> Tensor",
-    _softmax,
-    _softmax_result,
-)
+register(f"softmax({_SOFTMAX}, {DROPOUT}) -> Tensor", _softmax, _softmax_result)
 register(f"log_softmax({_SOFTMAX}) -> Tensor", _log_softmax, _softmax_result)
 for _norm in (quern.layer_norm, quern.rms_norm):
     register(f"{_norm.__name__}(Tensor x, {_NORM}) -> Tensor", _norm, _norm_result)
@@ -166,14 +181,15 @@ register(
 )
 register("permute(Tensor x, int[] order) -> Tensor", quern.permute, _permute_result)
 register("transpose(Tensor x) -> Tensor", quern.transpose, _transpose_result)
-register("matmul(Tensor a, Tensor b, float alpha=1.0) -> Tensor", _matmul, _matmul_result)
 register(
-    "matmul_into(Tensor a, Tensor b, Tensor(a!) out, float alpha=1.0, float beta=0.0) -> ()",
+    f"matmul(Tensor a, Tensor b, float alpha=1.0, {_MATMUL}, ScalarType? dtype=None) -> Tensor",
+    _matmul,
+    _matmul_result,
+)
+register(
+    "matmul_into(Tensor a, Tensor b, Tensor(a!) out, float alpha=1.0, float beta=0.0, "
+    f"{_MATMUL}) -> ()",
     _matmul_into,
     _no_result,
 )
-register(
-    "attention(Tensor q, Tensor k, Tensor v, float? scale=None, str? causal=None) -> Tensor",
-    _attention,
-    _attention_result,
-)
+register_attentions()

@@ -78,7 +78,9 @@ Call::~Call() {
   }
 }
 
-TensorRef Call::input(const char* name, nb::handle array) { return take(name, array, Use::read); }
+TensorRef Call::input(const char* name, nb::handle array, Holds holds) {
+  return take(name, array, Use::read, holds);
+}
 
 std::optional<TensorRef> Call::option(const char* name, nb::handle array, Holds holds) {
   if (array.is_none()) return std::nullopt;
@@ -109,6 +111,15 @@ MutableTensorRef Call::output(nb::handle out, const Dims& extents, Holds holds) 
 
 MutableTensorRef Call::output_like(nb::handle out, const TensorRef& first, Holds holds) {
   return out.is_none() ? fresh(nb::none()) : output(out, first.extents(), holds);
+}
+
+nb::object Call::new_statistics(const Dims& extents) const {
+  const char* dtype = leader_.type == ElementType::float64 ? "float64" : "float32";
+  return leader_.kind->empty(leader_.array, tuple_of(extents), dtype);
+}
+
+MutableTensorRef Call::own_statistics(const char* name, nb::handle array) {
+  return take(name, array, Use::fresh, Holds::statistics);
 }
 
 double Call::factor(const char* name, nb::handle number) const {

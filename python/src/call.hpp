@@ -20,7 +20,7 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  TensorRef input(const char* name, nb::handle array);
+  TensorRef input(const char* name, nb::handle array, Holds holds = Holds::data);
 
   /// An option that is read, unless it is None.
   std::optional<TensorRef> option(const char* name, nb::handle array, Holds holds);
@@ -37,6 +37,12 @@ class Call {
   /// `out`, or if that is None a new array in the memory order of `first`, the first input.
   MutableTensorRef output_like(nb::handle out, const TensorRef& first, Holds holds = Holds::data);
 
+  /// A new row-major array of the type in which the data is computed, beside the result.
+  nb::object new_statistics(const Dims& extents) const;
+
+  /// An array that `new_statistics` made.
+  MutableTensorRef own_statistics(const char* name, nb::handle array);
+
   /// A number, which may be a library's scalar if that needs no gradient.
   double factor(const char* name, nb::handle number) const;
 
@@ -45,6 +51,9 @@ class Call {
 
   /// The same for a call without arrays.
   void perform(void (*action)());
+
+  /// Raises `exception`, with a text that names the operation and the argument.
+  [[noreturn]] void fail(PyObject* exception, const char* name, const std::string& problem) const;
 
  private:
   enum class Use : std::uint8_t { read, write, fresh };
@@ -70,7 +79,6 @@ class Call {
   void settle_device(const char* name, dlpack::DeviceType type, int device);
   ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
                           Holds holds);
-  [[noreturn]] void fail(PyObject* exception, const char* name, const std::string& problem) const;
 
   const char* operation_;
   Leader leader_;

@@ -1,6 +1,6 @@
 // quern._core: each operation with all its arguments in place. quern/_operations.py gives them
 // their defaults and their documentation.
-#include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -10,9 +10,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/src/attention/problem.hpp"
+#include "core/src/canonical.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/permute/problem.hpp"
+#include "core/src/schedule.hpp"
 #include "python/src/call.hpp"
+#include "python/src/options.hpp"
 
 namespace quern::python {
 namespace {
@@ -29,22 +32,16 @@ nb::object axpby(nb::handle alpha, nb::handle x, nb::handle beta, nb::handle y) 
       [&](const Executor& exec) { detail::axpby(exec, x_factor, input, y_factor, output); });
 }
 
-/// `dropout` is None, or the fields of a `quern.Dropout`.
 template <auto Operation>
 nb::object either_softmax(const char* name, nb::handle x, int dim, nb::handle out, nb::handle scale,
                           nb::handle bias, nb::handle mask, nb::handle dropout) {
   Call call(name);
   const TensorRef input = call.input("x", x);
-  SoftmaxOptions options{.dim = dim,
-                         .scale = call.factor("scale", scale),
-                         .bias = call.option("bias", bias, Holds::data_or_float),
-                         .mask = call.option("mask", mask, Holds::booleans)};
-  if (!dropout.is_none()) {
-    const auto fields = nb::cast<nb::tuple>(dropout);
-    options.dropout = {.p = call.factor("dropout.p", fields[0]),
-                       .seed = nb::cast<std::uint64_t>(fields[1]),
-                       .offset = call.option("dropout.offset", fields[2], Holds::integers)};
-  }
+  const SoftmaxOptions options{.dim = dim,
+                               .scale = call.factor("scale", scale),
+                               .bias = call.option("bias", bias, Holds::data_or_float),
+                               .mask = call.option("mask", mask, Holds::booleans),
+                               .dropout = dropout_of(call, dropout)};
   const MutableTensorRef output = call.output_like(out, input, Holds::data_or_float);
   return call.run([&](const Executor& exec) { Operation(exec, input, output, options); });
 }
@@ -106,42 +103,79 @@ nb::object permute(nb::handle x, nb::handle order, nb::handle out) {
   return call.run([&](const Executor& exec) { detail::permute(exec, input, output, dims); });
 }
 
-nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle alpha, nb::handle beta) {
+nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle alpha, nb::handle beta,
+                  nb::handle bias, nb::handle activation, nb::handle precision) {
   Call call("matmul");
+  const TensorRef left = call.input("a", a);
+  const TensorRef right = call.input("b", b);
   const MatmulOptions options{.alpha = call.factor("alpha", alpha),
-                              .beta = call.factor("beta", beta)};
+                              .beta = call.factor("beta", beta),
+                              .bias = call.option("bias", bias, Holds::data_or_float),
+                              .activation = activation_of(call, activation),
+                              .precision = precision_of(call, precision)};
   if (out.is_none() && options.beta != 0) {
     throw std::invalid_argument("quern.matmul: beta scales the old values of out, so it needs out");
   }
-  const TensorRef left = call.input("a", a);
-  const TensorRef right = call.input("b", b);
-  const MutableTensorRef output = call.output(out, detail::matmul_extents(left, right));
+  const MutableTensorRef output =
+      call.output(out, detail::matmul_extents(left, right), Holds::data_or_float);
   return call.run(
       [&](const Executor& exec) { detail::matmul(exec, left, right, output, options); });
 }
 
-Causal causal_of(nb::handle name) {
-  if (name.is_none()) return Causal::none;
-  if (name.equal(nb::str("top_left"))) return Causal::top_left;
-  if (name.equal(nb::str("bottom_right"))) return Causal::bottom_right;
-  throw std::invalid_argument(
-      std::string("quern.attention: causal must be 'top_left', 'bottom_right' or None, not ") +
-      nb::repr(name).c_str());
-}
-
-nb::object attention(nb::handle q, nb::handle k, nb::handle v, nb::handle scale, nb::handle causal,
-                     nb::handle out) {
-  Call call("attention");
-  AttentionOptions options{.causal = causal_of(causal)};
-  if (!scale.is_none()) options.scale = call.factor("scale", scale);
+/// Of dense tensors, or of packed ones with their offsets.
+template <bool Packed>
+nb::object either_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle q_offsets,
+                            nb::handle kv_offsets, nb::handle scale, nb::handle causal,
+                            nb::handle window, nb::handle softcap, nb::handle bias, nb::handle mask,
+                            nb::handle kv_lengths, nb::handle dropout, nb::handle lse,
+                            bool return_lse, nb::handle precision, nb::handle out) {
+  Call call(Packed ? "attention_varlen" : "attention");
   const TensorRef queries = call.input("q", q);
   const TensorRef keys = call.input("k", k);
   const TensorRef values = call.input("v", v);
-  const MutableTensorRef output =
-      call.output(out, detail::attention_extents(queries, keys, values));
-  return call.run([&](const Executor& exec) {
-    detail::attention(exec, queries, keys, values, output, options);
-  });
+  AttentionOptions options{.causal = causal_of(call, causal),
+                           .window = window_of(call, window),
+                           .softcap = call.factor("softcap", softcap),
+                           .bias = call.option("bias", bias, Holds::data_or_float),
+                           .mask = call.option("mask", mask, Holds::booleans),
+                           .kv_lengths = call.option("kv_lengths", kv_lengths, Holds::integers),
+                           .dropout = dropout_of(call, dropout),
+                           .lse = call.written_option("lse", lse, Holds::statistics),
+                           .precision = precision_of(call, precision)};
+  if (!scale.is_none()) options.scale = call.factor("scale", scale);
+  const Dims extents = Packed ? detail::attention_varlen_extents(queries, keys, values)
+                              : detail::attention_extents(queries, keys, values);
+  const MutableTensorRef output = call.output(out, extents);
+  nb::object statistics = nb::borrow(lse);
+  if (return_lse && lse.is_none()) {
+    statistics = call.new_statistics(detail::without_last(extents));
+    options.lse = call.own_statistics("lse", statistics);
+  }
+
+  nb::object result;
+  if constexpr (Packed) {
+    const TensorRef query_starts = call.input("q_offsets", q_offsets, Holds::integers);
+    const TensorRef key_starts = call.input("kv_offsets", kv_offsets, Holds::integers);
+    result = call.run([&](const Executor& exec) {
+      detail::attention_varlen(exec, queries, keys, values, query_starts, key_starts, output,
+                               options);
+    });
+  } else {
+    result = call.run([&](const Executor& exec) {
+      detail::attention(exec, queries, keys, values, output, options);
+    });
+  }
+  if (return_lse) return nb::make_tuple(result, statistics);
+  return result;
+}
+
+/// For this thread's calls, until the next name. An empty one leaves the choice to the library.
+void force_schedule(const std::string& name) {
+  thread_local std::string kept;
+  thread_local std::optional<detail::ForcedSchedule> forced;
+  forced.reset();
+  kept = name;
+  forced.emplace(kept);
 }
 
 }  // namespace
@@ -164,9 +198,17 @@ NB_MODULE(_core, core) {
   define_norm("rms_norm", &either_norm<false>);
   core.def("transpose", transpose, any("x"), any("out"));
   core.def("permute", permute, any("x"), any("order"), any("out"));
-  core.def("matmul", matmul, any("a"), any("b"), any("out"), any("alpha"), any("beta"));
-  core.def("attention", attention, any("q"), any("k"), any("v"), any("scale"), any("causal"),
-           any("out"));
+  core.def("matmul", matmul, any("a"), any("b"), any("out"), any("alpha"), any("beta"), any("bias"),
+           any("activation"), any("precision"));
+  const auto define_attention = [&](const char* name, auto function) {
+    core.def(name, function, any("q"), any("k"), any("v"), any("q_offsets"), any("kv_offsets"),
+             any("scale"), any("causal"), any("window"), any("softcap"), any("bias"), any("mask"),
+             any("kv_lengths"), any("dropout"), any("lse"), nb::arg("return_lse"), any("precision"),
+             any("out"));
+  };
+  define_attention("attention", &either_attention<false>);
+  define_attention("attention_varlen", &either_attention<true>);
+  core.def("force_schedule", force_schedule, nb::arg("name"));
   core.def("release_workspace",
            [] { Call("release_workspace").perform(release_workspace_if_started); });
   core.attr("spaces") = nb::tuple(nb::cast(space_names()));

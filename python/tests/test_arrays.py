@@ -107,6 +107,8 @@ def test_any_dlpack_producer_works_given_out(draw):
     np.testing.assert_array_equal(out, x.T)
     with pytest.raises(TypeError, match="pass out="):
         quern.transpose(Foreign(x))
+    with pytest.raises(TypeError, match="pass lse="):
+        quern.attention(Foreign(x), x, x, out=x.copy(), return_lse=True)
     out.flags.writeable = False
     with pytest.raises(ValueError, match="out is read-only"):
         quern.transpose(x, out=Foreign(out))
@@ -138,6 +140,18 @@ def with_dropout(*fields):
 
 def with_options(operation, x=ONES, **options):
     return lambda out: operation(x, out=out, **options)
+
+
+def with_matmul(**options):
+    return lambda out: quern.matmul(ONES[:, :2], ONES, out, **options)
+
+
+def with_attention(**options):
+    return lambda out: quern.attention(ONES, ONES, ONES, out=out, **options)
+
+
+def with_offsets(*offsets):
+    return lambda out: quern.attention_varlen(*[ONES[None]] * 3, *offsets, out=out[None])
 
 
 REFUSALS = [
@@ -193,6 +207,24 @@ REFUSALS = [
     (ValueError, "9 dimensions", lambda out: quern.softmax(ONES.reshape(6, *[1] * 8), out=out)),
     (ValueError, "causal must be", lambda out: quern.attention(*[ONES] * 3, causal=True, out=out)),
     (ValueError, "scale = nan", lambda out: quern.attention(*[ONES] * 3, scale=np.nan, out=out)),
+    (ValueError, "'gelu_tanh', 'silu' or None, not 'tanh'", with_matmul(activation="tanh")),
+    (ValueError, "precision must be 'full' or 'tf32', not None", with_matmul(precision=None)),
+    (ValueError, r"matmul: bias .* does not broadcast", with_matmul(bias=ONES.T)),
+    (TypeError, "matmul: bias has dtype float64", with_matmul(bias=np.ones(3))),
+    (TypeError, r"window must be \(left, right\)", with_attention(window=4)),
+    (TypeError, r"not \(1, 2, 3\)", with_attention(window=(1, 2, 3))),
+    (TypeError, r"not \(1.5, None\)", with_attention(window=(1.5, None))),
+    (TypeError, "each a 64-bit integer", with_attention(window=(0, 2**63))),
+    (ValueError, "window.left = -1", with_attention(window=(-1, 0))),
+    (ValueError, "softcap = -1", with_attention(softcap=-1)),
+    (ValueError, "attention: precision must be", with_attention(precision="half")),
+    (TypeError, "attention: mask has dtype float32", with_attention(mask=ONES[:, :2])),
+    (TypeError, "kv_lengths has dtype float32", with_attention(kv_lengths=ONES[0, :1])),
+    (TypeError, "lse has dtype float64", with_attention(lse=np.ones(2))),
+    (ValueError, "lse is read-only", with_attention(lse=FROZEN[:, 0])),
+    (TypeError, "q_offsets must be an array", with_offsets([0, 1], np.arange(2))),
+    (TypeError, "kv_offsets has dtype uint8", with_offsets(np.arange(2), np.ones(2, "u1"))),
+    (ValueError, "varlen: kv_offsets", with_offsets(np.arange(2), np.arange(3))),
     (ValueError, "meta device", lambda out: quern.softmax(torch.ones(3, device="meta"), out=out)),
     (ValueError, "negated", lambda out: quern.softmax(torch.tensor([1j]).conj().imag, out=out)),
 ]

@@ -11,7 +11,10 @@ pytestmark = pytest.mark.usefixtures("gpu")
 def every_operation(x):
     y = quern.matmul(quern.softmax(x, mask=x > 0), quern.transpose(x))
     y = quern.layer_norm(quern.log_softmax(y), residual=quern.rms_norm(quern.permute(x, (1, 0))))
-    return quern.axpby(2.0, x, 0.5, quern.attention(y, x, x, causal="top_left"))
+    y, lse = quern.attention(y, x, x, causal="top_left", return_lse=True)
+    offsets = torch.arange(0, len(x) + 1, 16, device=x.device)
+    y = quern.attention_varlen(y[:, None], x[:, None], x[:, None], offsets, offsets, bias=lse)
+    return quern.axpby(2.0, x, 0.5, y[:, 0])
 
 
 def keep_busy(stream):

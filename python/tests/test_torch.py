@@ -3,14 +3,19 @@
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
 
 import quern
-import quern.torch
+from quern.torch import scaled_dot_product_attention
 
 ops = torch.ops.quern
 
 MASK = torch.tensor([True, False, True, True, False, True, True])
 HALVES = torch.linspace(-2, 2, 21, dtype=torch.bfloat16).reshape(7, 3).T
+OFFSETS = [torch.tensor([0, 2, 5]), torch.tensor([0, 4, 7], dtype=torch.int32)]
+LENGTHS, STEP = torch.tensor([3, 2]), torch.tensor([2])
+EVERY_OPTION = [0.3, "top_left", 2, None, 1.5, (7,), MASK, LENGTHS, 0.3, -5, STEP, "tf32"]
 
 # Tuples are the shapes of random tensors.
 CALLS = [
@@ -30,10 +35,17 @@ CALLS = [
     (ops.matmul, [(2, 1, 3, 7), (4, 7, 5), 2.0]),
     (ops.matmul, [(7,), (4, 7, 5)]),
     (ops.matmul, [(7,), (7,)]),
+    (ops.matmul, [HALVES, HALVES.T, 0.5, (3,), "gelu", "tf32", torch.float32]),
     (ops.matmul_into, [(3, 7), (7, 5), (3, 5), 1.0, 0.5]),
+    (ops.matmul_into, [HALVES, HALVES.T, (3, 3), 1.0, 0.5, (3,), "silu"]),
     (ops.attention, [(2, 4, 5, 8), (2, 2, 9, 8), (2, 2, 9, 6), 0.3, "bottom_right"]),
     (ops.attention, [(5, 8), (2, 1, 9, 8), (1, 9, 6)]),
     (ops.attention, [(8,), (9, 8), (9, 6)]),
+    (ops.attention, [(2, 4, 5, 8), (2, 2, 7, 8), (2, 2, 7, 6), *EVERY_OPTION]),
+    (ops.attention_with_lse, [HALVES, HALVES, HALVES]),
+    (ops.attention_with_lse, [(8,), (9, 8), (9, 6)]),
+    (ops.attention_varlen, [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS]),
+    (ops.attention_varlen_with_lse, [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS, *EVERY_OPTION]),
 ]
 every_call = pytest.mark.parametrize(
     ("operator", "arguments"), CALLS, ids=[str(c[0]) for c in CALLS]
@@ -63,6 +75,97 @@ def test_the_softmaxes_pass_their_options_on(device):
     torch.testing.assert_close(ops.softmax(x, 0, **options, dtype=out.dtype, **drawn), out)
     quern.log_softmax(x, 0, out, **options)
     torch.testing.assert_close(ops.log_softmax(x, 0, **options, dtype=out.dtype), out)
+
+
+def test_the_matmuls_pass_their_options_on(device):
+    a, b, bias, out = made([HALVES, HALVES.T, (3,), (3, 3)], device)
+    options = {"alpha": 0.5, "bias": bias, "activation": "silu"}
+    scaled = 0.5 * a.float() @ b.float() + bias
+    torch.testing.assert_close(
+        ops.matmul(a, b, **options, dtype=out.dtype), functional.silu(scaled)
+    )
+    expected = functional.silu(scaled + 2 * out)
+    ops.matmul_into(a, b, out, beta=2.0, **options)
+    torch.testing.assert_close(out, expected)
+    for operator, tensors in [(ops.matmul, [a, b]), (ops.matmul_into, [a, b, out])]:
+        with pytest.raises(ValueError, match="precision must be"):
+            operator(*tensors, precision="half")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("attention", [(2, 4, 5, 8), (2, 2, 7, 8), (2, 2, 7, 6)]),
+        ("attention_varlen", [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS]),
+    ],
+)
+@pytest.mark.parametrize("causal", [None, "top_left"])
+def test_the_attentions_pass_their_options_on(device, name, arguments, causal):
+    *tensors, bias, mask, lengths, step = made([*arguments, (7,), MASK, LENGTHS + 1, STEP], device)
+    options = {"scale": 0.3, "causal": causal, "softcap": 1.5}
+    options |= {"bias": bias, "mask": mask, "kv_lengths": lengths}
+    dropout = quern.Dropout(0.3, 2**64 - 5, step)
+    function = getattr(quern, name)
+    expected = function(*tensors, **options, window=(1, 2), dropout=dropout, return_lse=True)
+    options |= {"window_left": 1, "window_right": 2, "dropout_p": 0.3, "seed": -5, "offset": step}
+    torch.testing.assert_close(getattr(ops, name)(*tensors, **options), expected[0])
+    torch.testing.assert_close(getattr(ops, f"{name}_with_lse")(*tensors, **options), expected)
+    with pytest.raises(ValueError, match="precision must be"):
+        getattr(ops, name)(*tensors, precision="half")
+
+
+@pytest.mark.parametrize(
+    ("key_heads", "more", "options"),
+    [
+        (4, [MASK[None]], {"scale": 0.3}),
+        (1, [(4, 5, 7)], {}),
+        (2, [None, 0.0, True], {"enable_gqa": True}),
+    ],
+)
+def test_the_drop_in_agrees_with_pytorch(device, key_heads, more, options):
+    arguments = made([(2, 4, 5, 8), (2, key_heads, 7, 8), (2, key_heads, 7, 6), *more], device)
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = functional.scaled_dot_product_attention(*arguments, **options)
+    torch.testing.assert_close(scaled_dot_product_attention(*arguments, **options), expected)
+
+
+def test_the_drop_in_refuses_what_it_would_misread():
+    q, k = torch.ones(4, 3, 8), torch.ones(2, 5, 8)
+    with pytest.raises(ValueError, match="enable_gqa"):
+        scaled_dot_product_attention(q, k, k)
+    with pytest.raises(TypeError, match="CausalBias"):
+        scaled_dot_product_attention(q[:2], k, k, causal_lower_right(3, 5))
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_the_drop_in_draws_from_pytorchs_generator(device, compiles):
+    torch.compiler.reset()
+    attend = torch.compile(scaled_dot_product_attention, fullgraph=True, disable=not compiles)
+    q, v = torch.zeros(64, 8, device=device), torch.eye(64, device=device)
+    visible = torch.ones(64, dtype=torch.bool, device=device)
+
+    def two_draws():
+        torch.manual_seed(1)
+        return [attend(q, q, v, visible, 0.25) for _ in range(2)]
+
+    first, second = two_draws()
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.04)
+    assert not torch.equal(first, second)
+    torch.testing.assert_close(two_draws(), [first, second])
+
+
+def test_packed_attention_compiles_for_any_batch(device):
+    def block(x, w, offsets):
+        x = ops.matmul(x, w, bias=w[0], activation="gelu")
+        window = x.shape[0] // 4
+        out, lse = ops.attention_varlen_with_lse(x, x, x, offsets, offsets, window_left=window)
+        return out * lse[..., None]
+
+    torch.compiler.reset()
+    compiled = torch.compile(block, fullgraph=True, dynamic=True)
+    for starts in ([0, 4, 10], [0, 3, 9, 23]):
+        arguments = made([(starts[-1], 2, 8), (8, 8), torch.tensor(starts)], device)
+        torch.testing.assert_close(compiled(*arguments), block(*arguments))
 
 
 def layer(x, w):

@@ -1,0 +1,180 @@
+"""The attentions' signatures and documentation."""
+
+from typing import Literal, overload
+
+from quern import _core
+from quern._dropout import Dropout, fields_of
+from quern._operations import Array, Precision
+
+Causal = Literal["top_left", "bottom_right"]
+Window = tuple[int | None, int | None]
+
+
+@overload
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[False] = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[True],
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> tuple[Array, Array]: ...
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: bool = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return `softmax(scale * q @ k.mT) @ v`, with no score matrix in memory.
+
+    Arrays are `[batch, heads, length, dim]`, and leading dimensions may be left out. A rank-1 `q`
+    is one query over rank-2 `k` and `v`. `q` may have a multiple of the heads of `k` and `v`, and
+    `v` a dimension of its own. Scores are scaled, capped, given the bias, and then masked. A query
+    that sees no key gives 0, and a log-sum-exp of `-inf`.
+
+    Args:
+        scale: The scores' factor; by default `1 / sqrt(dim)`.
+        causal: With "top_left", query `i` sees keys 0 to `i`. With "bottom_right", the last query
+            sees all keys of its sequence, and each query before it one fewer.
+        window: `(left, right)`: how many keys a query sees on each side of its own position, or
+            None for all. Positions align as with "bottom_right", unless `causal` is "top_left".
+        softcap: Unless it is zero, a score `s` becomes `softcap * tanh(s / softcap)`.
+        bias: Broadcast to `[batch, heads, queries, keys]`. It may be float32 for a 16-bit `q`.
+        mask: Booleans, broadcast likewise: true where a key is visible.
+        kv_lengths: int32 or int64, `[batch]`: how many keys each sequence has. What lies beyond
+            has no effect. A length out of range makes that sequence's result NaN.
+        dropout: Applied to the weights.
+        lse: Gets the natural log-sum-exp of each query's scores. It is float32, or float64 for a
+            float64 `q`, and has the result's shape less the last dimension.
+        return_lse: Return `(result, lse)`, with a new `lse` unless one is given.
+        precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
+        out: Where to write the result.
+    """
+    fields = None if dropout is None else fields_of(dropout)
+    return _core.attention(
+        q, k, v, None, None, scale, causal, window, softcap,
+        bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
+    )  # fmt: skip
+
+
+@overload
+def attention_varlen(
+    q: Array,
+    k: Array,
+    v: Array,
+    q_offsets: Array,
+    kv_offsets: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[False] = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def attention_varlen(
+    q: Array,
+    k: Array,
+    v: Array,
+    q_offsets: Array,
+    kv_offsets: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[True],
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> tuple[Array, Array]: ...
+def attention_varlen(
+    q: Array,
+    k: Array,
+    v: Array,
+    q_offsets: Array,
+    kv_offsets: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    kv_lengths: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: bool = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return the attention within each of a batch of sequences that are packed end to end.
+
+    Arrays are `[tokens, heads, dim]`, and `lse` is `[tokens, heads]`. The other options are those
+    of `attention`, with positions counted within a sequence.
+
+    Args:
+        q_offsets: int32 or int64, `[batch + 1]`: sequence `i` has the queries from `q_offsets[i]`
+            up to `q_offsets[i + 1]`. Offsets that fall or are out of range leave the result
+            unspecified.
+        kv_offsets: The same for `k` and `v`.
+        bias: For each key, broadcast to `[heads, key tokens]`.
+        mask: Likewise.
+    """
+    fields = None if dropout is None else fields_of(dropout)
+    return _core.attention_varlen(
+        q, k, v, q_offsets, kv_offsets, scale, causal, window, softcap,
+        bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
+    )  # fmt: skip
