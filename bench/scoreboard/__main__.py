@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import quern
-from bench.scoreboard.cases import Case, listed_cases, unlisted_case
+from bench.scoreboard.cases import NOTATION_HELP, Case, listed_cases, unlisted_case
 from bench.scoreboard.contest import run_call_cost, run_case
 from bench.scoreboard.publish import publish
 from bench.scoreboard.results import Outcome, Run
@@ -34,7 +34,8 @@ def _software(device: str) -> str:
 def _show(outcome: Outcome) -> None:
     timed = outcome.microseconds | outcome.copy_microseconds
     times = ", ".join(f"{name} {time:.1f}" for name, time in timed.items())
-    print(f"{times} us", file=sys.stderr)
+    errors = "" if outcome.error_ratio is None else f"; error ratio {outcome.error_ratio:.2f}"
+    print(f"{times} us{errors}", file=sys.stderr)
     for name, reason in outcome.excluded.items():
         print(f"        {name}: {reason}", file=sys.stderr)
 
@@ -71,7 +72,10 @@ def main(arguments: list[str] | None = None) -> int:
     """Returns 1 if quern gave a wrong result or none."""
     has_gpu = quern.spaces[0] in ("Cuda", "HIP") and torch.cuda.is_available()
     parser = argparse.ArgumentParser(
-        prog="./dev scoreboard", description="Time quern beside its peers, in one process."
+        prog="./dev scoreboard",
+        description="Time quern beside its peers, in one process.",
+        epilog=NOTATION_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("--device", choices=["cuda", "cpu"], default="cuda" if has_gpu else "cpu")

@@ -9,17 +9,50 @@ UNLISTED_SPEEDUP = 0.8
 """The target of a shape that targets.csv does not list."""
 
 _SHAPE = r"\d+(x\d+)*"
+_MASK, _DROPOUT, _WINDOW = f"mask={_SHAPE}", r"dropout=0\.\d+", r"window=\d+(,\d+)?"
+
+# What follows the type, and then the options, which come in any order.
 _NOTATION = {
-    "axpby": r"(\d+)",
-    "softmax": rf"{_SHAPE} dim=-?\d+( mask={_SHAPE})?( dropout=0\.\d+)?( LayoutLeft)?",
-    "log_softmax": rf"{_SHAPE} dim=-?\d+( mask={_SHAPE})?( LayoutLeft)?",
-    "layer_norm": rf"{_SHAPE}( residual)?( LayoutLeft)?",
-    "rms_norm": rf"{_SHAPE}( residual)?( LayoutLeft)?",
-    "permute": rf"{_SHAPE} order=\d+(,\d+)*",
-    "transpose": r"\d+(x\d+)+",
-    "matmul": r"m\d+ n\d+ k\d+( LayoutLeft)?",
-    "attention": r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+( causal)?",
+    "axpby": [r"\d+"],
+    "softmax": [rf"{_SHAPE} dim=-?\d+", _MASK, _DROPOUT, "LayoutLeft"],
+    "log_softmax": [rf"{_SHAPE} dim=-?\d+", _MASK, "LayoutLeft"],
+    "layer_norm": [_SHAPE, "residual", "LayoutLeft"],
+    "rms_norm": [_SHAPE, "residual", "LayoutLeft"],
+    "permute": [rf"{_SHAPE} order=\d+(,\d+)*"],
+    "transpose": [r"\d+(x\d+)+"],
+    "matmul": [
+        r"(b\d+ )?m\d+ n\d+ k\d+",
+        "bias",
+        "relu|gelu|gelu_tanh|silu",
+        "tf32",
+        "LayoutLeft|major=[rc]{3}",
+    ],
+    "attention": [
+        r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+",
+        "causal",
+        _WINDOW,
+        _MASK,
+        f"bias={_SHAPE}",
+        _DROPOUT,
+        "tf32",
+        "LayoutLeft|order=blhd",
+    ],
+    "attention_varlen": [r"b\d+ h\d+/\d+ d\d+ lengths=\d+\.\.\d+", "causal", _WINDOW, "tf32"],
 }
+_OPTIONS_OF_ALL = [r"schedule=\S+", r"peer=\w+"]
+
+NOTATION_HELP = """\
+cases for --case, with options in any order:
+  softmax f32 100x77 dim=-1 [mask=1x77] [dropout=0.1] [LayoutLeft]
+  matmul bf16 [b64] m100 n77 k512 [bias] [relu|gelu|gelu_tanh|silu] [tf32]
+      [LayoutLeft|major=rcr]    r or c for each of A, B and C: row- or column-major
+  attention bf16 b4 h32/8 q999 k999 d128 [causal] [window=LEFT[,RIGHT]] [mask=4x1x1x999]
+      [bias=32x999x999] [dropout=0.1] [tf32] [LayoutLeft|order=blhd]
+  attention_varlen bf16 b64 h16/16 d64 lengths=16..512 [causal] [window=LEFT[,RIGHT]] [tf32]
+  and the others as in targets.csv. Any case takes:
+  schedule=NAME                 force this schedule of quern's
+  peer=NAME                     time this peer alone; for attention, `contiguous` is quern itself
+"""
 
 
 def _integers(text: str) -> list[int]:
@@ -46,8 +79,9 @@ class Case:
 
     @property
     def numbers(self) -> list[int]:
-        """Those outside the `name=value` options."""
-        return _integers(" ".join(word for word in self.name.split()[2:] if "=" not in word))
+        """The sizes, outside the options."""
+        words = self.name.split()[2:]
+        return _integers(" ".join(word for word in words if re.match(r"[a-z]?\d", word)))
 
     def option(self, name: str) -> str:
         """What follows `name=`, if anything."""
@@ -57,17 +91,29 @@ class Case:
     def integers(self, name: str) -> list[int]:
         return _integers(self.option(name))
 
-    @property
-    def layout_left(self) -> bool:
-        return self.name.endswith("LayoutLeft")
+    def has(self, word: str) -> bool:
+        return word in self.name.split()
 
     @property
-    def causal(self) -> bool:
-        return self.name.endswith("causal")
+    def layout_left(self) -> bool:
+        return self.has("LayoutLeft")
 
     @property
     def residual(self) -> bool:
-        return "residual" in self.name.split()
+        return self.has("residual")
+
+    @property
+    def dropout(self) -> float:
+        return float(self.option("dropout") or 0)
+
+    @property
+    def precision(self) -> str:
+        return "tf32" if self.has("tf32") else "full"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether quern does its best against every peer."""
+        return not (self.option("schedule") or self.option("peer"))
 
 
 def listed_cases(device: str) -> list[Case]:
@@ -80,7 +126,13 @@ def listed_cases(device: str) -> list[Case]:
 
 
 def unlisted_case(name: str) -> Case:
-    for operation, sizes in _NOTATION.items():
-        if re.fullmatch(f"{operation} (f64|f32|f16|bf16) {sizes}", name):
-            return Case(name)
-    raise ValueError(f"'{name}' is not written like the cases of targets.csv")
+    for operation, (sizes, *options) in _NOTATION.items():
+        if start := re.match(f"{operation} (f64|f32|f16|bf16) {sizes}( |$)", name):
+            words = name[start.end() :].split()
+            uses = [
+                sum(re.fullmatch(option, word) is not None for word in words)
+                for option in options + _OPTIONS_OF_ALL
+            ]
+            if sum(uses) == len(words) and max(uses) <= 1:
+                return Case(name)
+    raise ValueError(f"'{name}' is not written like a case; --help has the notation")

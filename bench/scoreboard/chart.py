@@ -1,4 +1,4 @@
-"""The speedup over the fastest peer in every case, wins and losses alike."""
+"""The speedup over the fastest peer in every open case, wins and losses alike."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bench.scoreboard.results import Run
-from bench.scoreboard.table import peer_text, speedup_text
+from bench.scoreboard.cases import Case
+from bench.scoreboard.results import Run, peer_of
+from bench.scoreboard.table import speedup_text
 
 _FASTER, _SLOWER = "#1f6fb4", "#d9822b"
 _LOWEST = 1 / 40
@@ -15,11 +16,11 @@ _LOWEST = 1 / 40
 
 
 def _draw(axes: Axes, run: Run) -> None:
-    timed = [(o, o.speedup) for o in run.outcomes if o.speedup is not None]
+    timed = [(o, o.speedup) for o in run.outcomes if o.speedup is not None and Case(o.case).is_open]
     for row, (outcome, speedup) in enumerate(timed):
         color = _FASTER if speedup >= 1 else _SLOWER
         axes.barh(row, max(speedup, _LOWEST) - 1, left=1, height=0.72, color=color)
-        label = f" {speedup_text(speedup)} {peer_text(outcome.fastest_peer or '')}"
+        label = f" {speedup_text(speedup)} {peer_of(outcome.fastest_peer or '')}"
         axes.text(max(speedup, 1), row, label, va="center", fontsize=8)
     axes.set_yticks(range(len(timed)), [outcome.case for outcome, _ in timed], fontsize=8)
     axes.set_ylim(len(timed) - 0.4, -0.6)

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -11,9 +12,9 @@ from torch import Tensor
 import quern
 from bench.scoreboard import timing
 from bench.scoreboard.cases import Case
-from bench.scoreboard.checks import fault_of
-from bench.scoreboard.results import Outcome
-from bench.scoreboard.workload import Contender, Workload, as_tuple
+from bench.scoreboard.checks import Judge
+from bench.scoreboard.results import Outcome, peer_of
+from bench.scoreboard.workload import Contender, Preparation, Workload, as_tuple
 from bench.scoreboard.workloads import workload_of
 
 _DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
@@ -25,11 +26,12 @@ def _make_ring(work: Workload, dtype: torch.dtype, device: str) -> list[list[Ten
     """Sets of random tensors: on a GPU, enough to outgrow its cache."""
 
     def make(index: int, shape: tuple[int, ...]) -> Tensor:
-        order = range(len(shape))[:: -1 if index in work.column_major else 1]
+        order = work.orders.get(index, range(len(shape)))
         stored = [shape[dim] for dim in order]
+        logical = [order.index(dim) for dim in range(len(shape))]
         if index not in work.masks:
-            return torch.randn(stored, dtype=dtype, device=device).permute(*order)
-        mask = (torch.rand(stored, device=device) < _VISIBLE_SHARE).permute(*order)
+            return torch.randn(stored, dtype=dtype, device=device).permute(logical)
+        mask = (torch.rand(stored, device=device) < _VISIBLE_SHARE).permute(logical)
         mask.select(work.masks[index], 0).fill_(True)  # PyTorch gives NaN for a hidden row
         return mask
 
@@ -46,58 +48,66 @@ def _cannot_run(error: Exception) -> str:
     return f"cannot run: {(str(error).strip() or repr(error)).splitlines()[0][:100]}"
 
 
-def _clocks(
-    contenders: Mapping[str, Contender],
-    fault: Callable[[Contender], str],
-    clock: Callable[[Contender], timing.Clock],
-    excluded: dict[str, str],
-) -> dict[str, timing.Clock]:
-    """Of the contenders that are right. `excluded` gets the others' reasons."""
-    clocks = {}
-    for name, contender in contenders.items():
-        try:
-            with warnings.catch_warnings():  # each attention back end says why it declines
-                warnings.simplefilter("ignore")
-                reason = fault(contender)
-            if reason:
-                excluded[name] = reason
-            else:
-                clocks[name] = clock(contender)
-        except Exception as error:
-            excluded[name] = _cannot_run(error)
-    return clocks
+@contextmanager
+def _excluding(name: str, excluded: dict[str, str]) -> Iterator[None]:
+    """A failure inside becomes the reason why that contender is left out."""
+    try:
+        with warnings.catch_warnings():  # each attention back end says why it declines
+            warnings.simplefilter("ignore")
+            yield
+    except Exception as error:
+        excluded[name] = _cannot_run(error)
 
 
 def _copy_clocks(
     x: Tensor, clock: Callable[[Contender], timing.Clock], excluded: dict[str, str]
 ) -> dict[str, timing.Clock]:
-    try:
+    clocks = {}
+    with _excluding("copy", excluded):
         from bench.scoreboard.copies import COPIES, in_memory_order
-    except ImportError as error:
-        excluded["copy"] = _cannot_run(error)
-        return {}
 
-    def fault(copy: Contender) -> str:
-        (result,) = as_tuple(copy(x, torch.zeros_like(x)))
-        return "" if torch.equal(result, in_memory_order(x)) else "wrong: not a copy"
-
-    return _clocks(COPIES, fault, clock, excluded)
+        for name, copy in COPIES.items():
+            with _excluding(name, excluded):
+                (result,) = as_tuple(copy(x, torch.zeros_like(x)))
+                if torch.equal(result, in_memory_order(x)):
+                    clocks[name] = clock(copy)
+                else:
+                    excluded[name] = "wrong: not a copy"
+    return clocks
 
 
 def _measure(case: Case, device: str, outcome: Outcome) -> None:
     work = workload_of(case, device)
     ring = _make_ring(work, _DTYPES[case.type], device)
     first = ring[0]
-    exact = as_tuple(work.exact(*(t.double() if t.is_floating_point() else t for t in first)))
-    if device == "cuda":
-        evictor = torch.ones(timing.RING_BYTES // 4, device=device)
-        clock = partial(timing.graph_clock, ring=ring, evictor=evictor)
-    else:
-        clock = partial(timing.host_clock, tensors=first)
+    judge = Judge(work, first)
+    evictor = torch.ones(timing.RING_BYTES // 4, device=device) if device == "cuda" else None
 
-    # Timing changes an output that is also read, so the checks start from a copy.
-    fault = partial(fault_of, work, tensors=[*first[:-1], first[-1].clone()], exact=exact)
-    contenders = _clocks(work.contenders, fault, clock, outcome.excluded)
+    @cache  # which also keeps the tensors that the graphs use
+    def ring_for(prepare: Preparation | None) -> list[list[Tensor]]:
+        return ring if prepare is None else [prepare(*tensors) for tensors in ring]
+
+    def clock(contender: Contender, sets: list[list[Tensor]] = ring) -> timing.Clock:
+        if evictor is None:
+            return timing.host_clock(contender, sets[0])
+        return timing.graph_clock(contender, sets, evictor)
+
+    contenders = {}
+    for name, contender in work.contenders.items():
+        is_timed = case.option("peer") in ("", peer_of(name)) or name == "quern"
+        if not is_timed and peer_of(name) not in work.yardsticks[:1]:
+            continue
+        with _excluding(name, outcome.excluded):
+            sets = ring_for(work.preparations.get(name))
+            verdict = judge.verdict(contender, sets[0])
+            if verdict.fault:
+                outcome.excluded[name] = verdict.fault
+                continue
+            if work.yardsticks and peer_of(name) in ("quern", *work.yardsticks):
+                outcome.errors[name] = float(f"{verdict.error:.4g}")
+            if is_timed:
+                contenders[name] = clock(contender, sets)
+
     copies = {}
     if device == "cuda" and work.memory_bound:
         copies = _copy_clocks(first[0], clock, outcome.excluded)

@@ -1,12 +1,20 @@
 """What a run found, and its JSON file."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 PASSING_COPY_SHARE = 0.85
 """The targets were set on an H200. On an H100, this share of a copy's bandwidth also passes."""
+
+LARGEST_ERROR_RATIO = 2.0
+
+
+def peer_of(contender: str) -> str:
+    """The name without its variant."""
+    return contender.partition("/")[0]
 
 
 @dataclass
@@ -28,10 +36,28 @@ class Outcome:
     traffic: float = 1.0
     """The least bytes that the work must move, over those of a copy."""
 
+    errors: dict[str, float] = field(default_factory=dict)
+    """For 16-bit attention: the relative errors of quern and of PyTorch's fused kernels."""
+
+    @property
+    def error_ratio(self) -> float | None:
+        """quern's error over the smallest of the others."""
+        others = [error for name, error in self.errors.items() if name != "quern"]
+        if not others or "quern" not in self.errors:
+            return None
+        ours, theirs = self.errors["quern"], min(others)
+        if ours == theirs:  # both may be exact
+            return 1.0
+        return ours / theirs if theirs else math.inf
+
+    @property
+    def is_accurate(self) -> bool:
+        return (self.error_ratio or 0) <= LARGEST_ERROR_RATIO
+
     @property
     def copy_share(self) -> float | None:
         """quern's bandwidth over that of the faster copy, unless a copy could not be timed."""
-        lacks_copy = any(name.partition("/")[0] == "copy" for name in self.excluded)
+        lacks_copy = any(peer_of(name) == "copy" for name in self.excluded)
         if lacks_copy or not self.copy_microseconds or "quern" not in self.microseconds:
             return None
         return self.traffic * min(self.copy_microseconds.values()) / self.microseconds["quern"]
@@ -39,7 +65,7 @@ class Outcome:
     @property
     def lacks_expected_peer(self) -> bool:
         """Whether the speedup may flatter, because the peer to beat was not timed."""
-        timed = {name.partition("/")[0] for name in self.microseconds}
+        timed = {peer_of(name) for name in self.microseconds}
         return self.expected_peer is not None and self.expected_peer not in timed
 
     @property
@@ -55,7 +81,7 @@ class Outcome:
 
     @property
     def meets_target(self) -> bool:
-        if self.speedup is None or self.lacks_expected_peer:
+        if self.speedup is None or self.lacks_expected_peer or not self.is_accurate:
             return False
         return self.speedup >= self.required_speedup
 

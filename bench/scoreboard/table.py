@@ -1,19 +1,17 @@
 """A run as a Markdown table."""
 
-from bench.scoreboard.results import PASSING_COPY_SHARE, Outcome, Run
+from bench.scoreboard.results import PASSING_COPY_SHARE, Outcome, Run, peer_of
 
 
 def speedup_text(speedup: float) -> str:
     return f"{speedup:.2f}" if speedup >= 0.1 else f"{speedup:.2g}"
 
 
-def peer_text(peer: str) -> str:
-    return peer.partition("/")[0]
-
-
 def _verdict(run: Run, outcome: Outcome) -> str:
     if run.passes_by_bandwidth(outcome):
         return "yes, by bandwidth"
+    if not outcome.is_accurate:
+        return "no, for its error"
     if outcome.lacks_expected_peer:
         return f"unknown: {outcome.expected_peer} was not timed"
     return "yes" if outcome.meets_target else "no"
@@ -24,11 +22,12 @@ def _row(run: Run, outcome: Outcome) -> list[str]:
     return [
         outcome.case,
         outcome.excluded["quern"] if ours is None else f"{ours:.1f}",
-        "none" if peer is None else peer_text(peer),
+        "none" if peer is None else peer_of(peer),
         "" if peer is None else f"{outcome.microseconds[peer]:.1f}",
         "" if outcome.speedup is None else speedup_text(outcome.speedup),
         f"{outcome.required_speedup:.2f}",
         "" if outcome.copy_share is None else f"{outcome.copy_share:.0%}",
+        "" if outcome.error_ratio is None else f"{outcome.error_ratio:.2f}",
         _verdict(run, outcome),
     ]
 
@@ -42,12 +41,14 @@ def table_of(run: Run) -> str:
         "Speedup",
         "Target",
         "Of a copy's",
+        "Error ratio",
         "Met",
     ]
-    rule = ["---", "--:", "---", "--:", "--:", "--:", "--:", "---"]
+    rule = ["---", "--:", "---", "--:", "--:", "--:", "--:", "--:", "---"]
     rows = [titles, rule, *(_row(run, outcome) for outcome in run.outcomes)]
-    if all(outcome.copy_share is None for outcome in run.outcomes):
-        rows = [[*row[:-2], row[-1]] for row in rows]
+    for column in map(titles.index, ["Error ratio", "Of a copy's"]):
+        if not any(row[column] for row in rows[2:]):
+            rows = [[*row[:column], *row[column + 1 :]] for row in rows]
     by_bandwidth = sum(map(run.passes_by_bandwidth, run.outcomes))
     met = by_bandwidth + sum(outcome.meets_target for outcome in run.outcomes)
     summary = (

@@ -1,6 +1,6 @@
 """What a case comes to: its tensors, its exact result, and the contenders that compute it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -10,6 +10,12 @@ Results = Tensor | tuple[Tensor, ...]
 
 Contender = Callable[..., Results]
 """Takes the inputs and then ready outputs, and returns those outputs or ones of its own."""
+
+Preparation = Callable[..., list[Tensor]]
+"""From a set of tensors to those that one contender takes in their place, outputs last."""
+
+Order = tuple[int, ...]
+"""A tensor's dimensions as they lie in memory, from the longest stride to the shortest."""
 
 
 @dataclass
@@ -26,8 +32,14 @@ class Workload:
     terms: int = 1
     """In the longest sum."""
 
-    column_major: tuple[int, ...] = ()
-    """Which of the tensors are."""
+    factor_epsilon: float = 0.0
+    """Of the factors of a product, where they may be rounded first."""
+
+    orders: dict[int, Order] = field(default_factory=dict)
+    """Of the tensors that are not row-major."""
+
+    preparations: dict[str, Preparation] = field(default_factory=dict)
+    """What is done for a contender before it is timed."""
 
     masks: dict[int, int] = field(default_factory=dict)
     """Which of the tensors are masks, and the dimension along which each leaves one visible."""
@@ -35,6 +47,14 @@ class Workload:
     outputs: int = 1
     reads_output: bool = False
     dropout: float = 0.0
+    """Of the results."""
+
+    variance: Callable[..., Tensor] | None = None
+    """Where dropout comes before a sum: the variance of each element of `exact`."""
+
+    yardsticks: tuple[str, ...] = ()
+    """The peers whose error quern's is held against. The first is checked even if not timed."""
+
     memory_bound: bool = False
     """If so, the first tensor and the last are of one size and type."""
 
@@ -43,6 +63,15 @@ class Workload:
 
 def as_tuple(results: Results) -> tuple[Tensor, ...]:
     return results if isinstance(results, tuple) else (results,)
+
+
+def layout_left(shapes: Sequence[tuple[int, ...]]) -> dict[int, Order]:
+    return {index: tuple(range(len(shape)))[::-1] for index, shape in enumerate(shapes)}
+
+
+def compiled(formula: Contender) -> Contender:
+    torch.compiler.reset()  # or the cases would use up one function's recompilations
+    return torch.compile(formula, dynamic=False)
 
 
 def pytorch_peers(
@@ -61,6 +90,6 @@ def pytorch_peers(
         return tuple(output.copy_(result) for output, result in pairs)
 
     if on_gpu:
-        compiled = torch.compile(formula, dynamic=False)
-        return {"eager": eager, "compile": lambda *tensors: compiled(*tensors[:-outputs])}
-    return {"eager": into or eager, "compile": torch.compile(copied, dynamic=False)}
+        fused = compiled(formula)
+        return {"eager": eager, "compile": lambda *tensors: fused(*tensors[:-outputs])}
+    return {"eager": into or eager, "compile": compiled(copied)}

@@ -1,4 +1,4 @@
-"""Each operation's workload."""
+"""The workload of a case. Those of the memory-bound operations are defined here."""
 
 import math
 from functools import partial
@@ -6,11 +6,20 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import quern
+from bench.scoreboard.attention import dense_workload, packed_workload
 from bench.scoreboard.cases import Case
-from bench.scoreboard.workload import Contender, Results, Workload, pytorch_peers
+from bench.scoreboard.matmul import matmul_workload
+from bench.scoreboard.switches import TF32_EPSILON, with_schedule, with_tf32
+from bench.scoreboard.workload import (
+    Contender,
+    Results,
+    Workload,
+    compiled,
+    layout_left,
+    pytorch_peers,
+)
 
 
 def _axpby(case: Case, on_gpu: bool) -> Workload:
@@ -23,14 +32,14 @@ def _axpby(case: Case, on_gpu: bool) -> Workload:
         contenders={
             "quern": lambda x, y: quern.axpby(alpha, x, beta, y),
             "eager": lambda x, y: y.mul_(beta).add_(x, alpha=alpha),
-            "compile": torch.compile(lambda x, y: y.copy_(alpha * x + beta * y), dynamic=False),
+            "compile": compiled(lambda x, y: y.copy_(alpha * x + beta * y)),
         },
     )
 
 
 def _softmax(case: Case, on_gpu: bool) -> Workload:
     shape, (dim,) = tuple(case.numbers), case.integers("dim")
-    masked, p = bool(case.option("mask")), float(case.option("dropout") or 0)
+    masked, p = bool(case.option("mask")), case.dropout
     mask_shape = case.integers("mask")
     mask_shapes = [(*[1] * (len(shape) - len(mask_shape)), *mask_shape)] if masked else []
     theirs = getattr(torch, case.operation)
@@ -65,12 +74,13 @@ def _softmax(case: Case, on_gpu: bool) -> Workload:
 
         for warps in triton_softmax.warp_counts(shape[-1]):
             contenders[f"triton/{warps} warps"] = partial(triton_softmax.softmax, warps=warps)
+    shapes = [shape, *mask_shapes, shape]
     return Workload(
-        shapes=[shape, *mask_shapes, shape],
+        shapes=shapes,
         exact=lambda *tensors: weights(*tensors[:-1]),
         contenders=contenders,
         terms=shape[dim],
-        column_major=(0, 1, 2) if case.layout_left else (),
+        orders=layout_left(shapes) if case.layout_left else {},
         masks={1: dim} if masked else {},
         dropout=p,
         memory_bound=True,
@@ -109,7 +119,7 @@ def _norm(case: Case, on_gpu: bool) -> Workload:
         exact=lambda *tensors: formula(*tensors[:-outputs]),
         contenders={"quern": ours, **pytorch_peers(formula, on_gpu, outputs=outputs)},
         terms=shape[-1],
-        column_major=tuple(range(len(shapes))) if case.layout_left else (),
+        orders=layout_left(shapes) if case.layout_left else {},
         outputs=outputs,
         memory_bound=True,
     )
@@ -142,56 +152,6 @@ def _permute(case: Case, on_gpu: bool) -> Workload:
     )
 
 
-def _matmul(case: Case, on_gpu: bool) -> Workload:
-    m, n, k = case.numbers
-    return Workload(
-        shapes=[(m, k), (k, n), (m, n)],
-        exact=lambda a, b, _: a @ b,
-        contenders={
-            "quern": quern.matmul,
-            "cublas" if on_gpu else "eager": lambda a, b, c: torch.matmul(a, b, out=c),
-        },
-        terms=k,
-        column_major=(0, 1, 2) if case.layout_left else (1,),
-    )
-
-
-def _attention(case: Case, on_gpu: bool) -> Workload:
-    batch, heads, key_heads, queries, keys, dim = case.numbers
-    some_batches = slice(None, None, max(batch - 1, 1))
-    some_queries = slice((queries - 1) % 97, None, 97)
-
-    def exact(q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
-        k, v = (t[some_batches].repeat_interleave(heads // key_heads, 1) for t in (k, v))
-        scores = q[some_batches, :, some_queries] @ k.mT / math.sqrt(dim)
-        if case.causal:
-            query, key = (torch.arange(n, device=q.device) for n in (queries, keys))
-            scores.masked_fill_(key > query[some_queries, None], -math.inf)
-        return scores.softmax(-1) @ v
-
-    def ours(q: Tensor, k: Tensor, v: Tensor, out: Tensor) -> Tensor:
-        return quern.attention(q, k, v, causal="top_left" if case.causal else None, out=out)
-
-    def pytorch(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
-        with sdpa_kernel(backend):
-            return functional.scaled_dot_product_attention(
-                q, k, v, is_causal=case.causal, enable_gqa=heads != key_heads
-            )
-
-    backends = {"flash": SDPBackend.FLASH_ATTENTION, "unfused": SDPBackend.MATH}
-    if on_gpu:
-        backends["cudnn"] = SDPBackend.CUDNN_ATTENTION
-        backends["efficient"] = SDPBackend.EFFICIENT_ATTENTION
-    query_shape, key_shape = (batch, heads, queries, dim), (batch, key_heads, keys, dim)
-    return Workload(
-        shapes=[query_shape, key_shape, key_shape, query_shape],
-        exact=exact,
-        contenders={"quern": ours} | {name: partial(pytorch, b) for name, b in backends.items()},
-        terms=keys + dim,
-        sample=lambda result: result[some_batches, :, some_queries],
-    )
-
-
 _BUILDERS = {
     "axpby": _axpby,
     "softmax": _softmax,
@@ -200,11 +160,17 @@ _BUILDERS = {
     "rms_norm": _norm,
     "transpose": _transpose,
     "permute": _permute,
-    "matmul": _matmul,
-    "attention": _attention,
+    "matmul": matmul_workload,
+    "attention": dense_workload,
+    "attention_varlen": packed_workload,
 }
 
 
 def workload_of(case: Case, device: str) -> Workload:
-    torch.compiler.reset()  # or the cases would use up one function's recompilations
-    return _BUILDERS[case.operation](case, device == "cuda")
+    work = _BUILDERS[case.operation](case, device == "cuda")
+    if schedule := case.option("schedule"):
+        work.contenders["quern"] = with_schedule(schedule, work.contenders["quern"])
+    if case.has("tf32"):
+        work.contenders = {name: with_tf32(call) for name, call in work.contenders.items()}
+        work.factor_epsilon = TF32_EPSILON if case.type == "f32" else 0
+    return work

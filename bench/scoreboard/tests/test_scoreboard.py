@@ -8,12 +8,14 @@ import torch
 
 import quern
 from bench.scoreboard import __main__ as command_line
-from bench.scoreboard import publish
+from bench.scoreboard import attention_peers, publish, timing
 from bench.scoreboard.__main__ import main
+from bench.scoreboard.attention_rule import Band
 from bench.scoreboard.cases import listed_cases, unlisted_case
 from bench.scoreboard.chart import save_chart
 from bench.scoreboard.results import Outcome, Run
 from bench.scoreboard.table import table_of
+from bench.scoreboard.workloads import workload_of
 
 CASES = {
     "matmul f64 m5 n6 k7 LayoutLeft": {"quern", "eager"},
@@ -42,7 +44,9 @@ def test_a_run_times_every_contender_and_draws(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "wrong", [lambda a, b, c: c, lambda a, b, c: a @ b * 1.0003], ids=["unwritten", "as in TF32"]
+    "wrong",
+    [lambda a, b, c, **_: c, lambda a, b, c, **_: a @ b * 1.0003],
+    ids=["unwritten", "as in TF32"],
 )
 def test_a_wrong_result_is_not_timed_and_fails_the_run(tmp_path, monkeypatch, wrong):
     monkeypatch.setattr(quern, "matmul", wrong)
@@ -93,6 +97,126 @@ def test_wrong_dropout_is_caught(tmp_path, monkeypatch, no_compiler, p, gain, ob
     assert reason in run.outcomes[0].excluded["quern"]
 
 
+SDPA = {"quern", "flash", "unfused"}
+BOTH_WAYS = {"quern", "flash", "flash/folded", "unfused/folded"}
+OPTIONS = {
+    "matmul f32 m5 n6 k7 bias relu": {"quern", "eager", "eager/epilogue"},
+    "matmul f64 m5 n6 k7 gelu major=crc": {"quern", "eager", "eager/epilogue"},
+    "matmul bf16 m5 n6 k7 bias LayoutLeft": {"quern", "eager"},
+    "matmul f32 b3 m5 n6 k7 tf32": {"quern", "eager"},
+    "matmul f32 b3 m5 n6 k7 silu bias": {"quern", "eager", "compile"},
+    "attention f32 b3 h4/2 q100 k120 d8 window=9,4 order=blhd": SDPA,
+    "attention f32 b3 h4/2 q100 k120 d8 window=9 causal": BOTH_WAYS,
+    "attention f32 b3 h2/2 q100 k120 d8 bias=2x100x120 LayoutLeft": SDPA,
+    "attention bf16 b3 h2/2 q100 k120 d8 causal mask=3x1x1x120 bias=120": BOTH_WAYS,
+    "attention f32 b3 h2/2 q100 k120 d8 LayoutLeft peer=contiguous": {"quern", "contiguous"},
+    "attention_varlen f32 b5 h4/2 d8 lengths=1..120": SDPA,
+    "attention_varlen f64 b5 h2/2 d8 lengths=90..120 causal": SDPA,
+    "attention_varlen f32 b5 h2/2 d8 lengths=1..120 window=3,3": SDPA,
+}
+
+
+@pytest.mark.parametrize("case", OPTIONS)
+def test_all_contenders_agree_on_the_options(tmp_path, no_compiler, case):
+    _, run = run_on_host(tmp_path, f"--case={case}")
+    assert run.outcomes[0].excluded == {}
+    assert set(run.outcomes[0].microseconds) == OPTIONS[case]
+
+
+def calls_of(monkeypatch, operation):
+    """Gets the tensors and the options of each call."""
+    right, calls = getattr(quern, operation), []
+
+    def recorded(*tensors, **options):
+        calls.append((tensors, options))
+        return right(*tensors, **options)
+
+    monkeypatch.setattr(quern, operation, recorded)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("option", "strides"), [("order=blhd", (120, 8, 24, 1)), ("LayoutLeft", (1, 2, 6, 30))]
+)
+def test_a_memory_order_is_set_against_the_contiguous_one(tmp_path, monkeypatch, option, strides):
+    calls = calls_of(monkeypatch, "attention")
+    run_on_host(tmp_path, f"--case=attention f32 b2 h3/3 q5 k5 d8 {option} peer=contiguous")
+    seen = [{t.stride() for t in [*tensors, options["out"]]} for tensors, options in calls]
+    assert seen == [{strides}, {(120, 40, 8, 1)}] * (2 + timing.ROUNDS)
+
+
+def test_a_matmul_case_gets_its_strides_and_options(tmp_path, monkeypatch):
+    calls = calls_of(monkeypatch, "matmul")
+    run_on_host(tmp_path, "--case=matmul f32 b2 m5 n6 k7 major=crc tf32 gelu_tanh")
+    tensors, options = calls[-1]
+    assert [t.stride() for t in tensors] == [(35, 1, 5), (42, 6, 1), (30, 1, 5)]
+    assert options == {"bias": None, "activation": "gelu_tanh", "precision": "tf32"}
+
+
+@pytest.mark.parametrize("option", ["", "tf32"])
+def test_a_peer_may_use_tf32_only_where_quern_may(monkeypatch, option):
+    settings = torch.backends.cuda.matmul
+    monkeypatch.setattr(torch, "matmul", lambda a, b, out: settings.allow_tf32)
+    work = workload_of(unlisted_case(f"matmul f32 m1 n1 k1 {option}"), "cpu")
+    assert work.contenders["eager"](None, None, None) == (option == "tf32")
+    assert not settings.allow_tf32
+
+
+def test_a_schedule_is_forced_for_the_call_alone():
+    """Two schedules sum in different orders, which shows in the last bits."""
+    x = torch.randn(3000, 200, generator=torch.Generator().manual_seed(0))
+    chosen = quern.softmax(x, 0)
+    work = workload_of(unlisted_case("softmax f32 3000x200 dim=0 schedule=split"), "cpu")
+    assert not torch.equal(work.contenders["quern"](x, torch.empty_like(x)), chosen)
+    assert torch.equal(quern.softmax(x, 0), chosen)
+
+
+@pytest.mark.parametrize(
+    ("p", "gain", "reason"),
+    [(0.2, 1, None), (0, 1, "variance"), (0.5, 1, "variance"), (0.2, 0.8, "mean")],
+    ids=["right", "no dropout", "another rate", "not rescaled"],
+)
+def test_wrong_attention_dropout_is_caught(tmp_path, monkeypatch, p, gain, reason):
+    right = quern.attention
+
+    def changed(*tensors, dropout, **options):
+        return right(*tensors, dropout=quern.Dropout(p), **options) * gain
+
+    monkeypatch.setattr(quern, "attention", changed)
+    case = "attention f32 b2 h128/128 q1 k64 d16 dropout=0.2"
+    (outcome,) = run_on_host(tmp_path, f"--case={case}")[1].outcomes
+    assert "unfused" in outcome.microseconds
+    assert outcome.excluded.get("quern") == (reason and f"wrong: not the {reason} of this dropout")
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "yes"), (1.01, "no, for its error")])
+def test_16_bit_attention_is_held_to_pytorchs_error(tmp_path, monkeypatch, gain, verdict):
+    right = quern.attention
+    monkeypatch.setattr(quern, "attention", lambda *t, **options: right(*t, **options) * gain)
+    _, run = run_on_host(tmp_path, "--case=attention bf16 b2 h4/4 q9 k70 d16 peer=contiguous")
+    (outcome,) = run.outcomes
+    assert set(outcome.errors) == {"quern", "flash"}
+    assert set(outcome.microseconds) == {"quern", "contiguous"}
+    outcome.required_speedup = 0
+    ratio = outcome.errors["quern"] / outcome.errors["flash"]
+    assert table_of(run).endswith(f"| 0.00 | {ratio:.2f} | {verdict} |")
+
+
+def test_the_error_is_held_against_the_most_accurate_peer():
+    errors = {"quern": 3, "flash": 6, "cudnn": 2}
+    assert Outcome("case", "group", 1, {}, {}, errors=errors).error_ratio == 1.5
+
+
+def test_the_gpu_kernels_are_called_as_pytorch_declares_them():
+    """On the meta device, which checks the arguments and gives the result's shape."""
+    band, dense = Band(False, 3), torch.ones(2, 4, 9, 8, dtype=torch.half, device="meta")
+    assert attention_peers.windowed_flash(band, 0.1)(*[dense] * 4).shape == dense.shape
+    packed, offsets = dense[0].transpose(0, 1), torch.ones(3, dtype=torch.int32, device="meta")
+    peers = attention_peers.packed_peers(Band(True), offsets, 5)
+    for name in ("flash/packed", "efficient/packed"):  # cuDNN's has no kernel for this device
+        assert peers[name](*[packed] * 4).shape == packed.shape
+
+
 def test_an_unwritten_sum_is_caught(tmp_path, monkeypatch, no_compiler):
     right = quern.rms_norm
     monkeypatch.setattr(quern, "rms_norm", lambda *tensors, sum, **rest: right(*tensors, **rest))
@@ -101,7 +225,7 @@ def test_an_unwritten_sum_is_caught(tmp_path, monkeypatch, no_compiler):
 
 
 def test_the_run_outlasts_a_failing_case_and_a_failing_contender(tmp_path, monkeypatch):
-    def broken(*_):
+    def broken(*tensors, **options):
         raise KeyError
 
     monkeypatch.setattr(quern, "matmul", broken)
@@ -130,7 +254,17 @@ def test_a_filter_selects_cases(tmp_path, no_compiler):
     assert names == ["softmax f32 1024x1024 dim=-1", "layer_norm f32 4096x768"]
 
 
-@pytest.mark.parametrize("argument", ["--filter=nothing", "--filter=(", "--case=softmax f32"])
+@pytest.mark.parametrize(
+    "argument",
+    [
+        "--filter=nothing",
+        "--filter=(",
+        "--case=softmax f32",
+        "--case=matmul f32 m5 n6 k7 causal",
+        "--case=matmul f32 m5 n6 k7 relu silu",
+        "--case=matmul f32 m5 n6 k7bias",
+    ],
+)
 def test_bad_arguments_write_nothing(tmp_path, argument):
     with pytest.raises(SystemExit):
         run_on_host(tmp_path, argument)
