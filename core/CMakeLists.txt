@@ -6,6 +6,7 @@ foreach(space IN LISTS QUERN_SPACES)
   string(TOUPPER "QUERN_WITH_${space}" flag)
   set(${flag} ON)
 endforeach()
+include(../cmake/QuernHopper.cmake)
 configure_file(include/quern/config.hpp.in include/quern/config.hpp @ONLY)
 
 function(quern_library_settings target)
@@ -25,10 +26,13 @@ list(TRANSFORM operations REPLACE ".+" "src/\\0/problem.cpp" OUTPUT_VARIABLE pro
 add_library(
   quern_common OBJECT
   ${problems}
+  src/attention/choice.cpp
+  src/matmul/choice.cpp
   src/canonical.cpp
   src/checks.cpp
   src/overlap.cpp
   src/rearrange.cpp
+  src/repack.cpp
   src/schedule.cpp
   src/workspace.cpp
   ../backends/serial/reference.cpp
@@ -56,3 +60,11 @@ function(quern_add_kernels target prefix)
 endfunction()
 
 quern_add_kernels(quern quern)
+if(QUERN_WITH_HOPPER)
+  set(hopper attention.cpp matmul.cpp tensor_map.cpp)
+  list(TRANSFORM hopper PREPEND ../backends/cuda/hopper/)
+  add_library(quern_hopper OBJECT ${hopper})
+  quern_library_settings(quern_hopper)
+  quern_compile_for_hopper(quern_hopper)
+  target_sources(quern PRIVATE "$<TARGET_OBJECTS:quern_hopper>")
+endif()

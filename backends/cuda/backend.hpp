@@ -3,6 +3,7 @@
 
 #include "backends/cuda/atom.hpp"
 #include "backends/cuda/cluster.hpp"
+#include "backends/cuda/hopper/warpgroups.hpp"
 #include "backends/cuda/instructions.hpp"
 #include "backends/cuda/launch.hpp"
 #include "backends/cuda/math.hpp"
@@ -13,11 +14,15 @@
 namespace quern::detail::cuda {
 
 struct Backend : Subgroup, Cluster, Math, Transfers, MatrixInstructions, Launcher {
-  template <class T>
-  using Atom = cuda::Atom<Backend, T>;
+  template <class T, AtomKind Kind>
+  using Atom = cuda::Atom<Backend, T, Kind>;
 
   template <class T>
   using Tuning = cuda::Tuning<T>;
+
+#ifdef QUERN_WITH_HOPPER
+  using Warpgroups = hopper::Warpgroups;
+#endif
 };
 
 }  // namespace quern::detail::cuda

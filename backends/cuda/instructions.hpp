@@ -39,6 +39,35 @@ struct MatrixInstructions {
     }
 #undef QUERN_MMA
   }
+
+  /// Of TF32 operands: their low 13 bits do not count.
+  __device__ __forceinline__ static void mma_m16n8k8(float* upper, float* lower, const float* a,
+                                                     const float* b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+        : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+          "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b[0])), "r"(__float_as_uint(b[1])));
+  }
+
+  /// Before Hopper, that is four mma.sync.m8n8k4 on the same registers.
+  __device__ __forceinline__ static void mma_m16n8k8(double* upper, double* lower, const double* a,
+                                                     const double* b) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
+        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+    QUERN_UNROLL
+    for (int n = 0; n < 4; ++n) {
+      double* const pair = n % 2 == 0 ? upper : lower;
+      asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+d"(pair[0]), "+d"(pair[1])
+          : "d"(a[n]), "d"(b[n / 2]));
+    }
+#endif
+  }
 };
 
 }  // namespace quern::detail::cuda

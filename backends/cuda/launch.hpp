@@ -29,7 +29,7 @@ __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_t
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-  extern __shared__ __align__(128) char shared_bytes[];
+  extern __shared__ __align__(1024) char shared_bytes[];
   const ThreadBlock block;
   kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
@@ -69,8 +69,6 @@ struct Launcher : GpuQueues {
   template <class Kernel>
   static void launch(const Kokkos::Cuda& exec, const std::string& label, Index teams,
                      Kernel kernel) {
-    static_assert(sizeof(typename Kernel::Scratch) <= 99 * 1024,
-                  "every GPU from Ampere on must have room for it");
     check_gpu(cudaSetDevice(exec.cuda_device()), label.c_str());
     const TeamShape shape = portable::shape_of(kernel);
 

@@ -32,6 +32,10 @@ struct Math : portable::Math {
     return fmaf(fmaf(-rough, count, sum), inverse, rough);
   }
 
+  __device__ __forceinline__ static float multiply_add(float a, float b, float c) {
+    return ::fmaf(a, b, c);
+  }
+
   __device__ __forceinline__ static float max(float a, float b) { return ::fmaxf(a, b); }
 
   template <class T>

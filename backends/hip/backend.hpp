@@ -18,7 +18,7 @@ struct Backend : Subgroup,
                  portable::WideTransfers,
                  MatrixInstructions,
                  Launcher {
-  template <class T>
+  template <class T, AtomKind>
   using Atom = hip::Atom<Backend, T>;
 
   template <class T>

@@ -43,17 +43,29 @@ struct Tuning {
       TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
-  static constexpr MatmulTile matmul{.rows = 128,
-                                     .cols = sizeof(T) == 8 ? 64 : 128,
-                                     .depth = sizeof(T) == 2 ? 32 : 16,
-                                     .subgroups = {4, 2}};
-  static constexpr MatmulTile matmul_small{
-      .rows = 32, .cols = 64, .depth = 128 / sizeof(T), .subgroups = {2, 2}, .two_level_sum = true};
+  struct Matmul {
+    static constexpr int line = 128 / sizeof(T);
+    static constexpr LineTile elements{.threads = 256, .packs = 1};
+    static constexpr MatmulTile few_rows{
+        .rows = 16, .cols = 64, .depth = 2 * line, .subgroups = {1, 2, 2}, .two_level_sum = true};
+    static constexpr MatmulTile small_matrices{.rows = 32, .cols = 32, .depth = max(line / 2, 16)};
+    static constexpr MatmulTile small_tiles{
+        .rows = 64, .cols = 64, .depth = line, .subgroups = {2, 2}, .two_level_sum = true};
+    static constexpr MatmulTile tiles{.rows = 128,
+                                      .cols = sizeof(T) == 8 ? 64 : 128,
+                                      .depth = sizeof(T) == 2 ? 32 : 16,
+                                      .subgroups = {4, 2}};
+  };
 
-  static constexpr int keys = sizeof(T) == 8 ? 16 : 32;
-  static constexpr std::array attention{
-      AttentionTile{.queries = 64, .keys = keys, .dim = 32, .subgroups = 4},
-      AttentionTile{.queries = 64, .keys = keys, .dim = sizeof(T) == 2 ? 128 : 64, .subgroups = 4},
+  struct Attention {
+    static constexpr int keys = sizeof(T) == 8 ? 16 : 32;
+    static constexpr int widest = sizeof(T) == 2 ? 128 : 64;
+    static constexpr std::array short_tiles{AttentionTile{.queries = 16, .keys = 16, .dim = 32}};
+    static constexpr std::array tiles{
+        AttentionTile{.queries = 64, .keys = keys, .dim = 32, .subgroups = 4},
+        AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4}};
+    static constexpr std::array general_tiles{
+        AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4, .sliced = true}};
   };
 };
 

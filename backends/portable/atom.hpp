@@ -47,12 +47,12 @@ struct FmaAtom {
 
   template <class Tile>
   QUERN_INLINE static A load_a(const Tile& tile, int first_row, int first_depth, int lane) {
-    return load<LaneRows>(tile, first_row + row(lane, 0), first_depth);
+    return load<LaneRows>(tile, first_row, row(lane, 0), first_depth);
   }
 
   template <class Tile>
   QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
-    return load<LaneCols>(tile, first_col + col(lane, 0), first_depth);
+    return load<LaneCols>(tile, first_col, col(lane, 0), first_depth);
   }
 
   QUERN_INLINE static A to_a(const Sum& sum, int step, int lane) {
@@ -85,7 +85,8 @@ struct FmaAtom {
  private:
   /// An `Outer` x `Depth` block, read in packs along whichever index is contiguous.
   template <int Outer, class Tile>
-  QUERN_INLINE static Operand<Outer> load(const Tile& tile, int first_outer, int first_depth) {
+  QUERN_INLINE static Operand<Outer> load(const Tile& tile, int first_outer, int own,
+                                          int first_depth) {
     constexpr bool along_depth = Tile::along_depth;
     constexpr int width = min(along_depth ? Depth : Outer, pack_width<T>);
     Operand<Outer> operand;
@@ -93,7 +94,8 @@ struct FmaAtom {
     for (int k = 0; k < Depth; k += along_depth ? width : 1) {
       QUERN_UNROLL
       for (int i = 0; i < Outer; i += along_depth ? 1 : width) {
-        const auto pack = Backend::template load<width>(tile.at(first_outer + i, first_depth + k));
+        const auto pack =
+            Backend::template load<width>(tile.at(first_outer + i, first_depth + k, own));
         QUERN_UNROLL
         for (int n = 0; n < width; ++n) {
           operand.values[along_depth ? k + n : k][along_depth ? i : i + n] =

@@ -14,7 +14,7 @@ namespace quern::detail::portable {
 
 struct Primitives : Subgroup, Cluster, Math, Transfers {
   /// Eight 16-byte registers of sums, which every 64-bit processor has room for.
-  template <class T>
+  template <class T, AtomKind>
   using Atom = FmaAtom<Primitives, T, 1, 4, 32 / sizeof(RealOf<T>), 32 / sizeof(RealOf<T>)>;
 
   template <class T>

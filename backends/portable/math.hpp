@@ -32,6 +32,17 @@ struct Math {
   }
 
   template <class Real>
+  QUERN_INLINE static Real tanh(Real x) {
+    return Kokkos::tanh(x);
+  }
+
+  /// Within 5 ulp.
+  template <class Real>
+  QUERN_INLINE static Real erfc(Real x) {
+    return Kokkos::erfc(x);
+  }
+
+  template <class Real>
   QUERN_INLINE static Real reciprocal(Real x) {
     return 1 / x;
   }
@@ -46,6 +57,9 @@ struct Math {
   QUERN_INLINE static Real quotient(Real sum, Real count) {
     return sum / count;
   }
+
+  /// In one instruction, where there is one.
+  QUERN_INLINE static float multiply_add(float a, float b, float c) { return a * b + c; }
 
   /// The larger one, or `so_far` if `candidate` is NaN. `so_far` is never NaN.
   template <class Real>

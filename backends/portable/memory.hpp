@@ -1,22 +1,35 @@
 // Moving packs, and the layout of a tile in scratch.
 #pragma once
 
+#include <cstddef>
 #include <cstring>
 
 #include "core/kernels/pack.hpp"
 
 namespace quern::detail::portable {
 
+struct Place {
+  int row;
+  int col;
+};
+
 /// Row-major. Elements within one pack are adjacent in every back end's tile.
 template <class T, int Rows, int Cols>
 struct PlainTile {
   QUERN_INLINE static int offset(int row, int col) { return row * Cols + col; }
 
+  /// The element at the sum of two places that share no bit: one that all lanes name, and a lane's
+  /// own. Apart, most of the arithmetic is done once, or by the compiler.
+  QUERN_INLINE T* at(Place common, Place own) {
+    return elements + offset(common.row + own.row, common.col + own.col);
+  }
+
   alignas(pack_bytes) T elements[Rows * Cols];
 };
 
-/// For scratch made of banks that span 128 bytes: the packs of each row are permuted so that one
-/// column of packs, in eight consecutive rows, covers every bank once.
+/// For scratch made of banks that span 128 bytes. The packs of each row are permuted so that these
+/// cover every bank once: one pack in each of eight consecutive rows, two in each of four
+/// consecutive or alternate rows, and four in each of two. So do one in every fourth row of floats.
 template <class T, int Rows, int Cols>
 struct SwizzledTile {
   static constexpr int width = pack_width<T>;
@@ -24,8 +37,17 @@ struct SwizzledTile {
   static constexpr int span = packs_permuted * width;
 
   QUERN_INLINE static int offset(int row, int col) {
-    const int twist = (row & 7) / (8 / packs_permuted) * width;
-    return row * Cols + (col & ~(span - 1)) + ((col & (span - 1)) ^ twist);
+    const int wide_twist = (row & 7) ^ (row & 1) << 2 ^ (sizeof(T) == 4 ? row >> 3 & 1 : 0);
+    const int twist = packs_permuted == 8 ? wide_twist : (row & 7) / (8 / packs_permuted);
+    return row * Cols + (col & ~(span - 1)) + ((col & (span - 1)) ^ twist * width);
+  }
+
+  QUERN_INLINE T* at(Place common, Place own) {
+    constexpr int size = sizeof(T);
+    const int shared = offset(common.row, common.col) * size;
+    const int twisted = offset(own.row, own.col) * size ^ (shared & (span * size - 1));
+    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(elements) + (shared & -(span * size)) +
+                                twisted);
   }
 
   alignas(128) T elements[Rows * Cols];

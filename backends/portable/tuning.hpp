@@ -33,14 +33,23 @@ struct Tuning {
   static constexpr std::array transpose{TransposeTile{.threads = 1, .edge = 32}};
   static constexpr BoxTile box{.threads = 1, .slot_bits = 5, .turn_bits = 5};
 
-  static constexpr MatmulTile matmul{.rows = 128, .cols = 64, .depth = 32};
-  static constexpr MatmulTile matmul_small{
-      .rows = max(4, pack_width<T>), .cols = 32, .depth = 32, .two_level_sum = true};
+  struct Matmul {
+    static constexpr LineTile elements{.threads = 1, .packs = 256};
+    static constexpr MatmulTile few_rows{
+        .rows = max(4, pack_width<T>), .cols = 32, .depth = 32, .two_level_sum = true};
+    static constexpr MatmulTile small_matrices = few_rows;
+    static constexpr MatmulTile small_tiles{
+        .rows = 32, .cols = 32, .depth = 32, .two_level_sum = true};
+    static constexpr MatmulTile tiles{.rows = 128, .cols = 64, .depth = 32};
+  };
 
-  static constexpr std::array attention{
-      AttentionTile{.queries = 16, .keys = 16, .dim = 32},
-      AttentionTile{.queries = 32, .keys = 32, .dim = 64},
-      AttentionTile{.queries = 32, .keys = 32, .dim = 128},
+  struct Attention {
+    static constexpr std::array short_tiles{AttentionTile{.queries = 16, .keys = 16, .dim = 32}};
+    static constexpr std::array tiles{short_tiles.front(),
+                                      AttentionTile{.queries = 32, .keys = 32, .dim = 64},
+                                      AttentionTile{.queries = 32, .keys = 32, .dim = 128}};
+    static constexpr std::array general_tiles{
+        AttentionTile{.queries = 32, .keys = 32, .dim = 64, .sliced = true}};
   };
 };
 

@@ -1,43 +1,88 @@
 #pragma once
 
+#include <cstdint>
+
+#include <quern/options.hpp>
+
+#include "core/kernels/dropout.hpp"
 #include "core/kernels/layout.hpp"
 
 namespace quern::detail {
 
-/// A `[batch, heads, length, dim]` tensor.
+/// A `[batch, heads, rows, cols]` tensor. One that is absent has null data.
 template <class Void>
 struct Heads {
+  QUERN_INLINE explicit operator bool() const { return first.data != nullptr; }
+
   template <class Element>
   QUERN_INLINE Matrix<Element> at(Index batch, Index head) const {
     return first.template as<Element>(batch * batch_stride + head * head_stride);
   }
 
-  Matrix<Void> first;
-  Index batch_stride;
-  Index head_stride;
+  Matrix<Void> first = {};
+  Index batch_stride = 0;
+  Index head_stride = 0;
 };
 
-/// Each query sees the keys before some limit, which never falls from one query to the next.
-struct Visibility {
-  QUERN_INLINE Index keys_seen_by(Index query) const {
-    return min(max(seen_by_first + query, 0), keys);
+/// A vector of lengths or offsets, or none.
+struct Integers {
+  QUERN_INLINE explicit operator bool() const { return data != nullptr; }
+
+  QUERN_INLINE Index operator[](Index i) const {
+    return type == ElementType::int32 ? static_cast<const std::int32_t*>(data)[i * stride]
+                                      : static_cast<const std::int64_t*>(data)[i * stride];
   }
 
-  Index keys;
-  Index seen_by_first;  ///< before it is brought into `[0, keys]`
+  const void* data = nullptr;
+  Index stride = 0;
+  ElementType type = ElementType::int64;
 };
 
+/// A query sees the keys from `left` before its position to `right` after it. Neither is more than
+/// the number of queries and keys together, which stands for no limit.
+struct Band {
+  bool from_end;  ///< whether the last query is at the last key, or the first at the first
+  Index left;
+  Index right;
+};
+
+/// Packed sequences are one batch, in which the offsets say which rows belong together.
 struct AttentionProblem {
+  /// Whether it has options that only the general kernels take.
+  bool has_rare_options() const {
+    return bias || mask || softcap != 0 || dropout.is_on() || scale < 0x1p-64 || scale > 0x1p64;
+  }
+
+  /// Whether 32 bits hold its positions, and the number of any block of queries.
+  bool is_small() const {
+    const Index blocks =
+        q_offsets ? q.first.rows / 16 + sequences : divide_up(q.first.rows, 16) * sequences;
+    return max(max(q.first.rows, k.first.rows), blocks * heads) < Index{1} << 28;
+  }
+
+  /// Whether a sequence's keys may end before those of `k` do.
+  QUERN_INLINE bool has_lengths() const { return kv_lengths || kv_offsets; }
+
   ElementType type;
   Heads<const void> q;
   Heads<const void> k;
   Heads<const void> v;
   Heads<void> out;
-  Index batches;
+  Heads<void> lse;         ///< one column
+  Heads<const void> bias;  ///< a row for each of `q`'s, and a column for each row of `k`
+  Heads<const void> mask;  ///< likewise
+  ElementType bias_type;
+  Index sequences;  ///< batches, or packed ones
   Index heads;
   Index heads_per_key_head;
-  Visibility visibility;
+  Integers q_offsets;
+  Integers kv_offsets;
+  Integers kv_lengths;
+  Band band;
   double scale;
+  double softcap;
+  DropoutDraw dropout;  ///< over the elements of `[batch, heads, rows of q, rows of k]`
+  Precision precision;
 };
 
 }  // namespace quern::detail

@@ -50,6 +50,13 @@ class Line {
   bool packed_;
 };
 
+/// Whether every row can be cut into packs from its start.
+template <int Width, class Element>
+QUERN_INLINE bool has_packed_rows(const Matrix<Element>& matrix) {
+  return matrix.col_stride == 1 && matrix.row_stride % Width == 0 &&
+         misalignment<Width>(matrix.data) == 0;
+}
+
 /// A `row` past the last is empty.
 template <class Backend, int Width, class Element>
 QUERN_INLINE Line<Backend, Element, Width> row_of(const Matrix<Element>& matrix, Index row) {

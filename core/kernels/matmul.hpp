@@ -1,10 +1,14 @@
 // Matrix product. A team owns one tile of the output, which stays in its subgroups' registers.
 // Panels of the two operands pass through a ring of stages in scratch, so that later steps arrive
-// while the present one is multiplied. Each operand is read once for each tile of the other.
+// while the present one is multiplied. Each operand is read once for each tile of the other. At the
+// end the sums pass through scratch too, and leave in whole packs.
 #pragma once
 
-#include "core/kernels/matmul_problem.hpp"
+#include <bit>
+
+#include "core/kernels/epilogue.hpp"
 #include "core/kernels/operand_tile.hpp"
+#include "core/kernels/output_tiles.hpp"
 #include "core/kernels/register_tile.hpp"
 #include "core/kernels/tiles.hpp"
 
@@ -13,48 +17,60 @@ namespace quern::detail {
 template <class Backend, class T, MatmulTile Tile, Contiguous AOrder, Contiguous BOrder>
 class TiledMatmul {
   using Real = RealOf<T>;
-  static constexpr int subgroup_rows = Tile.rows / Tile.subgroups.rows;
-  static constexpr int subgroup_cols = Tile.cols / Tile.subgroups.cols;
+  static constexpr SubgroupGrid grid = Tile.subgroups;
+  static constexpr int subgroup_rows = Tile.rows / grid.rows;
+  static constexpr int subgroup_cols = Tile.cols / grid.cols;
+  static constexpr int subgroup_depth = Tile.depth / grid.layers;
   static constexpr int block_depth = 4096;  ///< of the inner level of a two-level sum
-  using Sum = RegisterTile<Backend, T, subgroup_rows, subgroup_cols>;
+  using Sum = RegisterTile<Backend, T, Tile.atom, subgroup_rows, subgroup_cols>;
+  using A = OperandTile<Backend, T, Tile.rows, Tile.depth, AOrder>;
+  using B = OperandTile<Backend, T, Tile.cols, Tile.depth, BOrder>;
+
+  struct Operands {
+    A a[Tile.stages];
+    B b[Tile.stages];
+  };
+
+  /// The padding spreads the rows over the banks.
+  using SumRow = Real[Tile.cols + 8];
+  static constexpr int slab_rows = min(
+      Tile.rows, static_cast<int>(std::bit_floor(sizeof(Operands) / sizeof(SumRow))) / grid.layers);
 
  public:
-  static constexpr int threads =
-      Tile.subgroups.rows * Tile.subgroups.cols * Backend::subgroup_width;
+  static constexpr int threads = grid.rows * grid.cols * grid.layers * Backend::subgroup_width;
   static constexpr int resident_teams = Tile.resident_teams;
 
-  struct Scratch {
-    OperandTile<Backend, T, Tile.rows, Tile.depth, AOrder> a[Tile.stages];
-    OperandTile<Backend, T, Tile.cols, Tile.depth, BOrder> b[Tile.stages];
+  union Scratch {
+    Operands operands;
+    SumRow slabs[grid.layers][slab_rows];
   };
 
   explicit TiledMatmul(const MatmulProblem& problem)
-      : problem_(problem),
-        row_tiles_(divide_up(problem.c.rows, Tile.rows)),
-        col_tiles_(divide_up(problem.c.cols, Tile.cols)) {}
+      : problem_(problem), tiles_(problem, Tile.rows, Tile.cols) {}
 
-  Index teams() const { return row_tiles_ * col_tiles_ * problem_.batches.count; }
+  Index teams() const { return tiles_.count(); }
   double work() const {
-    return double(teams()) * Tile.rows * Tile.cols * (problem_.a.cols + Tile.depth) / 8;
+    return double(teams()) * Tile.rows * Tile.cols * (problem_.depth_of(0) + Tile.depth) / 8;
   }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    Index rank = team.rank();
-    const auto [first_row, first_col] = corner_of(take_digit(rank, row_tiles_ * col_tiles_));
-    const auto batch = problem_.batches[rank];
-    const auto a = problem_.a.as<const T>(batch[0]).from(first_row, 0);
-    const auto b = problem_.b.as<const T>(batch[1]).from(first_col, 0);
-
-    const int thread = team.thread();
-    const int subgroup = thread / Backend::subgroup_width;
-    const int row = subgroup / Tile.subgroups.cols * subgroup_rows;
-    const int col = subgroup % Tile.subgroups.cols * subgroup_cols;
-
+    const OutputTile tile = tiles_[team.rank()];
+    const auto offsets = problem_.batches[tile.batch];
+    const Index depth = problem_.depth_of(tile.part);
+    const auto stager_of = [&]<class Panel>(const Panel& /*tag*/, const Matrix<const void>& operand,
+                                            Index offset, Index first) {
+      auto source = operand.as<const T>(offset).from(first, problem_.start_of(tile.part));
+      source.cols = depth;
+      return Stager<Panel, threads>(source, team.thread());
+    };
+    Operands& panels = scratch.operands;
+    const auto a = stager_of(*panels.a, problem_.a, offsets[0], tile.row);
+    const auto b = stager_of(*panels.b, problem_.b, offsets[1], tile.col);
     const auto fetch = [&](Index deep, int stage) {
-      if (deep < a.cols) {
-        scratch.a[stage].template stage<threads>(thread, a.from(0, deep));
-        scratch.b[stage].template stage<threads>(thread, b.from(0, deep));
+      if (deep < depth) {
+        a.stage(panels.a[stage], 0, deep);
+        b.stage(panels.b[stage], 0, deep);
       }
       Backend::commit_staging();
     };
@@ -63,47 +79,76 @@ class TiledMatmul {
     QUERN_UNROLL_BY(1)
     for (int stage = 0; stage < ahead; ++stage) fetch(stage * Tile.depth, stage);
 
-    const int lane = thread % Backend::subgroup_width;
-    Sum sum(lane);
-    Sum earlier_blocks(lane);
+    const Share share = share_of(team.thread());
+    Sum sum(team.thread() % Backend::subgroup_width);
+    Sum earlier_blocks = sum;
     int present = 0;
     int spent = ahead;
-    for (Index deep = 0; deep < a.cols; deep += Tile.depth) {
+    for (Index deep = 0; deep < depth; deep += Tile.depth) {
       Backend::template await_staging<ahead - 1>();
       team.barrier();  // the present stage is here, and everybody has left the spent one
       fetch(deep + ahead * Tile.depth, spent);
-      sum.add_product(scratch.a[present], row, scratch.b[present], col);
+      sum.template add_product<subgroup_depth>(panels.a[present], share.row, panels.b[present],
+                                               share.col, share.layer * subgroup_depth);
       spent = present;
       present = present == ahead ? 0 : present + 1;
       if (Tile.two_level_sum && (deep + Tile.depth) % block_depth == 0) earlier_blocks.take(sum);
     }
-    if (Tile.two_level_sum && a.cols + Tile.depth > block_depth) sum.take(earlier_blocks);
-
-    const auto alpha = static_cast<Real>(problem_.alpha);
-    const auto beta = static_cast<Real>(problem_.beta);
-    sum.store(problem_.c.as<T>(batch[2]).from(first_row + row, first_col + col), beta != 0,
-              [&](int /*i*/, Real product, Real old) { return alpha * product + beta * old; });
+    if (Tile.two_level_sum && depth + Tile.depth > block_depth) sum.take(earlier_blocks);
+    finish(team, scratch, sum);
   }
 
  private:
-  struct Corner {
-    Index row;
-    Index col;
+  /// A subgroup's part of the tile.
+  struct Share {
+    int row;
+    int col;
+    int layer;
   };
 
-  /// Tiles are numbered column by column within bands of a few rows, so that the teams that run
-  /// together cover a near square, and share most of their operands in the cache.
-  QUERN_INLINE Corner corner_of(Index tile) const {
-    constexpr int band_rows = 16;
-    Index in_band = take_digit(tile, band_rows * col_tiles_);
-    const Index band_start = tile * band_rows;
-    const Index row = band_start + take_digit(in_band, min(band_rows, row_tiles_ - band_start));
-    return {row * Tile.rows, in_band * Tile.cols};
+  QUERN_INLINE static Share share_of(int thread) {
+    const int subgroup = thread / Backend::subgroup_width;
+    return {subgroup / grid.cols % grid.rows * subgroup_rows, subgroup % grid.cols * subgroup_cols,
+            subgroup / (grid.rows * grid.cols)};
+  }
+
+  template <class Team>
+  QUERN_INLINE void finish(const Team& team, Scratch& scratch, Sum& sum) const {
+    constexpr int width = pack_width<T>;
+    constexpr unsigned packs_of_row = Tile.cols / width;
+    const OutputTile tile = tiles_[team.rank()];
+    const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
+    const Share share = share_of(team.thread());
+    const int rows = clamp_to(problem_.c.rows - tile.row, Tile.rows);
+
+    QUERN_UNROLL_BY(1)
+    for (int first = 0; first < rows; first += slab_rows) {
+      team.barrier();
+      sum.for_each_run([&](int r, int col, const auto& run) {
+        const int row = share.row + r - first;
+        if (slab_rows < Tile.rows && (row < 0 || row >= slab_rows)) return;
+        Backend::store(&scratch.slabs[share.layer][row][share.col + col], run);
+      });
+      team.barrier();
+      QUERN_UNROLL_BY(1)
+      for (unsigned i = team.thread(); i < min(rows - first, slab_rows) * packs_of_row;
+           i += threads) {
+        const int row = static_cast<int>(i / packs_of_row);
+        const int col = static_cast<int>(i % packs_of_row) * width;
+        SumRun<Backend, Real, width> run{
+            Backend::template load<width>(&scratch.slabs[0][row][col])};
+        QUERN_UNROLL
+        for (int layer = 1; layer < grid.layers; ++layer) {
+          const auto more = Backend::template load<width>(&scratch.slabs[layer][row][col]);
+          run.update([&](Real value, int /*i*/, int j) { return value + more[j]; });
+        }
+        epilogue.finish(run, tile.row + first + row, tile.col + col);
+      }
+    }
   }
 
   MatmulProblem problem_;
-  Index row_tiles_;
-  Index col_tiles_;
+  OutputTiles tiles_;
 };
 
 }  // namespace quern::detail

@@ -38,7 +38,8 @@ QUERN_INLINE constexpr std::common_type_t<A, B> max(A a, B b) {
 }
 
 /// `value`, brought into `[0, most]`.
-QUERN_INLINE constexpr int clamp_to(Index value, int most) {
+template <class Integer>
+QUERN_INLINE constexpr int clamp_to(Integer value, int most) {
   return static_cast<int>(min(max(value, 0), most));
 }
 

@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/kernels/layout.hpp"
-#include "core/kernels/pack.hpp"
+#include "core/kernels/line.hpp"
 
 namespace quern::detail {
 
@@ -19,83 +18,108 @@ constexpr Contiguous staged_as(Contiguous in_memory) {
   return Backend::staging_transposes ? Contiguous::outer : in_memory;
 }
 
-template <class Backend, class T, int Outer, int Depth, Contiguous Order>
-class OperandTile {
- public:
+template <class BackendType, class T, int Outer, int Depth, Contiguous Order>
+struct OperandTile {
+  using Backend = BackendType;
+  using Element = T;
   static constexpr int depth = Depth;
   static constexpr bool along_depth = Order == Contiguous::depth;
 
-  QUERN_INLINE const T* at(int outer, int deep) const {
-    return tile_.elements + (along_depth ? Tile::offset(outer, deep) : Tile::offset(deep, outer));
+  /// As it lies in scratch.
+  static constexpr int rows = along_depth ? Outer : Depth;
+  static constexpr int cols = along_depth ? Depth : Outer;
+  using Lines = typename Backend::template Tile<T, rows, cols>;
+
+  /// A lane may add indices of its own, which share no bit with the others.
+  QUERN_INLINE const T* at(int outer, int deep, int own_outer = 0, int own_deep = 0) const {
+    auto& tile = const_cast<Lines&>(lines);
+    return along_depth ? tile.at({outer, deep}, {own_outer, own_deep})
+                       : tile.at({deep, outer}, {own_deep, own_outer});
   }
 
-  /// Starts to copy the corner of `source`, an outer x depth matrix, with zeros where it ends. The
-  /// whole team, of `Threads`, must call this; `Backend::await_staging` tells when it is done.
-  template <int Threads>
-  QUERN_INLINE void stage(int thread, const Matrix<const T>& source) {
-    const Matrix<const T> lines = along_depth ? source : source.transposed();
-    const bool packed = lines.col_stride == 1 && lines.row_stride % width == 0 &&
-                        misalignment<width>(lines.data) == 0;
-    if (!packed) {
-      stage_elements<Threads>(thread, lines);
-    } else if (lines.rows >= rows && lines.cols >= cols) {
-      stage_packs<Threads, true>(thread, lines);
-    } else {
-      stage_packs<Threads, false>(thread, lines);
+  Lines lines;
+};
+
+/// One thread's share in filling `OperandTile`s from an outer x depth matrix. The whole team, of
+/// `Threads`, must make each call; `Backend::await_staging` tells when it is done. A `Position`
+/// holds the extents.
+template <class Tile, int Threads, class Position = Index>
+class Stager {
+  using Backend = typename Tile::Backend;
+  using T = typename Tile::Element;
+  using Lines = typename Tile::Lines;
+  static constexpr int rows = Tile::rows;
+  static constexpr int cols = Tile::cols;
+  static constexpr int width = pack_width<T>;
+  static constexpr int lanes = min(Threads, cols / width);  ///< threads on one row
+  static constexpr int rows_at_once = Threads / lanes;
+
+ public:
+  QUERN_INLINE Stager(const Matrix<const T>& source, int thread)
+      : lines_(Tile::along_depth ? source : source.transposed()),
+        thread_(thread),
+        own_(lines_.data + first_row() * lines_.row_stride + first_col()),
+        is_packed_(has_packed_rows<width>(lines_)) {}
+
+  /// Starts to copy what lies at `(outer, deep)`, which are multiples of a pack's width, with zeros
+  /// where the matrix ends.
+  QUERN_INLINE void stage(Tile& tile, Position outer, Position deep) const {
+    const Position row = Tile::along_depth ? outer : deep;
+    const Position col = Tile::along_depth ? deep : outer;
+    const Position rows_left = static_cast<Position>(lines_.rows) - row;
+    const Position cols_left = static_cast<Position>(lines_.cols) - col;
+    auto& target = tile.lines;
+    const T* const source = own_ + row * lines_.row_stride + col;
+    if (is_packed_ && rows_left >= rows && cols_left >= cols) {
+      return stage_packs(target, source, [](int /*row*/, int /*col*/) { return width; });
     }
+    const int rows_present = clamp_to(rows_left, rows);
+    const int cols_present = clamp_to(cols_left, cols);
+    if (!is_packed_) return stage_elements(target, row, col, rows_present, cols_present);
+    stage_packs(target, source, [&](int r, int c) {
+      return r < rows_present ? min(max(cols_present - c, 0), width) : 0;
+    });
   }
 
  private:
-  static constexpr int rows = along_depth ? Outer : Depth;
-  static constexpr int cols = along_depth ? Depth : Outer;
-  static constexpr int width = pack_width<T>;
-  using Tile = typename Backend::template Tile<T, rows, cols>;
+  QUERN_INLINE int first_row() const { return static_cast<int>(thread_ / lanes); }
+  QUERN_INLINE int first_col() const { return static_cast<int>(thread_ % lanes) * width; }
 
-  template <int Threads, bool Whole>
-  QUERN_INLINE void stage_packs(int thread, const Matrix<const T>& lines) {
-    constexpr int lanes = min(Threads, cols / width);  // threads on one row
-    constexpr int rows_at_once = Threads / lanes;
-    const int first_row = thread / lanes;
-    const int first_col = thread % lanes * width;
-    const int rows_present = clamp_to(lines.rows, rows);
-    const int cols_present = clamp_to(lines.cols, cols);
-    if (rows_at_once > rows && first_row >= rows) return;
-
-    const T* source = lines.data + first_row * lines.row_stride + first_col;
+  template <class Count>
+  QUERN_INLINE void stage_packs(Lines& target, const T* source, const Count& count) const {
+    if (rows_at_once > rows && first_row() >= rows) return;
     QUERN_UNROLL
     for (int r = 0; r < rows; r += rows_at_once) {
       QUERN_UNROLL
       for (int c = 0; c < cols; c += lanes * width) {
-        const int row = first_row + r;
-        const int col = first_col + c;
-        const int count = Whole                ? width
-                          : row < rows_present ? min(max(cols_present - col, 0), width)
-                                               : 0;
-        Backend::stage(tile_.elements + Tile::offset(row, col), source + c, count);
+        Backend::stage(target.at({r, c}, {first_row(), first_col()}), source + c,
+                       count(first_row() + r, first_col() + c));
       }
-      source += rows_at_once * lines.row_stride;
+      source += rows_at_once * lines_.row_stride;
     }
   }
 
   /// For any strides. Neighbouring threads follow the smaller one.
-  template <int Threads>
-  QUERN_INLINE void stage_elements(int thread, const Matrix<const T>& lines) {
+  QUERN_INLINE void stage_elements(Lines& target, Index corner_row, Index corner_col,
+                                   int rows_present, int cols_present) const {
+    const auto source = lines_.from(corner_row, corner_col);
     const bool by_rows =
-        max(lines.col_stride, -lines.col_stride) <= max(lines.row_stride, -lines.row_stride);
-    const int rows_present = clamp_to(lines.rows, rows);
-    const int cols_present = clamp_to(lines.cols, cols);
+        max(source.col_stride, -source.col_stride) <= max(source.row_stride, -source.row_stride);
     QUERN_UNROLL_BY(4)
-    for (unsigned i = thread; i < rows * cols; i += Threads) {
+    for (unsigned i = thread_; i < rows * cols; i += Threads) {
       const int row = static_cast<int>(by_rows ? i / cols : i % rows);
       const int col = static_cast<int>(by_rows ? i % cols : i / rows);
-      tile_.elements[Tile::offset(row, col)] =
+      target.elements[Lines::offset(row, col)] =
           row < rows_present && col < cols_present
-              ? lines.data[row * lines.row_stride + col * lines.col_stride]
+              ? source.data[row * source.row_stride + col * source.col_stride]
               : T{};
     }
   }
 
-  Tile tile_;
+  Matrix<const T> lines_;
+  unsigned thread_;
+  const T* own_;  ///< this thread's first pack
+  bool is_packed_;
 };
 
 }  // namespace quern::detail

@@ -54,6 +54,14 @@ struct alignas(min(Width * sizeof(T), std::size_t{pack_bytes})) Pack {
   std::conditional_t<shares_words, std::uint32_t, T> words[Width / per_word];
 };
 
+/// An element of a mask.
+struct Flag {
+  QUERN_INLINE static Flag from_bits(unsigned bits) { return {static_cast<std::uint8_t>(bits)}; }
+  QUERN_INLINE std::uint8_t bits() const { return byte; }
+
+  std::uint8_t byte;
+};
+
 /// The pack of `value(0)`, `value(1)`, ..., each rounded to `T`.
 template <class Backend, class T, int Width, class Value>
 QUERN_INLINE Pack<T, Width> narrow(const Value& value) {

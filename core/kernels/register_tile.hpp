@@ -3,19 +3,23 @@
 
 #include "core/kernels/line.hpp"
 #include "core/kernels/reduce.hpp"
+#include "core/kernels/tiles.hpp"
 
 namespace quern::detail {
 
 /// A lane holds `lane_rows` x `lane_cols` of the values, which start at zero.
-template <class Backend, class T, int Rows, int Cols>
+template <class Backend, class T, AtomKind Kind, int Rows, int Cols>
 class RegisterTile {
-  using Atom = typename Backend::template Atom<T>;
+  using Atom = typename Backend::template Atom<T, Kind>;
   using Real = RealOf<T>;
   static constexpr int row_atoms = Rows / Atom::rows;
   static constexpr int col_atoms = Cols / Atom::cols;
   static_assert(Rows % Atom::rows == 0 && Cols % Atom::cols == 0);
 
  public:
+  static constexpr int rows = Rows;
+  static constexpr int cols = Cols;
+  static constexpr int run = Atom::run;
   static constexpr int lane_rows = row_atoms * Atom::lane_rows;
   static constexpr int lane_cols = col_atoms * Atom::lane_cols;
 
@@ -30,26 +34,49 @@ class RegisterTile {
   QUERN_INLINE int row(int i) const {
     return i / Atom::lane_rows * Atom::rows + Atom::row(lane_, i % Atom::lane_rows);
   }
-  QUERN_INLINE int col(int j) const {
-    return j / Atom::lane_cols * Atom::cols + Atom::col(lane_, j % Atom::lane_cols);
+  QUERN_INLINE int col(int j) const { return Atom::col(lane_, 0) + col_step(j); }
+
+  /// How far that is from the lane's first column, which is the same for all lanes.
+  QUERN_INLINE static int col_step(int j) {
+    return j / Atom::lane_cols * Atom::cols + Atom::col(0, j % Atom::lane_cols);
   }
 
-  /// Calls `visit(value, j)` for this lane's values in its row `i`.
-  template <class Visit>
-  QUERN_INLINE void for_each_in_row(int i, const Visit& visit) {
+  /// Replaces each of this lane's values by `change(value, i, j)`.
+  template <class Change>
+  QUERN_INLINE void update(const Change& change) {
     QUERN_UNROLL
-    for (int j = 0; j < lane_cols; ++j) visit((*this)(i, j), j);
+    for (int i = 0; i < lane_rows; ++i) {
+      QUERN_UNROLL
+      for (int j = 0; j < lane_cols; ++j) (*this)(i, j) = change((*this)(i, j), i, j);
+    }
+  }
+
+  /// Calls `visit(row, col, pack)` for each of this lane's runs of adjacent values.
+  template <class Visit>
+  QUERN_INLINE void for_each_run(const Visit& visit) {
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      QUERN_UNROLL
+      for (int j = 0; j < lane_cols; j += run) {
+        visit(row(i), col(j), Pack<Real, run>::generate([&](int n) { return (*this)(i, j + n); }));
+      }
+    }
+  }
+
+  /// Combines `start` and this lane's values in its row `i`, in two chains that need not wait for
+  /// each other.
+  template <class Combine>
+  QUERN_INLINE Real fold_row(int i, Real start, Combine combine) {
+    Real chains[2] = {Combine::template identity<Real>(), Combine::template identity<Real>()};
+    QUERN_UNROLL
+    for (int j = 0; j < lane_cols; ++j) chains[j % 2] = combine(chains[j % 2], (*this)(i, j));
+    return combine(start, combine(chains[0], chains[1]));
   }
 
   /// Adds `other`, and leaves zeros in it.
   QUERN_INLINE void take(RegisterTile& other) {
-    QUERN_UNROLL
-    for (int i = 0; i < lane_rows; ++i) {
-      other.for_each_in_row(i, [&](Real& value, int j) {
-        (*this)(i, j) += value;
-        value = 0;
-      });
-    }
+    update([&](Real value, int i, int j) { return value + other(i, j); });
+    other = RegisterTile(lane_);
   }
 
   /// Combines `value` over the lanes that share a row.
@@ -58,11 +85,13 @@ class RegisterTile {
     return reduce_lanes<Backend>(value, combine, Atom::lanes_per_row, Atom::lane_step);
   }
 
-  /// Adds the product of two `OperandTile`s, from the given outer indices on.
-  template <class Left, class Right>
-  QUERN_INLINE void add_product(const Left& a, int first_row, const Right& b, int first_col) {
+  /// Adds `Depth` terms of the product of two `OperandTile`s, from the given indices on.
+  template <int Depth, class Left, class Right>
+  QUERN_INLINE void add_product(const Left& a, int first_row, const Right& b, int first_col,
+                                int first_depth = 0) {
     QUERN_UNROLL_BY(8)
-    for (int deep = 0; deep < Left::depth; deep += Atom::depth) {
+    for (int step = 0; step < Depth; step += Atom::depth) {
+      const int deep = first_depth + step;
       add_step([&](int r) { return Atom::load_a(a, first_row + r * Atom::rows, deep, lane_); },
                [&](int c) { return Atom::load_b(b, first_col + c * Atom::cols, deep, lane_); });
     }
@@ -71,38 +100,64 @@ class RegisterTile {
   /// Adds the product of another tile in registers, rounded to `T` if the atom needs that, and an
   /// `OperandTile`.
   template <int Depth, class Right>
-  QUERN_INLINE void add_product(const RegisterTile<Backend, T, Rows, Depth>& a, const Right& b) {
+  QUERN_INLINE void add_product(const RegisterTile<Backend, T, Kind, Rows, Depth>& a,
+                                const Right& b) {
     QUERN_UNROLL
     for (int deep = 0; deep < Depth; deep += Atom::depth) {
-      const int step = deep % Atom::cols / Atom::depth;
-      add_step([&](int r) { return Atom::to_a(a.sums_[r][deep / Atom::cols], step, lane_); },
+      add_step([&](int r) { return a.as_operand(r, deep); },
                [&](int c) { return Atom::load_b(b, c * Atom::cols, deep, lane_); });
     }
   }
 
-  /// Replaces what the tile covers of `target` by `result(i, value, old)`. Unless `reads_old`, the
-  /// old values are not read, and pass as zeros.
-  template <class Result>
-  QUERN_INLINE void store(const Matrix<T>& target, bool reads_old, const Result& result) {
-    constexpr int run = Atom::run;
-    QUERN_UNROLL
-    for (int i = 0; i < lane_rows; ++i) {
-      if (row(i) >= target.rows) continue;
-      const auto line = row_of<Backend, run>(target, row(i));
-      QUERN_UNROLL
-      for (int j = 0; j < lane_cols; j += run) {
-        const auto old = reads_old ? line.load(col(j)) : Pack<T, run>{};
-        line.store(col(j), narrow<Backend, T, run>([&](int n) {
-                     return result(i, (*this)(i, j + n), Backend::widen(old[n]));
-                   }));
-      }
+  /// Row `r` of the atoms as a left operand, from column `deep` on.
+  QUERN_INLINE typename Atom::A as_operand(int r, int deep) const {
+    return Atom::to_a(sums_[r][deep / Atom::cols], deep % Atom::cols / Atom::depth, lane_);
+  }
+
+  /// Replaces each value by `with(value, element)`, for the element in its place in `source`, which
+  /// is not empty. Where that ends, its last row and column stand in.
+  template <class Element, class With>
+  QUERN_INLINE void combine(const Matrix<const Element>& source, const With& with) {
+    const int last_row = clamp_to(source.rows, Rows) - 1;
+    const int last_col = clamp_to(source.cols, Cols) - 1;
+    const auto line = [&](int i) { return source.from(min(row(i), last_row), 0).data; };
+    if (source.cols >= Cols && has_packed_rows<run>(source)) {
+      update([&](Real value, int i, int j) {
+        const Element* first = line(i) + col(0) + col_step(j / run * run);
+        return with(value, Backend::template load<run>(first)[j % run]);
+      });
+    } else {
+      update([&](Real value, int i, int j) {
+        return with(value, line(i)[min(col(j), last_col) * source.col_stride]);
+      });
+    }
+  }
+
+  /// Rounds the values into what the tile covers of `target`.
+  template <class Element>
+  QUERN_INLINE void store(const Matrix<Element>& target) {
+    const int rows_present = clamp_to(target.rows, Rows);
+    const int cols_present = clamp_to(target.cols, Cols);
+    const auto rounded = [](const Pack<Real, run>& values) {
+      return narrow<Backend, Element, run>([&](int n) { return values[n]; });
+    };
+    if (cols_present % run == 0 && has_packed_rows<run>(target)) {
+      for_each_run([&](int r, int c, const auto& values) {
+        if (r < rows_present && c < cols_present)
+          Backend::store(target.data + r * target.row_stride + c, rounded(values));
+      });
+    } else {
+      for_each_run([&](int r, int c, const auto& values) {
+        QUERN_UNROLL
+        for (int n = 0; n < run; ++n) {
+          if (r < rows_present && c + n < cols_present)
+            *target.from(r, c + n).data = rounded(values)[n];
+        }
+      });
     }
   }
 
  private:
-  template <class, class, int, int>
-  friend class RegisterTile;
-
   /// One atom's depth: each left and each right operand is fetched once.
   template <class LoadA, class LoadB>
   QUERN_INLINE void add_step(const LoadA& load_a, const LoadB& load_b) {

@@ -20,14 +20,6 @@
 
 namespace quern::detail {
 
-/// An element of a mask.
-struct Flag {
-  QUERN_INLINE static Flag from_bits(unsigned bits) { return {static_cast<std::uint8_t>(bits)}; }
-  QUERN_INLINE std::uint8_t bits() const { return byte; }
-
-  std::uint8_t byte;
-};
-
 template <class Backend, class T, Fit Assumed>
 class SoftmaxFormula {
   using Real = RealOf<T>;

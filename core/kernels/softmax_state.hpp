@@ -20,6 +20,12 @@ struct SoftmaxState {
     return Backend::exp2((x - max) * rate);
   }
 
+  /// The same in one instruction fewer, and within 2^-13 while `|max| * rate` is at most this.
+  static constexpr Real rough_limit = 1024;
+  QUERN_INLINE Real rough_weight(Real x, Real rate) const {
+    return Backend::exp2(Backend::multiply_add(x, rate, -max * rate));
+  }
+
   /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so
   /// must anything else that was weighted so far.
   QUERN_INLINE Real raise(Real candidate, Real rate = natural) {

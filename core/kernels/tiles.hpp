@@ -1,6 +1,8 @@
 // The entries of a back end's tuning table. A size is a power of two, unless it says otherwise.
 #pragma once
 
+#include <cstdint>
+
 #include "core/kernels/pack.hpp"
 
 namespace quern::detail {
@@ -64,9 +66,18 @@ struct BoxTile {
   int resident_teams = 1;
 };
 
+/// Which of a back end's matrix atoms to use. One that it lacks is `plain`.
+enum class AtomKind : std::uint8_t {
+  plain,
+  thin,        ///< of very few rows
+  tf32,        ///< float, with the factors rounded to TF32
+  split_tf32,  ///< float, with each factor as two TF32 terms
+};
+
 struct SubgroupGrid {
   int rows = 1;
   int cols = 1;
+  int layers = 1;  ///< in depth
 };
 
 struct MatmulTile {
@@ -76,16 +87,19 @@ struct MatmulTile {
   SubgroupGrid subgroups = {};  ///< how they share the tile
   int stages = 2;               ///< steps in scratch at a time; any number from 2
   int resident_teams = 1;
-  bool two_level_sum =
-      false;  ///< keeps a long sum accurate, at the cost of a second set of registers
+  bool two_level_sum = false;  ///< keeps a long sum accurate, with a second set of registers
+  AtomKind atom = AtomKind::plain;
 };
 
+/// A table lists these by dimension, and its last is `sliced`.
 struct AttentionTile {
   int queries;
   int keys;  ///< of one step
   int dim;
   int subgroups = 1;  ///< each takes an equal share of the queries
   int resident_teams = 1;
+  AtomKind atom = AtomKind::plain;
+  bool sliced = false;  ///< takes larger dimensions too
 };
 
 }  // namespace quern::detail

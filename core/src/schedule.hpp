@@ -10,8 +10,13 @@ namespace quern::detail {
 struct Label {
   bool operator==(const Label&) const = default;
 
+  /// With `name` for its schedule, unless it has one.
+  Label or_else(std::string_view name) const {
+    return {operation, schedule.empty() ? name : schedule};
+  }
+
   std::string_view operation;
-  std::string_view schedule;
+  std::string_view schedule = {};
 };
 
 /// `quern::<operation>::<schedule>`. The string is made once, so a warm call allocates nothing.

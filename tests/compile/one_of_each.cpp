@@ -2,6 +2,7 @@
 // minutes that they all compile for one. Both atoms, and both orders of an operand, occur.
 #include "backends/select.hpp"
 #include "core/kernels/attention.hpp"
+#include "core/kernels/element_matmul.hpp"
 #include "core/kernels/elementwise.hpp"
 #include "core/kernels/matmul.hpp"
 #include "core/kernels/norm_formula.hpp"
@@ -26,7 +27,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   using Double = Backend::Tuning<double>;
   constexpr auto depth = Contiguous::depth;
   constexpr auto outer = Contiguous::outer;
-  constexpr AttentionTile attention = Brain::attention.back();
+  constexpr AttentionTile attention = Brain::Attention::general_tiles.back();
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
   run(Elementwise<Backend, float16, 8, Half::elementwise_packed, Axpby<Backend, float16>>(lines,
@@ -42,9 +43,12 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
   run(BoxPermute<Backend, float, Single::box, unsigned>(
       BoxPlanner<Single::box>(lines).boxes<unsigned>()));
-  run(TiledMatmul<Backend, float16, Half::matmul, depth, outer>(product));
-  run(TiledMatmul<Backend, double, Double::matmul_small, outer, depth>(product));
+  run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
+  run(TiledMatmul<Backend, double, Double::Matmul::few_rows, outer, depth>(product));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
+  run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
+  run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,
+                                                                                        {}));
 }
 
 }  // namespace quern::detail

@@ -201,15 +201,15 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
 
 /// NVIDIA, with the scratch of the smallest from Ampere on, and Hopper's clusters.
 struct Ampere : Gpu<32, 99 << 10, 8>, PtxInstructions {
-  template <class T>
-  using Atom = detail::cuda::Atom<Ampere, T>;
+  template <class T, detail::AtomKind Kind>
+  using Atom = detail::cuda::Atom<Ampere, T, Kind>;
   template <class T>
   using Tuning = detail::cuda::Tuning<T>;
 };
 
 /// AMD's gfx90a and gfx942.
 struct Cdna : Gpu<64, 64 << 10, 1>, CdnaInstructions {
-  template <class T>
+  template <class T, detail::AtomKind>
   using Atom = detail::hip::Atom<Cdna, T>;
   template <class T>
   using Tuning = detail::hip::Tuning<T>;

@@ -39,9 +39,26 @@ struct NormOptions {
   std::optional<MutableTensorRef> rstd = std::nullopt;  ///< Gets `1 / sqrt(variance + eps)`.
 };
 
+enum class Activation : std::uint8_t {
+  none,
+  relu,       ///< `max(x, 0)`
+  gelu,       ///< `x / 2 * (1 + erf(x / sqrt(2)))`
+  gelu_tanh,  ///< `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))`
+  silu,       ///< `x / (1 + exp(-x))`
+};
+
+/// Of the products of `float` data. Other types ignore it.
+enum class Precision : std::uint8_t {
+  full,  ///< float's own
+  tf32,  ///< the factors may be rounded to 11 bits, where that is faster
+};
+
 struct MatmulOptions {
   double alpha = 1;  ///< The factor of the product. Zero: the inputs are not read.
   double beta = 0;   ///< The factor of the output's old value. Zero: it is not read.
+  std::optional<TensorRef> bias = std::nullopt;  ///< Broadcast to `c`, and added.
+  Activation activation = Activation::none;      ///< Applied last.
+  Precision precision = Precision::full;
 };
 
 /// Which keys a query sees.
@@ -51,9 +68,26 @@ enum class Causal : std::uint8_t {
   bottom_right,  ///< the last query sees all keys, and each query before it one fewer
 };
 
+/// How many keys a query sees on each side of its own position. Unset: all of them. Positions align
+/// as `Causal::bottom_right` does, unless the call is `Causal::top_left`.
+struct Window {
+  std::optional<Index> left = std::nullopt;
+  std::optional<Index> right = std::nullopt;
+};
+
+/// Scores are scaled, capped, given the bias, and then masked. `bias` and `mask` are broadcast to
+/// `[batch, heads, queries, keys]`, or for packed sequences to `[heads, key tokens]`.
 struct AttentionOptions {
   std::optional<double> scale = std::nullopt;  ///< The scores' factor. Unset: `1 / sqrt(dim)`.
   Causal causal = Causal::none;
+  Window window = {};
+  double softcap = 0;  ///< Unless zero, a score `s` becomes `softcap * tanh(s / softcap)`.
+  std::optional<TensorRef> bias = std::nullopt;
+  std::optional<TensorRef> mask = std::nullopt;        ///< `bool`: true where a key is visible.
+  std::optional<TensorRef> kv_lengths = std::nullopt;  ///< How many keys each sequence has.
+  Dropout dropout = {};                                ///< Of the weights.
+  std::optional<MutableTensorRef> lse = std::nullopt;  ///< Gets each query's log-sum-exp.
+  Precision precision = Precision::full;
 };
 
 }  // namespace quern

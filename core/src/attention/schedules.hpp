@@ -1,22 +1,82 @@
 #pragma once
 
+#include <array>
+#include <optional>
+
+#include <quern/detail/execution.hpp>
+
 #include "core/kernels/attention.hpp"
+#include "core/src/attention/choice.hpp"
 #include "core/src/dispatch.hpp"
 #include "core/src/launch.hpp"
+#include "core/src/warpgroups.hpp"
+#include "core/src/workspace.hpp"
 
 namespace quern::detail {
 
-template <class Backend, class T, class Space>
-void schedule(const Space& exec, const AttentionProblem& problem) {
-  using Tuning = typename Backend::template Tuning<T>;
+/// Returns false, and does nothing, if no tile of the table holds the head dimensions.
+template <class Backend, class T, const auto& Table, bool General, class Space>
+bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {
   const Index dim = max(problem.k.first.cols, problem.v.first.cols);
-  const auto holds_dim = [&](AttentionTile tile) { return dim <= tile.dim; };
-  with_first_fit(Tuning::attention, holds_dim, [&]<std::size_t Entry>() {
-    constexpr AttentionTile tile = Tuning::attention[Entry];
-    constexpr bool sliced = Entry + 1 == Tuning::attention.size();
-    launch<Backend>(exec, {"attention", "tiles"},
-                    TiledAttention<Backend, T, tile, sliced>(problem));
+  const auto holds = [&](AttentionTile tile) { return dim <= tile.dim || tile.sliced; };
+  if (!holds(Table.back())) return false;
+  with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+    launch<Backend>(exec, label, TiledAttention<Backend, T, Table[Entry], General>(problem));
   });
+  return true;
+}
+
+template <class Backend, class T, class Space>
+void launch_attention(const Space& exec, const AttentionChoice& choice,
+                      const AttentionProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::Attention;
+  const Label& label = choice.label;
+  if (choice.schedule == AttentionSchedule::warpgroups) {
+    return WarpgroupsOf<Backend, T>::enqueue(exec, label, problem);
+  }
+  if (problem.is_small() && !problem.has_rare_options()) {
+    if (choice.schedule == AttentionSchedule::short_tiles &&
+        launch_tiles<Backend, T, Tiles::short_tiles, false>(exec, label, problem)) {
+      return;
+    }
+    if constexpr (requires { Tiles::tf32_tiles; }) {
+      if (problem.precision == Precision::tf32 &&
+          launch_tiles<Backend, T, Tiles::tf32_tiles, false>(exec, label, problem)) {
+        return;
+      }
+    }
+    if (launch_tiles<Backend, T, Tiles::tiles, false>(exec, label, problem)) return;
+  }
+  static_assert(Tiles::general_tiles.back().sliced);
+  launch_tiles<Backend, T, Tiles::general_tiles, true>(exec, label, problem);
+}
+
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, AttentionProblem problem) {
+  using Tiles = typename Backend::template Tuning<T>::Attention;
+  constexpr int out = AttentionChoice::out;
+  const AttentionChoice choice =
+      choose(problem, {.gains_from_packs = !Backend::staging_transposes,
+                       .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
+                       .short_queries = 3 * Tiles::short_tiles.front().queries});
+  if (choice.repacks == std::array<bool, 4>{}) {
+    return launch_attention<Backend, T>(exec, choice, problem);
+  }
+
+  Index bytes = 0;
+  std::array<std::optional<Repacked>, 4> copies;
+  for (int tensor = 0; tensor <= out; ++tensor) {
+    if (choice.repacks[tensor]) copies[tensor].emplace(stack_of(problem, tensor), bytes);
+  }
+  const auto workspace = workspace_of<Backend>(exec, bytes);
+  const std::string_view operation = choice.label.operation;
+  for (int tensor = 0; tensor <= out; ++tensor) {
+    if (!copies[tensor]) continue;
+    if (tensor != out) copies[tensor]->fill(executor_of(exec), operation, workspace.data());
+    replace(problem, tensor, copies[tensor]->in(workspace.data()));
+  }
+  launch_attention<Backend, T>(exec, choice, problem);
+  if (copies[out]) copies[out]->write_back(executor_of(exec), operation, workspace.data());
 }
 
 }  // namespace quern::detail

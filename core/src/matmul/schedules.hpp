@@ -1,51 +1,105 @@
 #pragma once
 
-#include <type_traits>
+#include <array>
+#include <cstddef>
+#include <optional>
 
+#include <quern/detail/execution.hpp>
+
+#include "core/kernels/element_matmul.hpp"
 #include "core/kernels/matmul.hpp"
 #include "core/src/launch.hpp"
-#include "core/src/schedule.hpp"
+#include "core/src/matmul/choice.hpp"
+#include "core/src/warpgroups.hpp"
+#include "core/src/workspace.hpp"
 
 namespace quern::detail {
 
-/// Calls `visit.operator()<Order>()` with the order in which to keep `operand` in scratch.
-template <class Backend, class Visit>
-void with_order(const Matrix<const void>& operand, const Visit& visit) {
-  if (operand.row_stride == 1 && operand.col_stride != 1) {
-    visit.template operator()<Contiguous::outer>();
-  } else {
-    visit.template operator()<staged_as<Backend>(Contiguous::depth)>();
-  }
-}
-
 template <class Backend, class T, MatmulTile Tile, class Space>
-void launch_matmul(const Space& exec, std::string_view schedule, const MatmulProblem& problem) {
+void launch_tiles(const Space& exec, const Label& label, const MatmulProblem& problem) {
   with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
     with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
-      launch<Backend>(exec, {"matmul", schedule},
-                      TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+      launch<Backend>(exec, label, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
     });
   });
 }
 
-template <class Backend, class T, class Space>
-void schedule(const Space& exec, const MatmulProblem& problem) {
-  using Tuning = typename Backend::template Tuning<T>;
-  constexpr MatmulTile large = Tuning::matmul;
+template <class Backend, class T, class Space, class Terms>
+void launch_elements(const Space& exec, const Label& label, const MatmulProblem& problem,
+                     const Terms& terms) {
+  constexpr LineTile tile = Backend::template Tuning<T>::Matmul::elements;
+  launch<Backend>(exec, label, ElementMatmul<Backend, T, tile, Terms>(problem, terms));
+}
 
-  // Large tiles read the least, unless they are mostly empty or too few to occupy the processors.
-  const Matrix<void>& c = problem.c;
-  const Index large_teams =
-      divide_up(c.rows, large.rows) * divide_up(c.cols, large.cols) * problem.batches.count;
-  const bool small = c.rows <= large.rows / 4 || c.cols <= large.cols / 2 ||
-                     large_teams <= Backend::processors(exec) / 4;
-  // A float result would show the drift of a longer sum in one level.
-  const bool long_sum = std::is_same_v<T, float> && problem.a.cols > 1 << 16;
-  if (take_schedule("small_tiles", small || long_sum)) {
-    launch_matmul<Backend, T, Tuning::matmul_small>(exec, "small_tiles", problem);
-  } else {
-    launch_matmul<Backend, T, large>(exec, "tiles", problem);
+template <class Backend, class T, class Space>
+void launch_products(const Space& exec, const Label& label, MatmulSchedule schedule,
+                     const MatmulProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::Matmul;
+  switch (schedule) {
+    case MatmulSchedule::elements:
+      return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
+    case MatmulSchedule::few_rows:
+      if constexpr (requires { Tiles::fewest_rows; }) {
+        if (problem.c.rows <= Tiles::fewest_rows.rows) {
+          return launch_tiles<Backend, T, Tiles::fewest_rows>(exec, label, problem);
+        }
+      }
+      return launch_tiles<Backend, T, Tiles::few_rows>(exec, label, problem);
+    case MatmulSchedule::small_matrices:
+      return launch_tiles<Backend, T, Tiles::small_matrices>(exec, label, problem);
+    case MatmulSchedule::small_tiles:
+      return launch_tiles<Backend, T, Tiles::small_tiles>(exec, label, problem);
+    case MatmulSchedule::tiles:
+      if constexpr (requires { Tiles::tf32_tiles; }) {
+        if (problem.precision == Precision::tf32) {
+          return launch_tiles<Backend, T, Tiles::tf32_tiles>(exec, label, problem);
+        }
+      }
+      return launch_tiles<Backend, T, Tiles::tiles>(exec, label, problem);
+    default:
+      return WarpgroupsOf<Backend, T>::enqueue(exec, label, schedule, problem);
   }
+}
+
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, MatmulProblem problem) {
+  using Tiles = typename Backend::template Tuning<T>::Matmul;
+  using Real = RealOf<T>;
+  const MatmulChoice choice =
+      choose(problem, {.processors = Backend::processors(exec),
+                       .gains_from_packs = !Backend::staging_transposes,
+                       .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
+                       .few_rows = Tiles::few_rows,
+                       .small_matrices = Tiles::small_matrices,
+                       .small_tiles = Tiles::small_tiles,
+                       .tiles = Tiles::tiles});
+  const Label label{"matmul", choice.parts > 1 ? "split" : name_of(choice.schedule)};
+  if (choice.parts == 1 && !choice.repacks[0] && !choice.repacks[1]) {
+    return launch_products<Backend, T>(exec, label, choice.schedule, problem);
+  }
+
+  // The workspace holds the copies, and then the partial sums.
+  Index copies_bytes = 0;
+  std::array<std::optional<Repacked>, 2> copies;
+  for (const int operand : {0, 1}) {
+    if (choice.repacks[operand]) copies[operand].emplace(stack_of(problem, operand), copies_bytes);
+  }
+  const DepthParts parts = partial_sums_of(problem, choice.parts).parts;
+  const Index sums = choice.parts > 1 ? problem.batches.count * parts.count * parts.stride : 0;
+  const auto workspace = workspace_of<Backend>(exec, copies_bytes + sums * Index{sizeof(Real)});
+  for (const int operand : {0, 1}) {
+    if (!copies[operand]) continue;
+    copies[operand]->fill(executor_of(exec), label.operation, workspace.data());
+    replace(problem, operand, copies[operand]->in(workspace.data()));
+  }
+  if (choice.parts == 1) return launch_products<Backend, T>(exec, label, choice.schedule, problem);
+
+  MatmulProblem partial = partial_sums_of(problem, choice.parts);
+  partial.c.data = static_cast<std::byte*>(workspace.data()) + copies_bytes;
+  launch_products<Backend, T>(exec, label, choice.schedule, partial);
+  launch_elements<Backend, T>(
+      exec, label, problem,
+      PartialSums<Real>{static_cast<Real*>(partial.c.data), partial.c.row_stride, parts});
 }
 
 }  // namespace quern::detail

@@ -38,13 +38,13 @@ void check_permute(Memory memory, const TensorRef& x, const TensorRef& y, const 
 
 void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y) {
   check_transpose(executor.memory, x, y);
-  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(transposed(x), y), "transpose"});
+  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(transposed(x), y), {"transpose"}});
 }
 
 void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
              const Dims& order) {
   check_permute(executor.memory, x, y, order);
-  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(permuted(x, order), y), "permute"});
+  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(permuted(x, order), y), {"permute"}});
 }
 
 }  // namespace quern::detail

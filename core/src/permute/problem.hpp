@@ -1,16 +1,15 @@
 #pragma once
 
-#include <string_view>
-
 #include <quern/detail/basic_tensor_ref.hpp>
 
 #include "core/kernels/layout.hpp"
+#include "core/src/schedule.hpp"
 
 namespace quern::detail {
 
 /// A copy. How the dimensions were rearranged shows only in the input's strides.
 struct PermuteProblem : Lines {
-  std::string_view operation;
+  Label label;
 };
 
 // The extents of the output. These throw if `x` cannot be so rearranged.

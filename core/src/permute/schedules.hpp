@@ -32,7 +32,7 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
   if (packed && take_schedule("packed_tiles", turns && fills_tiles)) {
     const auto is_filled = [&](TransposeTile tile) { return fill_of(planes, tile.edge) > 0.75; };
     return with_first_fit(Tuning::transpose, is_filled, [&]<std::size_t Entry>() {
-      launch<Backend>(exec, {lines.operation, "packed_tiles"},
+      launch<Backend>(exec, lines.label.or_else("packed_tiles"),
                       TiledTranspose<Backend, T, Tuning::transpose[Entry]>(planes));
     });
   }
@@ -41,7 +41,7 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
   if (take_schedule("boxes", turns || short_lines)) {
     const BoxPlanner<Tuning::box> plan(lines);
     const auto run = [&]<class Offset>() {
-      launch<Backend>(exec, {lines.operation, "boxes"},
+      launch<Backend>(exec, lines.label.or_else("boxes"),
                       BoxPermute<Backend, T, Tuning::box, Offset>(plan.template boxes<Offset>()));
     };
     if (plan.count() <= std::numeric_limits<int>::max()) {
@@ -49,7 +49,7 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
                                : run.template operator()<Index>();
     }
   }
-  schedule_elementwise<Backend, T>(exec, lines.operation, lines, Copy{});
+  schedule_elementwise<Backend, T>(exec, lines.label, lines, Copy{});
 }
 
 }  // namespace quern::detail

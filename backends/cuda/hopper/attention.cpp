@@ -1,0 +1,43 @@
+#include "backends/cuda/hopper/attention.hpp"
+
+#include <array>
+
+#include "backends/cuda/hopper/warpgroups.hpp"
+#include "core/src/dispatch.hpp"
+#include "core/src/launch.hpp"
+
+namespace quern::detail::hopper {
+namespace {
+
+// An entry is {queries, keys, dim, stages, query stages}.
+constexpr std::array lean_tiles{WarpgroupTile{128, 128, 64, 4}, WarpgroupTile{128, 128, 96},
+                                WarpgroupTile{128, 128, 128}, WarpgroupTile{128, 96, 192, 2, 1},
+                                WarpgroupTile{128, 64, 256, 2, 1}};
+constexpr std::array general_tiles{WarpgroupTile{128, 64, 64, 4}, WarpgroupTile{128, 64, 128, 4},
+                                   lean_tiles.back()};
+
+template <class T, const auto& Table, bool General>
+void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+  const Index dim = max(problem.k.first.cols, problem.v.first.cols);
+  const auto holds = [&](const WarpgroupTile& tile) { return dim <= tile.dim; };
+  with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+    using Kernel = WarpgroupAttention<T, Table[Entry], General>;
+    launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
+  });
+}
+
+template <class T>
+void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+  if (problem.has_rare_options()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
+  launch_tiles<T, lean_tiles, false>(exec, label, problem);
+}
+
+}  // namespace
+
+void Warpgroups::enqueue(const Kokkos::Cuda& exec, const Label& label,
+                         const AttentionProblem& problem) {
+  if (problem.type == ElementType::float16) return launch_type<float16>(exec, label, problem);
+  launch_type<bfloat16>(exec, label, problem);
+}
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,203 @@
+// Fused attention on Hopper. A team stays on its multiprocessor and takes one block of queries
+// after another. One warp keeps the copy engine filling rings of queries, keys and values. Each
+// consumer has 64 of the queries, with their scores and output in its registers.
+//
+// The softmax of one tile of keys runs during two products: this consumer's own of the previous
+// weights and values, and then those of the other consumers, which take turns to start.
+#pragma once
+
+#include "backends/cuda/hopper/outlet.hpp"
+#include "backends/cuda/hopper/panel_tile.hpp"
+#include "core/kernels/attention_state.hpp"
+#include "core/kernels/score_rules.hpp"
+#include "core/src/attention/choice.hpp"
+
+namespace quern::detail::hopper {
+
+struct WarpgroupTile {
+  int queries;
+  int keys;
+  int dim;
+  int stages = 2;  ///< of keys, and of values
+  int query_stages = 2;
+};
+
+template <class T, WarpgroupTile Tile, bool General>
+class WarpgroupAttention {
+  using Backend = cuda::Backend;
+  static constexpr int consumers = Tile.queries / warpgroup_rows;
+  static constexpr int warps = consumers * warpgroup_warps;
+  using Queries = PanelTile<Tile.queries, Tile.dim, Contiguous::depth>;
+  using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
+  using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
+  using Block = QueryBlock<int>;
+  using Rules = ScoreRules<Backend, T, int, General>;
+  using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
+
+ public:
+  static constexpr int threads = (1 + consumers) * warpgroup_size;
+  static constexpr int resident_teams = 1;
+
+  struct Scratch {
+    Queries queries[Tile.query_stages];
+    Keys keys[Tile.stages];
+    Values values[Tile.stages];
+    Outlet<T> outlets[warps];
+    Ring<Tile.query_stages> query_ring;
+    Ring<Tile.stages> key_ring;
+    Ring<Tile.stages> value_ring;
+    Barrier last_values;
+  };
+
+  /// Under a causal mask a team takes two blocks at a time, whose work adds up to the same for all.
+  /// Lengths are not known here, so unless the blocks are many enough to even out, each then has a
+  /// team of its own, which the device deals out as others end.
+  WarpgroupAttention(const AttentionProblem& problem, int processors)
+      : q_(stack_of(problem, 0), Tile.queries),
+        k_(stack_of(problem, 1), Tile.keys),
+        v_(stack_of(problem, 2), Tile.keys),
+        problem_(problem),
+        blocks_(problem) {
+    const Index count = blocks_.count();
+    const bool stays = !problem.has_lengths() || count > 32 * processors;
+    const bool is_triangle = problem.band.right < problem.k.first.rows;
+    at_a_time_ = stays && is_triangle && count > processors ? 2 : 1;
+    teams_ = static_cast<int>(stays ? min(divide_up(count, at_a_time_), processors) : count);
+  }
+
+  Index teams() const { return teams_; }
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
+    if (team.thread() == 0) {
+      q_.prefetch();
+      k_.prefetch();
+      v_.prefetch();
+      scratch.query_ring.initialise(warps);
+      scratch.key_ring.initialise(warps);
+      scratch.value_ring.initialise(warps);
+      scratch.last_values.initialise(1);
+    }
+    publish_barriers();
+    const int rank = static_cast<int>(team.rank());
+    const int lane = team.thread() % warp_size;
+    take_roles<consumers>(
+        team.thread(), [&] { produce(scratch, rank, lane); },
+        [&](int warp) { consume(scratch, rank, warp, lane); });
+  }
+
+ private:
+  /// Calls `visit(block, begin, end)` for each of a team's blocks, with the keys that it sees.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_block(int rank, int lane, const Visit& visit) const {
+    const int count = static_cast<int>(blocks_.count());
+    for (int number = rank * at_a_time_; number < count;) {
+      const Block block = blocks_.at(problem_, number, lane, at_a_time_ == 2);
+      if (block.queries > 0) visit(block, block.first_key(), block.last_key(block.queries));
+      if ((++number & (at_a_time_ - 1)) == 0) number += (teams_ - 1) * at_a_time_;
+    }
+  }
+
+  __device__ __forceinline__ void produce(Scratch& scratch, int rank, int lane) const {
+    const auto fetch = [&](auto& tile, const TensorMap& map, const Corner& corner, Barrier& full) {
+      if (lane != 0) return;
+      full.arrive_and_expect(sizeof tile);
+      tile.fill(map, corner, full);
+    };
+    Cursor<Tile.query_stages> query_place;
+    Cursor<Tile.stages> place;
+    Cursor<1> last_place;
+    for_each_block(rank, lane, [&](const Block& block, int begin, int end) {
+      if (begin >= end) return;
+      fetch(scratch.queries[query_place.stage], q_, {0, block.query_row, {block.head, block.batch}},
+            scratch.query_ring.claim(query_place));
+      query_place.advance();
+
+      const int key_head = block.head / static_cast<int>(problem_.heads_per_key_head);
+      QUERN_UNROLL_BY(1)
+      for (int key = begin; key < end; key += Tile.keys, place.advance()) {
+        const Corner corner{0, block.key_row + key, {key_head, block.batch}};
+        fetch(scratch.keys[place.stage], k_, corner, scratch.key_ring.claim(place));
+
+        // Values beyond a length may be NaN, which a weight of zero would not remove.
+        const bool overshoots = problem_.has_lengths() && key + Tile.keys > block.keys;
+        Values& values = scratch.values[place.stage];
+        Barrier& full = scratch.value_ring.claim(place);
+        fetch(values, v_, corner, overshoots ? scratch.last_values : full);
+        if (overshoots) {
+          scratch.last_values.wait(last_place.advance().lap);
+          values.clear_from(block.keys - key, lane);
+          if (lane == 0) full.arrive();
+        }
+        __syncwarp();
+      }
+    });
+  }
+
+  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp, int lane) const {
+    const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    const Turns<consumers> turns(warp / warpgroup_warps);
+    WarpTile<T, Tile.keys> scores(lane);
+    Cursor<Tile.query_stages> query_place;
+    Cursor<Tile.stages> place;
+
+    const auto start_scores = [&] {
+      scratch.key_ring.await(place);
+      turns.wait();
+      start_product<Tile.dim>(scores, scratch.queries[query_place.stage], first_row,
+                              scratch.keys[place.stage], false);
+    };
+    const auto attend = [&](State& state, int key, int end) {
+      scratch.query_ring.await(query_place);
+      start_scores();
+      turns.pass();
+      await_products<0>(scores);
+      scratch.key_ring.leave(place, lane);
+      state.weigh(scores, key);
+      RoundedTile<T, Tile.keys> weights(scores);
+      scratch.value_ring.await(place);
+
+      QUERN_UNROLL_BY(1)
+      for (key += Tile.keys; key < end; key += Tile.keys) {
+        const Cursor<Tile.stages> previous = place.advance();
+        start_scores();
+        start_product(state.output(), weights, scratch.values[previous.stage]);
+        turns.pass();
+
+        await_products<1>(scores);
+        scratch.key_ring.leave(place, lane);
+        state.weigh(scores, key);
+        // This loop also keeps the compiler from moving the next wait above the softmax.
+        scratch.value_ring.await(place);
+
+        await_products<0>(state.output(), scores);
+        scratch.value_ring.leave(previous, lane);
+        weights = RoundedTile<T, Tile.keys>(scores);
+        state.shrink();
+      }
+      scratch.query_ring.leave(query_place.advance(), lane);
+
+      start_product(state.output(), weights, scratch.values[place.stage]);
+      await_products<0>(state.output());
+      scratch.value_ring.leave(place.advance(), lane);
+    };
+
+    for_each_block(rank, lane, [&](const Block& block, int begin, int end) {
+      const Rules rules(problem_, block, warp * warp_rows);
+      State state(rules, lane);
+      if (begin < end) attend(state, begin, end);
+      state.finish();
+      scratch.outlets[warp].store(state.output(), rules.template rows_in<T>(problem_.out), lane);
+    });
+  }
+
+  TensorMap q_;
+  TensorMap k_;
+  TensorMap v_;
+  AttentionProblem problem_;
+  QueryBlocks<Backend, Tile.queries, int> blocks_;
+  int at_a_time_;
+  int teams_;
+};
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,189 @@
+// Matrix product on Hopper. A team stays on its multiprocessor and takes one output tile after
+// another. One thread keeps the copy engine filling a ring of stages, on into the next tile while
+// the present one is stored; each consumer keeps 64 rows of the tile in its registers. The teams of
+// a cluster take neighbouring tiles, and read the operand that they share once between them.
+#pragma once
+
+#include "backends/cuda/hopper/outlet.hpp"
+#include "backends/cuda/hopper/panel_tile.hpp"
+#include "core/kernels/epilogue.hpp"
+#include "core/kernels/output_tiles.hpp"
+#include "core/src/matmul/choice.hpp"
+
+namespace quern::detail::hopper {
+
+struct ClusterGrid {
+  __host__ __device__ int teams() const { return rows * cols; }
+
+  int rows = 1;
+  int cols = 1;
+};
+
+template <class T, int Rows, int Cols, int Stages, Contiguous AOrder, Contiguous BOrder>
+class WarpgroupMatmul {
+  using Backend = cuda::Backend;
+  static constexpr int depth = panel_cols;
+  static constexpr int consumers = Rows / warpgroup_rows;
+  static constexpr int warps = consumers * warpgroup_warps;
+  using A = PanelTile<Rows, depth, AOrder>;
+  using B = PanelTile<Cols, depth, BOrder>;
+  using Sum = WarpTile<T, Cols>;
+
+ public:
+  static constexpr int threads = (1 + consumers) * warpgroup_size;
+  static constexpr int resident_teams = 1;
+
+  struct Scratch {
+    A a[Stages];
+    B b[Stages];
+    Outlet<T> outlets[warps];
+    Ring<Stages> ring;
+  };
+
+  WarpgroupMatmul(const MatmulProblem& problem, ClusterGrid cluster, int processors)
+      : a_(stack_of(problem, 0), A::rows / cluster.cols),
+        b_(stack_of(problem, 1), B::rows / cluster.rows),
+        problem_(problem),
+        tiles_(problem, Rows * cluster.rows, Cols * cluster.cols),
+        cluster_(cluster),
+        clusters_(static_cast<int>(min(tiles_.count(), max(processors / cluster.teams(), 1)))) {}
+
+  Index teams() const { return clusters_ * cluster_.teams(); }
+  TeamShape shape() const { return {threads, sizeof(Scratch), cluster_.teams()}; }
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
+    if (team.thread() == 0) {
+      a_.prefetch();
+      b_.prefetch();
+      scratch.ring.initialise(warps * cluster_.teams());
+    }
+    publish_barriers();
+    const int rank = static_cast<int>(team.rank());
+    const int lane = team.thread() % warp_size;
+    take_roles<consumers>(
+        team.thread(),
+        [&] {
+          if (lane == 0) produce(scratch, rank);
+        },
+        [&](int warp) { consume(scratch, rank, warp, lane); });
+  }
+
+ private:
+  /// A team's place in its cluster.
+  __device__ __forceinline__ int row_of(int rank) const { return rank % cluster_.rows; }
+  __device__ __forceinline__ int col_of(int rank) const {
+    return rank / cluster_.rows % cluster_.cols;
+  }
+
+  /// Calls `visit(tile, steps)` for each of a team's tiles.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_tile(int rank, const Visit& visit) const {
+    for (Index number = rank / cluster_.teams(); number < tiles_.count(); number += clusters_) {
+      OutputTile tile = tiles_[number];
+      tile.row += row_of(rank) * Rows;
+      tile.col += col_of(rank) * Cols;
+      visit(tile, static_cast<int>(divide_up(problem_.depth_of(tile.part), depth)));
+    }
+  }
+
+  /// `count` teams that are `step` apart in the cluster.
+  __device__ __forceinline__ static Sharers sharers(int count, int own, int first, int step) {
+    unsigned teams = 0;
+    for (int i = 0; i < count; ++i) teams |= 1U << (first + i * step);
+    return {count, own, static_cast<std::uint16_t>(count > 1 ? teams : 0)};
+  }
+
+  __device__ __forceinline__ void produce(Scratch& scratch, int rank) const {
+    const Sharers of_a = sharers(cluster_.cols, col_of(rank), row_of(rank), cluster_.rows);
+    const Sharers of_b = sharers(cluster_.rows, row_of(rank), col_of(rank) * cluster_.rows, 1);
+    Cursor<Stages> place;
+    for_each_tile(rank, [&](const OutputTile& tile, int steps) {
+      const auto batch = static_cast<int>(tile.batch);
+      const auto inner = static_cast<int>(problem_.batches.axes[0].extent);
+      const auto corner = [&](bool along_depth, Index outer, int deep) {
+        const auto first = static_cast<int>(outer);
+        return Corner{
+            along_depth ? deep : first, along_depth ? first : deep, {batch % inner, batch / inner}};
+      };
+      int deep = static_cast<int>(problem_.start_of(tile.part));
+      QUERN_UNROLL_BY(1)
+      for (int step = 0; step < steps; ++step, deep += depth, place.advance()) {
+        Barrier& full = scratch.ring.claim(place);
+        full.arrive_and_expect(sizeof(A) + sizeof(B));
+        scratch.a[place.stage].fill(a_, corner(A::along_depth, tile.row, deep), full, of_a);
+        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full, of_b);
+      }
+    });
+    // The team must not end while others may still arrive at its barriers.
+    for (int stage = 0; stage < Stages; ++stage) scratch.ring.claim(place.advance());
+  }
+
+  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp, int lane) const {
+    const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    const auto leave = [&](Cursor<Stages> spent) {
+      if (lane < cluster_.teams()) scratch.ring.empty[spent.stage].arrive_in(lane);
+    };
+    Sum sum(lane);
+    Cursor<Stages> place;
+    for_each_tile(rank, [&](const OutputTile& tile, int steps) {
+      const auto start = [&](bool accumulates) {
+        scratch.ring.await(place);
+        start_product<depth>(sum, scratch.a[place.stage], first_row, scratch.b[place.stage],
+                             accumulates);
+      };
+      start(false);
+      QUERN_UNROLL_BY(1)
+      for (int step = 1; step < steps; ++step) {
+        const Cursor<Stages> previous = place.advance();
+        start(true);
+        await_products<1>();
+        leave(previous);
+      }
+      const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
+      await_products<0>(sum);
+      leave(place.advance());
+      finish(sum, epilogue, tile.row + warp * warp_rows, tile.col, scratch.outlets[warp], lane);
+    });
+  }
+
+  /// Some columns of the sum, which leave through an outlet unless they stay floats.
+  struct Slice : WarpTile<T, Outlet<T>::cols> {
+    using Values = WarpTile<T, Outlet<T>::cols>;
+    using Values::store;
+
+    __device__ __forceinline__ void store(const Matrix<T>& target) {
+      outlet.store(*this, target, lane);
+    }
+
+    Outlet<T>& outlet;
+    int lane;
+  };
+
+  __device__ __forceinline__ void finish(Sum& sum, const Epilogue<Backend, T>& epilogue, Index row,
+                                         Index col, Outlet<T>& outlet, int lane) const {
+    if (problem_.is_plain()) return outlet.store(sum, epilogue.template output<T>(row, col), lane);
+
+    // The loop is not unrolled, so that the epilogue's code is there once.
+    QUERN_UNROLL_BY(1)
+    for (int first = 0; first < Cols; first += Slice::cols) {
+      Slice slice{typename Slice::Values(lane), outlet, lane};
+      QUERN_UNROLL
+      for (int n = 0; n < Cols / Slice::cols; ++n) {
+        if (n * Slice::cols != first) continue;
+        slice.update(
+            [&](float /*zero*/, int i, int j) { return sum(i, n * Slice::lane_cols + j); });
+      }
+      epilogue.finish(slice, row, col + first);
+    }
+  }
+
+  TensorMap a_;
+  TensorMap b_;
+  MatmulProblem problem_;
+  OutputTiles tiles_;  ///< of a whole cluster
+  ClusterGrid cluster_;
+  int clusters_;
+};
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,151 @@
+// How a team's producer hands stages of scratch to its consumers. The first warpgroup produces, and
+// the others consume.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cuda/memory.hpp"
+
+namespace quern::detail::hopper {
+
+using cuda::shared_address;
+
+inline constexpr int warp_size = 32;
+inline constexpr int warpgroup_size = 128;
+inline constexpr int warpgroup_warps = warpgroup_size / warp_size;
+
+/// An mbarrier. A phase ends when all its arrivals, and all the bytes that they announced, are in.
+class Barrier {
+ public:
+  __device__ __forceinline__ void initialise(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
+                 : "memory");
+  }
+
+  __device__ __forceinline__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  /// At the same barrier of any team of the cluster.
+  __device__ __forceinline__ void arrive_in(int team) {
+    asm volatile(
+        "{ .reg .b32 theirs;"
+        "mapa.shared::cluster.u32 theirs, %0, %1;"
+        "mbarrier.arrive.shared::cluster.b64 _, [theirs]; }" ::"r"(address()),
+        "r"(team)
+        : "memory");
+  }
+
+  __device__ __forceinline__ void arrive_and_expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  /// Until the latest phase of that parity has ended. At first an odd one has.
+  __device__ __forceinline__ void wait(unsigned parity) {
+    asm volatile(
+        "{ .reg .pred ended;"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;"
+        "@!ended bra again; }" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
+  __device__ __forceinline__ unsigned address() const { return shared_address(&state_); }
+
+ private:
+  std::uint64_t state_;
+};
+
+/// A place in a ring, which the producer and each consumer keep for themselves.
+template <int Stages>
+struct Cursor {
+  /// Returns the place before.
+  __device__ __forceinline__ Cursor advance() {
+    const Cursor before = *this;
+    if (++stage == Stages) *this = {0, lap ^ 1};
+    return before;
+  }
+
+  int stage = 0;
+  unsigned lap = 0;  ///< its parity
+};
+
+/// The barriers of a ring of stages.
+template <int Stages>
+struct Ring {
+  __device__ __forceinline__ void initialise(int consuming_warps) {
+    for (Barrier& barrier : full) barrier.initialise(1);
+    for (Barrier& barrier : empty) barrier.initialise(consuming_warps);
+  }
+
+  /// Waits until the consumers have left the stage, and returns the barrier that announces it.
+  __device__ __forceinline__ Barrier& claim(Cursor<Stages> place) {
+    empty[place.stage].wait(place.lap ^ 1);
+    return full[place.stage];
+  }
+
+  __device__ __forceinline__ void await(Cursor<Stages> place) { full[place.stage].wait(place.lap); }
+
+  /// Every consuming warp says when it has left a stage.
+  __device__ __forceinline__ void leave(Cursor<Stages> place, int lane) {
+    if (lane == 0) empty[place.stage].arrive();
+  }
+
+  Barrier full[Stages];
+  Barrier empty[Stages];
+};
+
+/// Shows the barriers that one thread has initialised to all of the cluster, and to the copy
+/// engine.
+__device__ __forceinline__ void publish_barriers() {
+  asm volatile(
+      "fence.mbarrier_init.release.cluster;"
+      "barrier.cluster.arrive.relaxed;"
+      "barrier.cluster.wait;" ::
+          : "memory");
+  __syncthreads();
+}
+
+/// Runs `produce()` in the first warp and `consume(warp)` in the other warpgroups, whose warps
+/// count from 0. If there are several, they get most of the first one's registers.
+template <int Consumers, class Produce, class Consume>
+__device__ __forceinline__ void take_roles(int thread, const Produce& produce,
+                                           const Consume& consume) {
+  constexpr int few = Consumers == 2 ? 40 : 32;
+  constexpr int many = Consumers == 2 ? 232 : 160;
+  const int warp =
+      __shfl_sync(~0U, thread / warp_size, 0);  // so that the compiler knows it uniform
+  if (warp < warpgroup_warps) {
+    if constexpr (Consumers > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(few));
+    if (warp == 0) produce();
+  } else {
+    if constexpr (Consumers > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(many));
+    consume(warp - warpgroup_warps);
+  }
+}
+
+/// Lets the consumers start their products one after the other, so that one's softmax runs during
+/// the others' products.
+template <int Consumers>
+class Turns {
+ public:
+  __device__ __forceinline__ explicit Turns(int consumer) : own_(consumer + 1) {
+    if (own_ == Consumers) pass();
+  }
+
+  __device__ __forceinline__ void wait() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(own_), "n"(2 * warpgroup_size) : "memory");
+  }
+
+  __device__ __forceinline__ void pass() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(own_ % Consumers + 1), "n"(2 * warpgroup_size)
+                 : "memory");
+  }
+
+ private:
+  int own_;  ///< a hardware barrier; the team's is 0
+};
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,57 @@
+// A stack of 16-bit matrices as the copy engine (TMA) knows it.
+#pragma once
+
+#include <cstdint>
+
+#include <cuda.h>
+
+#include "backends/cuda/hopper/pipeline.hpp"
+#include "core/src/repack.hpp"
+
+namespace quern::detail::hopper {
+
+/// The elements of a row of 128 bytes, which is what the copy engine swizzles.
+inline constexpr int panel_cols = 64;
+
+/// Where a box begins, in the order of the copy engine.
+struct Corner {
+  int col;
+  int row;
+  int batch[2];
+};
+
+class TensorMap {
+ public:
+  /// For boxes of `box_rows` x `panel_cols`. `stack` has packed rows and at most two batch axes.
+  TensorMap(const Stack& stack, int box_rows);
+
+  __device__ __forceinline__ void prefetch() const {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map_) : "memory");
+  }
+
+  /// Starts to copy a box, with zeros where the matrix ends, and counts its bytes at `barrier`.
+  /// Unless `teams` is zero, that happens in each team of the cluster whose bit is set in it.
+  __device__ __forceinline__ void copy(void* target, const Corner& corner, Barrier& barrier,
+                                       std::uint16_t teams = 0) const {
+    const int inner = corner.batch[0] * steps_[0];
+    const int outer = corner.batch[1] * steps_[1];
+#define QUERN_COPY(kind, more)                                                                    \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" kind \
+               " [%0], [%1, {%2, %3, %4, %5}], [%6]" more ";" ::"r"(shared_address(target)),      \
+               "l"(&map_), "r"(corner.col), "r"(corner.row), "r"(inner), "r"(outer),              \
+               "r"(barrier.address()), "h"(teams)                                                 \
+               : "memory")
+    if (teams == 0) {
+      QUERN_COPY("", "");
+    } else {
+      QUERN_COPY(".multicast::cluster", ", %7");
+    }
+#undef QUERN_COPY
+  }
+
+ private:
+  CUtensorMap map_{};
+  int steps_[2] = {};  ///< 0 for a batch axis on which the stack is broadcast, and else 1
+};
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,24 @@
+// The Hopper tier: matmul and attention for 16-bit types by wgmma and the copy engine. Its kernels
+// are compiled apart from the others, for sm_90a, which no other architecture can run.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include "core/kernels/attention_problem.hpp"
+#include "core/src/matmul/choice.hpp"
+#include "core/src/schedule.hpp"
+
+namespace quern::detail::hopper {
+
+struct Warpgroups {
+  static bool run_on(const Kokkos::Cuda& exec) {
+    return exec.cuda_device_prop().major == 9 && exec.cuda_device_prop().minor == 0;
+  }
+
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label, MatmulSchedule schedule,
+                      const MatmulProblem& problem);
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label,
+                      const AttentionProblem& problem);
+};
+
+}  // namespace quern::detail::hopper

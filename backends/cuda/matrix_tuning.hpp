@@ -1,0 +1,89 @@
+// Tiles of matmul and attention for NVIDIA GPUs from Ampere on, measured on Hopper. Each fits the
+// 99 KiB of scratch that all those GPUs have.
+#pragma once
+
+#include <array>
+
+#include "core/kernels/tiles.hpp"
+
+namespace quern::detail::cuda {
+
+/// A step is `bytes` deep.
+template <class T>
+constexpr MatmulTile matmul_tile(int rows, int cols, int bytes, SubgroupGrid subgroups, int stages,
+                                 int resident_teams, bool two_level_sum = false,
+                                 AtomKind atom = AtomKind::plain) {
+  return {rows,   cols,           bytes / int{sizeof(T)}, subgroups,
+          stages, resident_teams, two_level_sum,          atom};
+}
+
+template <class T>
+struct CommonMatmulTiles {
+  static constexpr LineTile elements{.threads = 256, .packs = 1, .resident_teams = 4};
+  static constexpr MatmulTile few_rows = matmul_tile<T>(16, 32, 256, {1, 1, 4}, 5, 3, true);
+  static constexpr MatmulTile small_matrices =
+      matmul_tile<T>(32, 32, by_size<T>(64, 64, 128), {}, 2, by_size<T>(16, 16, 12));
+  static constexpr MatmulTile small_tiles = matmul_tile<T>(64, 64, 128, {2, 2}, 4, 3, true);
+  static constexpr MatmulTile tiles = sizeof(T) == 8 ? matmul_tile<T>(128, 128, 128, {2, 4}, 3, 1)
+                                                     : matmul_tile<T>(128, 128, 128, {2, 2}, 3, 2);
+};
+
+template <class T>
+struct MatmulTiles : CommonMatmulTiles<T> {};
+
+template <>
+struct MatmulTiles<float> : CommonMatmulTiles<float> {
+  /// Multiply-adds for 16 rows would not keep up with the memory.
+  static constexpr MatmulTile fewest_rows =
+      matmul_tile<float>(4, 32, 256, {1, 1, 4}, 6, 3, true, AtomKind::thin);
+  static constexpr MatmulTile tf32_tiles =
+      matmul_tile<float>(128, 128, 128, {2, 2}, 3, 2, false, AtomKind::tf32);
+};
+
+constexpr AttentionTile sliced(AttentionTile tile) {
+  tile.sliced = true;
+  return tile;
+}
+
+// An entry is {queries, keys, dim, subgroups, resident teams}.
+
+/// float16 and bfloat16.
+template <class T>
+struct AttentionTiles {
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 24},
+                                          AttentionTile{16, 16, 64, 1, 20}};
+  static constexpr std::array tiles{
+      AttentionTile{64, 64, 32, 4, 4}, AttentionTile{128, 64, 64, 4, 2},
+      AttentionTile{128, 64, 128, 4, 2}, AttentionTile{64, 32, 256, 4, 2}};
+  static constexpr std::array general_tiles{AttentionTile{64, 64, 64, 4, 3},
+                                            AttentionTile{64, 64, 128, 4, 2},
+                                            sliced({64, 32, 256, 4, 2})};
+};
+
+template <>
+struct AttentionTiles<float> {
+  static constexpr AtomKind split = AtomKind::split_tf32;
+
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16, split},
+                                          AttentionTile{16, 16, 64, 1, 12, split}};
+  static constexpr std::array tiles{
+      AttentionTile{64, 32, 32, 4, 4, split}, AttentionTile{128, 32, 64, 4, 2, split},
+      AttentionTile{64, 32, 128, 4, 2, split}, AttentionTile{64, 16, 256, 4, 2, split}};
+  static constexpr std::array tf32_tiles{AttentionTile{128, 32, 64, 4, 2, AtomKind::tf32},
+                                         AttentionTile{64, 32, 128, 4, 3, AtomKind::tf32}};
+  static constexpr std::array general_tiles{AttentionTile{64, 32, 64, 4, 3, split},
+                                            sliced({64, 32, 128, 4, 2, split})};
+};
+
+template <>
+struct AttentionTiles<double> {
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16},
+                                          AttentionTile{16, 16, 64, 1, 8}};
+  static constexpr std::array tiles{AttentionTile{64, 16, 32, 4, 4},
+                                    AttentionTile{64, 32, 64, 4, 3},
+                                    AttentionTile{64, 16, 128, 4, 2}};
+  static constexpr std::array general_tiles{AttentionTile{64, 16, 64, 4, 2},
+                                            sliced({64, 16, 128, 4, 2})};
+};
+
+}  // namespace quern::detail::cuda

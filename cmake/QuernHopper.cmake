@@ -1,0 +1,26 @@
+# The Hopper tier needs the architecture sm_90a, where Kokkos gives its users sm_90. This sets
+# QUERN_WITH_HOPPER if the tier can be built: for a Hopper Kokkos without relocatable device code.
+
+quern_describe_kokkos(kokkos)
+_quern_find_kokkos_header(header)
+file(STRINGS "${header}" relocatable REGEX "^#define KOKKOS_ENABLE_CUDA_RELOCATABLE_DEVICE_CODE")
+if("Cuda" IN_LIST QUERN_SPACES AND "HOPPER90" IN_LIST kokkos_ARCHS AND NOT relocatable)
+  set(QUERN_WITH_HOPPER ON)
+endif()
+
+# Gives an object library all that Kokkos would, but with sm_90a for its architecture. Kokkos'
+# compiler wrapper refuses a second architecture, so the first must go.
+function(quern_compile_for_hopper target)
+  set_target_properties(${target} PROPERTIES LINK_LIBRARIES "")
+  foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+    set(${property} "$<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_${property}>")
+  endforeach()
+  set(if_nvcc "$<BOOL:$<FILTER:${COMPILE_OPTIONS},INCLUDE,^-arch=sm_90$>>")
+  set(if_clang "$<BOOL:$<FILTER:${COMPILE_OPTIONS},INCLUDE,^--cuda-gpu-arch=sm_90$>>")
+  target_include_directories(${target} SYSTEM PRIVATE "${INCLUDE_DIRECTORIES}")
+  target_compile_definitions(${target} PRIVATE "${COMPILE_DEFINITIONS}")
+  target_compile_options(
+    ${target} PRIVATE "$<FILTER:${COMPILE_OPTIONS},EXCLUDE,arch=sm_90$>"
+                      "$<${if_nvcc}:SHELL:-gencode arch=compute_90a,code=sm_90a>"
+                      "$<${if_clang}:--cuda-gpu-arch=sm_90a>")
+endfunction()

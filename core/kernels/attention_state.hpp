@@ -1,0 +1,90 @@
+// The attention of one subgroup's queries over the keys so far, in its registers. Each tile of keys
+// takes three steps, which a schedule may overlap with those of others:
+//
+//   weigh(scores)      turns them into weights
+//   shrink()           brings the output to the new maximum
+//   output += weights * values
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include "core/kernels/register_tile.hpp"
+#include "core/kernels/softmax_state.hpp"
+
+namespace quern::detail {
+
+/// `Output` is a `RegisterTile`, and `Rules` are `ScoreRules`.
+template <class Backend, class T, class Output, class Rules>
+class AttentionState {
+  using Real = RealOf<T>;
+  using Row = SoftmaxState<Backend, Real>;
+  static constexpr int lane_rows = Output::lane_rows;
+
+ public:
+  QUERN_INLINE AttentionState(const Rules& rules, int lane)
+      : rules_(rules), rate_(rules.pending_scale() * Row::natural), output_(lane) {}
+
+  QUERN_INLINE Output& output() { return output_; }
+
+  template <class Scores, class Position>
+  QUERN_INLINE void weigh(Scores& scores, Position first_key) {
+    rules_.apply(scores, first_key);
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      const Real largest = scores.fold_row(i, rows_[i].max, Larger<Backend>{});
+      factors_[i] = rows_[i].raise(Output::across_row(largest, Larger<Backend>{}), rate_);
+    }
+    if constexpr (sizeof(T) == 2) {
+      exponentiate_roughly(scores);
+    } else {
+      scores.update([&](Real score, int i, int /*j*/) { return rows_[i].weight(score, rate_); });
+    }
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) rows_[i].sum = scores.fold_row(i, rows_[i].sum, Add{});
+    rules_.drop(scores, first_key);
+  }
+
+  QUERN_INLINE void shrink() {
+    output_.update([&](Real value, int i, int /*j*/) { return value * factors_[i]; });
+  }
+
+  /// Leaves the result in the output, and stores the log-sum-exp if this subgroup `records` it.
+  QUERN_INLINE void finish(bool records = true) {
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      const Real sum = Output::across_row(rows_[i].sum, Add{});
+      factors_[i] = rules_.normaliser(sum);
+      if (records && output_.col(0) == 0) rules_.record(output_.row(i), rows_[i].max, sum);
+    }
+    shrink();
+  }
+
+ private:
+  /// For weights that will be rounded to 16 bits. Only huge scores need their maximum taken off
+  /// beforehand.
+  template <class Scores>
+  QUERN_INLINE void exponentiate_roughly(Scores& scores) const {
+    Row origins[lane_rows];
+    Real farthest = 0;
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      origins[i] = rows_[i];
+      farthest = Backend::max(farthest, Kokkos::fabs(rows_[i].max));
+    }
+    if (farthest * rate_ > Row::rough_limit) {
+      scores.update([&](Real score, int i, int /*j*/) { return score - rows_[i].max; });
+      QUERN_UNROLL
+      for (Row& origin : origins) origin.max = 0;
+    }
+    scores.update(
+        [&](Real score, int i, int /*j*/) { return origins[i].rough_weight(score, rate_); });
+  }
+
+  const Rules& rules_;
+  Real rate_;
+  Row rows_[lane_rows];  ///< each sum is over this lane's keys
+  Real factors_[lane_rows];
+  Output output_;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,82 @@
+// Matrix products with a thread for each element of the output, and no scratch. The terms of its
+// sum are the products themselves, for matrices so small that the first cache holds them, or the
+// partial sums that a split depth has left.
+#pragma once
+
+#include "core/kernels/epilogue.hpp"
+#include "core/kernels/tiles.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T>
+struct Products {
+  QUERN_INLINE RealOf<T> sum(const MatmulProblem& problem, const Offsets<4>& offsets,
+                             Index /*batch*/, Index row, Index col) const {
+    const auto a = problem.a.as<const T>(offsets[0]).from(row, 0);
+    const auto b = problem.b.as<const T>(offsets[1]).from(col, 0);
+    RealOf<T> total = 0;
+    QUERN_UNROLL_BY(4)
+    for (Index k = 0; k < a.cols; ++k) {
+      total += Backend::widen(a.data[k * a.col_stride]) * Backend::widen(b.data[k * b.col_stride]);
+    }
+    return total;
+  }
+
+  static Index count(const MatmulProblem& problem) { return problem.a.cols; }
+};
+
+/// `[batch, part, row, col]`, added in the order of the parts.
+template <class Real>
+struct PartialSums {
+  QUERN_INLINE Real sum(const MatmulProblem& /*problem*/, const Offsets<4>& /*offsets*/,
+                        Index batch, Index row, Index col) const {
+    const Real* first = data + batch * parts.count * parts.stride + row * row_stride + col;
+    Real total = 0;
+    QUERN_UNROLL_BY(8)
+    for (Index part = 0; part < parts.count; ++part) total += first[part * parts.stride];
+    return total;
+  }
+
+  Index count(const MatmulProblem& /*problem*/) const { return parts.count; }
+
+  const Real* data;
+  Index row_stride;
+  DepthParts parts;
+};
+
+template <class Backend, class T, LineTile Tile, class Terms>
+class ElementMatmul {
+ public:
+  static constexpr int threads = Tile.threads;
+  static constexpr int resident_teams = Tile.resident_teams;
+  struct Scratch {};
+
+  ElementMatmul(const MatmulProblem& problem, const Terms& terms)
+      : problem_(problem),
+        terms_(terms),
+        elements_(problem.batches.count * problem.c.rows * problem.c.cols) {}
+
+  Index teams() const { return divide_up(elements_, threads * Tile.packs); }
+  double work() const { return double(elements_) * double(terms_.count(problem_) + 16); }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {
+    QUERN_UNROLL_BY(1)
+    for (int turn = 0; turn < Tile.packs; ++turn) {
+      Index batch = (team.rank() * Tile.packs + turn) * threads + team.thread();
+      if (batch >= elements_) return;
+      const Index col = take_digit(batch, problem_.c.cols);
+      const Index row = take_digit(batch, problem_.c.rows);
+      const auto offsets = problem_.batches[batch];
+      SumRun<Backend, RealOf<T>, 1> run{terms_.sum(problem_, offsets, batch, row, col)};
+      Epilogue<Backend, T>(problem_, offsets).finish(run, row, col);
+    }
+  }
+
+ private:
+  MatmulProblem problem_;
+  Terms terms_;
+  Index elements_;
+};
+
+}  // namespace quern::detail

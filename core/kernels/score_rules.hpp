@@ -1,0 +1,148 @@
+// What attention does to a tile of scores in a subgroup's registers, apart from the softmax.
+#pragma once
+
+#include <cstdint>
+#include <numbers>
+
+#include "core/kernels/pack.hpp"
+#include "core/kernels/query_blocks.hpp"
+
+namespace quern::detail {
+
+/// Unless it is `General`, the problem has no rare options. The scores then stay unscaled, and the
+/// softmax has the scale in its `rate`.
+template <class Backend, class T, class Position, bool General>
+class ScoreRules {
+  using Real = RealOf<T>;
+
+ public:
+  /// For the block's queries from `first_query` on.
+  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const QueryBlock<Position>& block,
+                          int first_query)
+      : problem_(problem), block_(block), first_query_(first_query) {}
+
+  /// The factor that the scores still lack.
+  QUERN_INLINE Real pending_scale() const {
+    return General ? 1 : static_cast<Real>(problem_.scale);
+  }
+
+  /// Scales, caps, adds the bias, and puts -inf where a key is hidden.
+  template <class Scores>
+  QUERN_INLINE void apply(Scores& scores, Position first_key) const {
+    if constexpr (General) {
+      scale(scores);
+      const bool has_queries = first_query_ < block_.queries;
+      if (problem_.bias && has_queries) add_bias(scores, first_key);
+      if (problem_.mask && has_queries) {
+        scores.combine(part_of<Flag>(problem_.mask, first_key), [](Real score, Flag visible) {
+          return visible.bits() != 0 ? score : -infinity<Real>;
+        });
+      }
+    }
+    hide_outside_band(scores, first_key);
+  }
+
+  /// Zeroes the weights that dropout takes. The others' gain is left to the end.
+  template <class Weights>
+  QUERN_INLINE void drop(Weights& weights, Position first_key) const {
+    static_assert(!General || Weights::lane_cols <= 64);
+    if (!General || !problem_.dropout.is_on()) return;
+    const std::uint64_t offset = problem_.dropout.read_offset();
+    const Index first_row =
+        (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + query_row();
+    std::uint64_t kept[Weights::lane_rows] = {};
+    QUERN_UNROLL
+    for (int i = 0; i < Weights::lane_rows; ++i) {
+      const Index first =
+          (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
+      QUERN_UNROLL_BY(1)
+      for (int j = 0; j < Weights::lane_cols; j += Weights::run) {
+        const unsigned run = problem_.dropout.kept(offset, first + weights.col(j), 1, Weights::run);
+        kept[i] |= std::uint64_t{run} << j;
+      }
+    }
+    weights.update([&](Real weight, int i, int j) { return (kept[i] >> j & 1) != 0 ? weight : 0; });
+  }
+
+  /// The factor of a query's output, from the sum of its weights.
+  QUERN_INLINE Real normaliser(Real sum) const {
+    if (block_.is_bad) return not_a_number<Real>;
+    return sum == 0 ? 0 : (General ? static_cast<Real>(problem_.dropout.gain) : 1) / sum;
+  }
+
+  /// What these queries have of a tensor with a row for each.
+  template <class Element, class Void>
+  QUERN_INLINE Matrix<Element> rows_in(const Heads<Void>& tensor) const {
+    auto rows = tensor.template at<Element>(block_.batch, block_.head).from(query_row(), 0);
+    rows.rows = block_.queries - first_query_;
+    return rows;
+  }
+
+  /// Stores a query's log-sum-exp, if that is wanted.
+  QUERN_INLINE void record(int query, Real largest_score, Real sum) const {
+    if (!problem_.lse || first_query_ + query >= block_.queries) return;
+    const Real lse =
+        sum == 0 ? -infinity<Real> : largest_score * pending_scale() + Backend::log(sum);
+    *rows_in<Real>(problem_.lse).from(query, 0).data = block_.is_bad ? not_a_number<Real> : lse;
+  }
+
+ private:
+  QUERN_INLINE Position query_row() const { return block_.query_row + first_query_; }
+
+  template <class Scores>
+  QUERN_INLINE void scale(Scores& scores) const {
+    const auto factor = static_cast<Real>(problem_.scale);
+    scores.update([&](Real score, int /*i*/, int /*j*/) { return score * factor; });
+    if (problem_.softcap == 0) return;
+    const auto cap = static_cast<Real>(problem_.softcap);
+    const Real inverse = 1 / cap;
+    scores.update(
+        [&](Real score, int /*i*/, int /*j*/) { return cap * Backend::tanh(score * inverse); });
+  }
+
+  template <class Scores>
+  QUERN_INLINE void add_bias(Scores& scores, Position first_key) const {
+    const auto add = [](Real score, auto bias) { return score + Backend::widen(bias); };
+    if constexpr (sizeof(T) == 2) {
+      if (problem_.bias_type == ElementType::float32) {
+        return scores.combine(part_of<float>(problem_.bias, first_key), add);
+      }
+    }
+    scores.combine(part_of<T>(problem_.bias, first_key), add);
+  }
+
+  /// What these queries have of a bias or a mask, from one of the sequence's keys on.
+  template <class Element>
+  QUERN_INLINE Matrix<const Element> part_of(const Heads<const void>& tensor,
+                                             Position first_key) const {
+    auto part = rows_in<const Element>(tensor).from(0, block_.key_row + first_key);
+    part.cols = block_.keys - first_key;
+    return part;
+  }
+
+  template <class Scores>
+  QUERN_INLINE void hide_outside_band(Scores& scores, Position first_key) const {
+    // Columns count from a lane's first, so that those of its scores are constants.
+    const auto column = [&](Position key) { return clamp_to(key, Scores::cols) - scores.col(0); };
+    const Position low = block_.low + first_query_ - first_key;
+    const Position high = block_.high + first_query_ - first_key;
+    const Position keys = block_.keys - first_key;
+    if (min(high, keys) < Scores::cols) {
+      scores.update([&](Real score, int i, int j) {
+        const int end = column(min(high + scores.row(i), keys));
+        return Scores::col_step(j) < end ? score : -infinity<Real>;
+      });
+    }
+    if (low + Scores::rows > 1) {
+      scores.update([&](Real score, int i, int j) {
+        return Scores::col_step(j) >= column(low + scores.row(i)) ? score : -infinity<Real>;
+      });
+    }
+  }
+
+  const AttentionProblem& problem_;
+  const QueryBlock<Position>& block_;
+  int first_query_;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,38 @@
+// Which schedule attention takes, and which of its tensors are repacked.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/kernels/attention_problem.hpp"
+#include "core/src/repack.hpp"
+#include "core/src/schedule.hpp"
+
+namespace quern::detail {
+
+enum class AttentionSchedule : std::uint8_t { short_tiles, tiles, warpgroups };
+
+/// What a back end offers for one type of data.
+struct AttentionOffer {
+  bool gains_from_packs;
+  bool has_warpgroups;
+  int short_queries;  ///< of its short tiles
+};
+
+/// Tensors are numbered `q`, `k`, `v`, `out`.
+struct AttentionChoice {
+  static constexpr int out = 3;
+
+  AttentionSchedule schedule;
+  Label label;
+  std::array<bool, 4> repacks = {};
+};
+
+AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer);
+
+Stack stack_of(const AttentionProblem& problem, int tensor);
+
+/// Puts a copy of that in its place.
+void replace(AttentionProblem& problem, int tensor, const Stack& copy);
+
+}  // namespace quern::detail

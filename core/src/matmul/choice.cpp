@@ -1,0 +1,180 @@
+#include "core/src/matmul/choice.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "core/src/schedule.hpp"
+
+namespace quern::detail {
+namespace {
+
+constexpr std::array<std::string_view, 8> names = {
+    "elements",         "few_rows",  "small_matrices",
+    "small_tiles",      "tiles",     "smallest_warpgroups",
+    "small_warpgroups", "warpgroups"};
+
+/// A part's depth is a multiple of every tile's.
+constexpr Index part_unit = 256;
+
+bool takes_warpgroups(MatmulSchedule schedule) {
+  return schedule >= MatmulSchedule::smallest_warpgroups;
+}
+
+class Chooser {
+ public:
+  Chooser(const MatmulProblem& problem, const MatmulOffer& offer)
+      : problem_(problem),
+        offer_(offer),
+        shorter_(min(problem.c.rows, problem.c.cols)),
+        longer_(max(problem.c.rows, problem.c.cols)),
+        depth_(problem.a.cols) {}
+
+  MatmulChoice choice() const {
+    MatmulChoice choice{preferred()};
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      const auto other = static_cast<MatmulSchedule>(i);
+      if (take_schedule(names[i], false) && (!takes_warpgroups(other) || warpgroups_hold())) {
+        choice.schedule = other;
+      }
+    }
+    const bool repacks_all = take_schedule("repack", false);
+    if (repacks_all) choice.schedule = MatmulSchedule::tiles;
+    for (const int operand : {0, 1}) {
+      const bool wants_packs = takes_warpgroups(choice.schedule) || is_worth_repacking();
+      choice.repacks[operand] = repacks_all || (wants_packs && !is_packed(operand));
+    }
+    const Index parts = parts_for(choice.schedule);
+    if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
+    return choice;
+  }
+
+ private:
+  MatmulSchedule preferred() const {
+    if (shorter_ * longer_ <= 64 && depth_ <= 64) return MatmulSchedule::elements;
+    const bool are_many = problem_.batches.count >= offer_.processors;
+    if (longer_ <= offer_.small_matrices.cols && depth_ <= (are_many ? 4096 : 64)) {
+      return MatmulSchedule::small_matrices;
+    }
+    if (shorter_ <= offer_.few_rows.rows) return MatmulSchedule::few_rows;
+
+    const bool fills_warpgroups = longer_ > 64 && depth_ > 32;
+    if (fills_warpgroups && warpgroups_hold() &&
+        ((is_packed(0) && is_packed(1)) || is_worth_repacking())) {
+      const auto time = [&](const WarpgroupShape& shape) {
+        const Index waves = divide_up(teams(shape.rows, shape.cols), offer_.processors);
+        return static_cast<double>(waves) * shape.rows * shape.cols / shape.speed;
+      };
+      return std::ranges::min(warpgroup_shapes, {}, time).schedule;
+    }
+
+    // Large tiles read the least, unless they are mostly empty or too few to occupy the processors.
+    const MatmulTile& large = offer_.tiles;
+    const bool is_small = problem_.c.rows <= large.rows / 2 || problem_.c.cols <= large.cols / 2 ||
+                          teams(large.rows, large.cols) <= offer_.processors * 3 / 4;
+    // A float result would show the drift of a longer sum in one level.
+    const bool is_long = problem_.type == ElementType::float32 && depth_ > 1 << 16;
+    return is_small || is_long ? MatmulSchedule::small_tiles : MatmulSchedule::tiles;
+  }
+
+  /// Their copy engine has two batch axes, and counts in 32 bits.
+  bool warpgroups_hold() const {
+    constexpr Index most = Index{1} << 30;
+    return offer_.has_warpgroups && depth_ > 0 && problem_.batches.rank <= 2 &&
+           max(max(longer_, depth_), problem_.batches.count) < most;
+  }
+
+  bool is_packed(int operand) const { return stack_of(problem_, operand).has_packed_rows(); }
+
+  bool is_worth_repacking() const {
+    const double products = double(teams(1, 1)) * double(depth_);
+    return offer_.gains_from_packs && shorter_ >= 64 && products >= 0x1p24;
+  }
+
+  Index teams(int rows, int cols) const {
+    return divide_up(problem_.c.rows, rows) * divide_up(problem_.c.cols, cols) *
+           problem_.batches.count;
+  }
+
+  /// As many as occupy the processors, if the tiles alone leave half of them idle.
+  Index parts_for(MatmulSchedule schedule) const {
+    const auto parts = [&](Index tiles, int resident_teams, Index least_depth) {
+      if (2 * tiles > offer_.processors) return Index{1};
+      return max(min(offer_.processors * resident_teams / tiles, depth_ / least_depth), 1);
+    };
+    if (schedule == MatmulSchedule::few_rows) {
+      const Index tiles = divide_up(longer_, offer_.few_rows.cols) * problem_.batches.count;
+      return parts(tiles, offer_.few_rows.resident_teams, 1024);
+    }
+    if (schedule == MatmulSchedule::small_tiles) {
+      const MatmulTile& tile = offer_.small_tiles;
+      return parts(teams(tile.rows, tile.cols), tile.resident_teams, 1024 / size_of(problem_.type));
+    }
+    const WarpgroupShape& smallest = warpgroup_shapes.back();
+    return schedule == smallest.schedule ? parts(teams(smallest.rows, smallest.cols), 1, 1024) : 1;
+  }
+
+  const MatmulProblem& problem_;
+  const MatmulOffer& offer_;
+  Index shorter_;
+  Index longer_;
+  Index depth_;
+};
+
+}  // namespace
+
+std::string_view name_of(MatmulSchedule schedule) { return names[static_cast<int>(schedule)]; }
+
+MatmulChoice choose(MatmulProblem& problem, const MatmulOffer& offer) {
+  const MatmulChoice choice = Chooser(problem, offer).choice();
+  if (choice.schedule == MatmulSchedule::few_rows && problem.c.cols < problem.c.rows) {
+    problem = problem.transposed();
+  }
+  return choice;
+}
+
+bool lies_across_depth(const Matrix<const void>& operand) {
+  return operand.row_stride != 0 &&
+         (operand.col_stride == 0 || std::abs(operand.row_stride) < std::abs(operand.col_stride));
+}
+
+Stack stack_of(const MatmulProblem& problem, int operand) {
+  Stack stack{problem.type, operand == 0 ? problem.a : problem.b, {}};
+  stack.batches.rank = problem.batches.rank;
+  for (int i = 0; i < problem.batches.rank; ++i) {
+    const Axis<4>& axis = problem.batches.axes[i];
+    stack.batches.axes[i] = {axis.extent, {axis.strides[operand]}};
+  }
+  return lies_across_depth(stack.first) ? stack.transposed() : stack;
+}
+
+void replace(MatmulProblem& problem, int operand, const Stack& copy) {
+  Matrix<const void>& matrix = operand == 0 ? problem.a : problem.b;
+  matrix = lies_across_depth(matrix) ? copy.first.transposed() : copy.first;
+  for (int i = 0; i < problem.batches.rank; ++i) {
+    problem.batches.axes[i].strides[operand] = copy.batches.axes[i].strides[0];
+  }
+}
+
+MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {
+  MatmulProblem partial = problem;
+  partial.bias.data = nullptr;
+  partial.alpha = 1;
+  partial.beta = 0;
+  partial.activation = Activation::none;
+  partial.c_type = problem.type == ElementType::float64 ? problem.type : ElementType::float32;
+  partial.c = {nullptr, problem.c.rows, problem.c.cols, divide_up(problem.c.cols, 4) * 4, 1};
+
+  const Index depth = max(divide_up(problem.a.cols, parts * part_unit), 1) * part_unit;
+  partial.parts = {.count = max(divide_up(problem.a.cols, depth), 1),
+                   .depth = depth,
+                   .stride = partial.c.rows * partial.c.row_stride};
+  Index stride = partial.parts.count * partial.parts.stride;
+  for (Axis<4>& axis : std::span(partial.batches.axes, partial.batches.rank)) {
+    axis.strides[3] = stride;
+    stride *= axis.extent;
+  }
+  return partial;
+}
+
+}  // namespace quern::detail
