@@ -92,14 +92,13 @@ void add_length_sweep(std::vector<Contest>& all, Type type) {
 }
 
 /// Row-major A and C with column-major B, or all three column-major.
-Contest matmul_contest(Type type, Index size, bool layout_left = false) {
-  const Dims square{size, size};
+Contest matmul_contest(Type type, Index m, Index n, Index k, bool layout_left = false) {
   Contest contest{
       .operation = "matmul",
-      .description = joined({size, size, size}) + (layout_left ? " LayoutLeft" : ""),
+      .description = joined({m, n, k}) + (layout_left ? " LayoutLeft" : ""),
       .type = type,
-      .shapes = {{square, layout_left}, {square, true}, {square, layout_left}},
-      .flops = 2.0 * static_cast<double>(size * size * size),
+      .shapes = {{{m, k}, layout_left}, {{k, n}, true}, {{m, n}, layout_left}},
+      .flops = 2.0 * static_cast<double>(m * n * k),
       .sample =
           [](Tensors t) {
             return Tensors{thinned(t[0], 0, 37), thinned(t[1], 1, 37),
@@ -107,7 +106,30 @@ Contest matmul_contest(Type type, Index size, bool layout_left = false) {
           },
       .reference = [](const Tensors& t) { reference::matmul(t[0], t[1], t[2]); },
       .contenders = {{"quern", [](const Tensors& t) { matmul(Space(), t[0], t[1], t[2]); }},
-                     plain_matmul()}};
+                     plain_matmul()},
+      // A copy of a few rows says nothing of the time to read B.
+      .with_copies = m == k};
+  add_cublas_matmul(contest);
+  return contest;
+}
+
+/// Square and row-major.
+Contest small_matrices_contest(Type type, Index size) {
+  const Index batches = slices_for(type, 4 * size * size);
+  Contest contest{
+      .operation = "matmul",
+      .description = joined({size, size, size}).append(" batch=").append(std::to_string(batches)),
+      .type = type,
+      .shapes = std::vector<Shape>(3, {{batches, size, size}}),
+      .flops = 2.0 * static_cast<double>(batches * size * size * size),
+      .sample =
+          [](Tensors t) {
+            for (MutableTensorRef& tensor : t) tensor = thinned(tensor, 0, 9);
+            return t;
+          },
+      .reference = [](const Tensors& t) { reference::matmul(t[0], t[1], t[2]); },
+      .contenders = {{"quern", [](const Tensors& t) { matmul(Space(), t[0], t[1], t[2]); }},
+                     plain_batched_matmul()}};
   add_cublas_matmul(contest);
   return contest;
 }
@@ -217,6 +239,7 @@ std::vector<Contest> contests() {
   const Index product = on_gpu ? 4096 : 512;
   const Dims heads = on_gpu ? Dims{4, 16, 4096, 128} : Dims{1, 4, 512, 128};
   const Dims small_heads = on_gpu ? Dims{4, 16, 2048, 64} : Dims{1, 8, 512, 64};
+  const Dims short_sequences{on_gpu ? 4096 : 64, 8, 48, 32};
 
   std::vector<Contest> all{axpby_contest(Type::float32, vector),
                            axpby_contest(Type::bfloat16, vector / 4)};
@@ -243,13 +266,20 @@ std::vector<Contest> contests() {
                            permute_contest(type, 37, 51, 29, {2, 0, 3, 1}),
                            permute_contest(type, 7, 9, 5, {0, 3, 1, 2})});
   }
-  all.insert(
-      all.end(),
-      {matmul_contest(Type::bfloat16, product), matmul_contest(Type::float16, product, true),
-       matmul_contest(Type::float32, product), matmul_contest(Type::float64, product),
-       attention_contest(Type::bfloat16, heads), attention_contest(Type::bfloat16, heads, true),
-       attention_contest(Type::float32, small_heads),
-       attention_contest(Type::float64, small_heads)});
+  all.insert(all.end(), {matmul_contest(Type::bfloat16, product, product, product),
+                         matmul_contest(Type::float16, product, product, product, true),
+                         matmul_contest(Type::float32, product, product, product),
+                         matmul_contest(Type::float64, product, product, product),
+                         matmul_contest(Type::bfloat16, 1, 11008, product),
+                         matmul_contest(Type::bfloat16, 16, 4096, product),
+                         small_matrices_contest(Type::bfloat16, 32),
+                         small_matrices_contest(Type::float64, 16)});
+  all.insert(all.end(), {attention_contest(Type::bfloat16, heads),
+                         attention_contest(Type::bfloat16, heads, true)});
+  for (const Dims& extents : {small_heads, short_sequences}) {
+    for (const Type type : {Type::float32, Type::float64})
+      all.push_back(attention_contest(type, extents));
+  }
   for (const Type type : {Type::float32, Type::bfloat16}) add_length_sweep(all, type);
   return all;
 }

@@ -7,6 +7,8 @@
 
 #include <cublas_v2.h>
 
+#include <quern/tensor_ref.hpp>
+
 #include "bench/space.hpp"
 
 namespace quern::bench {
@@ -33,11 +35,12 @@ cublasHandle_t handle() {
 
 float* floats(const MutableTensorRef& tensor) { return static_cast<float*>(tensor.data()); }
 
+/// Of matrices, or of one batch of them. `c` is column-major.
 void multiply(const MutableTensorRef& a, const MutableTensorRef& b, const MutableTensorRef& c) {
   const auto operation = [](const TensorRef& x) {
-    return x.stride(0) == 1 ? CUBLAS_OP_N : CUBLAS_OP_T;
+    return x.stride(-2) == 1 ? CUBLAS_OP_N : CUBLAS_OP_T;
   };
-  const auto leading = [](const TensorRef& x) { return x.stride(x.stride(0) == 1 ? 1 : 0); };
+  const auto leading = [](const TensorRef& x) { return x.stride(x.stride(-2) == 1 ? -1 : -2); };
   constexpr cudaDataType types[] = {CUDA_R_64F, CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF};
   const cudaDataType type = types[static_cast<int>(c.type())];
   const bool wide = type == CUDA_R_64F;
@@ -46,14 +49,17 @@ void multiply(const MutableTensorRef& a, const MutableTensorRef& b, const Mutabl
   const auto factor = [&](int i) {
     return wide ? static_cast<const void*>(&wide_factors[i]) : &factors[i];
   };
-  check(cublasGemmEx_64(handle(), operation(a), operation(b), c.extent(0), c.extent(1), a.extent(1),
-                        factor(0), a.data(), type, leading(a), b.data(), type, leading(b),
-                        factor(1), c.data(), type, leading(c),
-                        wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
-}
-
-MutableTensorRef flipped(const MutableTensorRef& x) {
-  return x.with_layout({x.extent(1), x.extent(0)}, {x.stride(1), x.stride(0)});
+  const cublasComputeType_t summed_in = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  if (c.rank() == 2) {
+    return check(cublasGemmEx_64(handle(), operation(a), operation(b), c.extent(0), c.extent(1),
+                                 a.extent(1), factor(0), a.data(), type, leading(a), b.data(), type,
+                                 leading(b), factor(1), c.data(), type, leading(c), summed_in,
+                                 CUBLAS_GEMM_DEFAULT));
+  }
+  check(cublasGemmStridedBatchedEx_64(
+      handle(), operation(a), operation(b), c.extent(1), c.extent(2), a.extent(2), factor(0),
+      a.data(), type, leading(a), a.stride(0), b.data(), type, leading(b), b.stride(0), factor(1),
+      c.data(), type, leading(c), c.stride(0), c.extent(0), summed_in, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace
@@ -84,8 +90,8 @@ void add_cublas_transpose(Contest& contest) {
 
 void add_cublas_matmul(Contest& contest) {
   const auto call = [](const Tensors& t) {
-    if (t[2].stride(0) == 1) return multiply(t[0], t[1], t[2]);
-    multiply(flipped(t[1]), flipped(t[0]), flipped(t[2]));
+    if (t[2].stride(-2) == 1) return multiply(t[0], t[1], t[2]);
+    multiply(transposed(t[1]), transposed(t[0]), transposed(t[2]));
   };
   contest.contenders.push_back({"cuBLAS", call});
 }

@@ -154,6 +154,23 @@ void matmul(const Tensors& tensors) {
       });
 }
 
+/// A thread to an element of the output.
+template <class T>
+void batched_matmul(const Tensors& tensors) {
+  const auto a = view_of<T***>(tensors[0]);
+  const auto b = view_of<T***>(tensors[1]);
+  const auto c = view_of<T***>(tensors[2]);
+  Kokkos::parallel_for(
+      "plain::batched_matmul", Range(0, tensors[2].size()), KOKKOS_LAMBDA(Index place) {
+        const Index j = place % c.extent_int(2);
+        const Index i = place / c.extent_int(2) % c.extent_int(1);
+        const Index batch = place / c.extent_int(2) / c.extent_int(1);
+        RealOf<T> sum = 0;
+        for (int k = 0; k < a.extent_int(2); ++k) sum += a(batch, i, k) * b(batch, k, j);
+        c(batch, i, j) = sum;
+      });
+}
+
 /// A thread to a query. The inputs are bounded, so no maximum is needed.
 template <class T>
 void attention(const Tensors& tensors, bool causal) {
@@ -241,6 +258,11 @@ Contender plain_permute(const Dims& order) {
 
 Contender plain_matmul() {
   return plain::for_any_type([=]<class T>(const Tensors& tensors) { plain::matmul<T>(tensors); });
+}
+
+Contender plain_batched_matmul() {
+  return plain::for_any_type(
+      [=]<class T>(const Tensors& tensors) { plain::batched_matmul<T>(tensors); });
 }
 
 Contender plain_attention(bool causal) {
