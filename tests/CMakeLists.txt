@@ -18,7 +18,9 @@ endfunction()
 add_library(
   quern_harness OBJECT
   main.cpp
+  harness/attention_problems.cpp
   harness/layout.cpp
+  harness/matmul_problems.cpp
   harness/operand.cpp
   harness/problem.cpp
   harness/row_problems.cpp
@@ -36,9 +38,13 @@ quern_test_settings(quern_harness)
 set(kernel_tests
     contract/page_edge_test.cpp
     operations/attention_cases_test.cpp
+    operations/attention_options_test.cpp
+    operations/attention_range_test.cpp
     operations/attention_test.cpp
+    operations/attention_varlen_test.cpp
     operations/axpby_test.cpp
     operations/dropout_test.cpp
+    operations/matmul_options_test.cpp
     operations/matmul_test.cpp
     operations/norm_test.cpp
     operations/permute_test.cpp
@@ -97,6 +103,7 @@ quern_add_tests(
         harness/harness_test.cpp
         interface/float16_test.cpp
         interface/tensor_ref_test.cpp
+        operations/matmul_plan_test.cpp
         operations/philox_test.cpp
         operations/reference_test.cpp
   SPACES none)
@@ -104,6 +111,7 @@ quern_add_tests(
 quern_add_tests(
   FILES contract/determinism_test.cpp
         contract/errors_test.cpp
+        contract/matrix_errors_test.cpp
         contract/option_errors_test.cpp
         contract/overlap_test.cpp
         contract/tools_test.cpp
@@ -114,7 +122,7 @@ quern_add_tests(
   SPACES ${QUERN_SPACES})
 
 if("Cuda" IN_LIST QUERN_SPACES)
-  quern_add_tests(FILES contract/graph_test.cpp SPACES Cuda)
+  quern_add_tests(FILES contract/graph_test.cpp operations/warpgroups_test.cpp SPACES Cuda)
 endif()
 
 if(QUERN_HUGE_TESTS)

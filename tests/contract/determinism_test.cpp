@@ -13,7 +13,9 @@ QUERN_TEST_SAMPLES(Determinism);
 TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
   const Problem problem = GetParam().problem();
   Problem dirty = problem;
-  for (Input& input : dirty.inputs) input.values = poisoned(input.values.extents);
+  for (Input& input : dirty.inputs) {
+    if (is_floating(input.type)) input.values = poisoned(input.values.extents);
+  }
   const Trial trial(problem, GetParam().layouts());
   const Trial dirtying(dirty, GetParam().layouts());
 
@@ -24,6 +26,19 @@ TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
   for (int repeat = 1; repeat <= 5; ++repeat) {
     trial.output().restore();
     dirtying.run();
+    trial.run();
+    ASSERT_TRUE(trial.output().bytes() == first) << "repeat " << repeat;
+  }
+}
+
+TEST(SplitSums, AddTheirPartsInOneOrder) {
+  const Problem problem = random_product(ElementType::float32, 19, 70, 8200);
+  const Trial trial(problem, {padded});
+  const detail::ForcedSchedule force("split");
+  trial.run();
+  ASSERT_TRUE(trial.verdict());
+  const Bytes first = trial.output().bytes();
+  for (int repeat = 1; repeat <= 10; ++repeat) {
     trial.run();
     ASSERT_TRUE(trial.output().bytes() == first) << "repeat " << repeat;
   }

@@ -14,20 +14,25 @@ using Arguments = std::vector<MutableTensorRef>;
 using Phrases = std::vector<std::string>;
 
 /// Whether the library and the reference both refuse `problem`'s call, on tensors of `shapes` to
-/// which `spoil` has been applied, and leave them all unchanged.
+/// which `spoil` has been applied, and leave them all unchanged. Its integers stay as they are.
 testing::AssertionResult both_refuse(
     const Problem& problem, const std::vector<Dims>& shapes, const Phrases& phrases,
     const std::function<void(Arguments&)>& spoil = [](Arguments&) {}) {
   for (const bool reference : {false, true}) {
+    const Memory memory = reference ? Memory::host : space_memory();
     std::vector<Operand> operands;
     Arguments arguments;
     for (const Dims& extents : shapes) {
-      operands.emplace_back(uniform(extents), problem.output().type, right, Filler::guard,
-                            reference ? Memory::host : space_memory());
+      operands.emplace_back(uniform(extents), problem.output().type, right, Filler::guard, memory);
       arguments.push_back(operands.back().ref());
     }
     spoil(arguments);
-    const Inputs inputs(arguments.begin(), arguments.end() - 1);
+    Inputs inputs(arguments.begin(), arguments.end() - 1);
+    for (const Input& input : problem.inputs) {
+      if (is_floating(input.type)) continue;
+      inputs.emplace_back(
+          operands.emplace_back(input.values, input.type, right, Filler::nan, memory).ref());
+    }
     testing::AssertionResult result = refuses(problem.operation, phrases, [&] {
       if (reference) return problem.reference(inputs, {arguments.back()});
       return problem.call(executor(), inputs, {arguments.back()});
@@ -51,12 +56,14 @@ MutableTensorRef moved(const MutableTensorRef& tensor, void* data, Memory memory
 class ArgumentErrors : public testing::TestWithParam<Operation> {
  protected:
   ArgumentErrors() : problem(sample_problem(GetParam().name, float32)) {
-    for (const Input& input : problem.inputs) shapes.push_back(input.values.extents);
+    for (const Input& input : problem.inputs) {
+      if (is_floating(input.type)) shapes.push_back(input.values.extents);
+    }
     shapes.push_back(problem.output().before.extents);
   }
 
   std::string named(std::size_t argument, const Dims& extents) const {
-    const bool is_input = argument < problem.inputs.size();
+    const bool is_input = argument + 1 < shapes.size();
     return std::string(is_input ? problem.inputs[argument].name : problem.output().name) + " " +
            text_of(extents);
   }

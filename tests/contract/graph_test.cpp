@@ -61,12 +61,12 @@ TEST_P(Graph, ReplaysACapturedCall) {
   const detail::ForcedSchedule force(GetParam().schedule);
 
   const Trial warm_up(problem, GetParam().layouts());
-  warm_up.run(caller);
+  const Trace trace = trace_of([&] { warm_up.run(caller); });
   const Trial trial(problem, GetParam().layouts());
 
   const Captured graph(caller, [&] { trial.run(caller); });
   EXPECT_TRUE(trial.output().unchanged()) << "some work escaped the capture";
-  EXPECT_EQ(graph.nodes(), kernels_of(GetParam().schedule));
+  EXPECT_EQ(graph.nodes(), trace.kernels.size());
   for (int round = 0; round < 2; ++round) {
     warm_up.run(caller);  // a replay must not depend on what the latest call left behind
     trial.output().restore();
@@ -130,6 +130,34 @@ TEST_F(GraphOfSoftmax, DrawsAnewWhenTheOffsetChanges) {
                sizeof(offset));
     graph.replay();
     EXPECT_TRUE(answers(at(static_cast<double>(offset)), trial.output().values()));
+  }
+}
+
+TEST(GraphOfAttention, ReadsOffsetsAndLengthsWhenItIsReplayed) {
+  if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
+  const Values x = uniform({300, 2, 16});
+  const auto with = [&](double boundary, double length, double draw) {
+    const Packing packing{{0, boundary, 300}, {0, boundary, 300}};
+    return varlen_problem(
+        ElementType::bfloat16, x, x, x, packing,
+        {.kv_lengths = filled({2}, length), .dropout = {.p = 0.5, .offset = draw}});
+  };
+  const Problem before = with(10, 7, 0);
+  const Problem after = with(170, 130, 1);
+  const Instance caller = instance().sibling();
+  for (const std::string_view schedule : attention_schedules) {
+    const detail::ForcedSchedule force(schedule);
+    const Trial trial(before, {right});
+    const Trial changed(after, {right});
+    trial.run(caller);
+    const Captured graph(caller, [&] { trial.run(caller); });
+    for (std::size_t i = 0; i < before.inputs.size(); ++i) {
+      const TensorRef input = changed.inputs()[i];
+      copy_bytes(const_cast<void*>(trial.inputs()[i].data()), space_memory(), input.data(),
+                 space_memory(), input.size() * size_of(input.type()));
+    }
+    graph.replay();
+    EXPECT_TRUE(answers(after, trial.output().values())) << schedule;
   }
 }
 

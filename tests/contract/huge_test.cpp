@@ -141,7 +141,8 @@ TEST_F(Huge, StridesInEverySchedule) {
         norm_problem("rms_norm", type, cube()), transpose_problem(type, cube()),
         permute_problem(type, cube(), {0, 1, 2}),
         permute_problem(type, uniform({35, 35, 35}), {2, 0, 1}),
-        matmul_problem(type, cube(), cube(), cube(), {.beta = 2}),
+        matmul_problem(type, cube(), cube(), cube(), {.beta = 2, .bias = cube()}),
+        attention_problem(type, cube(), cube(), cube(), {.bias = cube()}),
         attention_problem(type, cube(), cube(), cube())}) {
     for (const Sample& sample : available_samples(type)) {
       if (sample.operation != problem.operation) continue;
@@ -305,6 +306,57 @@ TEST_F(Huge, Attention) {
         answers(attention_problem(type, download(slice(q, 0, first, 4)), download(k), download(v)),
                 download(slice(out, 0, first, 4))))
         << "from query " << first;
+  }
+}
+
+TEST_F(Huge, MatmulOfOneLongSum) {
+  const MutableTensorRef x = fill(uninitialised({two_to_32 + 100'003}), filled({period}, 0));
+  double height = 1;
+  for (const Index peak : {Index{7}, two_to_31 + 1, two_to_32 + 3, x.size() - 1}) {
+    upload(filled({1}, height), slice(x, 0, peak, 1));
+    height *= 2;
+  }
+  const Operand dot(poisoned(Dims()), type);
+  detail::matmul(executor(), x, x, dot.ref(), {});
+  EXPECT_EQ(dot.values().elements[0], 1 + 4 + 16 + 64);
+}
+
+TEST_F(Huge, AttentionWithABiasForEveryScore) {
+  constexpr Index length = 65'544;
+  constexpr Index left_side = 20;
+  const MutableTensorRef x = random({length, 8});
+  const MutableTensorRef bias = random({length, length});
+  const MutableTensorRef out = uninitialised(x.extents());
+  for (const std::string_view schedule : attention_schedules) {
+    const detail::ForcedSchedule force(schedule);
+    fill(out, poisoned({8}));
+    detail::attention(executor(), x, x, x, out, {.window = {left_side, 0}, .bias = bias});
+    for (const Index query : {length / 2 + 100, length - 1}) {
+      const auto seen = [&](const MutableTensorRef& tensor, int dim) {
+        return download(slice(tensor, dim, query - left_side, left_side + 1));
+      };
+      EXPECT_TRUE(
+          answers(attention_problem(type, download(slice(x, 0, query, 1)), seen(x, 0), seen(x, 0),
+                                    {.bias = seen(slice(bias, 0, query, 1), 1)}),
+                  download(slice(out, 0, query, 1))))
+          << schedule << ", query " << query;
+    }
+  }
+}
+
+TEST_F(Huge, PackedSequences) {
+  constexpr Index length = 19;
+  const MutableTensorRef x = random({two_to_32 / 128 + 50, 1, 128});
+  const MutableTensorRef out = uninitialised(x.extents());
+  const Index first = x.extent(0) - length;
+  const Operand offsets({{2}, offsets_for({length}, first)}, ElementType::int32);
+  const Values tokens = download(slice(x, 0, first, length));
+  const Problem alone = varlen_problem(type, tokens, tokens, tokens, {{0, length}, {0, length}});
+  for (const std::string_view schedule : {"tiles", "short_tiles", "warpgroups"}) {
+    const detail::ForcedSchedule force(schedule);
+    upload(poisoned(tokens.extents), slice(out, 0, first, length));
+    detail::attention_varlen(executor(), x, x, x, offsets.ref(), offsets.ref(), out, {});
+    EXPECT_TRUE(answers(alone, download(slice(out, 0, first, length)))) << schedule;
   }
 }
 

@@ -2,8 +2,7 @@
 #include <limits>
 #include <utility>
 
-#include "tests/harness/refusal.hpp"
-#include "tests/harness/samples.hpp"
+#include "tests/harness/option_fixture.hpp"
 
 namespace quern::test {
 namespace {
@@ -12,33 +11,8 @@ constexpr ElementType float32 = ElementType::float32;
 constexpr ElementType float64 = ElementType::float64;
 constexpr ElementType fp16 = ElementType::float16;
 
-using Phrases = std::vector<std::string>;
-
-/// The parameter says whether the reference takes the calls.
-class OptionErrors : public testing::TestWithParam<bool> {
+class OptionErrors : public RefusalTest {
  protected:
-  void TearDown() override {
-    for (const Operand& operand : operands) EXPECT_TRUE(operand.unchanged());
-  }
-
-  static Memory memory() { return GetParam() ? Memory::host : space_memory(); }
-
-  MutableTensorRef tensor(const Dims& extents, ElementType type = float32) {
-    return operands.emplace_back(filled(extents, 1), type, right, Filler::guard, memory()).ref();
-  }
-
-  static MutableTensorRef out_of_reach(const MutableTensorRef& tensor) {
-    const Memory other = memory() == Memory::host ? Memory::device : Memory::host;
-    return {tensor.data(), tensor.type(), other, tensor.extents(), tensor.strides()};
-  }
-
-  /// Dense, from `offset` floats into `host` on.
-  static MutableTensorRef inside(const MutableTensorRef& host, const Dims& extents,
-                                 ElementType type = float32, Index offset = 0) {
-    return {static_cast<float*>(host.data()) + offset, type, memory(), extents,
-            detail::row_major_strides(extents)};
-  }
-
   void set_types(ElementType input, ElementType output) {
     x = tensor({3, 4}, input);
     y = tensor({3, 4}, output);
@@ -75,12 +49,10 @@ class OptionErrors : public testing::TestWithParam<bool> {
     return first ? norm_refused("rms_norm", options, phrases) : first;
   }
 
-  std::vector<Operand> operands;
   MutableTensorRef x = tensor({3, 4});
   MutableTensorRef y = tensor({3, 4});
 };
-INSTANTIATE_TEST_SUITE_P(, OptionErrors, testing::Bool(),
-                         [](const auto& test) { return test.param ? "reference" : "library"; });
+QUERN_TEST_REFUSALS(OptionErrors);
 
 TEST_P(OptionErrors, SoftmaxDimOutOfRange) {
   for (const int dim : {2, -3, std::numeric_limits<int>::min()}) {
@@ -144,9 +116,6 @@ TEST_P(OptionErrors, ExtentsThatDoNotBroadcast) {
 }
 
 TEST_P(OptionErrors, MemoryOutOfReachOrNull) {
-  const auto null = [](const MutableTensorRef& like) {
-    return MutableTensorRef(nullptr, like.type(), like.memory(), like.extents(), like.strides());
-  };
   for (const std::string fault : {"memory", "null"}) {
     const auto bad = [&](const Dims& extents, ElementType type) {
       return fault == "null" ? null(tensor(extents, type)) : out_of_reach(tensor(extents, type));

@@ -33,7 +33,8 @@ class Overlap : public testing::Test {
           softmax_problem("log_softmax", float32, x), norm_problem("layer_norm", float32, x),
           norm_problem("rms_norm", float32, x, {.weight = x, .bias = x, .residual = x}),
           transpose_problem(float32, x), permute_problem(float32, x, {1, 0}),
-          matmul_problem(float32, x, x, y, {.beta = 1}), attention_problem(float32, x, x, x)}) {
+          matmul_problem(float32, x, x, y, {.beta = 1, .bias = x}),
+          attention_problem(float32, x, x, x, {.bias = x})}) {
       buffer_.restore();
       problem.call(executor(), Inputs(problem.inputs.size(), ref(in)), {ref(out)});
       Values after = buffer_.values();

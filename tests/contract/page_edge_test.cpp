@@ -103,6 +103,22 @@ TEST_P(PageEdge, IsNeverCrossed) {
   }
 }
 
+TEST(PageEdgeOfOptions, IsNeverCrossed) {
+  for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
+    for (const std::string_view schedule : {"elements", "few_rows", "tiles"}) {
+      const detail::ForcedSchedule force(schedule);
+      expect_solved_between_walls(random_product(
+          type, 19, 21, 9,
+          {.beta = 1, .bias = uniform({21}), .wide_bias = true, .wide_output = true}));
+    }
+    const AttentionSetup lean{.kv_lengths = filled({1}, 72), .lse = true};
+    expect_solved_between_walls(random_head(type, 19, 72, 8, with_rare_options(lean, {19, 72})));
+    const Values x = uniform({72, 2, 8});
+    expect_solved_between_walls(varlen_problem(type, x, x, x, {{0, 69, 72}, {0, 7, 72}},
+                                               with_rare_options({.lse = true}, {2, 72})));
+  }
+}
+
 TEST(PageEdgeAfterWholePacks, IsNotCrossedByARaggedTile) {
   constexpr ElementType type = ElementType::float16;
   expect_solved_between_walls(transpose_problem(type, uniform({462, 1024})));

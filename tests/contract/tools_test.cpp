@@ -15,13 +15,13 @@ TEST_P(Tools, SeeAWarmCallAsLabelledKernelsOnTheCallersInstance) {
   const Problem problem = GetParam().problem();
   const Trial trial(problem, GetParam().layouts());
   const detail::ForcedSchedule force(GetParam().schedule);
-  const std::size_t kernels = kernels_of(GetParam().schedule);
   for (const Instance& caller : {instance(), instance().sibling()}) {
     trial.run(caller);
     trial.output().restore();
     const Trace trace = trace_of([&] { trial.run(caller); });
-    EXPECT_EQ(trace.kernels, Labels(kernels, GetParam().label()));
-    EXPECT_EQ(trace.instances, std::vector(kernels, caller.tools_id()));
+    EXPECT_TRUE(shows(trace, GetParam().operation, GetParam().schedule))
+        << testing::PrintToString(trace.kernels);
+    EXPECT_EQ(trace.instances, std::vector(trace.kernels.size(), caller.tools_id()));
     EXPECT_EQ(trace.fences, Labels());
     EXPECT_EQ(trace.allocations, Labels());
     EXPECT_TRUE(trial.verdict());

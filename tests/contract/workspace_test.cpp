@@ -1,5 +1,7 @@
-// The memory that the split schedules keep for each instance.
+// The memory that the split schedules and the copies keep for each instance.
+#include <list>
 #include <thread>
+#include <utility>
 
 #include <quern/workspace.hpp>
 
@@ -112,6 +114,51 @@ TEST_P(Workspace, IsSharedSafelyByThreadsOnOneInstance) {
 TEST_P(Workspace, IsApartForEachInstance) {
   const Instance& first = instance();
   expect_threads_solve({first, first.sibling(), first.sibling(), first.sibling()});
+}
+
+Problem matrix_problem(std::string_view operation, Index size) {
+  constexpr ElementType type = ElementType::float32;
+  return operation == "matmul" ? random_product(type, size, 19, 600)
+                               : random_head(type, size, 19, 40);
+}
+
+TEST(MatrixWorkspace, IsNotNeededByAlignedTiles) {
+  release_workspace();
+  const detail::ForcedSchedule force("tiles");
+  for (const std::string_view operation : {"matmul", "attention"}) {
+    const Problem problem = matrix_problem(operation, 300);
+    const Trial trial(problem, {padded});
+    EXPECT_EQ(trace_of([&] { trial.run(); }).allocations, Labels()) << operation;
+  }
+}
+
+TEST(MatrixWorkspace, IsSharedSafelyByThreadsWhileItGrows) {
+  release_workspace();
+  const std::pair<std::string_view, std::string_view> calls[] = {
+      {"matmul", "split"}, {"matmul", "repack"}, {"attention", "repack"}};
+  std::list<Problem> problems;
+  std::vector<std::vector<Trial>> trials;
+  for (const auto& [operation, schedule] : calls) {
+    trials.emplace_back();
+    for (const Index size : {5, 70, 500, 2000}) {
+      trials.back().emplace_back(problems.emplace_back(matrix_problem(operation, size)),
+                                 Layouts{left});
+    }
+  }
+  std::vector<std::thread> threads;
+  threads.reserve(trials.size());
+  for (std::size_t thread = 0; thread < trials.size(); ++thread) {
+    threads.emplace_back([&, thread] {
+      const detail::ForcedSchedule force(calls[thread].second);
+      for (int repeat = 0; repeat < 3; ++repeat) {
+        for (const Trial& trial : trials[thread]) trial.run();
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (const std::vector<Trial>& own : trials) {
+    for (const Trial& trial : own) EXPECT_TRUE(trial.verdict());
+  }
 }
 
 }  // namespace

@@ -3,11 +3,13 @@
 
 #include <initializer_list>
 #include <ostream>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include <gtest/gtest.h>
 
+#include "tests/harness/schedules.hpp"
 #include "tests/harness/trial.hpp"
 
 namespace quern::test {
@@ -22,16 +24,26 @@ struct Variant {
   }
 };
 
-inline std::vector<Variant> variants(std::initializer_list<std::string_view> schedules) {
+inline std::vector<Variant> variants(std::span<const std::string_view> schedules) {
   std::vector<Variant> result;
   for (const std::string_view schedule : schedules) {
-    for (const ElementType type : data_types) result.push_back({type, schedule});
+    for (const ElementType type : data_types) {
+      if (holds_type(schedule, type)) result.push_back({type, schedule});
+    }
   }
   return result;
 }
 
+inline std::vector<Variant> variants(std::initializer_list<std::string_view> schedules) {
+  return variants(std::span(schedules.begin(), schedules.end()));
+}
+
 class VariantTest : public testing::TestWithParam<Variant> {
  protected:
+  void SetUp() override {
+    if (!has_schedule(schedule())) GTEST_SKIP() << "this space lacks the schedule";
+  }
+
   static ElementType type() { return GetParam().type; }
   static std::string_view schedule() { return GetParam().schedule; }
 
@@ -44,4 +56,9 @@ class VariantTest : public testing::TestWithParam<Variant> {
 /// Runs `Suite`, a `VariantTest`, in every type on each of the schedules that follow.
 #define QUERN_TEST_VARIANTS(Suite, ...)                                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(quern::test::variants({__VA_ARGS__})), \
+                           testing::PrintToStringParamName())
+
+/// The same for a table of schedules.
+#define QUERN_TEST_VARIANTS_OF(Suite, schedules)                                         \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(quern::test::variants(schedules)), \
                            testing::PrintToStringParamName())

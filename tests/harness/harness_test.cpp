@@ -50,6 +50,42 @@ TEST(Tolerance, RejectsEitherProductOfAttentionInTf32) {
   EXPECT_FALSE(answers(problem, result_of(attention_problem(float32, q, k, in_tf32(v)))));
 }
 
+TEST(Tolerance, ForTf32RejectsFactorsOfEightBits) {
+  const auto in_bfloat16 = [](const Values& values) {
+    return rounded(values, ElementType::bfloat16);
+  };
+  const Values a = uniform({9, 1});
+  const Values b = uniform({1, 13});
+  const Problem product =
+      matmul_problem(float32, a, b, poisoned({9, 13}), {.precision = Precision::tf32});
+  EXPECT_TRUE(answers(
+      product, result_of(matmul_problem(float32, in_tf32(a), in_tf32(b), poisoned({9, 13})))));
+  EXPECT_FALSE(answers(product, result_of(matmul_problem(float32, in_bfloat16(a), in_bfloat16(b),
+                                                         poisoned({9, 13})))));
+}
+
+TEST(Tolerance, TellsTheTwoGelusApart) {
+  const Values a = uniform({9, 4}, 2);
+  const Values b = uniform({4, 13});
+  const auto with = [&](Activation activation) {
+    return matmul_problem(ElementType::bfloat16, a, b, poisoned({9, 13}),
+                          {.activation = activation});
+  };
+  EXPECT_FALSE(answers(with(Activation::gelu), result_of(with(Activation::gelu_tanh))));
+}
+
+TEST(Tolerance, RejectsAWindowThatIsOneKeyShort) {
+  const Values q = uniform({19, 8}, 2);
+  const Values k = uniform({210, 8}, 2);
+  const Values v = uniform({210, 8});
+  AttentionSetup setup = with_rare_options({.window = {.left = 129}, .lse = true}, {19, 210});
+  const Problem problem = attention_problem(ElementType::bfloat16, q, k, v, setup);
+  setup.window.left = 128;
+  const Problem narrower = attention_problem(ElementType::bfloat16, q, k, v, setup);
+  EXPECT_FALSE(answers(problem, result_of(narrower)));
+  EXPECT_FALSE(answers(problem.outputs[1], narrower.outputs[1].exact));
+}
+
 TEST(Tolerance, RejectsOneLostTerm) {
   for (const ElementType type : data_types) {
     SCOPED_TRACE(name_of(type));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -44,6 +45,15 @@ struct Problem {
   std::vector<Output> outputs;
   std::function<void(const detail::Executor&, const Inputs&, const Outputs&)> call;
   std::function<void(const Inputs&, const Outputs&)> reference;
+  bool exceeds_warpgroups = false;  ///< Hopper's own schedules may leave it to the others
+};
+
+/// `Dropout`, with a value for its offset.
+struct DropoutSetup {
+  double p = 0;
+  std::uint64_t seed = 0;
+  std::optional<double> offset = std::nullopt;
+  ElementType offset_type = ElementType::int64;
 };
 
 /// Where the argument called `name` is among a problem's inputs or outputs.
@@ -59,10 +69,6 @@ Problem axpby_problem(ElementType type, double alpha, const Values& x, double be
                       const Values& y);
 Problem transpose_problem(ElementType type, const Values& x);
 Problem permute_problem(ElementType type, const Values& x, const Dims& order);
-Problem matmul_problem(ElementType type, const Values& a, const Values& b, const Values& c,
-                       const MatmulOptions& options = {});
-Problem attention_problem(ElementType type, const Values& q, const Values& k, const Values& v,
-                          const AttentionOptions& options = {});
 
 /// An output that must be written without being read.
 inline Values poisoned(const Dims& extents) { return filled(extents, not_a_number); }

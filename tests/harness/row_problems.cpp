@@ -10,34 +10,12 @@
 namespace quern::test {
 namespace {
 
-/// A position among a call's inputs or outputs, or none for an absent option.
-using Slot = std::optional<std::size_t>;
-
-Slot add_input(Problem& problem, std::string_view name, ElementType type,
-               const std::optional<Values>& values) {
-  if (values) problem.inputs.push_back({name, type, *values});
-  return position_of(name, problem.inputs);
-}
-
-Slot add_output(Problem& problem, std::string_view name, ElementType type,
-                const std::optional<Dims>& extents) {
-  if (extents) problem.outputs.push_back({name, type, poisoned(*extents)});
-  return position_of(name, problem.outputs);
-}
-
-template <class Ref>
-std::optional<Ref> pick(const std::vector<Ref>& refs, Slot slot) {
-  return slot ? std::optional<Ref>(refs[*slot]) : std::nullopt;
-}
-
 /// An input's values, broadcast to the extents of `x`. An absent one is all `neutral`.
 Values input_or(const Problem& problem, std::string_view name, double neutral) {
   const Dims& extents = problem.inputs[0].values.extents;
   const Slot slot = position_of(name, problem.inputs);
   return slot ? expanded(problem.inputs[*slot].values, extents) : filled(extents, neutral);
 }
-
-ElementType type_of(ElementType data, bool wide) { return wide ? arithmetic_type(data) : data; }
 
 /// The error of each element of a softmax's logarithm that comes from rounding `scale * x + bias`:
 /// its own score's, and every other's in proportion to its weight in the sum.

@@ -19,13 +19,6 @@ inline bool is_row_operation(std::string_view operation) {
   return is_softmax(operation) || is_norm(operation);
 }
 
-struct DropoutSetup {
-  double p = 0;
-  std::uint64_t seed = 0;
-  std::optional<double> offset = std::nullopt;
-  ElementType offset_type = ElementType::int64;
-};
-
 /// `SoftmaxOptions`, with values for tensors. A `wide` tensor is float beside 16-bit data.
 struct SoftmaxSetup {
   int dim = -1;

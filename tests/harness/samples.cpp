@@ -7,6 +7,10 @@ namespace quern::test {
 const std::vector<Operation>& all_operations() {
   static const std::vector<std::string_view> rows(row_schedules.begin(), row_schedules.end());
   static const std::vector<std::string_view> copies = {"packed", "scalar", "packed_tiles", "boxes"};
+  static const std::vector<std::string_view> products(matmul_schedules.begin(),
+                                                      matmul_schedules.end());
+  static const std::vector<std::string_view> heads(attention_schedules.begin(),
+                                                   attention_schedules.end());
   static const std::vector<Operation> operations = {{"axpby", {"packed", "scalar"}},
                                                     {"softmax", rows},
                                                     {"log_softmax", rows},
@@ -14,8 +18,9 @@ const std::vector<Operation>& all_operations() {
                                                     {"rms_norm", rows},
                                                     {"transpose", copies},
                                                     {"permute", copies},
-                                                    {"matmul", {"small_tiles", "tiles"}},
-                                                    {"attention", {"tiles"}}};
+                                                    {"matmul", products},
+                                                    {"attention", heads},
+                                                    {"attention_varlen", heads}};
   return operations;
 }
 
@@ -33,6 +38,11 @@ Problem sample_problem(std::string_view operation, ElementType type) {
     return attention_problem(type, uniform({2, 35, 11}, 2), uniform({2, 141, 11}, 2),
                              uniform({2, 141, 13}), {.causal = Causal::bottom_right});
   }
+  if (operation == "attention_varlen") {
+    return varlen_problem(
+        type, uniform({45, 2, 11}, 2), uniform({141, 2, 11}, 2), uniform({141, 2, 13}),
+        {.queries = {0, 35, 36, 45}, .keys = {0, 9, 10, 141}}, {.causal = Causal::bottom_right});
+  }
   throw std::logic_error("there is no sample of " + std::string(operation));
 }
 
@@ -45,15 +55,13 @@ Layouts Sample::layouts() const {
   return {padded};
 }
 
-std::string Sample::label() const {
-  return "quern::" + std::string(operation) + "::" + std::string(schedule);
-}
-
 std::vector<Sample> all_samples() {
   std::vector<Sample> samples;
   for (const Operation& operation : all_operations()) {
     for (const std::string_view schedule : operation.schedules) {
-      for (const ElementType type : data_types) samples.push_back({operation.name, schedule, type});
+      for (const ElementType type : data_types) {
+        if (holds_type(schedule, type)) samples.push_back({operation.name, schedule, type});
+      }
     }
   }
   return samples;

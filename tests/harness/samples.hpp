@@ -8,6 +8,8 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/harness/attention_problems.hpp"
+#include "tests/harness/matmul_problems.hpp"
 #include "tests/harness/row_problems.hpp"
 #include "tests/harness/schedules.hpp"
 #include "tests/harness/trial.hpp"
@@ -37,8 +39,6 @@ struct Sample {
 
   /// Layouts in which the schedule holds the problem.
   Layouts layouts() const;
-
-  std::string label() const;
 
   friend std::ostream& operator<<(std::ostream& stream, const Sample& sample) {
     stream << sample.operation << '_';

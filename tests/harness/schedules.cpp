@@ -26,9 +26,18 @@ bool has_clusters() {
 #endif
 }
 
+bool is_hopper() {
+#ifdef KOKKOS_ARCH_HOPPER
+  return on_gpu();
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 bool has_schedule(std::string_view schedule) {
+  if (needs_hopper(schedule)) return is_hopper();
   if (schedule.ends_with("cluster")) return has_clusters();
   if (schedule == "spans" || schedule.ends_with("scratch")) return runs_gpu_kernels();
   return true;

@@ -15,11 +15,24 @@ inline constexpr std::array<std::string_view, 10> row_schedules = {
     "spans", "registers", "scratch",       "cluster",         "online",
     "split", "strided",   "strided_split", "strided_scratch", "strided_cluster"};
 
+/// `repack` stands for `tiles` between copies of the tensors.
+inline constexpr std::array<std::string_view, 10> matmul_schedules = {
+    "elements", "few_rows", "small_matrices", "small_tiles",      "tiles",
+    "split",    "repack",   "warpgroups",     "small_warpgroups", "smallest_warpgroups"};
+inline constexpr std::array<std::string_view, 4> attention_schedules = {"tiles", "short_tiles",
+                                                                        "repack", "warpgroups"};
+
+inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
+
+inline bool holds_type(std::string_view schedule, ElementType type) {
+  return !needs_hopper(schedule) || size_of(type) == 2;
+}
+
 /// Whether the space under test must have a schedule. The library is not asked, so that a schedule
 /// which goes missing fails its tests.
 bool has_schedule(std::string_view schedule);
 
-/// How many kernels a call runs, by its schedule or its label.
+/// How many kernels a call runs besides its copies, by its schedule or its label.
 inline std::size_t kernels_of(std::string_view schedule) {
   return schedule.ends_with("split") ? 2 : 1;
 }

@@ -6,8 +6,11 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
+#include <optional>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,10 +30,21 @@ inline double sum_error(ElementType type, Index length) {
   return arithmetic_of(type).epsilon * (3 + std::sqrt(static_cast<double>(length)) / 2);
 }
 
+/// What `precision` adds to that: each of two factors may lose all but 11 bits.
+inline double factor_error(ElementType type, Precision precision) {
+  return type == ElementType::float32 && precision == Precision::tf32 ? 2 * 0x1p-10 : 0;
+}
+
 /// NaN and infinity count as zero: an element that they reach is not compared by distance.
 inline double magnitude(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
 
 inline Values magnitudes(const Values& values) { return mapped(values, magnitude); }
+
+/// The Euclidean norms along `dim`, which keeps an extent of 1.
+inline Values norms(const Values& values, int dim) {
+  return folded(values, dim,
+                [](double norm, double value) { return std::hypot(norm, magnitude(value)); });
+}
 
 template <class... Parts>
 std::string in_words(const Parts&... parts) {
@@ -39,12 +53,37 @@ std::string in_words(const Parts&... parts) {
   return words.str();
 }
 
-/// Rounds the arguments to their types, and has the reference answer in double, with no slack.
-inline Problem solved(Problem problem) {
+/// A position among a call's inputs or outputs, or none for an absent option.
+using Slot = std::optional<std::size_t>;
+
+inline Slot add_input(Problem& problem, std::string_view name, ElementType type,
+                      const std::optional<Values>& values) {
+  if (values) problem.inputs.push_back({name, type, *values});
+  return position_of(name, problem.inputs);
+}
+
+inline Slot add_output(Problem& problem, std::string_view name, ElementType type,
+                       const std::optional<Dims>& extents) {
+  if (extents) problem.outputs.push_back({name, type, poisoned(*extents)});
+  return position_of(name, problem.outputs);
+}
+
+template <class Ref>
+std::optional<Ref> pick(const std::vector<Ref>& refs, Slot slot) {
+  return slot ? std::optional<Ref>(refs[*slot]) : std::nullopt;
+}
+
+/// A `wide` tensor is float beside 16-bit data.
+inline ElementType type_of(ElementType data, bool wide) {
+  return wide ? arithmetic_type(data) : data;
+}
+
+/// The reference's outputs in double, for the problem's inputs and from what the outputs hold
+/// before.
+inline std::vector<Values> reference_outputs(const Problem& problem) {
   std::vector<Operand> masks_and_integers;
   Inputs inputs;
-  for (Input& input : problem.inputs) {
-    input.values = rounded(std::move(input.values), input.type);
+  for (const Input& input : problem.inputs) {
     if (is_floating(input.type)) {
       inputs.push_back(input.values.ref());
     } else {
@@ -52,14 +91,25 @@ inline Problem solved(Problem problem) {
       inputs.emplace_back(masks_and_integers.back().ref());
     }
   }
+  std::vector<Values> results;
+  results.reserve(problem.outputs.size());
   Outputs outputs;
-  for (Output& output : problem.outputs) {
-    output.before = rounded(std::move(output.before), output.type);
-    output.exact = output.before;
-    output.slack = filled(output.before.extents, 0);
-    outputs.push_back(output.exact.mutable_ref());
+  for (const Output& output : problem.outputs) {
+    outputs.push_back(results.emplace_back(output.before).mutable_ref());
   }
   problem.reference(inputs, outputs);
+  return results;
+}
+
+/// Rounds the arguments to their types, and has the reference answer in double, with no slack.
+inline Problem solved(Problem problem) {
+  for (Input& input : problem.inputs) input.values = rounded(std::move(input.values), input.type);
+  for (Output& output : problem.outputs) {
+    output.before = rounded(std::move(output.before), output.type);
+    output.slack = filled(output.before.extents, 0);
+  }
+  std::vector<Values> exact = reference_outputs(problem);
+  for (std::size_t i = 0; i < exact.size(); ++i) problem.outputs[i].exact = std::move(exact[i]);
   return problem;
 }
 

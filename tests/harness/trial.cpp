@@ -118,6 +118,19 @@ testing::AssertionResult answers(const Output& output, const Values& result) {
   return failure;
 }
 
+bool shows(const Trace& trace, std::string_view operation, std::string_view schedule) {
+  const std::string prefix = "quern::" + std::string(operation) + "::";
+  std::vector<std::string> kernels = trace.kernels;
+  const bool may_copy = operation == "matmul" || operation.starts_with("attention");
+  const std::size_t copies = may_copy ? std::erase(kernels, prefix + "repack") : 0;
+  if (kernels.empty() || copies > 4 || (schedule == "repack" && copies == 0)) return false;
+
+  const std::string& label = kernels[0];
+  const std::string wanted = prefix + std::string(schedule == "repack" ? "tiles" : schedule);
+  return kernels == std::vector(kernels_of(label), label) &&
+         (schedule == any_schedule ? label.starts_with(wanted) : label == wanted);
+}
+
 testing::AssertionResult chooses(const Problem& problem, std::string_view expected,
                                  const Layouts& layouts, std::string_view forced) {
   const Trial trial(problem, layouts);
@@ -126,21 +139,16 @@ testing::AssertionResult chooses(const Problem& problem, std::string_view expect
 
   const bool writes = std::ranges::any_of(
       problem.outputs, [](const Output& output) { return output.before.size() > 0; });
-  const std::string label = trace.kernels.empty() ? "" : trace.kernels[0];
-  const std::size_t kernels = writes ? kernels_of(label) : 0;
-  if (trace.kernels != std::vector(kernels, label)) {
-    return trial.failure() << "it ran the kernels " << testing::PrintToString(trace.kernels);
-  }
-  if (!writes) return trial.verdict();
+  if (!writes && trace.kernels.empty()) return trial.verdict();
 
-  const std::string wanted = "quern::" + problem.operation + "::" + std::string(expected);
-  if (expected == any_schedule ? !label.starts_with(wanted) : label != wanted) {
-    return trial.failure() << "it ran " << label << ", not " << wanted;
+  const std::string kernels = testing::PrintToString(trace.kernels);
+  if (!writes || !shows(trace, problem.operation, expected)) {
+    return trial.failure() << "it ran " << kernels << ", for the schedule '" << expected << "'";
   }
-  if (trace.instances != std::vector(kernels, instance().tools_id())) {
-    return trial.failure() << "it ran " << label << " on another instance";
+  if (trace.instances != std::vector(trace.kernels.size(), instance().tools_id())) {
+    return trial.failure() << "it ran " << kernels << " on another instance";
   }
-  return trial.verdict() << "\nby " << label;
+  return trial.verdict() << "\nby " << kernels;
 }
 
 }  // namespace quern::test

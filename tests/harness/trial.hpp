@@ -9,6 +9,8 @@
 
 #include "tests/harness/operand.hpp"
 #include "tests/harness/problem.hpp"
+#include "tests/harness/schedules.hpp"
+#include "tests/harness/trace.hpp"
 
 namespace quern::test {
 
@@ -51,15 +53,19 @@ inline testing::AssertionResult answers(const Problem& problem, const Values& re
 /// Stands for a schedule where the library is to choose.
 inline constexpr std::string_view any_schedule;
 
+/// Whether the trace's kernels are those of one call by `schedule`, with any copies it may make.
+bool shows(const Trace& trace, std::string_view operation, std::string_view schedule);
+
 /// Whether, with `forced` forced, the call runs the kernels of the schedule `expected` on the
 /// caller's instance (none for empty outputs), and gets the trial's verdict.
 testing::AssertionResult chooses(const Problem& problem, std::string_view expected,
                                  const Layouts& layouts, std::string_view forced = any_schedule);
 
-/// As `chooses`, with `schedule` both forced and expected.
+/// As `chooses`, with `schedule` both forced and, unless the problem exceeds it, expected.
 inline testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
                                        const Layouts& layouts = Layouts(1, right)) {
-  return chooses(problem, schedule, layouts, schedule);
+  const bool may_yield = needs_hopper(schedule) && problem.exceeds_warpgroups;
+  return chooses(problem, may_yield ? any_schedule : schedule, layouts, schedule);
 }
 
 }  // namespace quern::test

@@ -7,7 +7,9 @@
 
 #include <quern/quern.hpp>
 
+#include "tests/harness/attention_problems.hpp"
 #include "tests/harness/kokkos_space.hpp"
+#include "tests/harness/matmul_problems.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/row_problems.hpp"
 #include "tests/harness/trace.hpp"
@@ -192,6 +194,58 @@ TEST(Views, MayBeTheOptionsOfANorm) {
   EXPECT_TRUE(trial.verdict());
 }
 
+TEST(Views, MayBeTheOptionsOfAMatmul) {
+  const Problem problem =
+      random_product(ElementType::bfloat16, 3, 5, 7,
+                     {.bias = uniform({5}), .activation = Activation::silu, .wide_output = true});
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  with_space([&](const auto& space) {
+    quern::matmul(space, view_of<const bfloat16**>(space, in[0]), view_of<bfloat16**>(space, in[1]),
+                  view_of<float**>(space, trial.output().ref()),
+                  {.bias = view_of<bfloat16*>(space, in[2]), .activation = Activation::silu});
+  });
+  EXPECT_TRUE(trial.verdict());
+}
+
+TEST(Views, MayBeTheOffsetsAndOptionsOfPackedSequences) {
+  const Problem problem = varlen_problem(float32, uniform({5, 2, 3}), uniform({9, 2, 3}),
+                                         uniform({9, 2, 3}), {{0, 2, 5}, {0, 4, 9}},
+                                         {.window = {.left = 2},
+                                          .mask = random_mask({9}),
+                                          .kv_lengths = Values{{2}, {4, 3}},
+                                          .lse = true});
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  with_space([&](const auto& space) {
+    const auto call = [&](const auto&... exec) {
+      trial.output().restore();
+      quern::attention_varlen(exec..., view_of<const float***>(space, in[0]), in[1],
+                              view_of<float***>(space, in[2]), view_of<const int*>(space, in[3]),
+                              view_of<std::int64_t*>(space, in[4]),
+                              view_of<float***>(space, trial.output().ref()),
+                              {.window = {.left = 2},
+                               .mask = view_of<bool*>(space, in[5]),
+                               .kv_lengths = view_of<int*>(space, in[6]),
+                               .lse = view_of<float**>(space, trial.output(1).ref())});
+      EXPECT_TRUE(trial.verdict());
+    };
+    call(space);
+    call();
+  });
+}
+
+TEST(Views, MayBeUnallocatedWhereThereAreNoKeys) {
+  with_space([]<class Space>(const Space& space) {
+    const Operand q(uniform({3, 4}), float32);
+    const Operand out(poisoned({3, 4}), float32);
+    const Kokkos::View<float* [4], Space> no_keys;
+    quern::attention(space, q.ref(), no_keys, no_keys, out.ref(),
+                     {.bias = Kokkos::View<float*, Space>(), .mask = Kokkos::View<bool*, Space>()});
+    EXPECT_EQ(out.values().elements, filled({3, 4}, 0).elements);
+  });
+}
+
 TEST(Views, MayBeOfRankZero) {
   with_space([]<class Space>(const Space& space) {
     const Operand vector({{3}, {1, 2, 3}}, float32);
@@ -215,7 +269,7 @@ TEST(Views, MayBeEmptyAndUnallocated) {
       quern::rms_norm(space, none, none);
       quern::transpose(space, none, none);
       quern::permute(space, none, none, {1, 0});
-      quern::matmul(space, none, none, none);
+      quern::matmul(space, none, none, none, {.bias = none});
     });
     EXPECT_TRUE(trace.kernels.empty());
   });
@@ -285,7 +339,13 @@ TEST(ReferenceCalls, TakeHostViews) {
   EXPECT_EQ(out, (Numbers{-7, -10, -15, -22}));
   reference::attention(x, x, x, y, {.scale = 0.0});
   EXPECT_EQ(out, (Numbers{2, 3, 2, 3}));
-  reference::softmax(y, y, {.dim = 0});
+  const int offsets[] = {0, 1};
+  const TensorRef one_sequence(offsets, Memory::host, {2});
+  const TensorRef tokens = reshaped(x, {2, 1, 2});
+  reference::attention_varlen(tokens, tokens, tokens, one_sequence, one_sequence,
+                              reshaped(y, {2, 1, 2}));
+  EXPECT_EQ(out, (Numbers{1, 2, 2, 3}));
+  reference::softmax(x, y, {.dim = 0, .scale = 0});
   EXPECT_EQ(out, (Numbers{0.5, 0.5, 0.5, 0.5}));
   reference::rms_norm(y, y, {.weight = x, .eps = 0});
   EXPECT_EQ(out, in);

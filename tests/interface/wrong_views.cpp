@@ -47,6 +47,12 @@ void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>&
   quern::attention(vector, batch, batch, vector);
   // error: quern::attention: out must have the highest rank of q, k and v
   quern::attention(matrix, matrix, matrix, batch);
+  // error: quern::attention_varlen: q, k, v and out must be
+  quern::attention_varlen(matrix, batch, batch, Kokkos::View<int*>(), Kokkos::View<int*>(), batch);
+  // error: quern::attention_varlen: offsets must be 32- or 64-bit integers
+  quern::attention_varlen(batch, batch, batch, vector, Kokkos::View<int*>(), batch);
+  // error: quern::attention_varlen: offsets must have one dimension
+  quern::attention_varlen(batch, batch, batch, Kokkos::View<int*>(), Kokkos::View<int**>(), batch);
 }
 
 #endif

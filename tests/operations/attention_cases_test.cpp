@@ -4,23 +4,14 @@
 #include <numeric>
 
 #include "examples/attention_16x16.hpp"
+#include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
 namespace {
 
-/// Value row `j` is all `j`.
-Values numbered_rows(Index keys, Index dim) {
-  return tabulated({keys, dim}, [](const Dims& i) { return double(i[0]); });
-}
-
-/// Output row `i` is all `rows[i]`.
-std::vector<double> rows_of(const std::vector<double>& rows, Index dim) {
-  return expanded({{rows.size(), 1}, rows}, {rows.size(), dim}).elements;
-}
-
 using AttentionCases = VariantTest;
-QUERN_TEST_VARIANTS(AttentionCases, "tiles");
+QUERN_TEST_VARIANTS_OF(AttentionCases, attention_schedules);
 
 TEST_P(AttentionCases, GivesTheWorkedExample) {
   namespace data = examples::attention_16x16;
@@ -138,9 +129,13 @@ TEST_P(AttentionCases, ConfinesNanToTheQueriesThatMeetIt) {
 
 TEST(AttentionOfManyHeads, TreatsEachAsIfAlone) {
   const Dims extents{65'536, 10, 1};
-  EXPECT_TRUE(solves(attention_problem(ElementType::bfloat16, uniform(extents, 2),
-                                       uniform(extents, 2), uniform(extents)),
-                     any_schedule));
+  const Problem problem = random_attention(ElementType::bfloat16, extents, extents, extents);
+  EXPECT_TRUE(solves(problem, any_schedule));
+  if (!on_gpu()) return;
+  for (const std::string_view schedule : attention_schedules) {
+    if (!has_schedule(schedule)) continue;
+    EXPECT_TRUE(solves(problem, schedule));
+  }
 }
 
 }  // namespace

@@ -1,31 +1,22 @@
 // Attention on random data, against the reference.
 #include <array>
 
+#include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
 namespace {
 
-constexpr std::array<Causal, 3> causalities = {Causal::none, Causal::top_left,
-                                               Causal::bottom_right};
-
-/// At the default scale the scores spread over a few units, so that the weights differ widely.
-Problem random_attention(ElementType type, const Dims& q, const Dims& k, const Dims& v,
-                         const AttentionOptions& options = {}) {
-  return attention_problem(type, uniform(q, 2), uniform(k, 2), uniform(v), options);
-}
-
-Problem random_head(ElementType type, Index queries, Index keys, Index dim,
-                    const AttentionOptions& options = {}) {
-  return random_attention(type, {queries, dim}, {keys, dim}, {keys, dim}, options);
-}
-
 using Attention = VariantTest;
-QUERN_TEST_VARIANTS(Attention, "tiles");
+QUERN_TEST_VARIANTS_OF(Attention, attention_schedules);
 
 TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
   for (const Index dim : {8, 40, 72, 136, 264}) {  // each class of dimensions has its own tiles
-    for (const Index length : around({2, 16, 32, 64, 128, 256})) {
+    const std::vector<Index> lengths =
+        needs_hopper(schedule())
+            ? around({2, 16, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256, 352, 384})
+            : around({2, 16, 32, 64, 128, 256});
+    for (const Index length : lengths) {
       ASSERT_TRUE(solves(random_head(type(), length, 5, dim), schedule()));
       ASSERT_TRUE(solves(random_head(type(), 3, length, dim), schedule()));
     }
@@ -33,8 +24,8 @@ TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
 }
 
 TEST_P(Attention, HandlesDimensionsAroundEveryClass) {
-  std::vector<Index> dims = around({2, 4, 8, 16, 32, 64, 128, 256, 512, 768});
-  dims.insert(dims.end(), {72, 80, 96, 192, 1023, 1024});
+  std::vector<Index> dims = around({2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 512, 768});
+  dims.insert(dims.end(), {72, 80, 1023, 1024});
   for (const Index dim : dims) {
     const Problem problem = random_head(type(), 9, 35, dim);
     for (const Layout& layout : {padded, shifted, padded_columns}) {
@@ -153,6 +144,22 @@ TEST_P(Attention, AcceptsEmptyOutputs) {
   EXPECT_TRUE(solves(random_attention(type(), no_batches, no_batches, no_batches), schedule()));
   const Dims no_heads{2, 0, 3, 8};
   EXPECT_TRUE(solves(random_attention(type(), no_heads, no_heads, no_heads), schedule()));
+}
+
+using AttentionChoice = VariantTest;
+QUERN_TEST_VARIANTS(AttentionChoice, any_schedule);
+
+TEST_P(AttentionChoice, FollowsTheLengths) {
+  const Dims batches{70, 2, 10, 16};
+  EXPECT_TRUE(chooses(random_attention(type(), batches, batches, batches), "short_tiles", {right}));
+  const bool has_warpgroups = has_schedule("warpgroups") && holds_type("warpgroups", type());
+  EXPECT_TRUE(
+      chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : "tiles", {right}));
+}
+
+TEST_P(AttentionChoice, RepacksALargeLayoutLeft) {
+  const Dims extents{2, 2, 260, 8};
+  EXPECT_TRUE(solves(random_attention(type(), extents, extents, extents), schedule(), {left}));
 }
 
 }  // namespace

@@ -2,22 +2,12 @@
 #include <cmath>
 
 #include "tests/harness/fixtures.hpp"
+#include "tests/harness/matmul_problems.hpp"
 
 namespace quern::test {
 namespace {
 
-constexpr MatmulOptions accumulate{.alpha = 0.7, .beta = -1.3};
-
-Problem random_matmul(ElementType type, const Dims& a, const Dims& b, const Dims& c,
-                      const MatmulOptions& options = {}) {
-  return matmul_problem(type, uniform(a), uniform(b), options.beta == 0 ? poisoned(c) : uniform(c),
-                        options);
-}
-
-Problem random_product(ElementType type, Index m, Index n, Index k,
-                       const MatmulOptions& options = {}) {
-  return random_matmul(type, {m, k}, {k, n}, {m, n}, options);
-}
+const MatmulSetup accumulate{.alpha = 0.7, .beta = -1.3};
 
 class Matmul : public VariantTest {
  protected:
@@ -39,7 +29,7 @@ class Matmul : public VariantTest {
     return testing::AssertionSuccess();
   }
 };
-QUERN_TEST_VARIANTS(Matmul, "small_tiles", "tiles");
+QUERN_TEST_VARIANTS_OF(Matmul, matmul_schedules);
 
 using MatmulSums = VariantTest;
 QUERN_TEST_VARIANTS(MatmulSums, any_schedule);
@@ -48,7 +38,7 @@ TEST_P(MatmulSums, OfOneSignDoNotDrift) {
   for (const Index depth : {4095, 4096, 4097, 8192, 1 << 21}) {
     Values x = uniform({depth});
     for (double& value : x.elements) value = rounded(std::abs(value), type());
-    const MatmulOptions within_float16{.alpha = 0x1p-10};
+    const MatmulSetup within_float16{.alpha = 0x1p-10};
     EXPECT_TRUE(
         solves(matmul_problem(type(), x, x, poisoned({}), within_float16), schedule(), {right}));
   }
@@ -77,7 +67,7 @@ TEST_P(Matmul, HandlesColumnsAroundEveryTileEdge) {
 }
 
 TEST_P(Matmul, HandlesDepthsAroundEveryStepOfThePipeline) {
-  for (const Index k : around({2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320})) {
+  for (const Index k : around({2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 512, 576})) {
     ASSERT_TRUE(solves_in_every_order(random_product(type(), 9, 13, k)));
   }
 }
@@ -152,6 +142,9 @@ TEST_P(Matmul, FollowsNumPyForVectorsAndBatches) {
            {{3, 5, 9}, {9}, {3, 5}},
            {{3, 5, 9}, {9, 7}, {3, 5, 7}},
            {{5, 9}, {3, 9, 7}, {3, 5, 7}},
+           {{8, 1, 9}, {9, 7}, {8, 1, 7}},
+           {{5, 9}, {8, 9, 1}, {8, 5, 1}},
+           {{2, 1, 1, 9}, {3, 9, 1}, {2, 3, 1, 1}},
            {{2, 1, 5, 9}, {3, 9, 7}, {2, 3, 5, 7}},
            {{2, 1, 2, 1, 2, 1, 3, 4}, {1, 2, 1, 2, 1, 2, 4, 5}, {2, 2, 2, 2, 2, 2, 3, 5}}}) {
     const Problem problem = random_matmul(type(), shapes.a, shapes.b, shapes.c, accumulate);
@@ -205,10 +198,41 @@ TEST_P(Matmul, AcceptsEmptyOutputs) {
 using MatmulChoice = VariantTest;
 QUERN_TEST_VARIANTS(MatmulChoice, any_schedule);
 
-TEST_P(MatmulChoice, GivesSmallTilesToMoreSmallMatricesThanAGridDimensionHolds) {
+TEST_P(MatmulChoice, FollowsTheShape) {
+  EXPECT_TRUE(
+      chooses(random_matmul(type(), {300, 3, 3}, {300, 3, 3}, {300, 3, 3}), "elements", {right}));
+  EXPECT_TRUE(chooses(random_matmul(type(), {9, 32, 32}, {9, 32, 32}, {9, 32, 32}),
+                      "small_matrices", {right}));
+  EXPECT_TRUE(
+      chooses(random_matmul(type(), {4, 1, 96}, {96, 520}, {4, 1, 520}), "few_rows", {right}));
+  EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
+}
+
+TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacks) {
+  EXPECT_TRUE(solves(random_product(type(), 131, 133, 1027, accumulate), schedule(),
+                     {shifted, strided, right}));
+}
+
+using MatmulSplit = VariantTest;
+QUERN_TEST_VARIANTS(MatmulSplit, "split");
+
+TEST_P(MatmulSplit, CutsTheDepthOfEveryShape) {
+  for (const Dims& c : {Dims{1, 1}, Dims{3, 70}, Dims{70, 3}, Dims{19, 21}, Dims{67, 133}}) {
+    const Problem problem =
+        random_matmul(type(), {2, c[0], 777}, {2, 777, c[1]}, {2, c[0], c[1]}, accumulate);
+    ASSERT_TRUE(solves(problem, schedule(), {padded}));
+    ASSERT_TRUE(solves(problem, schedule(), {shifted_columns}));
+  }
+}
+
+TEST(MatmulOfManyBatches, HandlesMoreThanAGridDimensionHolds) {
   constexpr Index batches = 66'000;
-  EXPECT_TRUE(chooses(random_matmul(type(), {batches, 2, 3}, {batches, 3, 2}, {batches, 2, 2}),
-                      "small_tiles", {right}));
+  const Problem problem =
+      random_matmul(ElementType::bfloat16, {batches, 2, 3}, {batches, 3, 2}, {batches, 2, 2});
+  for (const std::string_view schedule : matmul_schedules) {
+    if (!has_schedule(schedule)) continue;
+    EXPECT_TRUE(solves(problem, schedule));
+  }
 }
 
 }  // namespace

@@ -147,6 +147,19 @@ TEST(Reference, MatmulOfVectorsAndBatches) {
                     {2, 3, 4, 20, 30, 40}));
 }
 
+TEST(Reference, MatmulAddsTheBiasAndThenActivates) {
+  const auto with = [](Activation activation) {
+    return matmul_problem(
+        float64, {{2, 1}, {1, 2}}, filled({1}, 3), filled({2}, 1),
+        {.alpha = 2, .beta = -4, .bias = Values{{2}, {-3, -6}}, .activation = activation});
+  };
+  EXPECT_TRUE(gives(with(Activation::none), {-1, 2}));
+  EXPECT_TRUE(gives(with(Activation::relu), {0, 2}));
+  EXPECT_TRUE(gives(with(Activation::gelu), {-0.15865525393145705, 1.9544997361036416}));
+  EXPECT_TRUE(gives(with(Activation::gelu_tanh), {-0.1588080093917233, 1.954597694087775}));
+  EXPECT_TRUE(gives(with(Activation::silu), {-0.2689414213699951, 1.7615941559557649}));
+}
+
 TEST(Reference, AttentionScalesByTheRootOfTheDimension) {
   const Values q{{4}, {0, 0, 0, std::log(3.0)}};
   const Values k{{2, 4}, {0, 0, 0, 0, 0, 0, 0, 2}};
@@ -173,6 +186,85 @@ TEST(Reference, AttentionGivesAKeyHeadToNeighbouringQueryHeads) {
   EXPECT_TRUE(gives(attention_problem(float64, filled({2, 4, 1, 1}, 1), filled({2, 1, 1}, 1),
                                       {{2, 2, 1, 1}, {1, 2, 3, 4}}),
                     {1, 1, 2, 2, 3, 3, 4, 4}));
+}
+
+/// Zero scores over the values 1, 2, 4 and 8, whose average shows which keys a query sees.
+Problem averaging(Index queries, const AttentionSetup& setup) {
+  return attention_problem(float64, filled({queries, 1}, 0), filled({4, 1}, 0),
+                           {{4, 1}, {1, 2, 4, 8}}, setup);
+}
+
+TEST(Reference, AttentionAlignsAWindow) {
+  EXPECT_TRUE(gives(averaging(2, {.window = {1, 0}}), {3, 6}));
+  EXPECT_TRUE(gives(averaging(2, {.window = {0, 1}}), {6, 8}));
+  EXPECT_TRUE(gives(averaging(2, {.window = {.right = 0}}), {7.0 / 3, 3.75}));
+  EXPECT_TRUE(gives(averaging(3, {.causal = Causal::top_left, .window = {1, 1}}), {1, 1.5, 3}));
+  EXPECT_TRUE(gives(averaging(6, {.window = {0, 1}}), {0, 1, 1.5, 3, 6, 8}));
+}
+
+TEST(Reference, AttentionAlignsToALength) {
+  const auto of = [](double length) {
+    return averaging(
+        3, {.causal = Causal::bottom_right, .kv_lengths = filled({1}, length), .lse = true});
+  };
+  EXPECT_TRUE(gives(of(2), {0, 1, 1.5}));
+  EXPECT_TRUE(gives(of(2), {-infinity, 0, std::log(2.0)}, "lse"));
+  for (const double bad : {-1, 5}) {
+    EXPECT_TRUE(gives(of(bad), poisoned({3}).elements));
+    EXPECT_TRUE(gives(of(bad), poisoned({3}).elements, "lse"));
+  }
+}
+
+TEST(Reference, AttentionScalesCapsAddsAndThenMasks) {
+  // The cap is 2 log(3), and tanh(log(3) / 2) is 1/2. So the weights are 3 * 2 and 1 * 4.
+  const double log_3 = std::log(3.0);
+  const Problem problem =
+      attention_problem(float64, filled({1}, 1), {{3, 1}, {2 * log_3 * log_3, 0, not_a_number}},
+                        {{3, 1}, {10, 20, 40}},
+                        {.scale = 0.5,
+                         .softcap = 2 * log_3,
+                         .bias = Values{{3}, {std::log(2.0), std::log(4.0), 0}},
+                         .mask = Values{{3}, {1, 1, 0}},
+                         .lse = true});
+  EXPECT_TRUE(gives(problem, {14}));
+  EXPECT_TRUE(gives(problem, {std::log(10.0)}, "lse"));
+}
+
+TEST(Reference, AttentionDropsWeightsAfterTheirSum) {
+  // Of the first four draws, only the second is above 0.75.
+  const Problem problem = averaging(1, {.dropout = {.p = 0.75}, .lse = true});
+  EXPECT_TRUE(gives(problem, {2}));
+  EXPECT_TRUE(gives(problem, {std::log(4.0)}, "lse"));
+}
+
+TEST(Reference, PackedSequencesAreOneBatchUnderABlockMask) {
+  const Values q = uniform({5, 4, 3});
+  const Values k = uniform({9, 2, 3});
+  const Values v = uniform({9, 2, 6});
+  const Values bias = uniform({4, 9});
+  const DropoutSetup dropout{.p = 0.5, .seed = 3};
+  const auto swapped = [](const Values& x) {
+    return permute_problem(float64, x, {1, 0, 2}).output().exact;
+  };
+  const Problem batched = attention_problem(
+      float64, swapped(q), swapped(k), swapped(v),
+      {.bias = Values{{4, 1, 9}, bias.elements},
+       .mask = tabulated({5, 9}, [](const Dims& i) { return (i[0] < 2) == (i[1] < 4) ? 1 : 0; }),
+       .dropout = dropout,
+       .lse = true});
+  const Problem packed = varlen_problem(float64, q, k, v, {{0, 2, 5}, {0, 4, 9}},
+                                        {.bias = bias, .dropout = dropout, .lse = true});
+  EXPECT_TRUE(gives(packed, swapped(batched.output().exact).elements));
+  EXPECT_TRUE(gives(
+      packed, transpose_problem(float64, batched.outputs[1].exact).output().exact.elements, "lse"));
+}
+
+TEST(Reference, PackedSequencesAlignEachByItselfAndLeaveOtherTokens) {
+  const Problem problem = varlen_problem(
+      float64, filled({6, 1, 1}, 0), filled({5, 1, 1}, 0), {{5, 1, 1}, {1, 2, 4, 8, 16}},
+      {{1, 3, 5}, {0, 1, 5}}, {.causal = Causal::bottom_right, .kv_lengths = Values{{2}, {1, 2}}});
+  const double before = problem.output().before.elements[0];
+  EXPECT_TRUE(gives(problem, {before, 0, 1, 2, 3, before}));
 }
 
 TEST(Reference, RoundsOnceInEveryTypeAndLayout) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "core/src/canonical.hpp"
@@ -133,6 +134,13 @@ Band band_of(const AttentionOptions& options, Index no_limit) {
           .right = options.causal == Causal::none ? side(options.window.right) : 0};
 }
 
+/// A cap has a finite inverse in the kernels. A smaller one would give the same weights.
+double softcap_of(double softcap, ElementType data) {
+  const double least = data == ElementType::float64 ? std::numeric_limits<double>::min()
+                                                    : std::numeric_limits<float>::min();
+  return softcap == 0 ? 0 : std::max(softcap, least);
+}
+
 /// Without offsets. `out` has elements.
 AttentionProblem problem_of(Order order, const TensorRef& q, const TensorRef& k, const TensorRef& v,
                             const MutableTensorRef& out, const AttentionOptions& options) {
@@ -157,7 +165,7 @@ AttentionProblem problem_of(Order order, const TensorRef& q, const TensorRef& k,
       .kv_lengths = integers_of(options.kv_lengths),
       .band = band_of(options, queries + keys),
       .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.extent(-1)))),
-      .softcap = options.softcap,
+      .softcap = softcap_of(options.softcap, out.type()),
       .dropout = draw_of(options.dropout),
       .precision = options.precision};
 }

@@ -1,0 +1,35 @@
+// Problems of matmul. Their tensors are a, b, the bias if any, and c.
+#pragma once
+
+#include <optional>
+
+#include "tests/harness/problem.hpp"
+
+namespace quern::test {
+
+/// `MatmulOptions`, with values for tensors. A `wide` tensor is float beside 16-bit data.
+struct MatmulSetup {
+  double alpha = 1;
+  double beta = 0;
+  std::optional<Values> bias = std::nullopt;
+  Activation activation = Activation::none;
+  Precision precision = Precision::full;
+  bool wide_bias = false;
+  bool wide_output = false;
+};
+
+Problem matmul_problem(ElementType type, const Values& a, const Values& b, const Values& c,
+                       const MatmulSetup& setup = {});
+
+inline Problem random_matmul(ElementType type, const Dims& a, const Dims& b, const Dims& c,
+                             const MatmulSetup& setup = {}) {
+  return matmul_problem(type, uniform(a), uniform(b), setup.beta == 0 ? poisoned(c) : uniform(c),
+                        setup);
+}
+
+inline Problem random_product(ElementType type, Index m, Index n, Index k,
+                              const MatmulSetup& setup = {}) {
+  return random_matmul(type, {m, k}, {k, n}, {m, n}, setup);
+}
+
+}  // namespace quern::test

@@ -1,0 +1,97 @@
+// Hopper's schedules are persistent. Here each multiprocessor takes several tiles, one after
+// another, so that its pipeline and its barriers carry over from one to the next.
+#include <algorithm>
+
+#include "tests/harness/attention_problems.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/matmul_problems.hpp"
+
+namespace quern::test {
+namespace {
+
+class Warpgroups : public VariantTest {
+ protected:
+  static void expect_every_tile_solves(const Problem& problem, const Layouts& layouts = {right}) {
+    for (const std::string_view tile : matmul_schedules) {
+      if (!needs_hopper(tile)) continue;
+      EXPECT_TRUE(solves(problem, tile, layouts));
+    }
+  }
+};
+QUERN_TEST_VARIANTS(Warpgroups, "warpgroups");
+
+TEST_P(Warpgroups, CoverALargeProductWithOddCountsOfTiles) {
+  const bool across = type() == ElementType::float16;
+  expect_every_tile_solves(random_product(type(), 16 * 128 + 8, 16 * 256 + 8, 72),
+                           {across ? left : right, across ? right : left, right});
+}
+
+TEST_P(Warpgroups, CarryThePipelineThroughManyProductsOfAnyDepth) {
+  for (const Index depth : {8, 128, 200, 584}) {
+    expect_every_tile_solves(
+        random_matmul(type(), {401, 24, depth}, {401, depth, 16}, {401, 24, 16}));
+  }
+}
+
+TEST_P(Warpgroups, FinishManyTilesOnTwoBatchAxes) {
+  for (const bool wide : {false, true}) {
+    expect_every_tile_solves(random_matmul(type(), {13, 1, 136, 72}, {17, 72, 40},
+                                           {13, 17, 136, 40},
+                                           {.beta = 0.5,
+                                            .bias = uniform({17, 1, 40}),
+                                            .activation = Activation::silu,
+                                            .wide_output = wide}));
+  }
+}
+
+TEST_P(Warpgroups, SplitALongSum) {
+  EXPECT_TRUE(solves(random_product(type(), 136, 72, 8200, {.bias = uniform({72})}), "split"));
+}
+
+TEST_P(Warpgroups, AttendToManyBlocksOfAnyLengthInEveryClass) {
+  // The lengths give neighbouring blocks different numbers of steps, and some none at all.
+  constexpr Index batches = 150;
+  const Values lengths = tabulated(
+      {batches}, [](const Dims&) { return double(std::max<Index>(random_integer(-60, 400), -1)); });
+  for (const Index dim : {32, 64, 96, 128, 192, 256}) {
+    const AttentionSetup lean{.kv_lengths = lengths, .lse = true};
+    for (const AttentionSetup& setup : {lean, with_rare_options(lean, {400})}) {
+      ASSERT_TRUE(
+          solves(random_attention(type(), {batches, 2, 3, dim}, {400, dim}, {400, dim}, setup),
+                 schedule()));
+    }
+  }
+}
+
+TEST_P(Warpgroups, AttendToSeveralWholeTilesInEveryClass) {
+  for (const Index dim : {32, 64, 96, 128, 192, 256}) {
+    for (const Causal causal : {Causal::none, Causal::bottom_right}) {
+      ASSERT_TRUE(
+          solves(random_head(type(), 390, 540, dim, {.causal = causal, .lse = true}), schedule()));
+    }
+  }
+}
+
+TEST_P(Warpgroups, AttendToManyHeadsOfSeveralBlocks) {
+  const Dims keys{2, 5, 400, 16};
+  EXPECT_TRUE(
+      solves(random_attention(type(), {2, 50, 400, 16}, keys, keys,
+                              {.causal = Causal::top_left, .window = {.left = 70}, .lse = true}),
+             schedule(), {heads_inner}));
+}
+
+TEST_P(Warpgroups, AttendToManyPackedSequences) {
+  std::vector<Index> lengths(1200);
+  std::ranges::generate(lengths, [] {
+    return random_integer(0, 30) == 0 ? random_integer(100, 300) : random_integer(0, 9);
+  });
+  const std::vector<double> offsets = offsets_for(lengths);
+  const Dims extents{static_cast<Index>(offsets.back()), 2, 64};
+  EXPECT_TRUE(
+      solves(varlen_problem(type(), uniform(extents, 2), uniform(extents, 2), uniform(extents),
+                            {offsets, offsets}, {.causal = Causal::bottom_right, .lse = true}),
+             schedule()));
+}
+
+}  // namespace
+}  // namespace quern::test
