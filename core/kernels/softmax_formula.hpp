@@ -35,8 +35,8 @@ class SoftmaxFormula {
   using Problem = SoftmaxProblem;
   using State = std::conditional_t<fused, Masked, Running>;
 
-  /// A result is its score's weight, or for the logarithm its distance from `max`, times `factor`
-  /// plus `shift`.
+  /// A result is its score's weight, or for the logarithm its half's distance from `max`, times
+  /// `factor` plus `shift`.
   struct Summary {
     Real max;
     Real factor;
@@ -46,7 +46,7 @@ class SoftmaxFormula {
   /// A lean kernel leaves the scores unscaled, and has the scale in the exponent's rate.
   explicit SoftmaxFormula(const Problem& problem)
       : scale_(static_cast<Real>(problem.scale)),
-        rate_(static_cast<Real>((fused ? 1 : problem.scale) * std::numbers::log2e)),
+        rate_(static_cast<Real>(2 * (fused ? 1 : problem.scale) * std::numbers::log2e)),
         gain_(static_cast<Real>(problem.dropout.gain)),
         drops_(problem.dropout.is_on()),
         logarithm_(problem.logarithm) {}
@@ -59,10 +59,10 @@ class SoftmaxFormula {
     Real scores[Slice::size];
     read(slice, x, scores, state);
     slice.for_each([&](int i) { state->max = Backend::max(state->max, scores[i]); });
-    state->max = group.first(state->max, Larger<Backend>{});
+    state->max = half(group.first(state->max, Larger<Backend>{}));
     state->sum = slice.add_up([&](int i) {
-      const Real weight = state->weight(scores[i], rate_);
-      scores[i] = logarithm_ ? scores[i] - state->max : weight;
+      const Real weight = state->weight(half(scores[i]), rate_);
+      scores[i] = logarithm_ ? half(scores[i]) - state->max : weight;
       return weight;
     });
     if constexpr (fused) {
@@ -90,9 +90,9 @@ class SoftmaxFormula {
       largest = Backend::max(largest, scores[i]);
     });
     QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) states[r].raise(parts[r].max, rate_);
+    for (int r = 0; r < Slice::rows; ++r) states[r].raise(half(parts[r].max), rate_);
     slice.for_each([&](int i) {
-      parts[Slice::row_of(i)].sum += states[Slice::row_of(i)].weight(scores[i], rate_);
+      parts[Slice::row_of(i)].sum += states[Slice::row_of(i)].weight(half(scores[i]), rate_);
     });
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) states[r].sum += parts[r].sum;
@@ -103,7 +103,7 @@ class SoftmaxFormula {
     if constexpr (fused) {
       if (state.visible == 0) sum = 1;
     }
-    if (logarithm_) return {state.max, fused ? 1 : scale_, -Backend::log(sum)};
+    if (logarithm_) return {state.max, 2 * (fused ? 1 : scale_), -Backend::log(sum)};
     return {state.max, Backend::reciprocal(sum), 0};
   }
 
@@ -113,13 +113,17 @@ class SoftmaxFormula {
     State unused[Slice::rows];
     Real scores[Slice::size];
     read(slice, x, scores, unused);
-    slice.for_each([&](int i) { scores[i] -= rows[Slice::row_of(i)].max; });
+    slice.for_each([&](int i) { scores[i] = half(scores[i]) - rows[Slice::row_of(i)].max; });
     if (!logarithm_)
       slice.for_each([&](int i) { scores[i] = Running{0}.weight(scores[i], rate_); });
     write(slice, scores, rows);
   }
 
  private:
+  /// States are of half the scores, whose differences cannot overflow before the scale has shrunk
+  /// them. The halving fuses with the subtraction.
+  QUERN_INLINE static Real half(Real score) { return score * Real{0.5}; }
+
   /// `scale * x + bias`, or -inf where the mask hides it.
   template <class Slice, class Input>
   QUERN_INLINE void read(const Slice& slice, const Input& x, Real (&scores)[Slice::size],

@@ -35,6 +35,15 @@ TEST_P(SoftmaxScale, MayHaveAnySize) {
   }
 }
 
+TEST_P(SoftmaxScale, ShrinksDifferencesBeyondTheLargestFiniteValue) {
+  const double most = limits_of(type()).largest;
+  const Index n = length(700);
+  const Values x = tabulated({rows(2), n}, [&](const Dims& i) {
+    return i[1] == (i[0] % 2 == 0 ? 0 : n - 1) ? most : -most;
+  });
+  for (const double scale : {0.25, 1e-10, -0.25, 2 / most}) EXPECT_TRUE(solves_scaled(x, scale));
+}
+
 TEST_P(SoftmaxScale, ComesBeforeInfinitiesAreJudged) {
   const Values x = fitted({{2, 3}, {1, infinity, 2, 1, -infinity, 2}});
   for (const double scale : {0.5, -0.5, 0.0}) {
