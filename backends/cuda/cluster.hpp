@@ -19,12 +19,17 @@ struct Cluster {
     if (thread == 0) {
       asm volatile(
           "mbarrier.init.shared::cta.b64 [%0], 1;"
-          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-          "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&mailbox)),
-          "r"(bytes)
+          "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&mailbox))
           : "memory");
     }
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    // Bytes may come before this, but the phase cannot end without its one arrival.
+    if (thread == 0) {
+      asm volatile(
+          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&mailbox)),
+          "r"(bytes)
+          : "memory");
+    }
   }
 
   template <class Value>
