@@ -15,12 +15,13 @@ function(quern_compile_for_hopper target)
   foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
     set(${property} "$<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_${property}>")
   endforeach()
-  set(if_nvcc "$<BOOL:$<FILTER:${COMPILE_OPTIONS},INCLUDE,^-arch=sm_90$>>")
-  set(if_clang "$<BOOL:$<FILTER:${COMPILE_OPTIONS},INCLUDE,^--cuda-gpu-arch=sm_90$>>")
   target_include_directories(${target} SYSTEM PRIVATE "${INCLUDE_DIRECTORIES}")
   target_compile_definitions(${target} PRIVATE "${COMPILE_DEFINITIONS}")
-  target_compile_options(
-    ${target} PRIVATE "$<FILTER:${COMPILE_OPTIONS},EXCLUDE,arch=sm_90$>"
-                      "$<${if_nvcc}:SHELL:-gencode arch=compute_90a,code=sm_90a>"
-                      "$<${if_clang}:--cuda-gpu-arch=sm_90a>")
+  target_compile_options(${target} PRIVATE "$<FILTER:${COMPILE_OPTIONS},EXCLUDE,arch=sm_90$>")
+  # An installed Kokkos names its compiler in the first variable, and a parent project's in the other.
+  if(Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA" OR KOKKOS_CXX_COMPILER_ID STREQUAL "NVIDIA")
+    target_compile_options(${target} PRIVATE "SHELL:-gencode arch=compute_90a,code=sm_90a")
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    target_compile_options(${target} PRIVATE --cuda-gpu-arch=sm_90a)
+  endif()
 endfunction()

@@ -85,14 +85,14 @@ struct NarrowAtom : MmaSums<float> {
   }
 };
 
-/// For double, and for float as TF32. The instruction has depths `t` and `t + 4` in a lane. Both
-/// operands give it `2 t` and `2 t + 1` there instead, which is how a sum lies.
+/// For double, and for float as TF32. A lane holds depths `t` and `t + 4`. Those of a sum are `2 t`
+/// and `2 t + 1`, so the right operand of a sum is loaded in that order too.
 template <class Backend, class Real>
 struct WideAtom : MmaSums<Real> {
   using Sum = typename MmaSums<Real>::Sum;
   static constexpr int depth = 8;
 
-  /// In the order (outer, depth) = (0, 0), (8, 0), (0, 1), (8, 1).
+  /// Four 8 x 4 blocks, in the orders of `NarrowAtom`.
   struct Operand {
     Real values[4];
   };
@@ -101,23 +101,12 @@ struct WideAtom : MmaSums<Real> {
 
   template <class Tile>
   QUERN_INLINE static A load_a(const Tile& tile, int first_row, int first_depth, int lane) {
-    Operand operand;
-    QUERN_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const auto at = [&](int k) {
-        return tile.at(first_row + 8 * i, first_depth + k, lane / 4, lane % 4 * 2);
-      };
-      const auto pair =
-          Tile::along_depth ? Backend::template load<2>(at(0)) : Pack<Real, 2>{*at(0), *at(1)};
-      operand.values[i] = pair[0];
-      operand.values[i + 2] = pair[1];
-    }
-    return operand;
+    return load(tile, first_row, first_depth, lane, 1);
   }
 
   template <class Tile>
   QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
-    return load_a(tile, first_col, first_depth, lane);
+    return load(tile, first_col, first_depth, lane, 2);
   }
 
   QUERN_INLINE static A to_a(const Sum& sum, int step, int /*lane*/) {
@@ -125,12 +114,43 @@ struct WideAtom : MmaSums<Real> {
     return {sum.values[0][j], sum.values[1][j], sum.values[0][j + 1], sum.values[1][j + 1]};
   }
 
+  template <class Tile>
+  QUERN_INLINE static B load_b_of_sum(const Tile& tile, int first_col, int first_depth, int lane) {
+    B b;
+    QUERN_UNROLL
+    for (int n = 0; n < 4; ++n) {
+      b.values[n] = *tile.at(first_col + n / 2 * 8, first_depth + n % 2, lane / 4, lane % 4 * 2);
+    }
+    return b;
+  }
+
   QUERN_INLINE static void multiply_add(Sum& sum, const A& a, const B& b) {
     QUERN_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const Real column[] = {b.values[half], b.values[half + 2]};
-      Backend::mma_m16n8k8(&sum.values[0][2 * half], &sum.values[1][2 * half], a.values, column);
+    for (int j = 0; j < 4; j += 2) {
+      Backend::mma_m16n8k8(&sum.values[0][j], &sum.values[1][j], a.values, &b.values[j]);
     }
+  }
+
+ private:
+  /// The bit `lower` of a block's number is set for those of the outer indices from 8 on.
+  template <class Tile>
+  QUERN_INLINE static Operand load(const Tile& tile, int outer, int deep, int lane, int lower) {
+    const auto down = [&](int block) { return (block & lower) != 0 ? 8 : 0; };
+    const auto in = [&](int block) { return (block & ~lower) != 0 ? 4 : 0; };
+    Operand operand;
+    if constexpr (sizeof(Real) == 4 && Tile::along_depth) {
+      std::uint32_t blocks[4];
+      Backend::template ldmatrix<false>(
+          blocks, tile.at(outer, deep, down(lane / 8) + lane % 8, in(lane / 8)));
+      QUERN_UNROLL
+      for (int n = 0; n < 4; ++n) operand.values[n] = Kokkos::bit_cast<float>(blocks[n]);
+    } else {
+      QUERN_UNROLL
+      for (int n = 0; n < 4; ++n) {
+        operand.values[n] = *tile.at(outer + down(n), deep + in(n), lane / 4, lane % 4);
+      }
+    }
+    return operand;
   }
 };
 
@@ -161,11 +181,17 @@ struct Tf32Atom : MmaSums<float> {
 
   template <class Tile>
   QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
-    return load_a(tile, first_col, first_depth, lane);
+    return split([&](int h) { return Half::load_b(tile, first_col, first_depth + 8 * h, lane); });
   }
 
   QUERN_INLINE static A to_a(const Sum& sum, int step, int lane) {
     return split([&](int h) { return Half::to_a(sum, step + h, lane); });
+  }
+
+  template <class Tile>
+  QUERN_INLINE static B load_b_of_sum(const Tile& tile, int first_col, int first_depth, int lane) {
+    return split(
+        [&](int h) { return Half::load_b_of_sum(tile, first_col, first_depth + 8 * h, lane); });
   }
 
   QUERN_INLINE static void multiply_add(Sum& sum, const A& a, const B& b) {
@@ -193,13 +219,6 @@ struct Tf32Atom : MmaSums<float> {
  private:
   static constexpr float low_scale = 0x1p10F;
 
-  /// Never rounds up to infinity.
-  QUERN_INLINE static float nearest_tf32(float x) {
-    const auto bits = Kokkos::bit_cast<std::uint32_t>(x);
-    const bool has_room = Kokkos::fabs(x) < 0x1.ffcp127F;
-    return Kokkos::bit_cast<float>((has_room ? bits + 0x1000 : bits) & 0xffffe000);
-  }
-
   template <class Load>
   QUERN_INLINE static Operand split(const Load& load) {
     Operand terms;
@@ -208,8 +227,11 @@ struct Tf32Atom : MmaSums<float> {
       const auto whole = load(h);
       QUERN_UNROLL
       for (int n = 0; n < 4; ++n) {
-        terms.high[h].values[n] = nearest_tf32(whole.values[n]);
-        terms.low[h].values[n] = (whole.values[n] - terms.high[h].values[n]) * low_scale;
+        const float nudged = Backend::nudge_to_tf32(whole.values[n]);
+        const auto high =
+            Kokkos::bit_cast<float>(Kokkos::bit_cast<std::uint32_t>(nudged) & ~0x1fffU);
+        terms.high[h].values[n] = Split ? high : nudged;
+        terms.low[h].values[n] = (whole.values[n] - high) * low_scale;
       }
     }
     return terms;

@@ -40,6 +40,12 @@ struct MatrixInstructions {
 #undef QUERN_MMA
   }
 
+  /// Adds half a unit of TF32, so that dropping the low 13 bits rounds. A sum that is itself
+  /// rounded toward zero stays finite.
+  __device__ __forceinline__ static float nudge_to_tf32(float x) {
+    return __fmaf_rz(__uint_as_float(__float_as_uint(x) & 0xff800000), 0x1p-11F, x);
+  }
+
   /// Of TF32 operands: their low 13 bits do not count.
   __device__ __forceinline__ static void mma_m16n8k8(float* upper, float* lower, const float* a,
                                                      const float* b) {

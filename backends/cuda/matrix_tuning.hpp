@@ -8,6 +8,15 @@
 
 namespace quern::detail::cuda {
 
+/// Float as split TF32 takes three matrix instructions for each, which pays only where they are
+/// many times as fast as multiply-adds.
+#if defined(KOKKOS_ARCH_AMPERE86) || defined(KOKKOS_ARCH_AMPERE87) || \
+    defined(KOKKOS_ARCH_ADA89) || defined(KOKKOS_ARCH_BLACKWELL120)
+inline constexpr AtomKind full_float = AtomKind::plain;
+#else
+inline constexpr AtomKind full_float = AtomKind::split_tf32;
+#endif
+
 /// A step is `bytes` deep.
 template <class T>
 constexpr MatmulTile matmul_tile(int rows, int cols, int bytes, SubgroupGrid subgroups, int stages,
@@ -17,15 +26,26 @@ constexpr MatmulTile matmul_tile(int rows, int cols, int bytes, SubgroupGrid sub
           stages, resident_teams, two_level_sum,          atom};
 }
 
+/// For a device full of large products. Multiply-adds have no registers left to interleave.
+template <class T>
+constexpr MatmulTile large_tile(AtomKind atom = AtomKind::plain) {
+  const bool is_narrow = sizeof(T) == 8 || atom == AtomKind::split_tf32;
+  MatmulTile tile =
+      matmul_tile<T>(128, is_narrow ? 64 : 128, 128, {2, 2}, is_narrow ? 4 : 3, 2, false, atom);
+  tile.interleaves = sizeof(T) != 4 || atom != AtomKind::plain;
+  return tile;
+}
+
 template <class T>
 struct CommonMatmulTiles {
   static constexpr LineTile elements{.threads = 256, .packs = 1, .resident_teams = 4};
-  static constexpr MatmulTile few_rows = matmul_tile<T>(16, 32, 256, {1, 1, 4}, 5, 3, true);
+  static constexpr VectorTile vector{
+      .threads = 128, .cols = by_size<T>(8, 4, 4), .resident_teams = 8};
+  static constexpr MatmulTile few_rows = matmul_tile<T>(16, 32, 512, {1, 1, 4}, 3, 3, true);
   static constexpr MatmulTile small_matrices =
       matmul_tile<T>(32, 32, by_size<T>(64, 64, 128), {}, 2, by_size<T>(16, 16, 12));
   static constexpr MatmulTile small_tiles = matmul_tile<T>(64, 64, 128, {2, 2}, 4, 3, true);
-  static constexpr MatmulTile tiles = sizeof(T) == 8 ? matmul_tile<T>(128, 128, 128, {2, 4}, 3, 1)
-                                                     : matmul_tile<T>(128, 128, 128, {2, 2}, 3, 2);
+  static constexpr MatmulTile tiles = large_tile<T>(sizeof(T) == 4 ? full_float : AtomKind::plain);
 };
 
 template <class T>
@@ -35,9 +55,8 @@ template <>
 struct MatmulTiles<float> : CommonMatmulTiles<float> {
   /// Multiply-adds for 16 rows would not keep up with the memory.
   static constexpr MatmulTile fewest_rows =
-      matmul_tile<float>(4, 32, 256, {1, 1, 4}, 6, 3, true, AtomKind::thin);
-  static constexpr MatmulTile tf32_tiles =
-      matmul_tile<float>(128, 128, 128, {2, 2}, 3, 2, false, AtomKind::tf32);
+      matmul_tile<float>(4, 32, 512, {1, 1, 4}, 4, 3, true, AtomKind::thin);
+  static constexpr MatmulTile tf32_tiles = large_tile<float>(AtomKind::tf32);
 };
 
 constexpr AttentionTile sliced(AttentionTile tile) {
@@ -62,25 +81,23 @@ struct AttentionTiles {
 
 template <>
 struct AttentionTiles<float> {
-  static constexpr AtomKind split = AtomKind::split_tf32;
-
-  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16, split},
-                                          AttentionTile{16, 16, 64, 1, 12, split}};
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16, full_float},
+                                          AttentionTile{16, 16, 64, 1, 12, full_float}};
   static constexpr std::array tiles{
-      AttentionTile{64, 32, 32, 4, 4, split}, AttentionTile{128, 32, 64, 4, 2, split},
-      AttentionTile{64, 32, 128, 4, 2, split}, AttentionTile{64, 16, 256, 4, 2, split}};
+      AttentionTile{64, 32, 32, 4, 4, full_float}, AttentionTile{128, 32, 64, 4, 2, full_float},
+      AttentionTile{64, 32, 128, 4, 2, full_float}, AttentionTile{64, 16, 256, 4, 2, full_float}};
   static constexpr std::array tf32_tiles{AttentionTile{128, 32, 64, 4, 2, AtomKind::tf32},
                                          AttentionTile{64, 32, 128, 4, 3, AtomKind::tf32}};
-  static constexpr std::array general_tiles{AttentionTile{64, 32, 64, 4, 3, split},
-                                            sliced({64, 32, 128, 4, 2, split})};
+  static constexpr std::array general_tiles{AttentionTile{64, 32, 64, 4, 3, full_float},
+                                            sliced({64, 32, 128, 4, 2, full_float})};
 };
 
 template <>
 struct AttentionTiles<double> {
-  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16},
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 12},
                                           AttentionTile{16, 16, 64, 1, 8}};
-  static constexpr std::array tiles{AttentionTile{64, 16, 32, 4, 4},
-                                    AttentionTile{64, 32, 64, 4, 3},
+  static constexpr std::array tiles{AttentionTile{64, 32, 32, 4, 3},
+                                    AttentionTile{64, 64, 64, 4, 2},
                                     AttentionTile{64, 16, 128, 4, 2}};
   static constexpr std::array general_tiles{AttentionTile{64, 16, 64, 4, 2},
                                             sliced({64, 16, 128, 4, 2})};

@@ -46,6 +46,7 @@ struct Tuning {
   struct Matmul {
     static constexpr int line = 128 / sizeof(T);
     static constexpr LineTile elements{.threads = 256, .packs = 1};
+    static constexpr VectorTile vector{.threads = 128, .cols = sizeof(T) == 8 ? 4 : 8};
     static constexpr MatmulTile few_rows{
         .rows = 16, .cols = 64, .depth = 2 * line, .subgroups = {1, 2, 2}, .two_level_sum = true};
     static constexpr MatmulTile small_matrices{.rows = 32, .cols = 32, .depth = max(line / 2, 16)};

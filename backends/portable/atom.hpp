@@ -10,6 +10,7 @@
 //   lanes_per_row         the lanes that share a row differ by multiples of `lane_step`
 //   load_a, load_b        a lane's part of an operand, from an `OperandTile`
 //   to_a                  columns `step * depth` onwards of a sum, as the left operand
+//   load_b_of_sum         in place of `load_b` beside that, if it has its depths in another order
 //   multiply_add          the product
 #pragma once
 

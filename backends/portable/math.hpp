@@ -36,12 +36,6 @@ struct Math {
     return Kokkos::tanh(x);
   }
 
-  /// Within 5 ulp.
-  template <class Real>
-  QUERN_INLINE static Real erfc(Real x) {
-    return Kokkos::erfc(x);
-  }
-
   template <class Real>
   QUERN_INLINE static Real reciprocal(Real x) {
     return 1 / x;

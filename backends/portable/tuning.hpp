@@ -35,6 +35,7 @@ struct Tuning {
 
   struct Matmul {
     static constexpr LineTile elements{.threads = 1, .packs = 256};
+    static constexpr VectorTile vector{.threads = 1, .cols = 4};
     static constexpr MatmulTile few_rows{
         .rows = max(4, pack_width<T>), .cols = 32, .depth = 32, .two_level_sum = true};
     static constexpr MatmulTile small_matrices = few_rows;

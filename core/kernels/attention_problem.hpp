@@ -60,6 +60,12 @@ struct AttentionProblem {
     return max(max(q.first.rows, k.first.rows), blocks * heads) < Index{1} << 28;
   }
 
+  Index widest_dim() const { return max(k.first.cols, v.first.cols); }
+
+  /// Of a sequence.
+  Index mean_queries() const { return q.first.rows / (q_offsets ? sequences : 1); }
+  Index mean_keys() const { return k.first.rows / (q_offsets ? sequences : 1); }
+
   /// Whether a sequence's keys may end before those of `k` do.
   QUERN_INLINE bool has_lengths() const { return kv_lengths || kv_offsets; }
 

@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "core/kernels/activations.hpp"
 #include "core/kernels/line.hpp"
 #include "core/kernels/matmul_problem.hpp"
 
@@ -87,8 +88,7 @@ class Epilogue {
     if (problem_.activation == Activation::relu) {
       map(sums, [](Real x) { return x < 0 ? 0 : x; });
     } else if (problem_.activation == Activation::gelu) {
-      constexpr Real root_half = std::numbers::sqrt2_v<Real> / 2;
-      map(sums, [](Real x) { return x / 2 * Backend::erfc(-x * root_half); });
+      map(sums, [](Real x) { return x * normal_below<Backend>(x); });
     } else {
       // The other two are x * sigmoid(linear * x + cubic * x^3), as (1 + tanh(u)) / 2 is
       // sigmoid(2u).
@@ -98,14 +98,9 @@ class Epilogue {
       const bool is_silu = problem_.activation == Activation::silu;
       map(sums, [&](Real x) {
         const Real slope = linear + cubic * x * x;
-        return x * sigmoid(is_silu ? x : slope * x);
+        return x * sigmoid<Backend>(is_silu ? x : slope * x);
       });
     }
-  }
-
-  QUERN_INLINE static Real sigmoid(Real x) {
-    const Real decay = Backend::exp2((x < 0 ? x : -x) * std::numbers::log2e_v<Real>);
-    return (x < 0 ? decay : 1) * Backend::reciprocal(1 + decay);
   }
 
   const MatmulProblem& problem_;

@@ -57,17 +57,18 @@ class TiledMatmul {
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     const OutputTile tile = tiles_[team.rank()];
     const auto offsets = problem_.batches[tile.batch];
-    const Index depth = problem_.depth_of(tile.part);
+    const auto depth = static_cast<int>(problem_.depth_of(tile.part));
     const auto stager_of = [&]<class Panel>(const Panel& /*tag*/, const Matrix<const void>& operand,
                                             Index offset, Index first) {
       auto source = operand.as<const T>(offset).from(first, problem_.start_of(tile.part));
+      source.rows = min(source.rows, max(Tile.rows, Tile.cols));
       source.cols = depth;
-      return Stager<Panel, threads>(source, team.thread());
+      return Stager<Panel, threads, int>(source, team.thread());
     };
     Operands& panels = scratch.operands;
     const auto a = stager_of(*panels.a, problem_.a, offsets[0], tile.row);
     const auto b = stager_of(*panels.b, problem_.b, offsets[1], tile.col);
-    const auto fetch = [&](Index deep, int stage) {
+    const auto fetch = [&](int deep, int stage) {
       if (deep < depth) {
         a.stage(panels.a[stage], 0, deep);
         b.stage(panels.b[stage], 0, deep);
@@ -82,16 +83,45 @@ class TiledMatmul {
     const Share share = share_of(team.thread());
     Sum sum(team.thread() % Backend::subgroup_width);
     Sum earlier_blocks = sum;
+    int deep = 0;
     int present = 0;
     int spent = ahead;
-    for (Index deep = 0; deep < depth; deep += Tile.depth) {
+    const auto open_stage = [&] {
       Backend::template await_staging<ahead - 1>();
       team.barrier();  // the present stage is here, and everybody has left the spent one
-      fetch(deep + ahead * Tile.depth, spent);
-      sum.template add_product<subgroup_depth>(panels.a[present], share.row, panels.b[present],
-                                               share.col, share.layer * subgroup_depth);
+    };
+    const auto close_stage = [&] {
+      deep += Tile.depth;
       spent = present;
       present = present == ahead ? 0 : present + 1;
+    };
+
+    if constexpr (Tile.interleaves) {
+      // Away from the edges nothing branches. The copies are spread among the products, and one
+      // step's operands wait in registers, so that there is work while the barrier lets others in.
+      static_assert(grid.layers == 1 && !Tile.two_level_sum);
+      constexpr int steps = Tile.depth / Sum::Step::depth;
+      const int whole = a.starts_whole() && b.starts_whole() ? depth : 0;
+      typename Sum::Step held{};
+      for (; deep + Tile.stages * Tile.depth <= whole; close_stage()) {
+        open_stage();
+        QUERN_UNROLL
+        for (int step = 0; step < steps; ++step) {
+          sum.add_product(held);
+          held = sum.load_step(panels.a[present], share.row, panels.b[present], share.col,
+                               step * Sum::Step::depth);
+          a.stage_whole(panels.a[spent], 0, deep + ahead * Tile.depth, step, steps);
+          b.stage_whole(panels.b[spent], 0, deep + ahead * Tile.depth, step, steps);
+        }
+        Backend::commit_staging();
+      }
+      sum.add_product(held);
+    }
+    for (; deep < depth; close_stage()) {
+      open_stage();
+      fetch(deep + ahead * Tile.depth, spent);
+      sum.template add_product<subgroup_depth, Tile.interleaves ? 1 : 8>(
+          panels.a[present], share.row, panels.b[present], share.col, share.layer * subgroup_depth);
       if (Tile.two_level_sum && (deep + Tile.depth) % block_depth == 0) earlier_blocks.take(sum);
     }
     if (Tile.two_level_sum && depth + Tile.depth > block_depth) sum.take(earlier_blocks);
@@ -120,6 +150,9 @@ class TiledMatmul {
     const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
     const Share share = share_of(team.thread());
     const int rows = clamp_to(problem_.c.rows - tile.row, Tile.rows);
+    const auto output = epilogue.template output<T>(tile.row, tile.col);
+    const bool is_plain =
+        problem_.is_plain() && output.cols >= Tile.cols && has_packed_rows<width>(output);
 
     QUERN_UNROLL_BY(1)
     for (int first = 0; first < rows; first += slab_rows) {
@@ -142,7 +175,12 @@ class TiledMatmul {
           const auto more = Backend::template load<width>(&scratch.slabs[layer][row][col]);
           run.update([&](Real value, int /*i*/, int j) { return value + more[j]; });
         }
-        epilogue.finish(run, tile.row + first + row, tile.col + col);
+        if (is_plain) {
+          Backend::store(output.data + (first + row) * output.row_stride + col,
+                         narrow<Backend, T, width>([&](int j) { return run.sums[j]; }));
+        } else {
+          epilogue.finish(run, tile.row + first + row, tile.col + col);
+        }
       }
     }
   }

@@ -68,17 +68,28 @@ class Stager {
     const Position col = Tile::along_depth ? deep : outer;
     const Position rows_left = static_cast<Position>(lines_.rows) - row;
     const Position cols_left = static_cast<Position>(lines_.cols) - col;
+    if (is_packed_ && rows_left >= rows && cols_left >= cols) return stage_whole(tile, outer, deep);
     auto& target = tile.lines;
-    const T* const source = own_ + row * lines_.row_stride + col;
-    if (is_packed_ && rows_left >= rows && cols_left >= cols) {
-      return stage_packs(target, source, [](int /*row*/, int /*col*/) { return width; });
-    }
     const int rows_present = clamp_to(rows_left, rows);
     const int cols_present = clamp_to(cols_left, cols);
     if (!is_packed_) return stage_elements(target, row, col, rows_present, cols_present);
-    stage_packs(target, source, [&](int r, int c) {
+    stage_packs(target, own_ + row * lines_.row_stride + col, [&](int r, int c) {
       return r < rows_present ? min(max(cols_present - c, 0), width) : 0;
     });
+  }
+
+  /// Whether a tile at the outer index 0 is made of whole packs, unless the depth ends in it.
+  QUERN_INLINE bool starts_whole() const {
+    return is_packed_ && (Tile::along_depth ? lines_.rows >= rows : lines_.cols >= cols);
+  }
+
+  /// As `stage`, with no branch, for a tile that is made of whole packs. It may come in shares.
+  QUERN_INLINE void stage_whole(Tile& tile, Position outer, Position deep, int share = 0,
+                                int shares = 1) const {
+    const Index offset =
+        Tile::along_depth ? outer * lines_.row_stride + deep : deep * lines_.row_stride + outer;
+    stage_packs(
+        tile.lines, own_ + offset, [](int /*row*/, int /*col*/) { return width; }, share, shares);
   }
 
  private:
@@ -86,12 +97,14 @@ class Stager {
   QUERN_INLINE int first_col() const { return static_cast<int>(thread_ % lanes) * width; }
 
   template <class Count>
-  QUERN_INLINE void stage_packs(Lines& target, const T* source, const Count& count) const {
+  QUERN_INLINE void stage_packs(Lines& target, const T* source, const Count& count, int share = 0,
+                                int shares = 1) const {
     if (rows_at_once > rows && first_row() >= rows) return;
     QUERN_UNROLL
     for (int r = 0; r < rows; r += rows_at_once) {
       QUERN_UNROLL
       for (int c = 0; c < cols; c += lanes * width) {
+        if (r * shares / rows != share) continue;
         Backend::stage(target.at({r, c}, {first_row(), first_col()}), source + c,
                        count(first_row() + r, first_col() + c));
       }

@@ -7,6 +7,11 @@
 
 namespace quern::detail {
 
+template <class Atom, class Tile>
+concept reorders_sums = requires(const Tile& tile) {
+  Atom::load_b_of_sum(tile, 0, 0, 0);
+};
+
 /// A lane holds `lane_rows` x `lane_cols` of the values, which start at zero.
 template <class Backend, class T, AtomKind Kind, int Rows, int Cols>
 class RegisterTile {
@@ -86,15 +91,40 @@ class RegisterTile {
   }
 
   /// Adds `Depth` terms of the product of two `OperandTile`s, from the given indices on.
-  template <int Depth, class Left, class Right>
+  template <int Depth, int Unroll = 8, class Left, class Right>
   QUERN_INLINE void add_product(const Left& a, int first_row, const Right& b, int first_col,
                                 int first_depth = 0) {
-    QUERN_UNROLL_BY(8)
+    QUERN_UNROLL_BY(Unroll)
     for (int step = 0; step < Depth; step += Atom::depth) {
       const int deep = first_depth + step;
       add_step([&](int r) { return Atom::load_a(a, first_row + r * Atom::rows, deep, lane_); },
                [&](int c) { return Atom::load_b(b, first_col + c * Atom::cols, deep, lane_); });
     }
+  }
+
+  /// One atom's depth of both operands.
+  struct Step {
+    static constexpr int depth = Atom::depth;
+
+    typename Atom::A a[row_atoms];
+    typename Atom::B b[col_atoms];
+  };
+
+  template <class Left, class Right>
+  QUERN_INLINE Step load_step(const Left& a, int first_row, const Right& b, int first_col,
+                              int deep) const {
+    Step step;
+    QUERN_UNROLL
+    for (int r = 0; r < row_atoms; ++r)
+      step.a[r] = Atom::load_a(a, first_row + r * Atom::rows, deep, lane_);
+    QUERN_UNROLL
+    for (int c = 0; c < col_atoms; ++c)
+      step.b[c] = Atom::load_b(b, first_col + c * Atom::cols, deep, lane_);
+    return step;
+  }
+
+  QUERN_INLINE void add_product(const Step& step) {
+    add_step([&](int r) { return step.a[r]; }, [&](int c) { return step.b[c]; });
   }
 
   /// Adds the product of another tile in registers, rounded to `T` if the atom needs that, and an
@@ -104,8 +134,14 @@ class RegisterTile {
                                 const Right& b) {
     QUERN_UNROLL
     for (int deep = 0; deep < Depth; deep += Atom::depth) {
-      add_step([&](int r) { return a.as_operand(r, deep); },
-               [&](int c) { return Atom::load_b(b, c * Atom::cols, deep, lane_); });
+      const auto load_b = [&](int c) {
+        if constexpr (reorders_sums<Atom, Right>) {
+          return Atom::load_b_of_sum(b, c * Atom::cols, deep, lane_);
+        } else {
+          return Atom::load_b(b, c * Atom::cols, deep, lane_);
+        }
+      };
+      add_step([&](int r) { return a.as_operand(r, deep); }, load_b);
     }
   }
 

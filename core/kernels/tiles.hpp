@@ -89,6 +89,14 @@ struct MatmulTile {
   int resident_teams = 1;
   bool two_level_sum = false;  ///< keeps a long sum accurate, with a second set of registers
   AtomKind atom = AtomKind::plain;
+  bool interleaves = false;  ///< has a second, faster loop for the steps that touch no edge
+};
+
+/// For the product of one row.
+struct VectorTile {
+  int threads;
+  int cols;  ///< of the output
+  int resident_teams = 1;
 };
 
 /// A table lists these by dimension, and its last is `sliced`.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
@@ -130,6 +131,13 @@ struct PtxInstructions {
   static void mma(float* upper, float* lower, const std::uint32_t* a, const std::uint32_t* b) {
     Mma<T> own{{upper, lower}, a, b};
     together(own);
+  }
+
+  static float nudge_to_tf32(float x) {
+    if (!std::isnormal(x)) return x + 0;
+    const auto bits = std::bit_cast<std::uint32_t>(x);
+    const auto nudged = std::bit_cast<float>(bits + 0x1000);
+    return std::isfinite(nudged) ? nudged : x;
   }
 
   template <std::floating_point Real>

@@ -13,13 +13,16 @@ namespace {
 constexpr std::array lean_tiles{WarpgroupTile{128, 128, 64, 4}, WarpgroupTile{128, 128, 96},
                                 WarpgroupTile{128, 128, 128}, WarpgroupTile{128, 96, 192, 2, 1},
                                 WarpgroupTile{128, 64, 256, 2, 1}};
+/// Small heads spend more on the softmax than on the products, so a third consumer helps, if the
+/// queries are so many that little of its blocks is empty.
+constexpr std::array long_tiles{WarpgroupTile{192, 128, 64, 4}};
+constexpr Index long_queries = 1536;
 constexpr std::array general_tiles{WarpgroupTile{128, 64, 64, 4}, WarpgroupTile{128, 64, 128, 4},
                                    lean_tiles.back()};
 
 template <class T, const auto& Table, bool General>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
-  const Index dim = max(problem.k.first.cols, problem.v.first.cols);
-  const auto holds = [&](const WarpgroupTile& tile) { return dim <= tile.dim; };
+  const auto holds = [&](const WarpgroupTile& tile) { return problem.widest_dim() <= tile.dim; };
   with_first_fit(Table, holds, [&]<std::size_t Entry>() {
     using Kernel = WarpgroupAttention<T, Table[Entry], General>;
     launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
@@ -29,6 +32,9 @@ void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionP
 template <class T>
 void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
   if (problem.has_rare_options()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
+  if (problem.widest_dim() <= long_tiles.back().dim && problem.mean_queries() >= long_queries) {
+    return launch_tiles<T, long_tiles, false>(exec, label, problem);
+  }
   launch_tiles<T, lean_tiles, false>(exec, label, problem);
 }
 

@@ -7,24 +7,16 @@
 namespace quern::detail::hopper {
 namespace {
 
-/// Two teams share the wider operand where they can, unless one of them would often be idle.
-ClusterGrid cluster_for(const MatmulProblem& problem, const WarpgroupShape& shape) {
-  const auto pairs_up = [](Index tiles) { return tiles % 2 == 0 || tiles > 16; };
-  if (pairs_up(divide_up(problem.c.rows, shape.rows))) return {.rows = 2};
-  return {.cols = pairs_up(divide_up(problem.c.cols, shape.cols)) ? 2 : 1};
-}
-
 template <class T, std::size_t Entry>
 void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProblem& problem) {
   using Backend = cuda::Backend;
   constexpr WarpgroupShape shape = warpgroup_shapes[Entry];
   constexpr int stages = (192 << 10) / ((shape.rows + shape.cols) * panel_cols * sizeof(T));
-  const ClusterGrid cluster = cluster_for(problem, shape);
   with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
     with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
       using Kernel = WarpgroupMatmul<T, warpgroup_shapes[Entry].rows, warpgroup_shapes[Entry].cols,
                                      stages, AOrder, BOrder>;
-      launch<Backend>(exec, label, Kernel(problem, cluster, Backend::processors(exec)));
+      launch<Backend>(exec, label, Kernel(problem, Backend::processors(exec)));
     });
   });
 }

@@ -1,7 +1,6 @@
 // Matrix product on Hopper. A team stays on its multiprocessor and takes one output tile after
 // another. One thread keeps the copy engine filling a ring of stages, on into the next tile while
-// the present one is stored; each consumer keeps 64 rows of the tile in its registers. The teams of
-// a cluster take neighbouring tiles, and read the operand that they share once between them.
+// the present one is stored; each consumer keeps 64 rows of the tile in its registers.
 #pragma once
 
 #include "backends/cuda/hopper/outlet.hpp"
@@ -11,13 +10,6 @@
 #include "core/src/matmul/choice.hpp"
 
 namespace quern::detail::hopper {
-
-struct ClusterGrid {
-  __host__ __device__ int teams() const { return rows * cols; }
-
-  int rows = 1;
-  int cols = 1;
-};
 
 template <class T, int Rows, int Cols, int Stages, Contiguous AOrder, Contiguous BOrder>
 class WarpgroupMatmul {
@@ -40,23 +32,22 @@ class WarpgroupMatmul {
     Ring<Stages> ring;
   };
 
-  WarpgroupMatmul(const MatmulProblem& problem, ClusterGrid cluster, int processors)
-      : a_(stack_of(problem, 0), A::rows / cluster.cols),
-        b_(stack_of(problem, 1), B::rows / cluster.rows),
-        problem_(problem),
-        tiles_(problem, Rows * cluster.rows, Cols * cluster.cols),
-        cluster_(cluster),
-        clusters_(static_cast<int>(min(tiles_.count(), max(processors / cluster.teams(), 1)))) {}
+  WarpgroupMatmul(const MatmulProblem& problem, int processors)
+      : a_(stack_of(problem, 0), A::rows),
+        b_(stack_of(problem, 1), B::rows),
+        tiles_(problem, Rows, Cols),
+        inner_batches_(problem.batches.axes[0].extent),
+        teams_(static_cast<int>(min(tiles_.count(), processors))),
+        problem_(problem) {}
 
-  Index teams() const { return clusters_ * cluster_.teams(); }
-  TeamShape shape() const { return {threads, sizeof(Scratch), cluster_.teams()}; }
+  Index teams() const { return teams_; }
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
     if (team.thread() == 0) {
       a_.prefetch();
       b_.prefetch();
-      scratch.ring.initialise(warps * cluster_.teams());
+      scratch.ring.initialise(warps);
     }
     publish_barriers();
     const int rank = static_cast<int>(team.rank());
@@ -70,60 +61,38 @@ class WarpgroupMatmul {
   }
 
  private:
-  /// A team's place in its cluster.
-  __device__ __forceinline__ int row_of(int rank) const { return rank % cluster_.rows; }
-  __device__ __forceinline__ int col_of(int rank) const {
-    return rank / cluster_.rows % cluster_.cols;
-  }
-
   /// Calls `visit(tile, steps)` for each of a team's tiles.
   template <class Visit>
   __device__ __forceinline__ void for_each_tile(int rank, const Visit& visit) const {
-    for (Index number = rank / cluster_.teams(); number < tiles_.count(); number += clusters_) {
-      OutputTile tile = tiles_[number];
-      tile.row += row_of(rank) * Rows;
-      tile.col += col_of(rank) * Cols;
-      visit(tile, static_cast<int>(divide_up(problem_.depth_of(tile.part), depth)));
+    for (Index number = rank; number < tiles_.count(); number += teams_) {
+      const OutputTile tile = tiles_[number];
+      visit(tile, (static_cast<int>(problem_.depth_of(tile.part)) + depth - 1) / depth);
     }
   }
 
-  /// `count` teams that are `step` apart in the cluster.
-  __device__ __forceinline__ static Sharers sharers(int count, int own, int first, int step) {
-    unsigned teams = 0;
-    for (int i = 0; i < count; ++i) teams |= 1U << (first + i * step);
-    return {count, own, static_cast<std::uint16_t>(count > 1 ? teams : 0)};
-  }
-
   __device__ __forceinline__ void produce(Scratch& scratch, int rank) const {
-    const Sharers of_a = sharers(cluster_.cols, col_of(rank), row_of(rank), cluster_.rows);
-    const Sharers of_b = sharers(cluster_.rows, row_of(rank), col_of(rank) * cluster_.rows, 1);
     Cursor<Stages> place;
     for_each_tile(rank, [&](const OutputTile& tile, int steps) {
-      const auto batch = static_cast<int>(tile.batch);
-      const auto inner = static_cast<int>(problem_.batches.axes[0].extent);
+      int outer_batch = static_cast<int>(tile.batch);
+      const int inner_batch = inner_batches_.take_digit(outer_batch);
       const auto corner = [&](bool along_depth, Index outer, int deep) {
         const auto first = static_cast<int>(outer);
         return Corner{
-            along_depth ? deep : first, along_depth ? first : deep, {batch % inner, batch / inner}};
+            along_depth ? deep : first, along_depth ? first : deep, {inner_batch, outer_batch}};
       };
       int deep = static_cast<int>(problem_.start_of(tile.part));
       QUERN_UNROLL_BY(1)
       for (int step = 0; step < steps; ++step, deep += depth, place.advance()) {
         Barrier& full = scratch.ring.claim(place);
         full.arrive_and_expect(sizeof(A) + sizeof(B));
-        scratch.a[place.stage].fill(a_, corner(A::along_depth, tile.row, deep), full, of_a);
-        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full, of_b);
+        scratch.a[place.stage].fill(a_, corner(A::along_depth, tile.row, deep), full);
+        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full);
       }
     });
-    // The team must not end while others may still arrive at its barriers.
-    for (int stage = 0; stage < Stages; ++stage) scratch.ring.claim(place.advance());
   }
 
   __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp, int lane) const {
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
-    const auto leave = [&](Cursor<Stages> spent) {
-      if (lane < cluster_.teams()) scratch.ring.empty[spent.stage].arrive_in(lane);
-    };
     Sum sum(lane);
     Cursor<Stages> place;
     for_each_tile(rank, [&](const OutputTile& tile, int steps) {
@@ -138,11 +107,11 @@ class WarpgroupMatmul {
         const Cursor<Stages> previous = place.advance();
         start(true);
         await_products<1>();
-        leave(previous);
+        scratch.ring.leave(previous, lane);
       }
       const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
       await_products<0>(sum);
-      leave(place.advance());
+      scratch.ring.leave(place.advance(), lane);
       finish(sum, epilogue, tile.row + warp * warp_rows, tile.col, scratch.outlets[warp], lane);
     });
   }
@@ -180,10 +149,10 @@ class WarpgroupMatmul {
 
   TensorMap a_;
   TensorMap b_;
+  OutputTiles tiles_;
+  Divisor inner_batches_;
+  int teams_;
   MatmulProblem problem_;
-  OutputTiles tiles_;  ///< of a whole cluster
-  ClusterGrid cluster_;
-  int clusters_;
 };
 
 }  // namespace quern::detail::hopper

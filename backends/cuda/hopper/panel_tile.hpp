@@ -10,27 +10,16 @@
 
 namespace quern::detail::hopper {
 
-/// The teams of a cluster that need the same tile. Each copies its share of the rows to them all.
-struct Sharers {
-  int count = 1;
-  int own = 0;
-  std::uint16_t teams = 0;  ///< a bit for each, unless it is alone
-};
-
 template <int Outer, int Depth, Contiguous Order>
 class PanelTile {
  public:
   static constexpr bool along_depth = Order == Contiguous::depth;
   static constexpr int rows = along_depth ? Outer : Depth;
 
-  /// `map` has boxes of one share.
-  __device__ __forceinline__ void fill(const TensorMap& map, Corner corner, Barrier& barrier,
-                                       const Sharers& sharers = {}) {
-    const int first = rows / sharers.count * sharers.own;
-    corner.row += first;
+  __device__ __forceinline__ void fill(const TensorMap& map, Corner corner, Barrier& barrier) {
     QUERN_UNROLL
     for (auto& panel : panels_) {
-      map.copy(panel[first], corner, barrier, sharers.teams);
+      map.copy(panel, corner, barrier);
       corner.col += panel_cols;
     }
   }
@@ -53,7 +42,6 @@ class PanelTile {
     constexpr std::uint64_t swizzle = std::uint64_t{1} << 62;
     const int row = along_depth ? outer : deep;
     const unsigned col = along_depth ? deep : outer;
-    // In a cluster, an address also has the team's rank in its high bits.
     const std::uint32_t start = (shared_address(panels_) & 0x3ffff) / pack_bytes | to_next_panel;
     const std::uint32_t packs = (col / panel_cols * rows + row) * row_packs + col % panel_cols / 8;
     return swizzle | to_next_eight_rows | (start + packs);

@@ -26,16 +26,6 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
-  /// At the same barrier of any team of the cluster.
-  __device__ __forceinline__ void arrive_in(int team) {
-    asm volatile(
-        "{ .reg .b32 theirs;"
-        "mapa.shared::cluster.u32 theirs, %0, %1;"
-        "mbarrier.arrive.shared::cluster.b64 _, [theirs]; }" ::"r"(address()),
-        "r"(team)
-        : "memory");
-  }
-
   __device__ __forceinline__ void arrive_and_expect(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
@@ -97,14 +87,9 @@ struct Ring {
   Barrier empty[Stages];
 };
 
-/// Shows the barriers that one thread has initialised to all of the cluster, and to the copy
-/// engine.
+/// Shows the barriers that one thread has initialised to all the others, and to the copy engine.
 __device__ __forceinline__ void publish_barriers() {
-  asm volatile(
-      "fence.mbarrier_init.release.cluster;"
-      "barrier.cluster.arrive.relaxed;"
-      "barrier.cluster.wait;" ::
-          : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   __syncthreads();
 }
 

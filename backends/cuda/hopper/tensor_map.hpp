@@ -1,8 +1,6 @@
 // A stack of 16-bit matrices as the copy engine (TMA) knows it.
 #pragma once
 
-#include <cstdint>
-
 #include <cuda.h>
 
 #include "backends/cuda/hopper/pipeline.hpp"
@@ -30,23 +28,13 @@ class TensorMap {
   }
 
   /// Starts to copy a box, with zeros where the matrix ends, and counts its bytes at `barrier`.
-  /// Unless `teams` is zero, that happens in each team of the cluster whose bit is set in it.
-  __device__ __forceinline__ void copy(void* target, const Corner& corner, Barrier& barrier,
-                                       std::uint16_t teams = 0) const {
-    const int inner = corner.batch[0] * steps_[0];
-    const int outer = corner.batch[1] * steps_[1];
-#define QUERN_COPY(kind, more)                                                                    \
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" kind \
-               " [%0], [%1, {%2, %3, %4, %5}], [%6]" more ";" ::"r"(shared_address(target)),      \
-               "l"(&map_), "r"(corner.col), "r"(corner.row), "r"(inner), "r"(outer),              \
-               "r"(barrier.address()), "h"(teams)                                                 \
-               : "memory")
-    if (teams == 0) {
-      QUERN_COPY("", "");
-    } else {
-      QUERN_COPY(".multicast::cluster", ", %7");
-    }
-#undef QUERN_COPY
+  __device__ __forceinline__ void copy(void* target, const Corner& corner, Barrier& barrier) const {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(target)),
+        "l"(&map_), "r"(corner.col), "r"(corner.row), "r"(corner.batch[0] * steps_[0]),
+        "r"(corner.batch[1] * steps_[1]), "r"(barrier.address())
+        : "memory");
   }
 
  private:

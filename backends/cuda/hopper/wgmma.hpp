@@ -23,27 +23,28 @@ struct Wgmma;
 // An asm statement must spell out each of the sum's registers, and so must number its other
 // operands anew for each width.
 #define QUERN_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define QUERN_NAMES_32                                                                           \
-  QUERN_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
-                 "%31"
-#define QUERN_NAMES_48                                                                           \
-  QUERN_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, " \
-                 "%47"
-#define QUERN_NAMES_64                                                                           \
-  QUERN_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, " \
-                 "%63"
-#define QUERN_NAMES_80                                                                           \
-  QUERN_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, " \
-                 "%79"
-#define QUERN_NAMES_96                                                                           \
-  QUERN_NAMES_80 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, " \
-                 "%95"
-#define QUERN_NAMES_128                                                                          \
-  QUERN_NAMES_96                                                                                 \
-      ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, " \
-      "%111"                                                                                     \
-      ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, "   \
-      "%126, %127"
+#define QUERN_NAMES_32                                                                \
+  QUERN_NAMES_16                                                                      \
+      ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, " \
+      "%31"
+#define QUERN_NAMES_48                                                                \
+  QUERN_NAMES_32                                                                      \
+      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, " \
+      "%47"
+#define QUERN_NAMES_64                                                                \
+  QUERN_NAMES_48                                                                      \
+      ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, " \
+      "%63"
+#define QUERN_NAMES_96                                                                \
+  QUERN_NAMES_64                                                                      \
+      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, " \
+      "%79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, "   \
+      "%94, %95"
+#define QUERN_NAMES_128                                                              \
+  QUERN_NAMES_96                                                                     \
+      ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, " \
+      "%109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, "     \
+      "%121, %122, %123, %124, %125, %126, %127"
 
 #define QUERN_FOUR(j) "+f"(sum(0, j)), "+f"(sum(0, (j) + 1)), "+f"(sum(1, j)), "+f"(sum(1, (j) + 1))
 #define QUERN_SIXTEEN(j) \
@@ -51,8 +52,7 @@ struct Wgmma;
 #define QUERN_SUMS_32 QUERN_SIXTEEN(0), QUERN_SIXTEEN(8)
 #define QUERN_SUMS_48 QUERN_SUMS_32, QUERN_SIXTEEN(16)
 #define QUERN_SUMS_64 QUERN_SUMS_48, QUERN_SIXTEEN(24)
-#define QUERN_SUMS_80 QUERN_SUMS_64, QUERN_SIXTEEN(32)
-#define QUERN_SUMS_96 QUERN_SUMS_80, QUERN_SIXTEEN(40)
+#define QUERN_SUMS_96 QUERN_SUMS_64, QUERN_SIXTEEN(32), QUERN_SIXTEEN(40)
 #define QUERN_SUMS_128 QUERN_SUMS_96, QUERN_SIXTEEN(48), QUERN_SIXTEEN(56)
 
 #define QUERN_OPENING(type, cols, n, accumulates)       \
@@ -89,7 +89,6 @@ struct Wgmma;
 QUERN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38);
 QUERN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54);
 QUERN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70);
-QUERN_WGMMA(160, 80, 81, 82, 83, 84, 85, 86);
 QUERN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102);
 QUERN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134);
 

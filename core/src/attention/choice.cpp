@@ -8,16 +8,14 @@ namespace {
 constexpr int out = AttentionChoice::out;
 
 bool warpgroups_hold(const AttentionProblem& problem) {
-  return max(problem.k.first.cols, problem.v.first.cols) <= 256 && problem.k.first.rows > 0 &&
-         problem.is_small();
+  return problem.widest_dim() <= 256 && problem.k.first.rows > 0 && problem.is_small();
 }
 
 }  // namespace
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer) {
-  const Index sharing = problem.q_offsets ? problem.sequences : 1;
-  const Index queries = problem.q.first.rows / sharing;  // of a sequence, on average
-  const Index keys = problem.k.first.rows / sharing;
+  const Index queries = problem.mean_queries();
+  const Index keys = problem.mean_keys();
   std::array<bool, 4> are_loose{};
   for (int tensor = 0; tensor <= out; ++tensor) {
     are_loose[tensor] = !stack_of(problem, tensor).has_packed_rows();

@@ -17,8 +17,9 @@ namespace quern::detail {
 /// Returns false, and does nothing, if no tile of the table holds the head dimensions.
 template <class Backend, class T, const auto& Table, bool General, class Space>
 bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {
-  const Index dim = max(problem.k.first.cols, problem.v.first.cols);
-  const auto holds = [&](AttentionTile tile) { return dim <= tile.dim || tile.sliced; };
+  const auto holds = [&](AttentionTile tile) {
+    return problem.widest_dim() <= tile.dim || tile.sliced;
+  };
   if (!holds(Table.back())) return false;
   with_first_fit(Table, holds, [&]<std::size_t Entry>() {
     launch<Backend>(exec, label, TiledAttention<Backend, T, Table[Entry], General>(problem));

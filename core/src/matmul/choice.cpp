@@ -1,21 +1,29 @@
 #include "core/src/matmul/choice.hpp"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdlib>
 #include <span>
+#include <type_traits>
 
 #include "core/src/schedule.hpp"
 
 namespace quern::detail {
 namespace {
 
-constexpr std::array<std::string_view, 8> names = {
-    "elements",         "few_rows",  "small_matrices",
-    "small_tiles",      "tiles",     "smallest_warpgroups",
-    "small_warpgroups", "warpgroups"};
+constexpr std::array<std::string_view, 9> names = {"elements",
+                                                   "vector",
+                                                   "few_rows",
+                                                   "small_matrices",
+                                                   "small_tiles",
+                                                   "tiles",
+                                                   "smallest_warpgroups",
+                                                   "small_warpgroups",
+                                                   "warpgroups"};
 
-/// A part's depth is a multiple of every tile's.
+/// A part's depth is a multiple of every tile's, and the kernels count it in 32 bits.
 constexpr Index part_unit = 256;
+constexpr Index deepest_part = Index{1} << 30;
 
 bool takes_warpgroups(MatmulSchedule schedule) {
   return schedule >= MatmulSchedule::smallest_warpgroups;
@@ -32,20 +40,24 @@ class Chooser {
 
   MatmulChoice choice() const {
     MatmulChoice choice{preferred()};
+    if (takes_warpgroups(choice.schedule)) choice = fewest_waves();
     for (std::size_t i = 0; i < names.size(); ++i) {
       const auto other = static_cast<MatmulSchedule>(i);
       if (take_schedule(names[i], false) && (!takes_warpgroups(other) || warpgroups_hold())) {
-        choice.schedule = other;
+        choice = {other};
       }
     }
     const bool repacks_all = take_schedule("repack", false);
-    if (repacks_all) choice.schedule = MatmulSchedule::tiles;
+    if (repacks_all) choice = {MatmulSchedule::tiles};
     for (const int operand : {0, 1}) {
       const bool wants_packs = takes_warpgroups(choice.schedule) || is_worth_repacking();
       choice.repacks[operand] = repacks_all || (wants_packs && !is_packed(operand));
     }
     const Index parts = parts_for(choice.schedule);
     if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
+    if (choice.schedule != MatmulSchedule::elements) {
+      choice.parts = max(choice.parts, divide_up(depth_, deepest_part));
+    }
     return choice;
   }
 
@@ -56,25 +68,70 @@ class Chooser {
     if (longer_ <= offer_.small_matrices.cols && depth_ <= (are_many ? 4096 : 64)) {
       return MatmulSchedule::small_matrices;
     }
+    if (fills_vector()) return MatmulSchedule::vector;
     if (shorter_ <= offer_.few_rows.rows) return MatmulSchedule::few_rows;
 
     const bool fills_warpgroups = longer_ > 64 && depth_ > 32;
     if (fills_warpgroups && warpgroups_hold() &&
         ((is_packed(0) && is_packed(1)) || is_worth_repacking())) {
-      const auto time = [&](const WarpgroupShape& shape) {
-        const Index waves = divide_up(teams(shape.rows, shape.cols), offer_.processors);
-        return static_cast<double>(waves) * shape.rows * shape.cols / shape.speed;
-      };
-      return std::ranges::min(warpgroup_shapes, {}, time).schedule;
+      return MatmulSchedule::warpgroups;
     }
 
     // Large tiles read the least, unless they are mostly empty or too few to occupy the processors.
     const MatmulTile& large = offer_.tiles;
     const bool is_small = problem_.c.rows <= large.rows / 2 || problem_.c.cols <= large.cols / 2 ||
                           teams(large.rows, large.cols) <= offer_.processors * 3 / 4;
-    // A float result would show the drift of a longer sum in one level.
-    const bool is_long = problem_.type == ElementType::float32 && depth_ > 1 << 16;
-    return is_small || is_long ? MatmulSchedule::small_tiles : MatmulSchedule::tiles;
+    // A float result would show the drift of a longer sum in one level, and in a shorter one the
+    // error of split factors.
+    const bool needs_exactness =
+        problem_.type == ElementType::float32 &&
+        (depth_ > 1 << 16 || (depth_ < 32 && large.atom != AtomKind::plain));
+    return is_small || needs_exactness ? MatmulSchedule::small_tiles : MatmulSchedule::tiles;
+  }
+
+  /// Whether one operand is a vector, and the other has lines along the depth that occupy a team.
+  bool fills_vector() const {
+    const Matrix<const void>& matrix = problem_.c.rows == 1 ? problem_.b : problem_.a;
+    return shorter_ == 1 && matrix.col_stride == 1 && offer_.gains_from_packs &&
+           depth_ * size_of(problem_.type) >= offer_.vector.threads * pack_bytes / 4;
+  }
+
+  /// Roughly the microseconds of a launch for so much of each output.
+  double time_of(const WarpgroupShape& shape, Index rows, Index cols) const {
+    const Index tiles =
+        divide_up(rows, shape.rows) * divide_up(cols, shape.cols) * problem_.batches.count;
+    const double tile_time = shape.rows * shape.cols / shape.speed * (double(depth_) + 200) / 3.4e6;
+    return 3 + double(divide_up(tiles, offer_.processors)) * tile_time;
+  }
+
+  /// The quickest way to cover the output with warpgroup tiles.
+  MatmulChoice fewest_waves() const {
+    const Index rows = problem_.c.rows;
+    const Index cols = problem_.c.cols;
+    const WarpgroupShape& large = warpgroup_shapes.front();
+    MatmulChoice best{large.schedule};
+    double least = time_of(large, rows, cols);
+    const auto consider = [&](double time, const MatmulChoice& choice) {
+      if (time < least) best = choice;
+      least = min(least, time);
+    };
+
+    const Index in_full_waves =
+        teams(large.rows, large.cols) / offer_.processors * offer_.processors;
+    const Index row = in_full_waves / teams(rows, large.cols) * large.rows;
+    const Index col = in_full_waves / teams(large.rows, cols) * large.cols;
+    for (const WarpgroupShape& shape : std::span(warpgroup_shapes).subspan(1)) {
+      consider(time_of(shape, rows, cols), {shape.schedule});
+      if (row > 0 && row < rows) {
+        consider(time_of(large, row, cols) + time_of(shape, rows - row, cols),
+                 {.schedule = large.schedule, .tail_row = row, .tail = shape.schedule});
+      }
+      if (col > 0 && col < cols) {
+        consider(time_of(large, rows, col) + time_of(shape, rows, cols - col),
+                 {.schedule = large.schedule, .tail_col = col, .tail = shape.schedule});
+      }
+    }
+    return best;
   }
 
   /// Their copy engine has two batch axes, and counts in 32 bits.
@@ -91,7 +148,7 @@ class Chooser {
     return offer_.gains_from_packs && shorter_ >= 64 && products >= 0x1p24;
   }
 
-  Index teams(int rows, int cols) const {
+  Index teams(Index rows, Index cols) const {
     return divide_up(problem_.c.rows, rows) * divide_up(problem_.c.cols, cols) *
            problem_.batches.count;
   }
@@ -102,6 +159,11 @@ class Chooser {
       if (2 * tiles > offer_.processors) return Index{1};
       return max(min(offer_.processors * resident_teams / tiles, depth_ / least_depth), 1);
     };
+    if (schedule == MatmulSchedule::vector) {
+      const Index tiles =
+          divide_up(longer_, offer_.vector.cols) * shorter_ * problem_.batches.count;
+      return parts(tiles, offer_.vector.resident_teams, 8192);
+    }
     if (schedule == MatmulSchedule::few_rows) {
       const Index tiles = divide_up(longer_, offer_.few_rows.cols) * problem_.batches.count;
       return parts(tiles, offer_.few_rows.resident_teams, 1024);
@@ -127,9 +189,9 @@ std::string_view name_of(MatmulSchedule schedule) { return names[static_cast<int
 
 MatmulChoice choose(MatmulProblem& problem, const MatmulOffer& offer) {
   const MatmulChoice choice = Chooser(problem, offer).choice();
-  if (choice.schedule == MatmulSchedule::few_rows && problem.c.cols < problem.c.rows) {
-    problem = problem.transposed();
-  }
+  const bool wants_few_rows =
+      choice.schedule == MatmulSchedule::vector || choice.schedule == MatmulSchedule::few_rows;
+  if (wants_few_rows && problem.c.cols < problem.c.rows) problem = problem.transposed();
   return choice;
 }
 
@@ -154,6 +216,28 @@ void replace(MatmulProblem& problem, int operand, const Stack& copy) {
   for (int i = 0; i < problem.batches.rank; ++i) {
     problem.batches.axes[i].strides[operand] = copy.batches.axes[i].strides[0];
   }
+}
+
+std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col) {
+  const auto from = []<class Void>(Matrix<Void> matrix, ElementType type, Index down,
+                                   Index across) {
+    using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+    if (matrix.data == nullptr) return matrix;
+    matrix.data = static_cast<Byte*>(matrix.data) +
+                  (down * matrix.row_stride + across * matrix.col_stride) * size_of(type);
+    matrix.rows -= down;
+    matrix.cols -= across;
+    return matrix;
+  };
+  MatmulProblem head = problem;
+  if (row > 0) head.a.rows = head.bias.rows = head.c.rows = row;
+  if (col > 0) head.b.rows = head.bias.cols = head.c.cols = col;
+  MatmulProblem tail = problem;
+  tail.a = from(problem.a, problem.type, row, 0);
+  tail.b = from(problem.b, problem.type, col, 0);
+  tail.bias = from(problem.bias, problem.bias_type, row, col);
+  tail.c = from(problem.c, problem.c_type, row, col);
+  return {head, tail};
 }
 
 MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {

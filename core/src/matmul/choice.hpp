@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "core/kernels/matmul_problem.hpp"
@@ -14,6 +15,7 @@ namespace quern::detail {
 
 enum class MatmulSchedule : std::uint8_t {
   elements,
+  vector,
   few_rows,
   small_matrices,
   small_tiles,
@@ -35,14 +37,15 @@ struct WarpgroupShape {
 
 inline constexpr std::array warpgroup_shapes{
     WarpgroupShape{MatmulSchedule::warpgroups, 128, 256, 1},
-    WarpgroupShape{MatmulSchedule::small_warpgroups, 128, 128, 0.85},
-    WarpgroupShape{MatmulSchedule::smallest_warpgroups, 64, 128, 0.6}};
+    WarpgroupShape{MatmulSchedule::small_warpgroups, 128, 128, 0.9},
+    WarpgroupShape{MatmulSchedule::smallest_warpgroups, 64, 128, 0.75}};
 
 /// What a back end offers for one type of data.
 struct MatmulOffer {
   int processors;
   bool gains_from_packs;
   bool has_warpgroups;
+  VectorTile vector;
   MatmulTile few_rows;
   MatmulTile small_matrices;
   MatmulTile small_tiles;
@@ -53,6 +56,11 @@ struct MatmulChoice {
   MatmulSchedule schedule;
   Index parts = 1;  ///< of the depth
   std::array<bool, 2> repacks = {};
+  /// Where the largest warpgroup tiles would leave their last wave mostly empty, the output from
+  /// this corner on takes smaller ones.
+  Index tail_row = 0;
+  Index tail_col = 0;
+  std::optional<MatmulSchedule> tail = std::nullopt;
 };
 
 /// May turn `problem` into its transpose.
@@ -76,6 +84,9 @@ Stack stack_of(const MatmulProblem& problem, int operand);
 
 /// Puts a copy of that in its place.
 void replace(MatmulProblem& problem, int operand, const Stack& copy);
+
+/// The problems before and from one row or one column of the output. The other index is zero.
+std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col);
 
 /// The problem of the partial sums over `parts` parts of the depth, as a dense
 /// `[batch, part, row, col]` that still lacks its data.

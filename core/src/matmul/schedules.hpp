@@ -8,6 +8,7 @@
 
 #include "core/kernels/element_matmul.hpp"
 #include "core/kernels/matmul.hpp"
+#include "core/kernels/vector_matmul.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/matmul/choice.hpp"
 #include "core/src/warpgroups.hpp"
@@ -38,6 +39,8 @@ void launch_products(const Space& exec, const Label& label, MatmulSchedule sched
   switch (schedule) {
     case MatmulSchedule::elements:
       return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
+    case MatmulSchedule::vector:
+      return launch<Backend>(exec, label, VectorMatmul<Backend, T, Tiles::vector>(problem));
     case MatmulSchedule::few_rows:
       if constexpr (requires { Tiles::fewest_rows; }) {
         if (problem.c.rows <= Tiles::fewest_rows.rows) {
@@ -69,14 +72,19 @@ void schedule(const Space& exec, MatmulProblem problem) {
       choose(problem, {.processors = Backend::processors(exec),
                        .gains_from_packs = !Backend::staging_transposes,
                        .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
+                       .vector = Tiles::vector,
                        .few_rows = Tiles::few_rows,
                        .small_matrices = Tiles::small_matrices,
                        .small_tiles = Tiles::small_tiles,
                        .tiles = Tiles::tiles});
   const Label label{"matmul", choice.parts > 1 ? "split" : name_of(choice.schedule)};
-  if (choice.parts == 1 && !choice.repacks[0] && !choice.repacks[1]) {
-    return launch_products<Backend, T>(exec, label, choice.schedule, problem);
-  }
+  const auto launch_unsplit = [&] {
+    if (!choice.tail) return launch_products<Backend, T>(exec, label, choice.schedule, problem);
+    const auto [head, tail] = cut_at(problem, choice.tail_row, choice.tail_col);
+    launch_products<Backend, T>(exec, label, choice.schedule, head);
+    launch_products<Backend, T>(exec, {"matmul", name_of(*choice.tail)}, *choice.tail, tail);
+  };
+  if (choice.parts == 1 && !choice.repacks[0] && !choice.repacks[1]) return launch_unsplit();
 
   // The workspace holds the copies, and then the partial sums.
   Index copies_bytes = 0;
@@ -92,7 +100,7 @@ void schedule(const Space& exec, MatmulProblem problem) {
     copies[operand]->fill(executor_of(exec), label.operation, workspace.data());
     replace(problem, operand, copies[operand]->in(workspace.data()));
   }
-  if (choice.parts == 1) return launch_products<Backend, T>(exec, label, choice.schedule, problem);
+  if (choice.parts == 1) return launch_unsplit();
 
   MatmulProblem partial = partial_sums_of(problem, choice.parts);
   partial.c.data = static_cast<std::byte*>(workspace.data()) + copies_bytes;
