@@ -72,7 +72,7 @@ struct DropoutDraw {
       QUERN_UNROLL
       for (int word = 0; word < 4; ++word) four |= unsigned{block.words[word] >= threshold} << word;
       const int skipped = static_cast<int>(index % 4);
-      const int taken = stride == 1 ? 4 - skipped : 1;
+      const int taken = stride == 1 ? min(4 - skipped, count - i) : 1;
       bits |= (four >> skipped & ((1U << taken) - 1)) << i;
       i += taken;
     }
