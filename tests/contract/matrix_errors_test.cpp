@@ -216,7 +216,8 @@ TEST_P(AttentionErrors, OffsetsThatAreNoVectorsOfIntegers) {
                                      {inside(out, {2}, int32), "out [3, 3, 4] overlaps"},
                                      {inside(lse, {2}, int32), "lse [3, 3] overlaps"}}) {
       *offsets = bad;
-      EXPECT_TRUE(packed_refuses({.lse = lse}, {name + (" " + text_of(bad.extents())), fault}));
+      const std::string argument = std::string(name) + " " + text_of(bad.extents());
+      EXPECT_TRUE(packed_refuses({.lse = lse}, {argument, fault}));
     }
     *offsets = good;
   }

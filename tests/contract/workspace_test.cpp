@@ -1,4 +1,5 @@
 // The memory that the split schedules and the copies keep for each instance.
+#include <algorithm>
 #include <list>
 #include <thread>
 #include <utility>
@@ -122,13 +123,17 @@ Problem matrix_problem(std::string_view operation, Index size) {
                                : random_head(type, size, 19, 40);
 }
 
-TEST(MatrixWorkspace, IsNotNeededByAlignedTiles) {
-  release_workspace();
-  const detail::ForcedSchedule force("tiles");
+TEST(MatrixWorkspace, IsNeededByCopiesButNotByAlignedTiles) {
   for (const std::string_view operation : {"matmul", "attention"}) {
     const Problem problem = matrix_problem(operation, 300);
     const Trial trial(problem, {padded});
-    EXPECT_EQ(trace_of([&] { trial.run(); }).allocations, Labels()) << operation;
+    const auto blocks_for = [&](std::string_view schedule) {
+      release_workspace();
+      const detail::ForcedSchedule force(schedule);
+      return std::ranges::count(trace_of([&] { trial.run(); }).allocations, "quern::workspace");
+    };
+    EXPECT_EQ(blocks_for("tiles"), 0) << operation;
+    EXPECT_EQ(blocks_for("repack"), 1) << operation;
   }
 }
 

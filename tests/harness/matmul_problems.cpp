@@ -44,8 +44,9 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
   problem.inputs = {{"a", type, a}, {"b", type, b}};
   const Slot bias = add_input(problem, "bias", type_of(type, setup.wide_bias), setup.bias);
   problem.outputs = {{"c", type_of(type, setup.wide_output), c}};
+  problem.reads_operands = setup.alpha != 0 && a.size() > 0;
   problem.exceeds_warpgroups =
-      setup.alpha == 0 || a.size() == 0 || std::max(a.extents.size(), b.extents.size()) > 4;
+      !problem.reads_operands || std::max(a.extents.size(), b.extents.size()) > 4;
 
   const MatmulOptions scalars{.alpha = setup.alpha,
                               .beta = setup.beta,

@@ -46,6 +46,7 @@ struct Problem {
   std::function<void(const detail::Executor&, const Inputs&, const Outputs&)> call;
   std::function<void(const Inputs&, const Outputs&)> reference;
   bool exceeds_warpgroups = false;  ///< Hopper's own schedules may leave it to the others
+  bool reads_operands = true;       ///< otherwise there is nothing to repack
 };
 
 /// `Dropout`, with a value for its offset.

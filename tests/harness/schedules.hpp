@@ -28,6 +28,9 @@ inline bool holds_type(std::string_view schedule, ElementType type) {
   return !needs_hopper(schedule) || size_of(type) == 2;
 }
 
+/// Whether the space under test has CUDA's or HIP's back end, real or emulated.
+bool runs_gpu_kernels();
+
 /// Whether the space under test must have a schedule. The library is not asked, so that a schedule
 /// which goes missing fails its tests.
 bool has_schedule(std::string_view schedule);

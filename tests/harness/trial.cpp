@@ -151,4 +151,22 @@ testing::AssertionResult chooses(const Problem& problem, std::string_view expect
   return trial.verdict() << "\nby " << kernels;
 }
 
+testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
+                                const Layouts& layouts) {
+  std::string_view expected = schedule;
+  if (needs_hopper(schedule) && problem.exceeds_warpgroups) expected = any_schedule;
+  if (schedule == "repack" && !problem.reads_operands) expected = "tiles";
+  return chooses(problem, expected, layouts, schedule);
+}
+
+testing::AssertionResult repacks(const Problem& problem, int tensors, const Layouts& layouts) {
+  const Trial trial(problem, layouts);
+  const Trace trace = trace_of([&] { trial.run(); });
+  if (std::ranges::count(trace.kernels, "quern::" + problem.operation + "::repack") != tensors) {
+    return trial.failure() << "it ran " << testing::PrintToString(trace.kernels) << ", for "
+                           << tensors << " copies";
+  }
+  return trial.verdict();
+}
+
 }  // namespace quern::test

@@ -61,11 +61,11 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
 testing::AssertionResult chooses(const Problem& problem, std::string_view expected,
                                  const Layouts& layouts, std::string_view forced = any_schedule);
 
-/// As `chooses`, with `schedule` both forced and, unless the problem exceeds it, expected.
-inline testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
-                                       const Layouts& layouts = Layouts(1, right)) {
-  const bool may_yield = needs_hopper(schedule) && problem.exceeds_warpgroups;
-  return chooses(problem, may_yield ? any_schedule : schedule, layouts, schedule);
-}
+/// As `chooses`, with `schedule` both forced and, unless it cannot take the problem, expected.
+testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
+                                const Layouts& layouts = Layouts(1, right));
+
+/// Whether the call, left to choose, copies that many of its tensors and gets the trial's verdict.
+testing::AssertionResult repacks(const Problem& problem, int tensors, const Layouts& layouts);
 
 }  // namespace quern::test

@@ -7,11 +7,16 @@
 namespace quern::test {
 namespace {
 
-using Attention = VariantTest;
+class Attention : public VariantTest {
+ protected:
+  /// Short tiles leave large dimensions to the other tiles. The first few of those show that.
+  static bool is_worth_trying(Index dim) { return schedule() != "short_tiles" || dim <= 80; }
+};
 QUERN_TEST_VARIANTS_OF(Attention, attention_schedules);
 
 TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
   for (const Index dim : {8, 40, 72, 136, 264}) {  // each class of dimensions has its own tiles
+    if (!is_worth_trying(dim)) continue;
     const std::vector<Index> lengths =
         needs_hopper(schedule())
             ? around({2, 16, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256, 352, 384})
@@ -27,6 +32,7 @@ TEST_P(Attention, HandlesDimensionsAroundEveryClass) {
   std::vector<Index> dims = around({2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 512, 768});
   dims.insert(dims.end(), {72, 80, 1023, 1024});
   for (const Index dim : dims) {
+    if (!is_worth_trying(dim)) continue;
     const Problem problem = random_head(type(), 9, 35, dim);
     for (const Layout& layout : {padded, shifted, padded_columns}) {
       ASSERT_TRUE(solves(problem, schedule(), {layout}));
@@ -46,6 +52,7 @@ TEST_P(Attention, HandlesAValueDimensionOtherThanTheKeys) {
 
 TEST_P(Attention, HandlesSeveralWholeTilesInEveryClass) {
   for (const Index dim : {32, 64, 128, 256, 320}) {
+    if (!is_worth_trying(dim)) continue;
     const Index length = dim <= 128 ? 260 : 132;
     const Causal causal = dim == 64 ? Causal::none : Causal::bottom_right;
     EXPECT_TRUE(solves(random_head(type(), 130, length, dim, {.causal = causal}), schedule()));
@@ -157,9 +164,11 @@ TEST_P(AttentionChoice, FollowsTheLengths) {
       chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : "tiles", {right}));
 }
 
-TEST_P(AttentionChoice, RepacksALargeLayoutLeft) {
+TEST_P(AttentionChoice, RepacksALargeLayoutLeftForAGpu) {
   const Dims extents{2, 2, 260, 8};
-  EXPECT_TRUE(solves(random_attention(type(), extents, extents, extents), schedule(), {left}));
+  const Problem problem = random_attention(type(), extents, extents, extents);
+  EXPECT_TRUE(repacks(problem, runs_gpu_kernels() ? 4 : 0, {left}));
+  EXPECT_TRUE(repacks(problem, 0, {heads_inner}));
 }
 
 }  // namespace

@@ -208,9 +208,11 @@ TEST_P(MatmulChoice, FollowsTheShape) {
   EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
 }
 
-TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacks) {
-  EXPECT_TRUE(solves(random_product(type(), 131, 133, 1027, accumulate), schedule(),
-                     {shifted, strided, right}));
+TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
+  const Problem large = random_product(type(), 131, 133, 1027, accumulate);
+  EXPECT_TRUE(repacks(large, runs_gpu_kernels() ? 2 : 0, {shifted, strided, right}));
+  EXPECT_TRUE(repacks(large, 0, {padded, padded_columns, shifted}));
+  EXPECT_TRUE(repacks(random_product(type(), 19, 21, 9), 0, {strided}));
 }
 
 using MatmulSplit = VariantTest;
