@@ -6,8 +6,12 @@ if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST Q
 endif()
 
 # Cases with so many teams or steps that each would take a minute.
-set(too_large "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*")
-list(JOIN too_large ":" too_large)
+set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "AttentionOfManyHeads.*")
+# Sweeps over shapes, where another variant has the same tiles: `tiles`, and bfloat16.
+foreach(suite IN ITEMS Matmul Attention)
+  list(APPEND left_out "${suite}.Handles*_repack" "${suite}.Handles*/float16_*")
+endforeach()
+list(JOIN left_out ":" left_out)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator)
@@ -28,6 +32,6 @@ foreach(gpu IN ITEMS Ampere Cdna)
   quern_add_kernels(${tests} quern_${label} quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)
-    quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${too_large}")
+    quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${left_out}")
   endforeach()
 endforeach()
