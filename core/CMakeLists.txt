@@ -1,4 +1,4 @@
-set(operations attention matmul softmax norm permute axpby) # slowest to compile first
+set(operations attention matmul softmax norm permute merge axpby) # slowest to compile first
 
 list(TRANSFORM QUERN_SPACES PREPEND "Kokkos::" OUTPUT_VARIABLE space_types)
 list(JOIN space_types ", " QUERN_SPACE_TYPES)
@@ -27,6 +27,7 @@ add_library(
   quern_common OBJECT
   ${problems}
   src/attention/choice.cpp
+  src/attention/split.cpp
   src/matmul/choice.cpp
   src/canonical.cpp
   src/checks.cpp

@@ -27,6 +27,8 @@ struct Tuning {
                                .turn_bits = by_size<T>(5, 4, 3),
                                .resident_teams = by_size<T>(4, 3, 3)};
 
+  static constexpr LineTile merge{.threads = 256, .packs = 4, .resident_teams = 2};
+
   using Matmul = MatmulTiles<T>;
   using Attention = AttentionTiles<T>;
 };

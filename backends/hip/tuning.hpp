@@ -43,6 +43,8 @@ struct Tuning {
       TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
+  static constexpr LineTile merge{.threads = 256, .packs = 4};
+
   struct Matmul {
     static constexpr int line = 128 / sizeof(T);
     static constexpr LineTile elements{.threads = 256, .packs = 1};
@@ -67,6 +69,10 @@ struct Tuning {
         AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4}};
     static constexpr std::array general_tiles{
         AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4, .sliced = true}};
+    static constexpr std::array group_tiles{
+        AttentionTile{
+            .queries = 16, .keys = 16, .dim = widest, .resident_teams = 2, .sliced = true},
+        general_tiles.back()};
   };
 };
 

@@ -33,6 +33,8 @@ struct Tuning {
   static constexpr std::array transpose{TransposeTile{.threads = 1, .edge = 32}};
   static constexpr BoxTile box{.threads = 1, .slot_bits = 5, .turn_bits = 5};
 
+  static constexpr LineTile merge{.threads = 1, .packs = 2};
+
   struct Matmul {
     static constexpr LineTile elements{.threads = 1, .packs = 256};
     static constexpr VectorTile vector{.threads = 1, .cols = 4};
@@ -51,6 +53,9 @@ struct Tuning {
                                       AttentionTile{.queries = 32, .keys = 32, .dim = 128}};
     static constexpr std::array general_tiles{
         AttentionTile{.queries = 32, .keys = 32, .dim = 64, .sliced = true}};
+    static constexpr std::array group_tiles{
+        AttentionTile{.queries = max(4, pack_width<T>), .keys = 32, .dim = 64, .sliced = true},
+        general_tiles.back()};
   };
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/kernels/dropout.hpp"
 #include "core/kernels/layout.hpp"
+#include "core/kernels/runs.hpp"
 
 namespace quern::detail {
 
@@ -38,6 +39,25 @@ struct Integers {
   ElementType type = ElementType::int64;
 };
 
+/// Which page holds which of a sequence's keys, or none. With one, the batches of `k` and `v` are
+/// the pages, and their rows are as many as a sequence's pages can hold.
+struct PageTable {
+  QUERN_INLINE explicit operator bool() const { return static_cast<bool>(numbers); }
+
+  QUERN_INLINE Index number(Index sequence, Index page) const {
+    return numbers[sequence * sequence_stride + page * page_stride];
+  }
+  QUERN_INLINE bool has(Index page) const {
+    return static_cast<std::uint64_t>(page) < static_cast<std::uint64_t>(count);
+  }
+
+  Integers numbers = {};  ///< with the stride 1
+  Index sequence_stride = 0;
+  Index page_stride = 0;
+  Index count = 0;  ///< of the pages that there are
+  Runs slots = Runs();
+};
+
 /// A query sees the keys from `left` before its position to `right` after it. Neither is more than
 /// the number of queries and keys together, which stands for no limit.
 struct Band {
@@ -61,6 +81,10 @@ struct AttentionProblem {
   }
 
   Index widest_dim() const { return max(k.first.cols, v.first.cols); }
+
+  /// A group is the queries of one sequence that share a key head.
+  Index groups() const { return sequences * (heads / heads_per_key_head); }
+  QUERN_INLINE Index group_rows() const { return heads_per_key_head * q.first.rows; }
 
   /// Of a sequence.
   Index mean_queries() const { return q.first.rows / (q_offsets ? sequences : 1); }
@@ -89,6 +113,7 @@ struct AttentionProblem {
   double softcap;
   DropoutDraw dropout;  ///< over the elements of `[batch, heads, rows of q, rows of k]`
   Precision precision;
+  PageTable pages = {};
 };
 
 }  // namespace quern::detail

@@ -50,11 +50,19 @@ class AttentionState {
 
   /// Leaves the result in the output, and stores the log-sum-exp if this subgroup `records` it.
   QUERN_INLINE void finish(bool records = true) {
+    finish_with([&](int query, Real maximum, Real sum) {
+      if (records) rules_.record(query, maximum, sum);
+    });
+  }
+
+  /// The same, but one lane calls `record(query, maximum, sum)` for each query.
+  template <class Record>
+  QUERN_INLINE void finish_with(const Record& record) {
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) {
       const Real sum = Output::across_row(rows_[i].sum, Add{});
       factors_[i] = rules_.normaliser(sum);
-      if (records && output_.col(0) == 0) rules_.record(output_.row(i), rows_[i].max, sum);
+      if (output_.col(0) == 0) record(output_.row(i), rows_[i].max, sum);
     }
     shrink();
   }

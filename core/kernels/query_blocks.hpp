@@ -7,13 +7,28 @@
 namespace quern::detail {
 
 /// Some consecutive queries of one sequence and head. A `Position` holds any sum of two lengths.
-template <class Position>
+template <class PositionType>
 struct QueryBlock {
+  using Position = PositionType;
+
   /// The first key to visit for the queries from `query` on. It is aligned for any pack.
   QUERN_INLINE Position first_key(int query = 0) const { return max(low + query, 0) & -16; }
 
   /// Where the keys end for the first `count` queries.
   QUERN_INLINE Position last_key(int count) const { return min(high + count - 1, keys); }
+
+  /// How far a query's band is from that of `low` and `high`, and the extremes for some queries.
+  QUERN_INLINE static int shift(int query) { return query; }
+  QUERN_INLINE static int least_shift(int first, int /*count*/) { return first; }
+  QUERN_INLINE static int most_shift(int first, int count) { return first + count - 1; }
+
+  /// What the queries from `first` on have of a tensor with a row for each.
+  template <class Element, class Void>
+  QUERN_INLINE Matrix<Element> rows_in(const Heads<Void>& tensor, int first) const {
+    auto rows = tensor.template at<Element>(batch, head).from(query_row + first, 0);
+    rows.rows = queries - first;
+    return rows;
+  }
 
   Position batch;
   Position head;

@@ -152,14 +152,14 @@ class RegisterTile {
 
   /// Replaces each value by `with(value, element)`, for the element in its place in `source`, which
   /// is not empty. Where that ends, its last row and column stand in.
-  template <class Element, class With>
-  QUERN_INLINE void combine(const Matrix<const Element>& source, const With& with) {
+  template <class Source, class With>
+  QUERN_INLINE void combine(const Source& source, const With& with) {
     const int last_row = clamp_to(source.rows, Rows) - 1;
     const int last_col = clamp_to(source.cols, Cols) - 1;
     const auto line = [&](int i) { return source.from(min(row(i), last_row), 0).data; };
     if (source.cols >= Cols && has_packed_rows<run>(source)) {
       update([&](Real value, int i, int j) {
-        const Element* first = line(i) + col(0) + col_step(j / run * run);
+        const auto* first = line(i) + col(0) + col_step(j / run * run);
         return with(value, Backend::template load<run>(first)[j % run]);
       });
     } else {
@@ -170,8 +170,8 @@ class RegisterTile {
   }
 
   /// Rounds the values into what the tile covers of `target`.
-  template <class Element>
-  QUERN_INLINE void store(const Matrix<Element>& target) {
+  template <template <class> class Target, class Element>
+  QUERN_INLINE void store(const Target<Element>& target) {
     const int rows_present = clamp_to(target.rows, Rows);
     const int cols_present = clamp_to(target.cols, Cols);
     const auto rounded = [](const Pack<Real, run>& values) {
@@ -180,7 +180,7 @@ class RegisterTile {
     if (cols_present % run == 0 && has_packed_rows<run>(target)) {
       for_each_run([&](int r, int c, const auto& values) {
         if (r < rows_present && c < cols_present)
-          Backend::store(target.data + r * target.row_stride + c, rounded(values));
+          Backend::store(target.from(r, 0).data + c, rounded(values));
       });
     } else {
       for_each_run([&](int r, int c, const auto& values) {

@@ -11,14 +11,14 @@ namespace quern::detail {
 
 /// Unless it is `General`, the problem has no rare options. The scores then stay unscaled, and the
 /// softmax has the scale in its `rate`.
-template <class Backend, class T, class Position, bool General>
+template <class Backend, class T, class Block, bool General>
 class ScoreRules {
   using Real = RealOf<T>;
+  using Position = typename Block::Position;
 
  public:
   /// For the block's queries from `first_query` on.
-  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const QueryBlock<Position>& block,
-                          int first_query)
+  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const Block& block, int first_query)
       : problem_(problem), block_(block), first_query_(first_query) {}
 
   /// The factor that the scores still lack.
@@ -72,10 +72,8 @@ class ScoreRules {
 
   /// What these queries have of a tensor with a row for each.
   template <class Element, class Void>
-  QUERN_INLINE Matrix<Element> rows_in(const Heads<Void>& tensor) const {
-    auto rows = tensor.template at<Element>(block_.batch, block_.head).from(query_row(), 0);
-    rows.rows = block_.queries - first_query_;
-    return rows;
+  QUERN_INLINE auto rows_in(const Heads<Void>& tensor) const {
+    return block_.template rows_in<Element>(tensor, first_query_);
   }
 
   /// Stores a query's log-sum-exp, if that is wanted.
@@ -113,8 +111,7 @@ class ScoreRules {
 
   /// What these queries have of a bias or a mask, from one of the sequence's keys on.
   template <class Element>
-  QUERN_INLINE Matrix<const Element> part_of(const Heads<const void>& tensor,
-                                             Position first_key) const {
+  QUERN_INLINE auto part_of(const Heads<const void>& tensor, Position first_key) const {
     auto part = rows_in<const Element>(tensor).from(0, block_.key_row + first_key);
     part.cols = block_.keys - first_key;
     return part;
@@ -124,24 +121,24 @@ class ScoreRules {
   QUERN_INLINE void hide_outside_band(Scores& scores, Position first_key) const {
     // Columns count from a lane's first, so that those of its scores are constants.
     const auto column = [&](Position key) { return clamp_to(key, Scores::cols) - scores.col(0); };
-    const Position low = block_.low + first_query_ - first_key;
-    const Position high = block_.high + first_query_ - first_key;
+    const auto shift = [&](int i) { return block_.shift(first_query_ + scores.row(i)); };
+    const Position low = block_.low - first_key;
+    const Position high = block_.high - first_key;
     const Position keys = block_.keys - first_key;
-    if (min(high, keys) < Scores::cols) {
+    if (min(high + block_.least_shift(first_query_, Scores::rows), keys) < Scores::cols) {
       scores.update([&](Real score, int i, int j) {
-        const int end = column(min(high + scores.row(i), keys));
-        return Scores::col_step(j) < end ? score : -infinity<Real>;
+        return Scores::col_step(j) < column(min(high + shift(i), keys)) ? score : -infinity<Real>;
       });
     }
-    if (low + Scores::rows > 1) {
+    if (low + block_.most_shift(first_query_, Scores::rows) > 0) {
       scores.update([&](Real score, int i, int j) {
-        return Scores::col_step(j) >= column(low + scores.row(i)) ? score : -infinity<Real>;
+        return Scores::col_step(j) >= column(low + shift(i)) ? score : -infinity<Real>;
       });
     }
   }
 
   const AttentionProblem& problem_;
-  const QueryBlock<Position>& block_;
+  const Block& block_;
   int first_query_;
 };
 

@@ -31,7 +31,7 @@ class WarpgroupAttention {
   using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
   using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
   using Block = QueryBlock<int>;
-  using Rules = ScoreRules<Backend, T, int, General>;
+  using Rules = ScoreRules<Backend, T, Block, General>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
 
  public:

@@ -11,9 +11,38 @@ bool warpgroups_hold(const AttentionProblem& problem) {
   return problem.widest_dim() <= 256 && problem.k.first.rows > 0 && problem.is_small();
 }
 
+constexpr Index few_queries = 16;
+
+/// Whether whole groups would leave processors idle: because they are few, or may be unequal.
+bool gains_from_splitting(const AttentionProblem& problem, const AttentionTile& tile,
+                          Index shares) {
+  const Index band = problem.band.left + problem.band.right + problem.q.first.rows;
+  const Index tiles = divide_up(min(problem.k.first.rows, band), tile.keys);
+  if (tiles <= 4 || shares < 2) return false;
+  // Every team reads every length.
+  if (problem.kv_lengths && tiles > 16 && problem.q.first.rows <= few_queries) {
+    return problem.sequences <= 4096;
+  }
+  return problem.groups() < shares || (problem.groups() < 4 * shares && tiles > 32);
+}
+
+AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer& offer,
+                          std::string_view operation) {
+  const AttentionTile& tile = offer.group_tile;
+  const Index teams_of_group =
+      divide_up(problem.group_rows(), tile.queries) * divide_up(problem.v.first.cols, tile.dim);
+  const Index shares = Index{offer.processors} * tile.resident_teams / teams_of_group;
+  if (!take_schedule("split", gains_from_splitting(problem, tile, shares))) {
+    return {AttentionSchedule::groups, {operation, "groups"}};
+  }
+  const Index tiles = problem.groups() * divide_up(problem.k.first.rows, tile.keys);
+  return {AttentionSchedule::groups, {operation, "split"}, {}, max(min(shares, tiles), 2)};
+}
+
 }  // namespace
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer) {
+  if (problem.pages) return by_groups(problem, offer, "attention_paged");
   const Index queries = problem.mean_queries();
   const Index keys = problem.mean_keys();
   std::array<bool, 4> are_loose{};
@@ -25,14 +54,18 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool is_strided = problem.k.first.col_stride > 1 || problem.v.first.col_stride > 1;
   const double scores = double(problem.sequences * problem.heads) * double(queries) * double(keys);
   const bool is_worth_repacking =
-      offer.gains_from_packs && scores >= 0x1p18 && (is_strided || queries >= 64);
+      offer.gains_from_packs && (is_strided ? scores >= 0x1p14 : scores >= 0x1p18 && queries >= 64);
 
   const std::string_view operation = problem.q_offsets ? "attention_varlen" : "attention";
   AttentionChoice choice{AttentionSchedule::tiles, {operation, "tiles"}};
   const bool fills_warpgroups = queries > 64 || keys >= 512;
   const bool are_packed = !are_loose[0] && !are_loose[1] && !are_loose[2];
-  if (offer.has_warpgroups && warpgroups_hold(problem) &&
-      take_schedule("warpgroups", fills_warpgroups && (are_packed || is_worth_repacking))) {
+  // Many short sequences have leaner kernels, unless heads share their keys.
+  const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
+  if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
+    choice = by_groups(problem, offer, operation);
+  } else if (offer.has_warpgroups && warpgroups_hold(problem) &&
+             take_schedule("warpgroups", fills_warpgroups && (are_packed || is_worth_repacking))) {
     choice = {AttentionSchedule::warpgroups, {operation, "warpgroups"}, are_loose};
   } else if (take_schedule("short_tiles", queries <= offer.short_queries && keys <= 128)) {
     choice = {AttentionSchedule::short_tiles, {operation, "short_tiles"}};

@@ -5,18 +5,21 @@
 #include <cstdint>
 
 #include "core/kernels/attention_problem.hpp"
+#include "core/kernels/tiles.hpp"
 #include "core/src/repack.hpp"
 #include "core/src/schedule.hpp"
 
 namespace quern::detail {
 
-enum class AttentionSchedule : std::uint8_t { short_tiles, tiles, warpgroups };
+enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, warpgroups };
 
 /// What a back end offers for one type of data.
 struct AttentionOffer {
   bool gains_from_packs;
   bool has_warpgroups;
   int short_queries;  ///< of its short tiles
+  int processors;
+  AttentionTile group_tile;  ///< for this problem
 };
 
 /// Tensors are numbered `q`, `k`, `v`, `out`.
@@ -26,6 +29,7 @@ struct AttentionChoice {
   AttentionSchedule schedule;
   Label label;
   std::array<bool, 4> repacks = {};
+  Index shares = 0;  ///< of the groups' keys, if they are split
 };
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer);

@@ -7,6 +7,7 @@
 
 #include "core/kernels/attention.hpp"
 #include "core/src/attention/choice.hpp"
+#include "core/src/attention/group_schedules.hpp"
 #include "core/src/dispatch.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/warpgroups.hpp"
@@ -56,19 +57,28 @@ template <class Backend, class T, class Space>
 void schedule(const Space& exec, AttentionProblem problem) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
   constexpr int out = AttentionChoice::out;
-  const AttentionChoice choice =
-      choose(problem, {.gains_from_packs = !Backend::staging_transposes,
+  AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
                        .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
-                       .short_queries = 3 * Tiles::short_tiles.front().queries});
-  if (choice.repacks == std::array<bool, 4>{}) {
-    return launch_attention<Backend, T>(exec, choice, problem);
-  }
+                       .short_queries = 3 * Tiles::short_tiles.front().queries,
+                       .processors = Backend::processors(exec),
+                       .group_tile = {}};
+  with_group_tile<Tiles>(problem, [&]<AttentionTile Tile>() { offer.group_tile = Tile; });
+  const AttentionChoice choice = choose(problem, offer);
 
   Index bytes = 0;
   std::array<std::optional<Repacked>, 4> copies;
   for (int tensor = 0; tensor <= out; ++tensor) {
     if (choice.repacks[tensor]) copies[tensor].emplace(stack_of(problem, tensor), bytes);
   }
+  const KeySplit split = choice.shares > 0 ? KeySplit(problem, choice.shares, bytes) : KeySplit();
+  const auto attend = [&](void* workspace) {
+    if (choice.schedule != AttentionSchedule::groups) {
+      return launch_attention<Backend, T>(exec, choice, problem);
+    }
+    launch_groups<Backend, T>(exec, choice.label, problem, split, workspace);
+  };
+  if (bytes == 0) return attend(nullptr);
+
   const auto workspace = workspace_of<Backend>(exec, bytes);
   const std::string_view operation = choice.label.operation;
   for (int tensor = 0; tensor <= out; ++tensor) {
@@ -76,7 +86,7 @@ void schedule(const Space& exec, AttentionProblem problem) {
     if (tensor != out) copies[tensor]->fill(executor_of(exec), operation, workspace.data());
     replace(problem, tensor, copies[tensor]->in(workspace.data()));
   }
-  launch_attention<Backend, T>(exec, choice, problem);
+  attend(workspace.data());
   if (copies[out]) copies[out]->write_back(executor_of(exec), operation, workspace.data());
 }
 

@@ -1,0 +1,1 @@
+#include "core/src/merge/problem.hpp"
