@@ -1,5 +1,5 @@
 // One instantiation of each kernel for QUERN_SPACE, so that a machine with no GPU can show in a few
-// minutes that they all compile for one. Both atoms, and both orders of an operand, occur.
+// minutes that they all compile for one. Several atoms, and both orders of an operand, occur.
 #include "backends/select.hpp"
 #include "core/kernels/attention.hpp"
 #include "core/kernels/element_matmul.hpp"
@@ -13,6 +13,11 @@
 #include "core/kernels/transpose.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/permute/boxes.hpp"
+
+#ifdef QUERN_WITH_HOPPER
+#include "backends/cuda/hopper/attention.hpp"
+#include "backends/cuda/hopper/matmul.hpp"
+#endif
 
 namespace quern::detail {
 
@@ -49,6 +54,12 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
   run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,
                                                                                         {}));
+#ifdef QUERN_WITH_HOPPER
+  const int processors = Backend::processors(exec);
+  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 4, depth, outer>(product, {}, processors));
+  run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 64, 64}, true>(heads,
+                                                                                    processors));
+#endif
 }
 
 }  // namespace quern::detail
