@@ -74,8 +74,9 @@ lint_tidy_cuda() {
   need_llvm
   local toolkit
   toolkit=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')
-  echo tests/compile/one_of_each.cpp | tidy -xcuda --cuda-device-only \
-    --cuda-gpu-arch="$cuda_arch" --cuda-path="$toolkit" -isystem"$toolkit/include/cccl"
+  printf '%s\n' tests/compile/one_of_each.cpp backends/cuda/hopper/*.cpp |
+    tidy -xcuda --cuda-device-only --cuda-gpu-arch="$cuda_arch" --cuda-path="$toolkit" \
+      -isystem"$toolkit/include/cccl"
 }
 
 check_lint() {
