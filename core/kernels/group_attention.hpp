@@ -61,7 +61,7 @@ class GroupAttention {
 
     Index size = Index{1} << 62;  // of a share, in tiles
     Index left = 1;
-    ShareStart at{.sequence = piece.share};
+    ShareStart at{.sequence = piece.share, .key_head = 0, .tile = 0};
     if (partial_.shares > 0) {
       const Shares shares(problem_, key_heads_, partial_.shares,
                           team.thread() % Backend::subgroup_width);
