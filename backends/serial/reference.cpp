@@ -7,9 +7,12 @@
 #include "backends/serial/attention.hpp"
 #include "backends/serial/elements.hpp"
 #include "backends/serial/matmul.hpp"
+#include "backends/serial/merge.hpp"
+#include "backends/serial/pages.hpp"
 #include "core/src/attention/problem.hpp"
 #include "core/src/axpby/problem.hpp"
 #include "core/src/matmul/problem.hpp"
+#include "core/src/merge/problem.hpp"
 #include "core/src/permute/problem.hpp"
 
 namespace quern::detail {
@@ -71,6 +74,20 @@ void reference_attention_varlen(const TensorRef& q, const TensorRef& k, const Te
                                 const MutableTensorRef& out, const AttentionOptions& options) {
   check_attention_varlen(Memory::host, q, k, v, q_offsets, kv_offsets, out, options);
   attend_packed(q, k, v, q_offsets, kv_offsets, out, options);
+}
+
+void reference_attention_paged(const TensorRef& q, const TensorRef& k_pages,
+                               const TensorRef& v_pages, const TensorRef& page_table,
+                               const TensorRef& kv_lengths, const MutableTensorRef& out,
+                               const AttentionOptions& options) {
+  check_attention_paged(Memory::host, q, k_pages, v_pages, page_table, kv_lengths, out, options);
+  attend_pages(q, k_pages, v_pages, page_table, kv_lengths, out, options);
+}
+
+void reference_merge_attention(const TensorRef& partial_outs, const TensorRef& partial_lses,
+                               const MutableTensorRef& out, const MergeOptions& options) {
+  check_merge_attention(Memory::host, partial_outs, partial_lses, out, options);
+  merge_parts(partial_outs, partial_lses, out, options);
 }
 
 }  // namespace quern::detail

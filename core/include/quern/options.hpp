@@ -90,4 +90,8 @@ struct AttentionOptions {
   Precision precision = Precision::full;
 };
 
+struct MergeOptions {
+  std::optional<MutableTensorRef> lse = std::nullopt;  ///< Gets the log-sum-exp over all parts.
+};
+
 }  // namespace quern

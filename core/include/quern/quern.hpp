@@ -2,11 +2,13 @@
 #pragma once
 
 #include <quern/attention.hpp>
+#include <quern/attention_paged.hpp>
 #include <quern/attention_varlen.hpp>
 #include <quern/axpby.hpp>
 #include <quern/config.hpp>
 #include <quern/float16.hpp>
 #include <quern/matmul.hpp>
+#include <quern/merge_attention.hpp>
 #include <quern/norm.hpp>
 #include <quern/options.hpp>
 #include <quern/permute.hpp>

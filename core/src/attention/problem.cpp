@@ -170,6 +170,28 @@ AttentionProblem problem_of(Order order, const TensorRef& q, const TensorRef& k,
       .precision = options.precision};
 }
 
+/// How many keys a row of the table has room for. Throws unless every score has a number, with room
+/// to spare for the kernels' sums of positions.
+Index capacity_of(const Checks& checks, const Named& table, const Named& pages,
+                  const TensorRef& out) {
+  const Index queries = std::max<Index>(out.size() / out.extent(-1), 1);
+  const std::optional<Index> scores =
+      checked_product({queries, table.tensor.extent(-1), pages.tensor.extent(batched.tokens)});
+  if (!scores || *scores > Index{1} << 60) {
+    checks.fail(table, " and ", pages, " have room for more than 2^60 scores");
+  }
+  return *scores / queries;
+}
+
+/// The first of `pages`, as if it had the slots of all the pages of a sequence. In an empty pool no
+/// key has a page, so any length but 0 is bad, just as if there were no room.
+TensorRef as_one_page(const TensorRef& pages, const TensorRef& table) {
+  const Index keys = pages.size() == 0 ? 0 : table.extent(-1) * pages.extent(batched.tokens);
+  return pages.with_layout(
+      {pages.extent(batched.heads), keys, pages.extent(-1)},
+      {pages.stride(batched.heads), stride_from_end(pages, batched.tokens), pages.stride(-1)});
+}
+
 }  // namespace
 
 Dims attention_extents(const TensorRef& q, const TensorRef& k, const TensorRef& v) {
@@ -264,6 +286,82 @@ void attention_varlen(const Executor& executor, const TensorRef& q, const Tensor
   problem.sequences = sequences;
   problem.q_offsets = integers_of(q_offsets);
   problem.kv_offsets = integers_of(kv_offsets);
+  enqueue(executor, problem);
+}
+
+Dims attention_paged_extents(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages,
+                             const TensorRef& page_table) {
+  const Checks checks("attention_paged");
+  const Named queries{"q", q};
+  const Named keys{"k_pages", k_pages};
+  const Named values{"v_pages", v_pages};
+  const Named table{"page_table", page_table};
+  checks.rank(queries, 2, 4);
+  checks.rank(keys, 4, 4);
+  checks.rank(values, 4, 4);
+  checks.rank(table, 1, 2);
+  if (k_pages.extent(0) != v_pages.extent(0)) {
+    checks.fail(keys, " and ", values, " differ in their number of pages");
+  }
+  check_operands(checks, batched, queries, keys, values);
+
+  const Index batch = extent_from_end(q, batch_axis);
+  const Index rows = extent_from_end(page_table, -2);
+  if (batch != rows && batch != 1 && rows != 1) {
+    checks.fail("the batches of ", queries, " and ", table, " do not broadcast");
+  }
+  Dims extents;
+  if (q.rank() == 4 || page_table.rank() == 2) extents.push_back(batch == 1 ? rows : batch);
+  extents.push_back(extent_from_end(q, batched.heads));
+  extents.push_back(q.extent(batched.tokens));
+  extents.push_back(v_pages.extent(-1));
+  return extents;
+}
+
+void check_attention_paged(Memory memory, const TensorRef& q, const TensorRef& k_pages,
+                           const TensorRef& v_pages, const TensorRef& page_table,
+                           const TensorRef& kv_lengths, const TensorRef& out,
+                           const AttentionOptions& options) {
+  const Checks checks("attention_paged");
+  const Named queries{"q", q};
+  const Named keys{"k_pages", k_pages};
+  const Named values{"v_pages", v_pages};
+  const Named table{"page_table", page_table};
+  const Named output{"out", out};
+  checks.data(memory, {queries, keys, values, output});
+  checks.integers(memory, table);
+  checks.extents(output, attention_paged_extents(q, k_pages, v_pages, page_table),
+                 {queries, table, values});
+  if (options.kv_lengths) {
+    checks.fail("the option ", Named{"kv_lengths", *options.kv_lengths},
+                " must be unset, as the lengths are an argument");
+  }
+  AttentionOptions all = options;
+  all.kv_lengths = kv_lengths;
+  Dims scores = without_last(out.extents());
+  scores.push_back(capacity_of(checks, table, keys, out));
+  check_options(checks, memory, {queries, keys, values, table}, output,
+                {"the scores", scores, extent_from_end(out, batch_axis)}, all);
+}
+
+void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages,
+                     const TensorRef& v_pages, const TensorRef& page_table,
+                     const TensorRef& kv_lengths, const MutableTensorRef& out,
+                     const AttentionOptions& options) {
+  check_attention_paged(executor.memory, q, k_pages, v_pages, page_table, kv_lengths, out, options);
+  if (out.size() == 0) return;
+  AttentionProblem problem = problem_of(batched, q, as_one_page(k_pages, page_table),
+                                        as_one_page(v_pages, page_table), out, options);
+  problem.k.batch_stride = stride_from_end(k_pages, batch_axis);
+  problem.v.batch_stride = stride_from_end(v_pages, batch_axis);
+  problem.kv_lengths = integers_of(kv_lengths);
+  // An empty table is never read, but may have the null pointer that stands for no table.
+  const void* const numbers = page_table.size() > 0 ? page_table.data() : kv_lengths.data();
+  problem.pages = {.numbers = {numbers, 1, page_table.type()},
+                   .sequence_stride = stride_from_end(page_table, -2),
+                   .page_stride = stride_from_end(page_table, -1),
+                   .count = k_pages.extent(0),
+                   .slots = Runs(std::max<Index>(k_pages.extent(batched.tokens), 1))};
   enqueue(executor, problem);
 }
 

@@ -23,4 +23,13 @@ void check_attention_varlen(Memory memory, const TensorRef& q, const TensorRef& 
                             const TensorRef& kv_offsets, const TensorRef& out,
                             const AttentionOptions& options);
 
+/// As `attention_extents`, for a paged cache.
+Dims attention_paged_extents(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages,
+                             const TensorRef& page_table);
+
+void check_attention_paged(Memory memory, const TensorRef& q, const TensorRef& k_pages,
+                           const TensorRef& v_pages, const TensorRef& page_table,
+                           const TensorRef& kv_lengths, const TensorRef& out,
+                           const AttentionOptions& options);
+
 }  // namespace quern::detail

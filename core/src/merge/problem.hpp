@@ -1,5 +1,8 @@
 #pragma once
 
+#include <quern/detail/basic_tensor_ref.hpp>
+#include <quern/options.hpp>
+
 #include "core/kernels/merge_problem.hpp"
 #include "core/src/schedule.hpp"
 
@@ -9,5 +12,12 @@ namespace quern::detail {
 struct LabelledMerge : MergeProblem {
   Label label{"merge_attention", "rows"};
 };
+
+/// The extents of the output. Throws if `partial_outs` is no stack of outputs.
+Dims merge_attention_extents(const TensorRef& partial_outs);
+
+void check_merge_attention(Memory memory, const TensorRef& partial_outs,
+                           const TensorRef& partial_lses, const TensorRef& out,
+                           const MergeOptions& options);
 
 }  // namespace quern::detail

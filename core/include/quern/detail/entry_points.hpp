@@ -38,6 +38,13 @@ void attention(const Executor& executor, const TensorRef& q, const TensorRef& k,
 void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
                       const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
                       const MutableTensorRef& out, const AttentionOptions& options);
+void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages,
+                     const TensorRef& v_pages, const TensorRef& page_table,
+                     const TensorRef& kv_lengths, const MutableTensorRef& out,
+                     const AttentionOptions& options);
+void merge_attention(const Executor& executor, const TensorRef& partial_outs,
+                     const TensorRef& partial_lses, const MutableTensorRef& out,
+                     const MergeOptions& options);
 
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
 void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
@@ -56,5 +63,11 @@ void reference_attention(const TensorRef& q, const TensorRef& k, const TensorRef
 void reference_attention_varlen(const TensorRef& q, const TensorRef& k, const TensorRef& v,
                                 const TensorRef& q_offsets, const TensorRef& kv_offsets,
                                 const MutableTensorRef& out, const AttentionOptions& options);
+void reference_attention_paged(const TensorRef& q, const TensorRef& k_pages,
+                               const TensorRef& v_pages, const TensorRef& page_table,
+                               const TensorRef& kv_lengths, const MutableTensorRef& out,
+                               const AttentionOptions& options);
+void reference_merge_attention(const TensorRef& partial_outs, const TensorRef& partial_lses,
+                               const MutableTensorRef& out, const MergeOptions& options);
 
 }  // namespace quern::detail
