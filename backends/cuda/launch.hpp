@@ -19,18 +19,22 @@ struct ThreadBlock {
   __device__ int league_rank() const { return static_cast<int>(blockIdx.x); }
   __device__ int team_rank() const { return static_cast<int>(threadIdx.x); }
   __device__ void team_barrier() const { __syncthreads(); }
+
+  /// From Hopper on, the teams are placed on the device while the previous kernel ends. This waits
+  /// until it has, and then lets the next kernel do the same.
+  __device__ void await_inputs() const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+  }
 };
 
-/// From Hopper on, the teams are placed on the device while the previous kernel ends. They touch
-/// nothing until it has, and then let the next kernel do the same.
 template <class Kernel>
 __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_teams(
     const Index first_rank, const __grid_constant__ Kernel kernel) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
   extern __shared__ __align__(1024) char shared_bytes[];
   const ThreadBlock block;
+  if constexpr (!portable::starts_early<Kernel>) block.await_inputs();
   kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
 }

@@ -77,9 +77,11 @@ struct AttentionTiles {
   static constexpr std::array general_tiles{AttentionTile{64, 64, 64, 4, 3},
                                             AttentionTile{64, 64, 128, 4, 2},
                                             sliced({64, 32, 256, 4, 2})};
-  static constexpr std::array group_tiles{AttentionTile{16, 32, 64, 1, 12},
-                                          AttentionTile{16, 32, 128, 1, 8},
-                                          sliced({16, 16, 256, 1, 8}), sliced({64, 64, 128, 4, 2})};
+  static constexpr std::array group_tiles{
+      AttentionTile{16, 32, 64, 1, 12}, AttentionTile{16, 32, 128, 1, 8},
+      AttentionTile{16, 16, 256, 1, 8}, AttentionTile{64, 64, 128, 4, 2}};
+  static constexpr std::array general_group_tiles{sliced({16, 32, 128, 1, 8}),
+                                                  sliced({64, 32, 128, 4, 2})};
 };
 
 template <>
@@ -93,9 +95,11 @@ struct AttentionTiles<float> {
                                          AttentionTile{64, 32, 128, 4, 3, AtomKind::tf32}};
   static constexpr std::array general_tiles{AttentionTile{64, 32, 64, 4, 3, full_float},
                                             sliced({64, 32, 128, 4, 2, full_float})};
-  static constexpr std::array group_tiles{AttentionTile{16, 16, 64, 1, 12, full_float},
-                                          sliced({16, 16, 128, 1, 8, full_float}),
-                                          sliced({64, 32, 128, 4, 2, full_float})};
+  static constexpr std::array group_tiles{AttentionTile{16, 16, 32, 1, 12, full_float},
+                                          AttentionTile{16, 16, 64, 1, 8, full_float},
+                                          AttentionTile{16, 16, 128, 1, 8, full_float}};
+  static constexpr std::array general_group_tiles{sliced({16, 16, 64, 1, 8, full_float}),
+                                                  sliced({64, 32, 128, 4, 2, full_float})};
 };
 
 template <>
@@ -107,7 +111,10 @@ struct AttentionTiles<double> {
                                     AttentionTile{64, 16, 128, 4, 2}};
   static constexpr std::array general_tiles{AttentionTile{64, 16, 64, 4, 2},
                                             sliced({64, 16, 128, 4, 2})};
-  static constexpr std::array group_tiles{sliced({16, 16, 64, 1, 8}), sliced({64, 16, 64, 4, 2})};
+  static constexpr std::array group_tiles{AttentionTile{16, 16, 64, 1, 8},
+                                          AttentionTile{16, 16, 128, 1, 4}};
+  static constexpr std::array general_group_tiles{sliced({16, 16, 64, 1, 8}),
+                                                  sliced({64, 16, 64, 4, 2})};
 };
 
 }  // namespace quern::detail::cuda

@@ -10,10 +10,22 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 }
 
 struct Transfers : portable::WideTransfers {
+  __device__ __forceinline__ static void prefetch(const void* byte) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(byte));
+  }
+
   template <class T>
   __device__ __forceinline__ static void stage(T* target, const T* source, int count) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
                  "l"(source), "r"(count * static_cast<int>(sizeof(T))));
+  }
+
+  template <class T>
+  __device__ __forceinline__ static void stage_if(bool wanted, T* target, const T* source) {
+    asm volatile(
+        "{ .reg .pred ignored; setp.eq.b32 ignored, %2, 0;"
+        "cp.async.cg.shared.global [%0], [%1], 16, ignored; }" ::"r"(shared_address(target)),
+        "l"(source), "r"(int{wanted}));
   }
 
   __device__ __forceinline__ static void commit_staging() {

@@ -70,6 +70,8 @@ struct Tuning {
     static constexpr std::array general_tiles{
         AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4, .sliced = true}};
     static constexpr std::array group_tiles{
+        AttentionTile{.queries = 16, .keys = 16, .dim = widest, .resident_teams = 4}};
+    static constexpr std::array general_group_tiles{
         AttentionTile{
             .queries = 16, .keys = 16, .dim = widest, .resident_teams = 2, .sliced = true},
         general_tiles.back()};

@@ -6,7 +6,9 @@
 //   Scratch               what a team shares; it starts out with arbitrary contents
 //   operator()(team, scratch)
 //
-// It may also have `shape()`, for fewer threads, scratch of another size, or clusters.
+// It may also have `shape()`, for fewer threads, scratch of another size, or clusters. If it has
+// `starts_early`, its teams may start while earlier work still runs, and each thread calls
+// `team.await_inputs()` before it touches global memory.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +35,14 @@ TeamShape shape_of(const Kernel& kernel) {
   }
 }
 
+template <class Member>
+concept overlaps_earlier_work = requires(const Member& member) {
+  member.await_inputs();
+};
+
+template <class Kernel>
+concept starts_early = Kernel::starts_early;
+
 /// What a kernel sees of its team.
 template <class Member, int Threads>
 class Team {
@@ -50,6 +60,10 @@ class Team {
 
   QUERN_INLINE void barrier() const { member_.team_barrier(); }
 
+  QUERN_INLINE void await_inputs() const {
+    if constexpr (overlaps_earlier_work<Member>) member_.await_inputs();
+  }
+
  private:
   const Member& member_;
   Index first_rank_;
@@ -60,6 +74,7 @@ struct LoneThread {
   QUERN_INLINE Index rank() const { return team; }
   QUERN_INLINE static int thread() { return 0; }
   QUERN_INLINE static void barrier() {}
+  QUERN_INLINE static void await_inputs() {}
 
   Index team;
 };

@@ -73,6 +73,10 @@ struct Transfers {
     memcpy(static_cast<void*>(target), &pack, sizeof pack);
   }
 
+  /// Hints that the cache line of a byte of global memory will soon be read.
+  QUERN_INLINE static void prefetch(const void* /*byte*/) {}
+  static constexpr int line_bytes = 128;
+
   /// Starts to fill one pack of scratch with `count` elements from global memory, then zeros.
   template <class T>
   QUERN_INLINE static void stage(T* target, const T* source, int count) {
@@ -113,6 +117,12 @@ struct WideTransfers : Transfers {
     } else {
       Transfers::stage(target, source, count);
     }
+  }
+
+  /// As `stage`, with a whole pack, or with zeros whatever `source` is.
+  template <class T>
+  QUERN_INLINE static void stage_if(bool wanted, T* target, const T* source) {
+    store(target, wanted ? load<pack_width<T>>(source) : Pack<T, pack_width<T>>{});
   }
 };
 

@@ -19,6 +19,7 @@ class TiledAttention {
  public:
   static constexpr int threads = Tile.subgroups * Backend::subgroup_width;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
   using Scratch = Walk;
 
   explicit TiledAttention(const AttentionProblem& problem)
@@ -38,6 +39,7 @@ class TiledAttention {
     const int row = Walk::first_query_of(thread);
     Index rank = team.rank();
     const Index first_value = Tile.sliced ? take_digit(rank, value_slices_) * Tile.dim : 0;
+    if (problem_.has_lengths()) team.await_inputs();
     const auto block = blocks_.at(problem_, static_cast<Position>(rank), lane);
     if (block.queries == 0) return;
 
@@ -56,6 +58,7 @@ class TiledAttention {
     const Rules rules(problem_, block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
     const Position own_end = row < block.queries ? block.last_key(row + Walk::subgroup_queries) : 0;
+    team.await_inputs();
     walk.run(team, q, k, v, problem_.q.first.cols,
              KeyRange<Position>{block.first_key(), end, own_end}, state);
     state.finish(first_value == 0);

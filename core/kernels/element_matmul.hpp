@@ -1,6 +1,6 @@
-// Matrix products with a thread for each element of the output, and no scratch. The terms of its
-// sum are the products themselves, for matrices so small that the first cache holds them, or the
-// partial sums that a split depth has left.
+// Matrix products with a thread for each element of the output, or a few, and no scratch. The terms
+// of a sum are the products themselves, for matrices so small that the first cache holds them, or
+// the partial sums that a split depth has left.
 #pragma once
 
 #include "core/kernels/epilogue.hpp"
@@ -10,8 +10,10 @@ namespace quern::detail {
 
 template <class Backend, class T>
 struct Products {
-  QUERN_INLINE RealOf<T> sum(const MatmulProblem& problem, const Offsets<4>& offsets,
-                             Index /*batch*/, Index row, Index col) const {
+  static constexpr int width = 1;
+
+  QUERN_INLINE Pack<RealOf<T>, 1> sum(const MatmulProblem& problem, const Offsets<4>& offsets,
+                                      Index /*batch*/, Index row, Index col) const {
     const auto a = problem.a.as<const T>(offsets[0]).from(row, 0);
     const auto b = problem.b.as<const T>(offsets[1]).from(col, 0);
     RealOf<T> total = 0;
@@ -19,21 +21,27 @@ struct Products {
     for (Index k = 0; k < a.cols; ++k) {
       total += Backend::widen(a.data[k * a.col_stride]) * Backend::widen(b.data[k * b.col_stride]);
     }
-    return total;
+    return {total};
   }
 
   static Index count(const MatmulProblem& problem) { return problem.a.cols; }
 };
 
-/// `[batch, part, row, col]`, added in the order of the parts.
-template <class Real>
+/// `[batch, part, row, col]` in whole packs, added in the order of the parts.
+template <class Backend, class Real>
 struct PartialSums {
-  QUERN_INLINE Real sum(const MatmulProblem& /*problem*/, const Offsets<4>& /*offsets*/,
-                        Index batch, Index row, Index col) const {
+  static constexpr int width = pack_width<Real>;
+
+  QUERN_INLINE Pack<Real, width> sum(const MatmulProblem& /*problem*/,
+                                     const Offsets<4>& /*offsets*/, Index batch, Index row,
+                                     Index col) const {
     const Real* first = data + batch * parts.count * parts.stride + row * row_stride + col;
-    Real total = 0;
+    Pack<Real, width> total{};
     QUERN_UNROLL_BY(8)
-    for (Index part = 0; part < parts.count; ++part) total += first[part * parts.stride];
+    for (int part = 0; part < static_cast<int>(parts.count); ++part) {
+      const auto terms = Backend::template load<width>(first + part * parts.stride);
+      total = Pack<Real, width>::generate([&](int j) { return total[j] + terms[j]; });
+    }
     return total;
   }
 
@@ -49,26 +57,29 @@ class ElementMatmul {
  public:
   static constexpr int threads = Tile.threads;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
   struct Scratch {};
 
   ElementMatmul(const MatmulProblem& problem, const Terms& terms)
       : problem_(problem),
         terms_(terms),
-        elements_(problem.batches.count * problem.c.rows * problem.c.cols) {}
+        runs_of_row_(divide_up(problem.c.cols, Terms::width)),
+        runs_(problem.batches.count * problem.c.rows * runs_of_row_) {}
 
-  Index teams() const { return divide_up(elements_, threads * Tile.packs); }
-  double work() const { return double(elements_) * double(terms_.count(problem_) + 16); }
+  Index teams() const { return divide_up(runs_, threads * Tile.packs); }
+  double work() const { return double(runs_) * double(terms_.count(problem_) + 16); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {
     QUERN_UNROLL_BY(1)
     for (int turn = 0; turn < Tile.packs; ++turn) {
       Index batch = (team.rank() * Tile.packs + turn) * threads + team.thread();
-      if (batch >= elements_) return;
-      const Index col = take_digit(batch, problem_.c.cols);
+      if (batch >= runs_) return;
+      const Index col = take_digit(batch, runs_of_row_) * Terms::width;
       const Index row = take_digit(batch, problem_.c.rows);
       const auto offsets = problem_.batches[batch];
-      SumRun<Backend, RealOf<T>, 1> run{terms_.sum(problem_, offsets, batch, row, col)};
+      team.await_inputs();
+      SumRun<Backend, RealOf<T>, Terms::width> run{terms_.sum(problem_, offsets, batch, row, col)};
       Epilogue<Backend, T>(problem_, offsets).finish(run, row, col);
     }
   }
@@ -76,7 +87,8 @@ class ElementMatmul {
  private:
   MatmulProblem problem_;
   Terms terms_;
-  Index elements_;
+  Index runs_of_row_;
+  Index runs_;
 };
 
 }  // namespace quern::detail

@@ -1,8 +1,9 @@
 // Attention for few queries, which is bound by reading the keys and values. A team has the queries
-// of all the heads that share a key head, so it reads those once for them all. If the keys are
-// split, each team walks over an equal share of all groups' keys and leaves its results for a
-// merge. Otherwise it has one whole group. The keys may lie in pages.
+// of all the heads that share a key head, so it reads those once for them all. The keys may lie in
+// pages, and may be split among teams, which then leave their results for a merge.
 #pragma once
+
+#include <type_traits>
 
 #include "core/kernels/group_blocks.hpp"
 #include "core/kernels/key_shares.hpp"
@@ -15,38 +16,47 @@
 namespace quern::detail {
 
 /// Where split attention leaves its results. Each array has a place for every row of a group in
-/// every slot, and what share `s` has of group `g` goes to slot `g + s`.
+/// every slot.
 template <class Real>
 struct PartialResults {
-  Index shares = 0;  ///< none if the keys are not split
+  KeySharing sharing = {};
   Real* outs = nullptr;
   Real* maxima = nullptr;
   Real* sums = nullptr;
-  PartRange* ranges = nullptr;  ///< the shares of each group
+  PartRange* ranges = nullptr;  ///< the stretches that reach into each group
 };
 
-template <class Backend, class T, AttentionTile Tile>
+/// Unless it is `General`, the problem is small, has no rare options, and its inputs are made of
+/// whole aligned packs.
+template <class Backend, class T, AttentionTile Tile, bool General>
 class GroupAttention {
   using Real = RealOf<T>;
+  using Position = std::conditional_t<General, Index, int>;
   using Walk = KeyWalk<Backend, T, Tile>;
-  using Rules = ScoreRules<Backend, T, GroupBlock, true>;
-  using Shares = KeyShares<Backend, Tile.keys>;
+  using Block = GroupBlock<Position>;
+  using Rules = ScoreRules<Backend, T, Block, General>;
+  using Place = TilePlace<Position>;
 
  public:
   static constexpr int threads = Tile.subgroups * Backend::subgroup_width;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
   using Scratch = Walk;
 
   GroupAttention(const AttentionProblem& problem, const PartialResults<Real>& partial)
-      : problem_(problem),
-        partial_(partial),
+      : partial_(partial),
         heads_(problem.q.first.rows),
-        key_heads_(problem.heads / problem.heads_per_key_head),
-        blocks_(divide_up(problem.group_rows(), Tile.queries)),
-        value_slices_(divide_up(problem.v.first.cols, Tile.dim)) {}
+        key_heads_(static_cast<Position>(problem.heads / problem.heads_per_key_head)),
+        groups_(static_cast<Position>(problem.groups())),
+        rows_(static_cast<Position>(problem.group_rows())),
+        blocks_(static_cast<Position>(divide_up(rows_, Tile.queries))),
+        value_slices_(static_cast<int>(divide_up(problem.v.first.cols, Tile.dim))),
+        problem_(problem) {}
 
   Index teams() const {
-    return (partial_.shares > 0 ? partial_.shares : problem_.groups()) * blocks_ * value_slices_;
+    const KeySharing& sharing = partial_.sharing;
+    return (sharing.stretches > 0 ? sharing.stretches : groups_ * sharing.parts) * blocks_ *
+           value_slices_;
   }
   double work() const {
     return double(problem_.groups() * blocks_ * value_slices_) * Tile.queries * Tile.dim *
@@ -55,125 +65,123 @@ class GroupAttention {
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Walk& walk) const {
-    Piece piece{.share = team.rank()};
-    piece.first_value = Tile.sliced ? take_digit(piece.share, value_slices_) * Tile.dim : 0;
+    Piece piece{.share = static_cast<Position>(team.rank())};
+    if (Tile.sliced)
+      piece.first_value = static_cast<int>(take_digit(piece.share, value_slices_)) * Tile.dim;
     piece.first_row = take_digit(piece.share, blocks_) * Tile.queries;
+    if (problem_.kv_lengths) team.await_inputs();
 
-    Index size = Index{1} << 62;  // of a share, in tiles
-    Index left = 1;
-    ShareStart at{.sequence = piece.share};
-    if (partial_.shares > 0) {
-      const Shares shares(problem_, key_heads_, partial_.shares,
-                          team.thread() % Backend::subgroup_width);
-      size = shares.size();
-      left = min(size, shares.total() - piece.share * size);
+    Position left = 0;  // of the team's tiles
+    Place at;
+    const auto stretches = static_cast<Position>(partial_.sharing.stretches);
+    if (stretches > 0) {
+      const KeyTiles<Backend, Tile.keys, Position> all(problem_, key_heads_,
+                                                       team.thread() % Backend::subgroup_width);
+      const Position count = all.count();
+      const Position size = (count - 1) / stretches + 1;
+      left = min(size, count - piece.share * size);
       if (left <= 0) return;
-      at = shares.find(piece.share * size);
+      at = all[piece.share * size];
     } else {
+      at.sequence = take_digit(piece.share, groups_);
       at.key_head = take_digit(at.sequence, key_heads_);
+      const Position tiles = SequenceKeys<Position>(problem_, at.sequence).tiles(Tile.keys);
+      left = (tiles - 1) / partial_.sharing.parts + 1;
+      at.tile = min(piece.share * left, tiles);
+      left = min(left, tiles - at.tile);
+      piece.share *= groups_;
     }
 
-    for (Index done = 0; done < left;) {
-      const SequenceKeys keys(problem_, at.sequence);
-      const Index tiles = Shares::tiles_of(keys);
-      const Index taken = min(tiles - at.tile, size - done);
+    QUERN_UNROLL_BY(1)
+    do {
+      const SequenceKeys<Position> keys(problem_, at.sequence);
+      const Position rest = keys.tiles(Tile.keys) - at.tile;
       attend(team, walk, piece, at, keys,
-             at.tile + taken == tiles ? keys.length : keys.begin + (at.tile + taken) * Tile.keys);
-      if (partial_.shares > 0 && at.tile == 0 && piece.is_first() && team.thread() == 0) {
-        const Index last = piece.share + (done + tiles - 1) / size;
-        partial_.ranges[group_of(at)] = {static_cast<int>(piece.share), static_cast<int>(last)};
+             rest <= left ? keys.length : keys.begin + (at.tile + left) * Tile.keys);
+      if (stretches > 0 && piece.first_row == 0 && piece.first_value == 0 && team.thread() == 0) {
+        PartRange& range = partial_.ranges[group_of(at)];
+        if (at.tile == 0) range.first = static_cast<int>(piece.share);
+        if (rest <= left) range.last = static_cast<int>(piece.share);
       }
-      done += taken;
-      at = at.key_head + 1 < key_heads_ ? ShareStart{at.sequence, at.key_head + 1, 0}
-                                        : ShareStart{at.sequence + 1, 0, 0};
-    }
+      left -= rest;
+      at = at.key_head + 1 < key_heads_ ? Place{at.sequence, at.key_head + 1}
+                                        : Place{at.sequence + 1};
+    } while (left > 0);
   }
 
  private:
   /// What a team has of every group that it visits.
   struct Piece {
-    QUERN_INLINE bool is_first() const { return first_row == 0 && first_value == 0; }
-
-    Index share;
-    Index first_row = 0;
-    Index first_value = 0;
+    Position share;  ///< once it is found, from the group's number to its slot
+    Position first_row = 0;
+    int first_value = 0;
   };
 
-  /// Stages from pages or not, as the problem has it.
-  template <class Panel, TokenIndex Along>
-  struct KeyStager {
-    QUERN_INLINE void stage(Panel& tile, Index outer, Index deep) const {
-      if (is_paged) return paged.stage(tile, outer, deep);
-      plain.stage(tile, outer, deep);
-    }
+  template <class Panel, TokenIndex Along, template <class, class> class Tokens>
+  using Stages = TokenStager<Panel, threads, Along, Tokens<T, Position>, General>;
 
-    bool is_paged;
-    Stager<Panel, threads> plain;
-    TokenStager<Panel, threads, Along, PagedTokens<T>> paged;
-  };
-
-  QUERN_INLINE Index group_of(const ShareStart& at) const {
+  QUERN_INLINE Position group_of(const Place& at) const {
     return at.sequence * key_heads_ + at.key_head;
   }
 
-  template <class Panel, TokenIndex Along>
-  QUERN_INLINE KeyStager<Panel, Along> stager_of(const Heads<const void>& tensor,
-                                                 const ShareStart& at, Index end, Index first_col,
-                                                 int thread) const {
-    const bool is_paged = static_cast<bool>(problem_.pages);
-    auto rows = tensor.at<const T>(is_paged ? 0 : at.sequence, at.key_head).from(0, first_col);
-    rows.rows = end;
-    return {is_paged,
-            {Along == TokenIndex::outer ? rows : rows.transposed(), thread},
-            {{rows, tensor.batch_stride, problem_.pages, at.sequence}, thread}};
+  QUERN_INLINE Block block_of(const Piece& piece, const Place& at,
+                              const SequenceKeys<Position>& keys) const {
+    const RunPlace<Position> first = heads_[piece.first_row];
+    return {{.batch = at.sequence,
+             .head = at.key_head * static_cast<Position>(problem_.heads_per_key_head) + first.run,
+             .query_row = first.place,
+             .key_row = 0,
+             .queries = clamp_to(rows_ - piece.first_row, Tile.queries),
+             .keys = keys.length,
+             .low = keys.low,
+             .high = keys.high,
+             .is_bad = keys.is_bad},
+            heads_};
   }
 
   /// To the group's keys from the tile `at` up to `end`.
   template <class Team>
-  QUERN_INLINE void attend(const Team& team, Walk& walk, const Piece& piece, const ShareStart& at,
-                           const SequenceKeys& keys, Index end) const {
+  QUERN_INLINE void attend(const Team& team, Walk& walk, const Piece& piece, const Place& at,
+                           const SequenceKeys<Position>& keys, Position end) const {
     const int thread = team.thread();
     const int lane = thread % Backend::subgroup_width;
     const int row = Walk::first_query_of(thread);
-    const Index begin = keys.begin + at.tile * Tile.keys;
-    const RunPlace first = heads_[piece.first_row];
-    GroupBlock block{{.batch = at.sequence,
-                      .head = at.key_head * problem_.heads_per_key_head + first.run,
-                      .query_row = first.place,
-                      .key_row = 0,
-                      .queries = clamp_to(problem_.group_rows() - piece.first_row, Tile.queries),
-                      .keys = keys.length,
-                      .low = keys.position - problem_.band.left,
-                      .high = keys.position + problem_.band.right + 1,
-                      .is_bad = keys.is_bad},
-                     heads_};
+    Block block = block_of(piece, at, keys);
+
+    // A block of one head may see less than the whole group does.
+    const Position begin = keys.begin + at.tile * Tile.keys;
+    const Position hidden = block.low + block.least_shift(0, block.queries) - begin;
+    const Position seen = min(end, block.high + block.most_shift(0, block.queries));
+    const KeyRange<Position> range{begin + max(hidden, 0) / Tile.keys * Tile.keys, seen,
+                                   row < block.queries ? seen : 0};
+    const auto tokens_in = [&](const Heads<const void>& tensor, int first_col) {
+      auto rows =
+          tensor.at<const T>(problem_.pages ? 0 : at.sequence, at.key_head).from(0, first_col);
+      rows.rows = seen;
+      return KeyTokens<T, Position>{rows, tensor.batch_stride, problem_.pages, at.sequence};
+    };
+    const Stages<typename Walk::Queries, TokenIndex::outer, QueryTokens> q(
+        {block.template rows_in<const T>(problem_.q, 0)}, thread);
+    const Stages<typename Walk::Keys, TokenIndex::outer, KeyTokens> k(tokens_in(problem_.k, 0),
+                                                                      thread);
+    const Stages<typename Walk::Values, TokenIndex::depth, KeyTokens> v(
+        tokens_in(problem_.v, piece.first_value), thread);
+    const Rules rules(problem_, block, row);
+    AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
+
+    team.await_inputs();
+    walk.run(team, q, k, v, problem_.q.first.cols, range, state);
     if (problem_.pages &&
         !has_pages<Backend>(problem_.pages, at.sequence, at.tile == 0 ? 0 : begin, end, lane)) {
       block.is_bad = true;
     }
 
-    // A block of one head may see less than the whole group does.
-    const Index hidden = block.low + block.least_shift(0, block.queries) - begin;
-    const Index seen = min(end, block.high + block.most_shift(0, block.queries));
-    const KeyRange<Index> range{begin + max(hidden, 0) / Tile.keys * Tile.keys, seen,
-                                row < block.queries ? seen : 0};
-    const TokenStager<typename Walk::Queries, threads, TokenIndex::outer, GroupTokens<T>> q(
-        {block.rows_in<const T>(problem_.q, 0)}, thread);
-    const auto k =
-        stager_of<typename Walk::Keys, TokenIndex::outer>(problem_.k, at, seen, 0, thread);
-    const auto v = stager_of<typename Walk::Values, TokenIndex::depth>(problem_.v, at, seen,
-                                                                       piece.first_value, thread);
-    const Rules rules(problem_, block, row);
-    AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
-    walk.run(team, q, k, v, problem_.q.first.cols, range, state);
-
-    if (partial_.shares == 0) {
+    if (!partial_.sharing.is_split()) {
       state.finish(piece.first_value == 0);
-      return state.output().store(
-          rules.template rows_in<T>(problem_.out).from(0, piece.first_value));
+      state.output().store(rules.template rows_in<T>(problem_.out).from(0, piece.first_value));
+      return;
     }
-    const Index place =
-        (group_of(at) + piece.share) * problem_.group_rows() + piece.first_row + row;
+    const Index place = Index{group_of(at) + piece.share} * rows_ + piece.first_row + row;
     state.finish_with([&](int query, Real maximum, Real sum) {
       if (piece.first_value != 0 || row + query >= block.queries) return;
       partial_.maxima[place + query] = maximum;
@@ -184,12 +192,14 @@ class GroupAttention {
     state.output().store(outs.from(0, piece.first_value));
   }
 
-  AttentionProblem problem_;
   PartialResults<Real> partial_;
   Runs heads_;
-  Index key_heads_;
-  Index blocks_;  ///< of a group's rows
-  Index value_slices_;
+  Position key_heads_;
+  Position groups_;
+  Position rows_;    ///< of a group
+  Position blocks_;  ///< of those
+  int value_slices_;
+  AttentionProblem problem_;
 };
 
 }  // namespace quern::detail

@@ -1,5 +1,4 @@
-// How the keys of all groups are shared out. Lengths are known only on the device, so each team
-// finds its own share: it lays the groups' tiles of keys end to end, and takes an equal stretch.
+// How the keys of all groups are shared out among teams.
 #pragma once
 
 #include "core/kernels/attention_problem.hpp"
@@ -7,89 +6,102 @@
 
 namespace quern::detail {
 
+/// Either each group is cut into the same number of parts, and part `p` of group `g` has the slot
+/// `g + p * groups`. Or the tiles of keys of all groups are laid end to end and cut into equal
+/// stretches, and what stretch `s` has of group `g` has the slot `g + s`. That evens out any
+/// lengths; as those are known only on the device, each team finds its own stretch.
+struct KeySharing {
+  QUERN_INLINE bool is_split() const { return parts > 1 || stretches > 0; }
+  Index slots(Index groups) const { return groups * parts + stretches; }
+
+  int parts = 1;
+  int stretches = 0;
+};
+
 /// What some query of a sequence sees.
+template <class Position>
 struct SequenceKeys {
-  QUERN_INLINE SequenceKeys(const AttentionProblem& problem, Index sequence)
-      : length(problem.kv_lengths ? problem.kv_lengths[sequence] : problem.k.first.rows),
-        is_bad(length < 0 || length > problem.k.first.rows) {
-    if (is_bad) length = 0;
-    const Index queries = problem.q.first.rows;
-    position = problem.band.from_end ? length - queries : 0;
-    begin = max(position - problem.band.left, 0) & -16;
-    end = min(position + queries + problem.band.right, length);
-  }
-
-  Index length;
-  bool is_bad;
-  Index position;  ///< of the first query
-  Index begin;
-  Index end;
-};
-
-/// A place among all the tiles of keys.
-struct ShareStart {
-  Index sequence;
-  Index key_head;
-  Index tile;  ///< within the group
-};
-
-template <class Backend, int Keys>
-class KeyShares {
-  static constexpr int width = Backend::subgroup_width;
-
- public:
-  /// All lanes must make this call, and those of `find`.
-  QUERN_INLINE KeyShares(const AttentionProblem& problem, Index key_heads, Index shares, int lane)
-      : problem_(problem), key_heads_(key_heads), lane_(lane) {
-    total_ = problem.kv_lengths ? tiles_between(0, problem.sequences)
-                                : tiles_of(0) * problem.sequences * key_heads;
-    size_ = divide_up(total_, shares);
+  QUERN_INLINE SequenceKeys(const AttentionProblem& problem, Position sequence) {
+    const Index given = problem.kv_lengths ? problem.kv_lengths[sequence] : problem.k.first.rows;
+    is_bad = given < 0 || given > problem.k.first.rows;
+    length = is_bad ? 0 : static_cast<Position>(given);
+    const auto queries = static_cast<Position>(problem.q.first.rows);
+    const Position position = problem.band.from_end ? length - queries : 0;
+    low = position - static_cast<Position>(problem.band.left);
+    high = position + static_cast<Position>(problem.band.right) + 1;
+    begin = max(low, 0) & -16;
+    end = min(high + queries - 1, length);
   }
 
   /// Even a group with no keys has one, so that some team attends to it.
-  QUERN_INLINE static Index tiles_of(const SequenceKeys& keys) {
-    return max(divide_up(keys.end - keys.begin, Keys), 1);
+  QUERN_INLINE Position tiles(int keys) const { return max((end - begin + keys - 1) / keys, 1); }
+
+  bool is_bad;
+  Position length;
+  Position low;  ///< as a `QueryBlock` has them, for the first query
+  Position high;
+  Position begin;
+  Position end;
+};
+
+/// A place among all the tiles of keys.
+template <class Position>
+struct TilePlace {
+  Position sequence = 0;
+  Position key_head = 0;
+  Position tile = 0;  ///< within the group
+};
+
+/// All lanes must make each call.
+template <class Backend, int Keys, class Position>
+class KeyTiles {
+  static constexpr int width = Backend::subgroup_width;
+
+ public:
+  QUERN_INLINE KeyTiles(const AttentionProblem& problem, Position key_heads, int lane)
+      : problem_(problem),
+        sequences_(static_cast<Position>(problem.sequences)),
+        key_heads_(key_heads),
+        lane_(lane) {}
+
+  QUERN_INLINE Position count() const {
+    return problem_.kv_lengths ? count(0, sequences_) : of_group(0) * sequences_ * key_heads_;
   }
 
-  QUERN_INLINE Index total() const { return total_; }
-  QUERN_INLINE Index size() const { return size_; }
-
   /// Of a tile that there is.
-  QUERN_INLINE ShareStart find(Index tile) const {
-    Index sequence = 0;
-    if (problem_.kv_lengths) {
-      for (Index count = problem_.sequences; count > 1;) {
-        const Index half = count / 2;
-        const Index before = tiles_between(sequence, sequence + half);
-        count = tile < before ? half : count - half;
-        if (tile < before) continue;
-        sequence += half;
-        tile -= before;
-      }
+  QUERN_INLINE TilePlace<Position> operator[](Position tile) const {
+    Position sequence = 0;
+    for (Position left = problem_.kv_lengths ? sequences_ : 1; left > 1;) {
+      const Position half = left / 2;
+      const Position before = count(sequence, sequence + half);
+      left = tile < before ? half : left - half;
+      if (tile < before) continue;
+      sequence += half;
+      tile -= before;
     }
-    const Index own = take_digit(tile, tiles_of(sequence));
-    const Index key_head = take_digit(tile, key_heads_);
+    const Position own = take_digit(tile, of_group(sequence));
+    const Position key_head = take_digit(tile, key_heads_);
     return {sequence + tile, key_head, own};
   }
 
  private:
-  QUERN_INLINE Index tiles_of(Index sequence) const {
-    return tiles_of(SequenceKeys(problem_, sequence));
+  QUERN_INLINE Position of_group(Position sequence) const {
+    return SequenceKeys<Position>(problem_, sequence).tiles(Keys);
   }
 
-  QUERN_INLINE Index tiles_between(Index first, Index end) const {
-    Index tiles = 0;
-    for (Index sequence = first + lane_; sequence < end; sequence += width) {
-      tiles += tiles_of(sequence);
+  QUERN_INLINE Position count(Position first, Position end) const {
+    Position tiles = 0;
+    QUERN_UNROLL_BY(1)
+    for (Position sequence = first + lane_; sequence < end; sequence += width) {
+      tiles += of_group(sequence);
     }
     return reduce_lanes<Backend>(tiles, Add{}, width) * key_heads_;
   }
 
   const AttentionProblem& problem_;
-  Index key_heads_;
+  Position sequences_;
+  Position key_heads_;
   int lane_;
-  Index total_;
-  Index size_;
 };
 
 }  // namespace quern::detail

@@ -39,6 +39,7 @@ class TiledMatmul {
  public:
   static constexpr int threads = grid.rows * grid.cols * grid.layers * Backend::subgroup_width;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
 
   union Scratch {
     Operands operands;
@@ -77,6 +78,7 @@ class TiledMatmul {
     };
 
     constexpr int ahead = Tile.stages - 1;
+    team.await_inputs();
     QUERN_UNROLL_BY(1)
     for (int stage = 0; stage < ahead; ++stage) fetch(stage * Tile.depth, stage);
 

@@ -19,10 +19,10 @@ class Merge {
   struct State {
     /// `other_sums` are scaled by `factor`, and do not count if its weights are none.
     template <class Sums>
-    QUERN_INLINE void merge(const Weights& other, const Sums& other_sums, Real factor) {
+    QUERN_INLINE void merge(const Weights& other, const Sums& other_sums, Real factor, Real rate) {
       if (other.sum == 0) return;
-      const Real shrink = weights.raise(other.max);
-      const Real weight = weights.weight(other.max);
+      const Real shrink = weights.raise(other.max, rate);
+      const Real weight = weights.weight(other.max, rate);
       weights.sum += other.sum * weight;
       QUERN_UNROLL
       for (int i = 0; i < width; ++i) {
@@ -37,6 +37,7 @@ class Merge {
  public:
   static constexpr int threads = Tile.threads;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
 
   struct Scratch {
     State states[threads];
@@ -46,12 +47,12 @@ class Merge {
       : problem_(problem),
         packs_of_row_(divide_up(problem.outs.cols, width)),
         packs_(packs_of_row_ * problem.rows.count),
-        sharers_(min(divide_up(problem.typical_parts, Tile.packs),
+        sharers_(min(divide_up(problem.outs.rows, Tile.packs),
                      Index{processors} * threads * resident_teams / packs_),
                  max(threads / 2, 1)) {}
 
   Index teams() const { return divide_up(packs_, threads / sharers_); }
-  double work() const { return double(packs_) * double(problem_.typical_parts + 2) * 4 * width; }
+  double work() const { return double(packs_) * double(problem_.outs.rows + 2) * 4 * width; }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
@@ -63,25 +64,30 @@ class Merge {
     const Index col = take_digit(row, packs_of_row_) * width;
     const Offsets<4> offsets = problem_.rows[row];
 
+    const Index range = problem_.ranges == nullptr ? 0 : row / problem_.rows_of_range;
+
+    team.await_inputs();
     State state{};
-    if (has_pack) gather(state, row, offsets, col, sharer);
+    if (has_pack) gather(state, range, offsets, col, sharer);
     for (int distance = threads / 2; distance >= packs; distance /= 2) {
       if (thread >= distance && thread < 2 * distance) scratch.states[thread] = state;
       team.barrier();
       if (thread >= distance) continue;
       const State& other = scratch.states[thread + distance];
-      state.merge(other.weights, other.sums, 1);
+      state.merge(other.weights, other.sums, 1, rate());
     }
     if (has_pack && sharer == 0) store(state, offsets, col);
   }
 
  private:
-  QUERN_INLINE void gather(State& state, Index row, const Offsets<4>& offsets, Index col,
+  QUERN_INLINE Real rate() const { return static_cast<Real>(problem_.scale) * Weights::natural; }
+
+  QUERN_INLINE void gather(State& state, Index group, const Offsets<4>& offsets, Index col,
                            int sharer) const {
     auto outs = problem_.outs.as<const Partial>(offsets[0]);
     Index first = 0;
     if (problem_.ranges != nullptr) {
-      const PartRange range = problem_.ranges[row / problem_.rows_of_range];
+      const PartRange range = problem_.ranges[group];
       first = range.first;
       outs.rows = range.last + 1;
     }
@@ -100,7 +106,8 @@ class Merge {
       }
       QUERN_UNROLL
       for (int n = 0; n < Tile.packs; ++n) {
-        if (weights[n].max != -infinity<Real>) state.merge(weights[n], values[n], weights[n].sum);
+        if (weights[n].max != -infinity<Real>)
+          state.merge(weights[n], values[n], weights[n].sum, rate());
       }
     }
   }
@@ -113,7 +120,8 @@ class Merge {
     out.store(col, narrow<Backend, T, width>([&](int i) { return state.sums[i] * factor; }));
     if (problem_.lse == nullptr || col != 0) return;
     static_cast<Real*>(problem_.lse)[offsets[2]] =
-        sum == 0 ? -infinity<Real> : state.weights.max + Backend::log(sum);
+        sum == 0 ? -infinity<Real>
+                 : state.weights.max * static_cast<Real>(problem_.scale) + Backend::log(sum);
   }
 
   MergeProblem problem_;

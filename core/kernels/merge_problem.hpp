@@ -24,11 +24,11 @@ struct MergeProblem {
   IndexMap<4> rows;  ///< of `outs`, `lses`, `lse` and `out`
 
   // Split attention keeps the sums apart, which a huge maximum would absorb, and each group of rows
-  // has its own parts.
-  const void* sums = nullptr;  ///< laid out as `lses`; without them each is 1
-  const PartRange* ranges = nullptr;
+  // may have its own parts.
+  const void* sums = nullptr;         ///< laid out as `lses`; without them each is 1
+  const PartRange* ranges = nullptr;  ///< with them, `outs` only has a typical number of rows
   Index rows_of_range = 1;
-  Index typical_parts = outs.rows;
+  double scale = 1;  ///< a factor that `lses` still lack
 };
 
 }  // namespace quern::detail

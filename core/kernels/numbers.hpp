@@ -48,8 +48,9 @@ QUERN_INLINE constexpr Index divide_up(Index count, Index size) {
 }
 
 /// Returns `index % extent` and leaves `index / extent`: one digit of a mixed-radix number.
-QUERN_INLINE constexpr Index take_digit(Index& index, Index extent) {
-  const Index whole = index;
+template <class Position>
+QUERN_INLINE constexpr Position take_digit(Position& index, std::type_identity_t<Position> extent) {
+  const Position whole = index;
   index = whole < extent ? 0 : whole / extent;
   return whole - index * extent;
 }

@@ -6,41 +6,37 @@
 
 namespace quern::detail {
 
-/// One head of one sequence, for a `TokenStager`. A page that does not exist has zeros.
-template <class T>
-struct PagedTokens : Matrix<const T> {
-  QUERN_INLINE PagedTokens(const Matrix<const T>& first_page, Index stride, const PageTable& pages,
-                           Index sequence)
-      : Matrix<const T>(first_page),
-        is_packed(stride % pack_width<T> == 0 && has_packed_rows<pack_width<T>>(first_page)),
-        stride_(stride),
-        pages_(pages),
-        sequence_(sequence) {}
-
-  QUERN_INLINE auto starting_at(Index first) const {
-    return [this, start = pages_.slots[first]](int steps) -> const T* {
-      const RunPlace slot = pages_.slots.after(start, steps);
-      const Index page = pages_.number(sequence_, slot.run);
-      return pages_.has(page) ? this->data + page * stride_ + slot.place * this->row_stride
-                              : nullptr;
-    };
+/// The keys or values of one head of one sequence, for a `TokenStager`. With a table the matrix is
+/// the first page's, and a page that does not exist has zeros.
+template <class T, class Position>
+struct KeyTokens : Matrix<const T> {
+  QUERN_INLINE const T* operator[](Position key) const {
+    if (!pages) return this->data + key * this->row_stride;
+    const RunPlace<Position> slot = pages.slots[key];
+    const Index page = pages.number(sequence, slot.run);
+    return pages.has(page) ? this->data + page * page_stride + slot.place * this->row_stride
+                           : nullptr;
   }
 
-  bool is_packed;
+  QUERN_INLINE bool is_packed() const {
+    return page_stride % pack_width<T> == 0 &&
+           has_packed_rows<pack_width<T>>(static_cast<const Matrix<const T>&>(*this));
+  }
 
- private:
-  Index stride_;
-  const PageTable& pages_;
-  Index sequence_;
+  Index page_stride;
+  const PageTable& pages;
+  Position sequence;
 };
 
 /// Whether the keys from `begin` to `end` lie in pages that exist. All lanes must make the call.
-template <class Backend>
-QUERN_INLINE bool has_pages(const PageTable& pages, Index sequence, Index begin, Index end,
+template <class Backend, class Position>
+QUERN_INLINE bool has_pages(const PageTable& pages, Position sequence, Position begin, Position end,
                             int lane) {
-  const Index last = begin < end ? pages.slots[end - 1].run : -1;
+  const Position last = begin < end ? pages.slots[end - 1].run : -1;
   int missing = 0;
-  for (Index page = pages.slots[begin].run + lane; page <= last; page += Backend::subgroup_width) {
+  QUERN_UNROLL_BY(1)
+  for (Position page = pages.slots[begin].run + lane; page <= last;
+       page += Backend::subgroup_width) {
     missing |= pages.has(pages.number(sequence, page)) ? 0 : 1;
   }
   return reduce_lanes<Backend>(missing, Add{}, Backend::subgroup_width) == 0;

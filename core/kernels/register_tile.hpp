@@ -1,6 +1,8 @@
 // A matrix spread over the registers of one subgroup, as a grid of the back end's atoms.
 #pragma once
 
+#include <type_traits>
+
 #include "core/kernels/line.hpp"
 #include "core/kernels/reduce.hpp"
 #include "core/kernels/tiles.hpp"
@@ -29,6 +31,8 @@ class RegisterTile {
   static constexpr int lane_cols = col_atoms * Atom::lane_cols;
 
   QUERN_INLINE explicit RegisterTile(int lane) : lane_(lane) {}
+
+  QUERN_INLINE int lane() const { return lane_; }
 
   QUERN_INLINE Real& operator()(int i, int j) {
     return sums_[i / Atom::lane_rows][j / Atom::lane_cols]
@@ -170,27 +174,35 @@ class RegisterTile {
   }
 
   /// Rounds the values into what the tile covers of `target`.
-  template <template <class> class Target, class Element>
-  QUERN_INLINE void store(const Target<Element>& target) {
+  template <class Target>
+  QUERN_INLINE void store(const Target& target) {
+    using Element = std::remove_pointer_t<decltype(target.data)>;
     const int rows_present = clamp_to(target.rows, Rows);
     const int cols_present = clamp_to(target.cols, Cols);
-    const auto rounded = [](const Pack<Real, run>& values) {
-      return narrow<Backend, Element, run>([&](int n) { return values[n]; });
+    const int own_cols = cols_present - col(0);
+    const auto for_each_row = [&](const auto& visit) {
+      QUERN_UNROLL
+      for (int i = 0; i < lane_rows; ++i) {
+        if (row(i) < rows_present) visit(i, target.from(row(i), col(0)).data);
+      }
     };
     if (cols_present % run == 0 && has_packed_rows<run>(target)) {
-      for_each_run([&](int r, int c, const auto& values) {
-        if (r < rows_present && c < cols_present)
-          Backend::store(target.from(r, 0).data + c, rounded(values));
-      });
-    } else {
-      for_each_run([&](int r, int c, const auto& values) {
+      return for_each_row([&](int i, Element* first) {
         QUERN_UNROLL
-        for (int n = 0; n < run; ++n) {
-          if (r < rows_present && c + n < cols_present)
-            *target.from(r, c + n).data = rounded(values)[n];
+        for (int j = 0; j < lane_cols; j += run) {
+          const auto pack = narrow<Backend, Element, run>([&](int n) { return (*this)(i, j + n); });
+          if (col_step(j) < own_cols) Backend::store(first + col_step(j), pack);
         }
       });
     }
+    for_each_row([&](int i, Element* place) {
+      QUERN_UNROLL
+      for (int j = 0; j < lane_cols; ++j) {
+        const auto value = narrow<Backend, Element, 1>([&](int /*n*/) { return (*this)(i, j); });
+        if (col_step(j) < own_cols) *place = value[0];
+        place += (col_step(j + 1) - col_step(j)) * target.col_stride;
+      }
+    });
   }
 
  private:

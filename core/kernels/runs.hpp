@@ -7,9 +7,10 @@
 namespace quern::detail {
 
 /// A row, as the number of its run and its place in that.
+template <class Position>
 struct RunPlace {
-  Index run;
-  Index place;
+  Position run;
+  Position place;
 };
 
 class Runs {
@@ -18,17 +19,23 @@ class Runs {
 
   QUERN_INLINE Index length() const { return length_; }
 
-  QUERN_INLINE RunPlace operator[](Index row) const {
+  QUERN_INLINE RunPlace<int> operator[](int row) const {
+    const int place = divisor_.take_digit(row);
+    return {row, place};
+  }
+
+  QUERN_INLINE RunPlace<Index> operator[](Index row) const {
     const Index place = take_digit(row, length_);
     return {row, place};
   }
 
-  /// The row that is a few `steps` on. This is far cheaper than starting anew.
-  QUERN_INLINE RunPlace after(RunPlace start, int steps) const {
-    int beyond = steps - clamp_to(length_ - start.place, 1 << 30);
-    if (beyond < 0) return {start.run, start.place + steps};
-    const int place = divisor_.take_digit(beyond);
-    return {start.run + 1 + beyond, place};
+  /// The row that is a few `steps` on from a place in the first run.
+  QUERN_INLINE RunPlace<int> after(int place, int steps) const { return (*this)[place + steps]; }
+
+  QUERN_INLINE RunPlace<Index> after(Index place, int steps) const {
+    const int beyond = steps - clamp_to(length_ - place, 1 << 30);
+    const RunPlace<int> further = (*this)[max(beyond, 0)];
+    return {beyond < 0 ? 0 : 1 + further.run, beyond < 0 ? place + steps : further.place};
   }
 
  private:
@@ -37,11 +44,11 @@ class Runs {
 };
 
 /// A `Matrix` of such rows, in which the runs are evenly spaced.
-template <class T>
+template <class T, class Position>
 struct RunMatrix : Matrix<T> {
   /// For a small `row`.
   QUERN_INLINE RunMatrix from(int row, Index col) const {
-    const RunPlace to = runs.after({0, place}, row);
+    const RunPlace<Position> to = runs.after(place, row);
     RunMatrix moved{Matrix<T>::from(to.place - place, col), run_stride, runs, to.place};
     moved.data += to.run * run_stride;
     moved.rows = this->rows - row;
@@ -50,11 +57,11 @@ struct RunMatrix : Matrix<T> {
 
   Index run_stride;
   const Runs& runs;
-  Index place;  ///< of the first row
+  Position place;  ///< of the first row
 };
 
-template <int Width, class T>
-QUERN_INLINE bool has_packed_rows(const RunMatrix<T>& matrix) {
+template <int Width, class T, class Position>
+QUERN_INLINE bool has_packed_rows(const RunMatrix<T, Position>& matrix) {
   return matrix.run_stride % Width == 0 &&
          has_packed_rows<Width>(static_cast<const Matrix<T>&>(matrix));
 }

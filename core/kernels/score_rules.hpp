@@ -34,7 +34,7 @@ class ScoreRules {
       const bool has_queries = first_query_ < block_.queries;
       if (problem_.bias && has_queries) add_bias(scores, first_key);
       if (problem_.mask && has_queries) {
-        scores.combine(part_of<Flag>(problem_.mask, first_key), [](Real score, Flag visible) {
+        combine<Flag>(scores, problem_.mask, first_key, [](Real score, Flag visible) {
           return visible.bits() != 0 ? score : -infinity<Real>;
         });
       }
@@ -103,18 +103,21 @@ class ScoreRules {
     const auto add = [](Real score, auto bias) { return score + Backend::widen(bias); };
     if constexpr (sizeof(T) == 2) {
       if (problem_.bias_type == ElementType::float32) {
-        return scores.combine(part_of<float>(problem_.bias, first_key), add);
+        return combine<float>(scores, problem_.bias, first_key, add);
       }
     }
-    scores.combine(part_of<T>(problem_.bias, first_key), add);
+    combine<T>(scores, problem_.bias, first_key, add);
   }
 
-  /// What these queries have of a bias or a mask, from one of the sequence's keys on.
-  template <class Element>
-  QUERN_INLINE auto part_of(const Heads<const void>& tensor, Position first_key) const {
+  /// With what these queries have of a bias or a mask. The next tile of it is asked for too.
+  template <class Element, class Scores, class With>
+  QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
+                            const With& with) const {
     auto part = rows_in<const Element>(tensor).from(0, block_.key_row + first_key);
     part.cols = block_.keys - first_key;
-    return part;
+    scores.combine(part, with);
+    const int row = scores.lane() % Scores::rows;
+    if (row < part.rows) prefetch_row<Backend>(part.from(row, Scores::cols), Scores::cols);
   }
 
   template <class Scores>

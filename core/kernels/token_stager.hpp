@@ -8,10 +8,10 @@ namespace quern::detail {
 /// Which index of a tile counts tokens. The other is the head dimension.
 enum class TokenIndex : std::uint8_t { outer, depth };
 
-/// `Tokens` has the `rows`, `cols` and `col_stride` of a matrix, and says whether it `is_packed`.
-/// Its `starting_at(first)` gives a function from a small number `n` to the row `first + n`, or to
-/// null if that is to be zeros.
-template <class Tile, int Threads, TokenIndex Along, class Tokens>
+/// `Tokens` has the `rows`, `cols` and `col_stride` of a matrix, and says whether it `is_packed()`.
+/// Its subscript gives a row, or null for one of zeros. Unless it is `General`, all rows are made
+/// of whole aligned packs.
+template <class Tile, int Threads, TokenIndex Along, class Tokens, bool General>
 class TokenStager {
   using Backend = typename Tile::Backend;
   using T = typename Tile::Element;
@@ -23,22 +23,26 @@ class TokenStager {
  public:
   QUERN_INLINE TokenStager(const Tokens& tokens, int thread) : tokens_(tokens), thread_(thread) {}
 
-  QUERN_INLINE void stage(Tile& tile, Index outer, Index deep) const {
-    const Index first = are_outer ? outer : deep;
-    const Index col = are_outer ? deep : outer;
-    const int present = clamp_to(tokens_.rows - first, count);
-    const int cols = clamp_to(tokens_.cols - col, dim);
-    const auto locate = tokens_.starting_at(first);
-    const auto line = [&](int n) { return n < present ? locate(n) : nullptr; };
+  template <class Outer, class Deep>
+  QUERN_INLINE void stage(Tile& tile, Outer outer, Deep deep) const {
+    using Position = std::conditional_t<General, Index, int>;
+    const Position first = are_outer ? outer : deep;
+    const auto col = static_cast<int>(are_outer ? deep : outer);
+    const int cols = static_cast<int>(tokens_.cols) - col;
+    const auto line = [&](int n) {
+      return first + n < static_cast<Position>(tokens_.rows) ? tokens_[first + n] : nullptr;
+    };
     if constexpr (are_rows && !Backend::staging_transposes) {
-      if (tokens_.is_packed) return stage_packs(tile, line, col, cols);
+      if (!General || (cols % width == 0 && tokens_.is_packed())) {
+        return stage_packs(tile, line, col, cols);
+      }
     }
+    constexpr int lanes = min(Threads, 16);
     QUERN_UNROLL_BY(1)
-    for (int n = static_cast<int>(thread_ / element_lanes); n < count;
-         n += Threads / element_lanes) {
+    for (auto n = static_cast<int>(thread_ / lanes); n < count; n += Threads / lanes) {
       const T* const source = line(n);
       QUERN_UNROLL_BY(4)
-      for (int c = static_cast<int>(thread_ % element_lanes); c < dim; c += element_lanes) {
+      for (auto c = static_cast<int>(thread_ % lanes); c < dim; c += lanes) {
         tile.lines.elements[Tile::Lines::offset(are_rows ? n : c, are_rows ? c : n)] =
             source != nullptr && c < cols ? source[(col + c) * tokens_.col_stride] : T{};
       }
@@ -48,25 +52,30 @@ class TokenStager {
  private:
   static constexpr int width = pack_width<T>;
 
-  // The threads that share a token. The fewer they are, the fewer tokens each has to find.
-  static constexpr int pack_lanes = min(min(Threads, dim / width), 8);
-  static constexpr int element_lanes = min(Threads, 16);
-
+  /// The lanes that copy a token find one each of those that they will copy together.
   template <class Line>
-  QUERN_INLINE void stage_packs(Tile& tile, const Line& line, Index col, int cols) const {
-    constexpr int at_once = Threads / pack_lanes;
-    const auto own_row = static_cast<int>(thread_ / pack_lanes);
-    const int own_col = static_cast<int>(thread_ % pack_lanes) * width;
-    if (at_once > count && own_row >= count) return;
+  QUERN_INLINE void stage_packs(Tile& tile, const Line& line, int col, int cols) const {
+    constexpr int lanes = min(dim / width, 8);
+    constexpr int at_once = Threads / lanes;
+    constexpr int turns = max(count / at_once, 1);
+    static_assert(turns <= lanes);
+    const auto own_row = static_cast<int>(thread_ / lanes);
+    const auto own_lane = static_cast<int>(thread_ % lanes);
+    const auto found =
+        reinterpret_cast<std::intptr_t>(line((own_lane % turns * at_once + own_row) % count));
+    const int first_lane = static_cast<int>(thread_ % Backend::subgroup_width) - own_lane;
+    const int own_col = own_lane * width;
     QUERN_UNROLL
-    for (int row = 0; row < count; row += at_once) {
-      const T* const source = line(row + own_row);
-      const int wanted = source == nullptr ? 0 : cols - own_col;
-      const T* const start = (source == nullptr ? tokens_.data : source) + col + own_col;
+    for (int turn = 0; turn < turns; ++turn) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): lanes exchange numbers
+      const auto* const source = reinterpret_cast<const T*>(
+          turns == 1 ? found : Backend::shuffle(found, first_lane + turn));
+      if (at_once > count && own_row >= count) return;
       QUERN_UNROLL
-      for (int c = 0; c < dim; c += pack_lanes * width) {
-        Backend::stage(tile.lines.at({row, c}, {own_row, own_col}), start + c,
-                       clamp_to(wanted - c, width));
+      for (int c = 0; c < dim; c += lanes * width) {
+        Backend::stage_if(source != nullptr && own_col + c < cols,
+                          tile.lines.at({turn * at_once, c}, {own_row, own_col}),
+                          source + col + own_col + c);
       }
     }
   }

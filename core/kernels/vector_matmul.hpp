@@ -19,15 +19,18 @@ class VectorMatmul {
  public:
   static constexpr int threads = Tile.threads;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
 
   struct Scratch {
     Real sums[threads / lanes][Tile.cols];
   };
 
   explicit VectorMatmul(const MatmulProblem& problem)
-      : problem_(problem), tiles_(problem, 1, Tile.cols) {}
+      : problem_(problem), teams_of_row_(divide_up(problem.c.cols, Tile.cols)) {}
 
-  Index teams() const { return tiles_.count(); }
+  Index teams() const {
+    return teams_of_row_ * problem_.c.rows * problem_.parts.count * problem_.batches.count;
+  }
   double work() const {
     return double(teams()) * Tile.cols * double(problem_.depth_of(0) + 16) / 2;
   }
@@ -35,7 +38,7 @@ class VectorMatmul {
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     const int thread = team.thread();
-    const OutputTile tile = tiles_[team.rank()];
+    const OutputTile tile = tile_of(team.rank());
     const auto offsets = problem_.batches[tile.batch];
     const Index start = problem_.start_of(tile.part);
     const auto a = problem_.a.as<const T>(offsets[0]).from(tile.row, start);
@@ -44,12 +47,14 @@ class VectorMatmul {
     const int cols = clamp_to(b.rows, Tile.cols);
 
     Real sums[Tile.cols] = {};
-    const int whole =
-        has_packed_rows<width>(a) && has_packed_rows<width>(b) ? depth / width * width : 0;
+    const bool are_packed =
+        cols == Tile.cols && has_packed_rows<width>(a) && has_packed_rows<width>(b);
+    const int whole = are_packed ? depth / width * width : 0;
+    team.await_inputs();
     QUERN_UNROLL_BY(1)
     for (int deep = thread * width; deep < whole; deep += threads * width) {
-      add_products(sums, a.from(0, deep), b.from(0, deep), cols, [&](const Matrix<const T>& line) {
-        return Backend::template load<width>(line.data);
+      add_products(sums, a, b, Tile.cols, [&](const Matrix<const T>& line) {
+        return Backend::template load<width>(line.data + deep);
       });
     }
     QUERN_UNROLL_BY(1)
@@ -76,6 +81,14 @@ class VectorMatmul {
   }
 
  private:
+  QUERN_INLINE OutputTile tile_of(Index rank) const {
+    if (rank < teams_of_row_) return {0, 0, 0, rank * Tile.cols};
+    const Index col = take_digit(rank, teams_of_row_) * Tile.cols;
+    const Index row = take_digit(rank, problem_.c.rows);
+    const Index part = take_digit(rank, problem_.parts.count);
+    return {rank, part, row, col};
+  }
+
   /// How many single elements of each line a thread loads at a time, where packs do not fit.
   static constexpr int loose_width = min(width, 4);
 
@@ -102,7 +115,7 @@ class VectorMatmul {
   }
 
   MatmulProblem problem_;
-  OutputTiles tiles_;
+  Index teams_of_row_;
 };
 
 }  // namespace quern::detail

@@ -81,6 +81,11 @@ struct Transfers : detail::portable::WideTransfers {
     start_copy(target, source, count * sizeof(T), detail::pack_bytes);
   }
 
+  template <class T>
+  static void stage_if(bool wanted, T* target, const T* source) {
+    stage(target, wanted ? source : target, wanted ? detail::pack_width<T> : 0);
+  }
+
   static void commit_staging() { commit_copies(); }
 
   template <int Pending>
@@ -99,6 +104,7 @@ struct Team {
   Index rank() const { return team; }
   int thread() const { return member; }
   static void barrier() { emulator::barrier(); }
+  static void await_inputs() {}
 
   Index team;
   int member;

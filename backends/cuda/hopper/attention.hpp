@@ -37,6 +37,7 @@ class WarpgroupAttention {
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
   static constexpr int resident_teams = 1;
+  static constexpr bool starts_early = true;
 
   struct Scratch {
     Queries queries[Tile.query_stages];
@@ -79,6 +80,7 @@ class WarpgroupAttention {
       scratch.last_values.initialise(1);
     }
     publish_barriers();
+    team.await_inputs();
     const int rank = static_cast<int>(team.rank());
     const int lane = team.thread() % warp_size;
     take_roles<consumers>(

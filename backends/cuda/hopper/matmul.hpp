@@ -1,6 +1,9 @@
 // Matrix product on Hopper. A team stays on its multiprocessor and takes one output tile after
 // another. One thread keeps the copy engine filling a ring of stages, on into the next tile while
 // the present one is stored; each consumer keeps 64 rows of the tile in its registers.
+//
+// Rows that do not start on 32-byte sectors take the copy engine twice as long. Teams then come in
+// pairs, one tile above the other, and each copies half of their common operand to both.
 #pragma once
 
 #include "backends/cuda/hopper/outlet.hpp"
@@ -24,6 +27,7 @@ class WarpgroupMatmul {
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
   static constexpr int resident_teams = 1;
+  static constexpr bool starts_early = true;
 
   struct Scratch {
     A a[Stages];
@@ -33,46 +37,64 @@ class WarpgroupMatmul {
   };
 
   WarpgroupMatmul(const MatmulProblem& problem, int processors)
-      : a_(stack_of(problem, 0), A::rows),
-        b_(stack_of(problem, 1), B::rows),
-        tiles_(problem, Rows, Cols),
+      : paired_(gains_from_pairs(problem)),
+        a_(stack_of(problem, 0), A::rows),
+        b_(stack_of(problem, 1), B::rows / sharers()),
+        tiles_(problem, Rows * sharers(), Cols),
         inner_batches_(problem.batches.axes[0].extent),
-        teams_(static_cast<int>(min(tiles_.count(), processors))),
+        at_once_(static_cast<int>(min(tiles_.count(), max(processors / sharers(), 1)))),
         problem_(problem) {}
 
-  Index teams() const { return teams_; }
+  Index teams() const { return Index{at_once_} * sharers(); }
+  TeamShape shape() const { return {threads, sizeof(Scratch), sharers()}; }
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
     if (team.thread() == 0) {
       a_.prefetch();
       b_.prefetch();
-      scratch.ring.initialise(warps);
+      scratch.ring.initialise(warps * sharers());
     }
-    publish_barriers();
-    const int rank = static_cast<int>(team.rank());
+    publish_barriers(paired_);
     const int lane = team.thread() % warp_size;
     take_roles<consumers>(
         team.thread(),
         [&] {
-          if (lane == 0) produce(scratch, rank);
+          if (lane == 0) produce(team, scratch);
         },
-        [&](int warp) { consume(scratch, rank, warp, lane); });
+        [&](int warp) { consume(team, scratch, warp, lane); });
   }
 
  private:
+  static bool gains_from_pairs(const MatmulProblem& problem) {
+    const auto is_off = [&](int operand) {
+      const Matrix<const void> lines = stack_of(problem, operand).first;
+      return (reinterpret_cast<std::uintptr_t>(lines.data) | lines.row_stride * sizeof(T)) % 32 !=
+             0;
+    };
+    const Index tiles = divide_up(problem.c.rows, Rows);
+    return (is_off(0) || is_off(1)) && (tiles % 2 == 0 || tiles > 16);
+  }
+
+  __host__ __device__ int sharers() const { return paired_ ? 2 : 1; }
+
   /// Calls `visit(tile, steps)` for each of a team's tiles.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_tile(int rank, const Visit& visit) const {
-    for (Index number = rank; number < tiles_.count(); number += teams_) {
-      const OutputTile tile = tiles_[number];
-      visit(tile, (static_cast<int>(problem_.depth_of(tile.part)) + depth - 1) / depth);
+  template <class Team, class Visit>
+  __device__ __forceinline__ void for_each_tile(const Team& team, const Visit& visit) const {
+    for (Index number = team.rank() >> int{paired_}; number < tiles_.count(); number += at_once_) {
+      OutputTile tile = tiles_[number];
+      tile.row += (team.rank() & int{paired_}) * Rows;
+      const int steps = (static_cast<int>(problem_.depth_of(tile.part)) + depth - 1) / depth;
+      team.await_inputs();
+      visit(tile, steps);
     }
   }
 
-  __device__ __forceinline__ void produce(Scratch& scratch, int rank) const {
+  template <class Team>
+  __device__ __forceinline__ void produce(const Team& team, Scratch& scratch) const {
+    const Half half{paired_, static_cast<int>(team.rank() & int{paired_})};
     Cursor<Stages> place;
-    for_each_tile(rank, [&](const OutputTile& tile, int steps) {
+    for_each_tile(team, [&](const OutputTile& tile, int steps) {
       int outer_batch = static_cast<int>(tile.batch);
       const int inner_batch = inner_batches_.take_digit(outer_batch);
       const auto corner = [&](bool along_depth, Index outer, int deep) {
@@ -86,16 +108,23 @@ class WarpgroupMatmul {
         Barrier& full = scratch.ring.claim(place);
         full.arrive_and_expect(sizeof(A) + sizeof(B));
         scratch.a[place.stage].fill(a_, corner(A::along_depth, tile.row, deep), full);
-        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full);
+        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full, half);
       }
     });
+    // A team must not end while the other may still arrive at its barriers.
+    for (int stage = 0; paired_ && stage < Stages; ++stage) scratch.ring.claim(place.advance());
   }
 
-  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp, int lane) const {
+  template <class Team>
+  __device__ __forceinline__ void consume(const Team& team, Scratch& scratch, int warp,
+                                          int lane) const {
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    const auto leave = [&](Cursor<Stages> spent) {
+      if (lane < sharers()) scratch.ring.empty[spent.stage].arrive_in(lane);
+    };
     Sum sum(lane);
     Cursor<Stages> place;
-    for_each_tile(rank, [&](const OutputTile& tile, int steps) {
+    for_each_tile(team, [&](const OutputTile& tile, int steps) {
       const auto start = [&](bool accumulates) {
         scratch.ring.await(place);
         start_product<depth>(sum, scratch.a[place.stage], first_row, scratch.b[place.stage],
@@ -107,11 +136,11 @@ class WarpgroupMatmul {
         const Cursor<Stages> previous = place.advance();
         start(true);
         await_products<1>();
-        scratch.ring.leave(previous, lane);
+        leave(previous);
       }
       const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
       await_products<0>(sum);
-      scratch.ring.leave(place.advance(), lane);
+      leave(place.advance());
       finish(sum, epilogue, tile.row + warp * warp_rows, tile.col, scratch.outlets[warp], lane);
     });
   }
@@ -147,11 +176,12 @@ class WarpgroupMatmul {
     }
   }
 
+  bool paired_;
   TensorMap a_;
   TensorMap b_;
-  OutputTiles tiles_;
+  OutputTiles tiles_;  ///< of a team or a pair
   Divisor inner_batches_;
-  int teams_;
+  int at_once_;  ///< tiles
   MatmulProblem problem_;
 };
 

@@ -10,16 +10,25 @@
 
 namespace quern::detail::hopper {
 
+/// If the two teams of a cluster need the same tile, each copies half of the rows to both.
+struct Half {
+  bool is_shared = false;
+  int own = 0;
+};
+
 template <int Outer, int Depth, Contiguous Order>
 class PanelTile {
  public:
   static constexpr bool along_depth = Order == Contiguous::depth;
   static constexpr int rows = along_depth ? Outer : Depth;
 
-  __device__ __forceinline__ void fill(const TensorMap& map, Corner corner, Barrier& barrier) {
+  __device__ __forceinline__ void fill(const TensorMap& map, Corner corner, Barrier& barrier,
+                                       Half half = {}) {
+    const int first = rows / 2 * half.own;
+    corner.row += first;
     QUERN_UNROLL
     for (auto& panel : panels_) {
-      map.copy(panel, corner, barrier);
+      map.copy(panel[first], corner, barrier, half.is_shared);
       corner.col += panel_cols;
     }
   }
@@ -42,6 +51,7 @@ class PanelTile {
     constexpr std::uint64_t swizzle = std::uint64_t{1} << 62;
     const int row = along_depth ? outer : deep;
     const unsigned col = along_depth ? deep : outer;
+    // In a cluster, an address also has the team's rank in its high bits.
     const std::uint32_t start = (shared_address(panels_) & 0x3ffff) / pack_bytes | to_next_panel;
     const std::uint32_t packs = (col / panel_cols * rows + row) * row_packs + col % panel_cols / 8;
     return swizzle | to_next_eight_rows | (start + packs);

@@ -26,6 +26,16 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
+  /// At the same barrier of any team of the cluster.
+  __device__ __forceinline__ void arrive_in(int team) {
+    asm volatile(
+        "{ .reg .b32 theirs;"
+        "mapa.shared::cluster.u32 theirs, %0, %1;"
+        "mbarrier.arrive.shared::cluster.b64 _, [theirs]; }" ::"r"(address()),
+        "r"(team)
+        : "memory");
+  }
+
   __device__ __forceinline__ void arrive_and_expect(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
@@ -88,8 +98,10 @@ struct Ring {
 };
 
 /// Shows the barriers that one thread has initialised to all the others, and to the copy engine.
-__device__ __forceinline__ void publish_barriers() {
+__device__ __forceinline__ void publish_barriers(bool to_cluster = false) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  if (to_cluster)
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
   __syncthreads();
 }
 

@@ -28,13 +28,21 @@ class TensorMap {
   }
 
   /// Starts to copy a box, with zeros where the matrix ends, and counts its bytes at `barrier`.
-  __device__ __forceinline__ void copy(void* target, const Corner& corner, Barrier& barrier) const {
-    asm volatile(
-        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(target)),
-        "l"(&map_), "r"(corner.col), "r"(corner.row), "r"(corner.batch[0] * steps_[0]),
-        "r"(corner.batch[1] * steps_[1]), "r"(barrier.address())
-        : "memory");
+  /// That may happen in both teams of a cluster of two.
+  __device__ __forceinline__ void copy(void* target, const Corner& corner, Barrier& barrier,
+                                       bool to_both) const {
+#define QUERN_COPY(kind, more)                                                                    \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" kind \
+               " [%0], [%1, {%2, %3, %4, %5}], [%6]" more ";" ::"r"(shared_address(target)),      \
+               "l"(&map_), "r"(corner.col), "r"(corner.row), "r"(corner.batch[0] * steps_[0]),    \
+               "r"(corner.batch[1] * steps_[1]), "r"(barrier.address())                           \
+               : "memory")
+    if (to_both) {
+      QUERN_COPY(".multicast::cluster", ", 3");
+    } else {
+      QUERN_COPY("", "");
+    }
+#undef QUERN_COPY
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "core/src/attention/choice.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 namespace quern::detail {
 namespace {
@@ -11,32 +12,34 @@ bool warpgroups_hold(const AttentionProblem& problem) {
   return problem.widest_dim() <= 256 && problem.k.first.rows > 0 && problem.is_small();
 }
 
-constexpr Index few_queries = 16;
-
-/// Whether whole groups would leave processors idle: because they are few, or may be unequal.
-bool gains_from_splitting(const AttentionProblem& problem, const AttentionTile& tile,
-                          Index shares) {
+/// Splits the keys where whole groups would leave processors idle: because they are few, or may be
+/// unequal.
+KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& offer) {
+  const AttentionTile& tile = offer.group_tile;
+  const Index teams_of_group =
+      divide_up(problem.group_rows(), tile.queries) * divide_up(problem.v.first.cols, tile.dim);
+  const Index room = Index{offer.processors} * tile.resident_teams / teams_of_group;
+  const Index groups = problem.groups();
   const Index band = problem.band.left + problem.band.right + problem.q.first.rows;
   const Index tiles = divide_up(min(problem.k.first.rows, band), tile.keys);
-  if (tiles <= 4 || shares < 2) return false;
-  // Every team reads every length.
-  if (problem.kv_lengths && tiles > 16 && problem.q.first.rows <= few_queries) {
-    return problem.sequences <= 4096;
-  }
-  return problem.groups() < shares || (problem.groups() < 4 * shares && tiles > 32);
+  const KeySharing stretches{.stretches = clamp_to(max(min(room, groups * tiles), 2), 1 << 20)};
+  const KeySharing parts{.parts = clamp_to(max(min(room / groups, tiles), 2), 1 << 20)};
+
+  // Every team reads every length to find its stretch.
+  const bool may_be_unequal = problem.kv_lengths && problem.sequences > 1 && tiles > 16 &&
+                              problem.sequences <= 4096 && problem.q.first.rows <= few_queries;
+  const bool ends_in_a_thin_wave = groups > room && groups < 4 * room && tiles > 32;
+  const bool are_few = 2 * groups <= room && tiles > 4;
+  if (!take_schedule("split", room > 1 && (may_be_unequal || ends_in_a_thin_wave || are_few)))
+    return {};
+  return may_be_unequal || 2 * groups > room ? stretches : parts;
 }
 
 AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer& offer,
                           std::string_view operation) {
-  const AttentionTile& tile = offer.group_tile;
-  const Index teams_of_group =
-      divide_up(problem.group_rows(), tile.queries) * divide_up(problem.v.first.cols, tile.dim);
-  const Index shares = Index{offer.processors} * tile.resident_teams / teams_of_group;
-  if (!take_schedule("split", gains_from_splitting(problem, tile, shares))) {
-    return {AttentionSchedule::groups, {operation, "groups"}};
-  }
-  const Index tiles = problem.groups() * divide_up(problem.k.first.rows, tile.keys);
-  return {AttentionSchedule::groups, {operation, "split"}, {}, max(min(shares, tiles), 2)};
+  const KeySharing sharing = sharing_for(problem, offer);
+  return {
+      AttentionSchedule::groups, {operation, sharing.is_split() ? "split" : "groups"}, {}, sharing};
 }
 
 }  // namespace
@@ -76,6 +79,19 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool has_rows = problem.out.first.col_stride <= 1 && !take_schedule("repack", false);
   if (has_rows || problem.q_offsets) choice.repacks[out] = false;
   return choice;
+}
+
+bool has_lean_groups(const AttentionProblem& problem) {
+  const Index width = pack_bytes / size_of(problem.type);
+  const auto is_packed = [&](const Heads<const void>& tensor) {
+    const Matrix<const void>& rows = tensor.first;
+    return rows.col_stride == 1 && reinterpret_cast<std::uintptr_t>(rows.data) % pack_bytes == 0 &&
+           (rows.cols | rows.row_stride | tensor.head_stride | tensor.batch_stride) % width == 0;
+  };
+  const double most = max(double(problem.k.first.rows) / 16 + 2, double(problem.group_rows())) *
+                      double(problem.groups());
+  return problem.is_small() && most < 0x1p30 && !problem.has_rare_options() &&
+         is_packed(problem.q) && is_packed(problem.k) && is_packed(problem.v);
 }
 
 Stack stack_of(const AttentionProblem& problem, int tensor) {

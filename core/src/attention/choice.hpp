@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/kernels/attention_problem.hpp"
+#include "core/kernels/key_shares.hpp"
 #include "core/kernels/tiles.hpp"
 #include "core/src/repack.hpp"
 #include "core/src/schedule.hpp"
@@ -12,6 +13,9 @@
 namespace quern::detail {
 
 enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, warpgroups };
+
+/// Up to so many queries of a sequence go by groups.
+inline constexpr int few_queries = 16;
 
 /// What a back end offers for one type of data.
 struct AttentionOffer {
@@ -29,10 +33,13 @@ struct AttentionChoice {
   AttentionSchedule schedule;
   Label label;
   std::array<bool, 4> repacks = {};
-  Index shares = 0;  ///< of the groups' keys, if they are split
+  KeySharing sharing = {};
 };
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer);
+
+/// Whether the kernels for groups need not be `General`.
+bool has_lean_groups(const AttentionProblem& problem);
 
 Stack stack_of(const AttentionProblem& problem, int tensor);
 

@@ -1,6 +1,7 @@
 // The schedules for few queries and for pages: in one launch, or split and merged.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include <quern/detail/execution.hpp>
@@ -13,16 +14,23 @@
 
 namespace quern::detail {
 
-/// Calls `visit.operator()<Tile>()` with the tile for the problem's groups.
+/// Calls `visit.operator()<Tile, General>()` with the kernel for the problem's groups.
 template <class Tiles, class Visit>
-void with_group_tile(const AttentionProblem& problem, const Visit& visit) {
+void with_group_kernel(const AttentionProblem& problem, const Visit& visit) {
   const auto holds = [&](AttentionTile tile) {
-    return problem.group_rows() <= tile.queries &&
+    return (problem.group_rows() <= tile.queries || tile.queries > few_queries) &&
            (problem.widest_dim() <= tile.dim || tile.sliced);
   };
-  static_assert(Tiles::group_tiles.back().sliced);
-  with_first_fit(Tiles::group_tiles, holds, [&]<std::size_t Entry>() {
-    visit.template operator()<Tiles::group_tiles[Entry]>();
+  if constexpr (requires { Tiles::group_tiles; }) {
+    if (has_lean_groups(problem) && std::ranges::any_of(Tiles::group_tiles, holds)) {
+      return with_first_fit(Tiles::group_tiles, holds, [&]<std::size_t Entry>() {
+        visit.template operator()<Tiles::group_tiles[Entry], false>();
+      });
+    }
+  }
+  static_assert(Tiles::general_group_tiles.back().sliced);
+  with_first_fit(Tiles::general_group_tiles, holds, [&]<std::size_t Entry>() {
+    visit.template operator()<Tiles::general_group_tiles[Entry], true>();
   });
 }
 
@@ -32,14 +40,15 @@ void launch_groups(const Space& exec, const Label& label, const AttentionProblem
                    const KeySplit& split, void* workspace) {
   using Real = RealOf<T>;
   const KeySplit::Arrays arrays = split.in(workspace);
-  const PartialResults<Real> partial{split.shares(), static_cast<Real*>(arrays.outs),
+  const PartialResults<Real> partial{split.sharing(), static_cast<Real*>(arrays.outs),
                                      static_cast<Real*>(arrays.maxima),
                                      static_cast<Real*>(arrays.sums), arrays.ranges};
-  with_group_tile<typename Backend::template Tuning<T>::Attention>(
-      problem, [&]<AttentionTile Tile>() {
-        launch<Backend>(exec, label, GroupAttention<Backend, T, Tile>(problem, partial));
+  with_group_kernel<typename Backend::template Tuning<T>::Attention>(
+      problem, [&]<AttentionTile Tile, bool General>() {
+        launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
+        if (!partial.sharing.is_split()) return;
+        split.merge(executor_of(exec), label, problem, General ? 1 : problem.scale, workspace);
       });
-  if (split.shares() > 0) split.merge(executor_of(exec), label, problem, workspace);
 }
 
 }  // namespace quern::detail

@@ -59,10 +59,11 @@ void schedule(const Space& exec, AttentionProblem problem) {
   constexpr int out = AttentionChoice::out;
   AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
                        .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
-                       .short_queries = 3 * Tiles::short_tiles.front().queries,
+                       .short_queries = 4 * Tiles::short_tiles.front().queries,
                        .processors = Backend::processors(exec),
                        .group_tile = {}};
-  with_group_tile<Tiles>(problem, [&]<AttentionTile Tile>() { offer.group_tile = Tile; });
+  with_group_kernel<Tiles>(problem,
+                           [&]<AttentionTile Tile, bool General>() { offer.group_tile = Tile; });
   const AttentionChoice choice = choose(problem, offer);
 
   Index bytes = 0;
@@ -70,7 +71,8 @@ void schedule(const Space& exec, AttentionProblem problem) {
   for (int tensor = 0; tensor <= out; ++tensor) {
     if (choice.repacks[tensor]) copies[tensor].emplace(stack_of(problem, tensor), bytes);
   }
-  const KeySplit split = choice.shares > 0 ? KeySplit(problem, choice.shares, bytes) : KeySplit();
+  const KeySplit split =
+      choice.sharing.is_split() ? KeySplit(problem, choice.sharing, bytes) : KeySplit();
   const auto attend = [&](void* workspace) {
     if (choice.schedule != AttentionSchedule::groups) {
       return launch_attention<Backend, T>(exec, choice, problem);

@@ -15,14 +15,15 @@ ElementType real_type(ElementType data) {
 
 }  // namespace
 
-KeySplit::KeySplit(const AttentionProblem& problem, Index shares, Index& bytes) : shares_(shares) {
+KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes)
+    : sharing_(sharing) {
   const auto reserve = [&](Index size) {
     const Index start = bytes;
     bytes += divide_up(size, pack_bytes) * pack_bytes;
     return start;
   };
   const Index statistic =
-      (problem.groups() + shares) * problem.group_rows() * size_of(real_type(problem.type));
+      sharing.slots(problem.groups()) * problem.group_rows() * size_of(real_type(problem.type));
   outs_ = reserve(statistic * problem.v.first.cols);
   maxima_ = reserve(statistic);
   sums_ = reserve(statistic);
@@ -36,7 +37,7 @@ KeySplit::Arrays KeySplit::in(void* workspace) const {
 }
 
 void KeySplit::merge(const Executor& executor, const Label& label, const AttentionProblem& problem,
-                     void* workspace) const {
+                     double scale, void* workspace) const {
   const Arrays arrays = in(workspace);
   const Index dim = problem.v.first.cols;
   const Heads<void>& lse = problem.lse;
@@ -49,20 +50,22 @@ void KeySplit::merge(const Executor& executor, const Label& label, const Attenti
   add_axis(problem.heads, lse.head_stride, out.head_stride);
   add_axis(problem.sequences, lse.batch_stride, out.batch_stride);
 
-  const Index slot = problem.group_rows();
+  const bool is_even = sharing_.stretches == 0;
+  const Index parts = is_even ? sharing_.parts : divide_up(sharing_.stretches, problem.groups());
+  const Index part_stride = is_even ? rows.count : problem.group_rows();
   enqueue(executor, LabelledMerge{{.type = problem.type,
                                    .partial_type = real_type(problem.type),
-                                   .outs = {arrays.outs, shares_, dim, slot * dim, 1},
+                                   .outs = {arrays.outs, parts, dim, part_stride * dim, 1},
                                    .lses = arrays.maxima,
-                                   .lse_stride = slot,
+                                   .lse_stride = part_stride,
                                    .out = out.first.data,
                                    .out_stride = out.first.col_stride,
                                    .lse = lse.first.data,
                                    .rows = rows,
                                    .sums = arrays.sums,
-                                   .ranges = arrays.ranges,
-                                   .rows_of_range = slot,
-                                   .typical_parts = divide_up(shares_, problem.groups())},
+                                   .ranges = is_even ? nullptr : arrays.ranges,
+                                   .rows_of_range = problem.group_rows(),
+                                   .scale = scale},
                                   label});
 }
 

@@ -4,6 +4,7 @@
 #include <quern/detail/entry_points.hpp>
 
 #include "core/kernels/attention_problem.hpp"
+#include "core/kernels/key_shares.hpp"
 #include "core/kernels/merge_problem.hpp"
 #include "core/src/schedule.hpp"
 
@@ -23,17 +24,17 @@ class KeySplit {
   KeySplit() = default;
 
   /// Reserves the next `bytes` of the workspace, and adds its own to them.
-  KeySplit(const AttentionProblem& problem, Index shares, Index& bytes);
+  KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes);
 
-  Index shares() const { return shares_; }
+  KeySharing sharing() const { return sharing_; }
   Arrays in(void* workspace) const;
 
-  /// Enqueues the kernel that turns them into the problem's outputs.
+  /// Enqueues the kernel that turns them into the problem's outputs. The maxima lack `scale`.
   void merge(const Executor& executor, const Label& label, const AttentionProblem& problem,
-             void* workspace) const;
+             double scale, void* workspace) const;
 
  private:
-  Index shares_ = 0;
+  KeySharing sharing_;
 
   // Where the arrays begin.
   Index outs_ = 0;

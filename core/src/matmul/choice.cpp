@@ -22,7 +22,7 @@ constexpr std::array<std::string_view, 9> names = {"elements",
                                                    "warpgroups"};
 
 /// A part's depth is a multiple of every tile's, and the kernels count it in 32 bits.
-constexpr Index part_unit = 256;
+constexpr Index part_unit_bytes = 512;
 constexpr Index deepest_part = Index{1} << 30;
 
 bool takes_warpgroups(MatmulSchedule schedule) {
@@ -50,7 +50,8 @@ class Chooser {
     const bool repacks_all = take_schedule("repack", false);
     if (repacks_all) choice = {MatmulSchedule::tiles};
     for (const int operand : {0, 1}) {
-      const bool wants_packs = takes_warpgroups(choice.schedule) || is_worth_repacking();
+      const bool wants_packs = takes_warpgroups(choice.schedule) ||
+                               (choice.schedule > MatmulSchedule::vector && is_worth_repacking());
       choice.repacks[operand] = repacks_all || (wants_packs && !is_packed(operand));
     }
     const Index parts = parts_for(choice.schedule);
@@ -145,7 +146,7 @@ class Chooser {
 
   bool is_worth_repacking() const {
     const double products = double(teams(1, 1)) * double(depth_);
-    return offer_.gains_from_packs && shorter_ >= 64 && products >= 0x1p24;
+    return offer_.gains_from_packs && (shorter_ >= 64 ? products >= 0x1p24 : depth_ >= 1024);
   }
 
   Index teams(Index rows, Index cols) const {
@@ -173,7 +174,9 @@ class Chooser {
       return parts(teams(tile.rows, tile.cols), tile.resident_teams, 1024 / size_of(problem_.type));
     }
     const WarpgroupShape& smallest = warpgroup_shapes.back();
-    return schedule == smallest.schedule ? parts(teams(smallest.rows, smallest.cols), 1, 1024) : 1;
+    const Index tiles = teams(smallest.rows, smallest.cols);
+    return schedule == smallest.schedule && 3 * tiles < offer_.processors ? parts(tiles, 1, 1024)
+                                                                          : 1;
   }
 
   const MatmulProblem& problem_;
@@ -249,7 +252,8 @@ MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {
   partial.c_type = problem.type == ElementType::float64 ? problem.type : ElementType::float32;
   partial.c = {nullptr, problem.c.rows, problem.c.cols, divide_up(problem.c.cols, 4) * 4, 1};
 
-  const Index depth = max(divide_up(problem.a.cols, parts * part_unit), 1) * part_unit;
+  const Index unit = part_unit_bytes / size_of(problem.type);
+  const Index depth = max(divide_up(problem.a.cols, parts * unit), 1) * unit;
   partial.parts = {.count = max(divide_up(problem.a.cols, depth), 1),
                    .depth = depth,
                    .stride = partial.c.rows * partial.c.row_stride};

@@ -107,7 +107,7 @@ void schedule(const Space& exec, MatmulProblem problem) {
   launch_products<Backend, T>(exec, label, choice.schedule, partial);
   launch_elements<Backend, T>(
       exec, label, problem,
-      PartialSums<Real>{static_cast<Real*>(partial.c.data), partial.c.row_stride, parts});
+      PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data), partial.c.row_stride, parts});
 }
 
 }  // namespace quern::detail
