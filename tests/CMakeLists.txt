@@ -21,7 +21,9 @@ add_library(
   harness/attention_problems.cpp
   harness/layout.cpp
   harness/matmul_problems.cpp
+  harness/merge_problems.cpp
   harness/operand.cpp
+  harness/paged_cache.cpp
   harness/problem.cpp
   harness/row_problems.cpp
   harness/samples.cpp
@@ -39,6 +41,7 @@ set(kernel_tests
     contract/page_edge_test.cpp
     operations/attention_cases_test.cpp
     operations/attention_options_test.cpp
+    operations/attention_paged_test.cpp
     operations/attention_range_test.cpp
     operations/attention_test.cpp
     operations/attention_varlen_test.cpp
@@ -46,6 +49,7 @@ set(kernel_tests
     operations/dropout_test.cpp
     operations/matmul_options_test.cpp
     operations/matmul_test.cpp
+    operations/merge_attention_test.cpp
     operations/norm_test.cpp
     operations/permute_test.cpp
     operations/rows_test.cpp
@@ -104,12 +108,14 @@ quern_add_tests(
         interface/float16_test.cpp
         interface/tensor_ref_test.cpp
         operations/matmul_plan_test.cpp
+        operations/matmul_tail_test.cpp
         operations/philox_test.cpp
         operations/reference_test.cpp
   SPACES none)
 
 quern_add_tests(
-  FILES contract/determinism_test.cpp
+  FILES contract/decode_errors_test.cpp
+        contract/determinism_test.cpp
         contract/errors_test.cpp
         contract/matrix_errors_test.cpp
         contract/option_errors_test.cpp

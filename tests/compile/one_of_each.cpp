@@ -4,13 +4,16 @@
 #include "core/kernels/attention.hpp"
 #include "core/kernels/element_matmul.hpp"
 #include "core/kernels/elementwise.hpp"
+#include "core/kernels/group_attention.hpp"
 #include "core/kernels/matmul.hpp"
+#include "core/kernels/merge.hpp"
 #include "core/kernels/norm_formula.hpp"
 #include "core/kernels/row_spans.hpp"
 #include "core/kernels/rows_in_registers.hpp"
 #include "core/kernels/softmax_formula.hpp"
 #include "core/kernels/streamed_rows.hpp"
 #include "core/kernels/transpose.hpp"
+#include "core/kernels/vector_matmul.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/permute/boxes.hpp"
 
@@ -24,7 +27,7 @@ namespace quern::detail {
 void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Planes& planes,
                         const SoftmaxProblem& scores, const NormProblem& rows,
                         const StreamPlan& plan, const MatmulProblem& product,
-                        const AttentionProblem& heads) {
+                        const AttentionProblem& heads, const MergeProblem& parts) {
   using Backend = BackendFor<QUERN_SPACE>;
   using Half = Backend::Tuning<float16>;
   using Brain = Backend::Tuning<bfloat16>;
@@ -50,6 +53,9 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
       BoxPlanner<Single::box>(lines).boxes<unsigned>()));
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
   run(TiledMatmul<Backend, double, Double::Matmul::few_rows, outer, depth>(product));
+  run(VectorMatmul<Backend, bfloat16, Brain::Matmul::vector>(product));
+  run(GroupAttention<Backend, float16, Half::Attention::group_tiles.front()>(heads, {}));
+  run(Merge<Backend, bfloat16, float, Brain::merge>(parts, Backend::processors(exec)));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
   run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,

@@ -53,6 +53,14 @@ MutableTensorRef moved(const MutableTensorRef& tensor, void* data, Memory memory
   return {data, tensor.type(), memory, tensor.extents(), tensor.strides()};
 }
 
+Dims with_first(Dims dims, Index first) {
+  dims[0] = first;
+  return dims;
+}
+
+/// One for each dimension of `tensor`.
+Dims each(const TensorRef& tensor, Index value) { return std::vector(tensor.rank(), value); }
+
 class ArgumentErrors : public testing::TestWithParam<Operation> {
  protected:
   ArgumentErrors() : problem(sample_problem(GetParam().name, float32)) {
@@ -121,19 +129,20 @@ TEST_P(ArgumentErrors, PointerIntoTheMiddleOfAnElement) {
 
 TEST_P(ArgumentErrors, NegativeExtent) {
   expect_each_refused("negative", [](const MutableTensorRef& tensor) {
-    return tensor.with_layout({-2, tensor.extent(1), tensor.extent(2)}, tensor.strides());
+    return tensor.with_layout(with_first(tensor.extents(), -2), tensor.strides());
   });
 }
 
 TEST_P(ArgumentErrors, CountBeyondSixtyFourBits) {
   expect_each_refused("64 bits", [](const MutableTensorRef& tensor) {
-    return tensor.with_layout({Index{1} << 62, tensor.extent(1), tensor.extent(2)}, {0, 0, 0});
+    return tensor.with_layout(with_first(tensor.extents(), Index{1} << 62), each(tensor, 0));
   });
 }
 
 TEST_P(ArgumentErrors, StrideBeyondAnyMemory) {
   expect_each_refused("strides", [](const MutableTensorRef& tensor) {
-    return tensor.with_layout(tensor.extents(), {std::numeric_limits<Index>::min(), 1, 1});
+    return tensor.with_layout(tensor.extents(),
+                              with_first(each(tensor, 1), std::numeric_limits<Index>::min()));
   });
 }
 
@@ -167,7 +176,7 @@ TEST_P(ArgumentErrors, OutputThatBeginsInAnInput) {
       // The input moves, so that even a call that went ahead would write within the output.
       const MutableTensorRef& output = arguments.back();
       arguments[i] = moved(arguments[i], static_cast<float*>(output.data()) + 1, output.memory())
-                         .with_layout(shapes[i], {1, 1, 1});
+                         .with_layout(shapes[i], each(arguments[i], 1));
     }));
   }
 }

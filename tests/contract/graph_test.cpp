@@ -51,6 +51,15 @@ class Captured {
   cudaGraphExec_t replay_ = nullptr;
 };
 
+/// Both trials have dense inputs of the same extents.
+void copy_inputs(const Trial& from, const Trial& to) {
+  for (std::size_t i = 0; i < from.inputs().size(); ++i) {
+    const TensorRef input = from.inputs()[i];
+    copy_bytes(const_cast<void*>(to.inputs()[i].data()), space_memory(), input.data(),
+               space_memory(), input.size() * size_of(input.type()));
+  }
+}
+
 using Graph = SampleTest;
 QUERN_TEST_SAMPLES(Graph);
 
@@ -145,19 +154,48 @@ TEST(GraphOfAttention, ReadsOffsetsAndLengthsWhenItIsReplayed) {
   const Problem before = with(10, 7, 0);
   const Problem after = with(170, 130, 1);
   const Instance caller = instance().sibling();
-  for (const std::string_view schedule : attention_schedules) {
+  for (const std::string_view schedule : varlen_schedules) {
     const detail::ForcedSchedule force(schedule);
     const Trial trial(before, {right});
     const Trial changed(after, {right});
     trial.run(caller);
     const Captured graph(caller, [&] { trial.run(caller); });
-    for (std::size_t i = 0; i < before.inputs.size(); ++i) {
-      const TensorRef input = changed.inputs()[i];
-      copy_bytes(const_cast<void*>(trial.inputs()[i].data()), space_memory(), input.data(),
-                 space_memory(), input.size() * size_of(input.type()));
-    }
+    copy_inputs(changed, trial);
     graph.replay();
     EXPECT_TRUE(answers(after, trial.output().values())) << schedule;
+  }
+}
+
+TEST(GraphOfAttention, ReplaysAsTheCacheGrows) {
+  if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
+  constexpr ElementType type = ElementType::bfloat16;
+  constexpr double room = 3000;
+  const Values q = uniform({3, 8, 2, 64}, 2);
+  const Values k = uniform({3, 2, 3000, 64}, 2);
+  const Values v = uniform(k.extents);
+  PagedCache cache = paged(k, v, {room, room, room}, 16);
+  const auto problem_at = [&](bool is_paged, const std::vector<double>& lengths) {
+    cache.lengths.elements = lengths;
+    const AttentionSetup setup{.causal = Causal::bottom_right, .kv_lengths = cache.lengths};
+    return is_paged ? paged_problem(type, q, cache, setup)
+                    : attention_problem(type, q, k, v, setup);
+  };
+  const Instance caller = instance().sibling();
+  for (const bool is_paged : {false, true}) {
+    for (const std::string_view schedule : {any_schedule, paged_schedules[0], paged_schedules[1]}) {
+      const detail::ForcedSchedule force(schedule);
+      const Problem empty = problem_at(is_paged, {0, 0, 0});
+      const Trial trial(empty, {right});
+      trial.run(caller);
+      const Captured graph(caller, [&] { trial.run(caller); });
+      for (const auto& lengths : std::vector<std::vector<double>>{
+               {1, 0, 16}, {2, 1, 17}, {700, 2, 33}, {701, room, 34}, {room, room, room}}) {
+        const Problem grown = problem_at(is_paged, lengths);
+        copy_inputs(Trial(grown, {right}), trial);
+        graph.replay();
+        ASSERT_TRUE(answers(grown, trial.output().values())) << grown.operation << ' ' << schedule;
+      }
+    }
   }
 }
 

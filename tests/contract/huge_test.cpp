@@ -360,5 +360,23 @@ TEST_F(Huge, PackedSequences) {
   }
 }
 
+TEST_F(Huge, PagesAtTheFarEndOfAPool) {
+  const MutableTensorRef pool = random({two_to_32 / 2048 + 50, 1, 16, 128});
+  const Index first = pool.extent(0) - 3;
+  const Values pages = download(slice(pool, 0, first, 3));
+  const Values order{{1, 3}, {2, 0, 1}};
+  const PagedCache near{pages, pages, order, filled({1}, 41)};
+  const Problem problem = paged_problem(type, uniform({1, 4, 1, 128}), near);
+  const Operand table(mapped(order, [&](double page) { return page + double(first); }),
+                      ElementType::int32);
+  for (const std::string_view schedule : paged_schedules) {
+    const detail::ForcedSchedule force(schedule);
+    const Trial trial(problem, {right});
+    const Inputs in = trial.inputs();
+    problem.call(executor(), {in[0], pool, pool, table.ref(), in[4]}, trial.outputs());
+    EXPECT_TRUE(trial.verdict()) << schedule;
+  }
+}
+
 }  // namespace
 }  // namespace quern::test

@@ -105,7 +105,7 @@ TEST_P(PageEdge, IsNeverCrossed) {
 
 TEST(PageEdgeOfOptions, IsNeverCrossed) {
   for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
-    for (const std::string_view schedule : {"elements", "few_rows", "tiles"}) {
+    for (const std::string_view schedule : {"elements", "vector", "few_rows", "tiles"}) {
       const detail::ForcedSchedule force(schedule);
       expect_solved_between_walls(random_product(
           type, 19, 21, 9,
@@ -116,6 +116,15 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
     const Values x = uniform({72, 2, 8});
     expect_solved_between_walls(varlen_problem(type, x, x, x, {{0, 69, 72}, {0, 7, 72}},
                                                with_rare_options({.lse = true}, {2, 72})));
+    expect_solved_between_walls(random_merge(type, {3, 5, 8}, {.lse = true, .wide_parts = true}));
+    for (const std::string_view schedule : paged_schedules) {
+      const detail::ForcedSchedule force(schedule);
+      PagedCache cache = random_cache({72, 72, 72}, 4);
+      cache.table.at({0, 3}) = -1;
+      cache.table.at({1, 17}) = static_cast<double>(cache.k.extents[0]);
+      expect_solved_between_walls(paged_problem(type, uniform({3, 2, 3, 8}), cache,
+                                                with_rare_options({.lse = true}, {2, 3, 72})));
+    }
   }
 }
 

@@ -11,6 +11,8 @@ set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "AttentionOfMan
 foreach(suite IN ITEMS Matmul Attention)
   list(APPEND left_out "${suite}.Handles*_repack" "${suite}.Handles*/float16_*")
 endforeach()
+# Large outputs, for every few elements of which `vector` has a team.
+list(APPEND left_out "Matmul.Handles*Tiles*_vector")
 list(JOIN left_out ":" left_out)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)

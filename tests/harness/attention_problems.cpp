@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <string>
 #include <utility>
 
+#include "core/src/canonical.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {
@@ -170,6 +172,37 @@ Problem varlen_problem(ElementType type, const Values& q, const Values& k, const
   for (std::size_t i = 1; i < packing.keys.size(); ++i)
     longest = std::max(longest, packing.keys[i] - packing.keys[i - 1]);
   set_slack(problem, setup, static_cast<Index>(longest));
+  return problem;
+}
+
+Problem paged_problem(ElementType type, const Values& q, const PagedCache& cache,
+                      AttentionSetup setup) {
+  Problem problem;
+  problem.operation = "attention_paged";
+  problem.inputs = {{"q", type, q},
+                    {"k_pages", type, cache.k},
+                    {"v_pages", type, cache.v},
+                    {"page_table", cache.table_type, cache.table}};
+  setup.kv_lengths = cache.lengths;
+  const Index capacity = cache.table.ref().extent(-1) * cache.k.extents[2];
+  Dims in_order = detail::without_last(cache.table.extents);
+  for (const Index extent : Dims{1, capacity, cache.v.extents[3]}) in_order.push_back(extent);
+  const TensorRef values = cache.v.ref().with_layout(in_order, in_order);
+  const auto options =
+      add_options(problem, setup, attention_extents(q.ref(), values, values), not_a_number);
+  const auto with_arguments = [=](const auto& call, const Inputs& in, const Outputs& out) {
+    AttentionOptions rest = options(in, out);
+    const TensorRef lengths = *std::exchange(rest.kv_lengths, std::nullopt);
+    call(in[0], in[1], in[2], in[3], lengths, out[0], rest);
+  };
+  problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
+    with_arguments(std::bind_front(detail::attention_paged, executor), in, out);
+  };
+  problem.reference = [=](const Inputs& in, const Outputs& out) {
+    with_arguments(detail::reference_attention_paged, in, out);
+  };
+  problem = solved(std::move(problem));
+  set_slack(problem, setup, capacity);
   return problem;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/harness/paged_cache.hpp"
 #include "tests/harness/problem.hpp"
 
 namespace quern::test {
@@ -42,6 +43,10 @@ Problem attention_problem(ElementType type, const Values& q, const Values& k, co
 /// The outputs hold a number before, which shows whether a token was written.
 Problem varlen_problem(ElementType type, const Values& q, const Values& k, const Values& v,
                        const Packing& packing, const AttentionSetup& setup = {});
+
+/// The cache's lengths are the input `kv_lengths`, in the place of that option.
+Problem paged_problem(ElementType type, const Values& q, const PagedCache& cache,
+                      AttentionSetup setup = {});
 
 /// At the default scale the scores spread over a few units, so that the weights differ widely.
 inline Problem random_attention(ElementType type, const Dims& q, const Dims& k, const Dims& v,

@@ -32,4 +32,9 @@ inline Problem random_product(ElementType type, Index m, Index n, Index k,
   return random_matmul(type, {m, k}, {k, n}, {m, n}, setup);
 }
 
+/// `{m, n, k}` whose last 8 rows or columns would be a wave of their own on so many processors.
+inline constexpr int tail_processors = 132;
+inline constexpr Dims shape_with_tail_rows{11 * 128 + 8, 12 * 256, 1024};
+inline constexpr Dims shape_with_tail_cols{2 * 128, 66 * 256 + 8, 1024};
+
 }  // namespace quern::test

@@ -5,22 +5,22 @@
 namespace quern::test {
 
 const std::vector<Operation>& all_operations() {
-  static const std::vector<std::string_view> rows(row_schedules.begin(), row_schedules.end());
+  const auto all = [](const auto& schedules) {
+    return std::vector(schedules.begin(), schedules.end());
+  };
   static const std::vector<std::string_view> copies = {"packed", "scalar", "packed_tiles", "boxes"};
-  static const std::vector<std::string_view> products(matmul_schedules.begin(),
-                                                      matmul_schedules.end());
-  static const std::vector<std::string_view> heads(attention_schedules.begin(),
-                                                   attention_schedules.end());
   static const std::vector<Operation> operations = {{"axpby", {"packed", "scalar"}},
-                                                    {"softmax", rows},
-                                                    {"log_softmax", rows},
-                                                    {"layer_norm", rows},
-                                                    {"rms_norm", rows},
+                                                    {"softmax", all(row_schedules)},
+                                                    {"log_softmax", all(row_schedules)},
+                                                    {"layer_norm", all(row_schedules)},
+                                                    {"rms_norm", all(row_schedules)},
                                                     {"transpose", copies},
                                                     {"permute", copies},
-                                                    {"matmul", products},
-                                                    {"attention", heads},
-                                                    {"attention_varlen", heads}};
+                                                    {"matmul", all(matmul_schedules)},
+                                                    {"attention", all(attention_schedules)},
+                                                    {"attention_varlen", all(varlen_schedules)},
+                                                    {"attention_paged", all(paged_schedules)},
+                                                    {"merge_attention", {"rows"}}};
   return operations;
 }
 
@@ -43,6 +43,11 @@ Problem sample_problem(std::string_view operation, ElementType type) {
         type, uniform({45, 2, 11}, 2), uniform({141, 2, 11}, 2), uniform({141, 2, 13}),
         {.queries = {0, 35, 36, 45}, .keys = {0, 9, 10, 141}}, {.causal = Causal::bottom_right});
   }
+  if (operation == "attention_paged") {
+    return paged_problem(type, uniform({3, 4, 5, 11}, 2), random_cache({141, 2, 70}, 6, 2, 11),
+                         {.causal = Causal::bottom_right});
+  }
+  if (operation == "merge_attention") return random_merge(type, {19, 2, 7, 13});
   throw std::logic_error("there is no sample of " + std::string(operation));
 }
 

@@ -10,6 +10,7 @@
 
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/matmul_problems.hpp"
+#include "tests/harness/merge_problems.hpp"
 #include "tests/harness/row_problems.hpp"
 #include "tests/harness/schedules.hpp"
 #include "tests/harness/trial.hpp"
@@ -27,7 +28,7 @@ struct Operation {
 
 const std::vector<Operation>& all_operations();
 
-/// Random data of rank 3, over a few tiles with ragged edges.
+/// Random data of rank 3 or 4, over a few tiles with ragged edges.
 Problem sample_problem(std::string_view operation, ElementType type);
 
 struct Sample {

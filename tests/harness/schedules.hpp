@@ -16,11 +16,14 @@ inline constexpr std::array<std::string_view, 10> row_schedules = {
     "split", "strided",   "strided_split", "strided_scratch", "strided_cluster"};
 
 /// `repack` stands for `tiles` between copies of the tensors.
-inline constexpr std::array<std::string_view, 10> matmul_schedules = {
-    "elements", "few_rows", "small_matrices", "small_tiles",      "tiles",
-    "split",    "repack",   "warpgroups",     "small_warpgroups", "smallest_warpgroups"};
-inline constexpr std::array<std::string_view, 4> attention_schedules = {"tiles", "short_tiles",
-                                                                        "repack", "warpgroups"};
+inline constexpr std::array<std::string_view, 11> matmul_schedules = {
+    "elements", "vector", "few_rows",   "small_matrices",   "small_tiles",        "tiles",
+    "split",    "repack", "warpgroups", "small_warpgroups", "smallest_warpgroups"};
+inline constexpr std::array<std::string_view, 6> attention_schedules = {
+    "tiles", "short_tiles", "repack", "warpgroups", "groups", "split"};
+inline constexpr std::array<std::string_view, 4> varlen_schedules = {"tiles", "short_tiles",
+                                                                     "repack", "warpgroups"};
+inline constexpr std::array<std::string_view, 2> paged_schedules = {"groups", "split"};
 
 inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
 

@@ -10,6 +10,7 @@
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/matmul_problems.hpp"
+#include "tests/harness/merge_problems.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/row_problems.hpp"
 #include "tests/harness/trace.hpp"
@@ -235,6 +236,61 @@ TEST(Views, MayBeTheOffsetsAndOptionsOfPackedSequences) {
   });
 }
 
+TEST(Views, MayBePagesWithTheirTableAndLengths) {
+  const Problem problem = paged_problem(float32, uniform({2, 4, 1, 8}), random_cache({9, 2}, 4, 2));
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  with_space([&](const auto& space) {
+    const auto call = [&](const auto&... exec) {
+      trial.output().restore();
+      quern::attention_paged(exec..., view_of<float****>(space, in[0]),
+                             view_of<const float****>(space, in[1]), in[2],
+                             view_of<const int**>(space, in[3]), view_of<int*>(space, in[4]),
+                             view_of<float****>(space, trial.output().ref()));
+      EXPECT_TRUE(trial.verdict());
+    };
+    call(space);
+    call();
+  });
+}
+
+TEST(Views, MayBeFloatPartsOfASixteenBitMerge) {
+  const Problem problem =
+      random_merge(ElementType::float16, {3, 5, 8}, {.lse = true, .wide_parts = true});
+  const Trial trial(problem, {right});
+  const Inputs in = trial.inputs();
+  with_space([&](const auto& space) {
+    const auto call = [&](const auto&... exec) {
+      trial.output().restore();
+      quern::merge_attention(exec..., view_of<const float***>(space, in[0]),
+                             view_of<float**>(space, in[1]),
+                             view_of<float16**>(space, trial.output().ref()),
+                             {.lse = view_of<float*>(space, trial.output(1).ref())});
+      EXPECT_TRUE(trial.verdict());
+    };
+    call(space);
+    call();
+  });
+}
+
+TEST(Views, MayBeAnUnallocatedTableOrNoParts) {
+  with_space([]<class Space>(const Space& space) {
+    const Operand q(uniform({1, 3, 4}), float32);
+    const Kokkos::View<float* [1][2][4], Space> no_pages;
+    const Operand out(poisoned({1, 3, 4}), float32);
+    const Trace trace = trace_of([&] {
+      quern::attention_paged(space, q.ref(), no_pages, no_pages, Kokkos::View<int*, Space>(),
+                             Kokkos::View<int, Space>("length"), out.ref());
+    });
+    EXPECT_EQ(trace.kernels.back(), "quern::attention_paged::groups");
+    EXPECT_EQ(out.values().elements, filled({3, 4}, 0).elements);
+    out.restore();
+    quern::merge_attention(space, Kokkos::View<float* [1][3][4], Space>(),
+                           Kokkos::View<float* [1][3], Space>(), out.ref());
+    EXPECT_EQ(out.values().elements, filled({3, 4}, 0).elements);
+  });
+}
+
 TEST(Views, MayBeUnallocatedWhereThereAreNoKeys) {
   with_space([]<class Space>(const Space& space) {
     const Operand q(uniform({3, 4}), float32);
@@ -345,6 +401,12 @@ TEST(ReferenceCalls, TakeHostViews) {
   reference::attention_varlen(tokens, tokens, tokens, one_sequence, one_sequence,
                               reshaped(y, {2, 1, 2}));
   EXPECT_EQ(out, (Numbers{1, 2, 2, 3}));
+  const TensorRef pages = reshaped(x, {2, 1, 1, 2});
+  reference::attention_paged(x, pages, pages, one_sequence,
+                             TensorRef(offsets + 1, Memory::host, {1}), reshaped(y, {1, 2, 2}));
+  EXPECT_EQ(out, (Numbers{1, 2, 1, 2}));
+  reference::merge_attention(reshaped(x, {1, 2, 2}), TensorRef(x).with_layout({1, 2}, {0, 1}), y);
+  EXPECT_EQ(out, in);
   reference::softmax(x, y, {.dim = 0, .scale = 0});
   EXPECT_EQ(out, (Numbers{0.5, 0.5, 0.5, 0.5}));
   reference::rms_norm(y, y, {.weight = x, .eps = 0});

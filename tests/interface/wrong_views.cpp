@@ -53,6 +53,30 @@ void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>&
   quern::attention_varlen(batch, batch, batch, vector, Kokkos::View<int*>(), batch);
   // error: quern::attention_varlen: offsets must have one dimension
   quern::attention_varlen(batch, batch, batch, Kokkos::View<int*>(), Kokkos::View<int**>(), batch);
+
+  const Kokkos::View<float****> pages;
+  const Kokkos::View<int**> table;
+  const Kokkos::View<int*> lengths;
+  // error: quern::attention_paged: page numbers and lengths must be 32- or 64-bit integers
+  quern::attention_paged(pages, pages, pages, matrix, lengths, pages);
+  // error: quern::attention_paged: q must have 2 to 4 dimensions
+  quern::attention_paged(vector, pages, pages, table, lengths, pages);
+  // error: quern::attention_paged: k_pages and v_pages must be
+  quern::attention_paged(pages, batch, pages, table, lengths, pages);
+  // error: quern::attention_paged: page_table must be
+  quern::attention_paged(pages, pages, pages, Kokkos::View<int>(), lengths, pages);
+  // error: quern::attention_paged: kv_lengths must be
+  quern::attention_paged(pages, pages, pages, table, table, pages);
+  // error: quern::attention_paged: out must have 4 dimensions
+  quern::attention_paged(batch, pages, pages, table, lengths, batch);
+  // error: quern::merge_attention: partial_outs must be
+  quern::merge_attention(vector, scalar, scalar);
+  // error: quern::merge_attention: partial_lses must hold float
+  quern::merge_attention(batch, Kokkos::View<double**>(), matrix);
+  // error: quern::merge_attention: partial_lses must have one dimension fewer
+  quern::merge_attention(batch, batch, matrix);
+  // error: quern::merge_attention: out must have one dimension fewer
+  quern::merge_attention(batch, matrix, batch);
 }
 
 #endif

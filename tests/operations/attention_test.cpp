@@ -153,6 +153,36 @@ TEST_P(Attention, AcceptsEmptyOutputs) {
   EXPECT_TRUE(solves(random_attention(type(), no_heads, no_heads, no_heads), schedule()));
 }
 
+using AttentionGroups = VariantTest;
+QUERN_TEST_VARIANTS(AttentionGroups, "groups", "split");
+
+TEST_P(AttentionGroups, HaveHeadsThatEndAnywhereInATile) {
+  for (const Index queries : {1, 2, 3, 5, 16, 17}) {
+    for (const Index heads : {1, 7, 17}) {
+      const Dims keys{2, 70, 8};
+      const AttentionSetup setup{
+          .causal = Causal::bottom_right, .window = {.left = 33}, .lse = true};
+      const Dims q{2 * heads, queries, 8};
+      ASSERT_TRUE(solves(random_attention(type(), q, keys, keys,
+                                          with_rare_options(setup, {2 * heads, queries, 70})),
+                         schedule(), {heads_inner}));
+    }
+  }
+}
+
+TEST_P(AttentionGroups, ShareOutVeryUnequalLengths) {
+  for (const Index sequences : {1, 2, 33, 130}) {
+    Values lengths = tabulated({sequences}, [](const Dims&) {
+      return double(std::max<Index>(random_integer(-9, 40), 0));
+    });
+    lengths.elements[sequences / 2] = 1500;
+    const Dims keys{2, 1500, 4};
+    ASSERT_TRUE(solves(random_attention(type(), {sequences, 4, 1, 4}, keys, keys,
+                                        {.kv_lengths = lengths, .lse = true}),
+                       schedule()));
+  }
+}
+
 using AttentionChoice = VariantTest;
 QUERN_TEST_VARIANTS(AttentionChoice, any_schedule);
 
@@ -162,6 +192,15 @@ TEST_P(AttentionChoice, FollowsTheLengths) {
   const bool has_warpgroups = has_schedule("warpgroups") && holds_type("warpgroups", type());
   EXPECT_TRUE(
       chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : "tiles", {right}));
+}
+
+TEST_P(AttentionChoice, GivesFewQueriesOneLaunchUnlessTheKeysAreMany) {
+  for (const Index queries : {1, 16}) {
+    const Dims few{2, 40, 8};
+    EXPECT_TRUE(chooses(random_attention(type(), {8, queries, 8}, few, few), "groups", {right}));
+    EXPECT_TRUE(chooses(random_head(type(), queries, 9000, 8),
+                        runs_gpu_kernels() ? "split" : any_schedule, {right}));
+  }
 }
 
 TEST_P(AttentionChoice, RepacksALargeLayoutLeftForAGpu) {

@@ -39,7 +39,7 @@ class AttentionVarlen : public VariantTest {
     return solves(random_problem(packing, with_rare_options(setup, per_key), shape), schedule());
   }
 };
-QUERN_TEST_VARIANTS_OF(AttentionVarlen, attention_schedules);
+QUERN_TEST_VARIANTS_OF(AttentionVarlen, varlen_schedules);
 
 TEST_P(AttentionVarlen, GivesTwoRowsAroundAnEmptySequence) {
   const Values v = tabulated({8, 3, 1}, [](const Dims& i) { return double(i[0] + 10 * i[1]); });

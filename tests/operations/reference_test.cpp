@@ -267,6 +267,24 @@ TEST(Reference, PackedSequencesAlignEachByItselfAndLeaveOtherTokens) {
   EXPECT_TRUE(gives(problem, {before, 0, 1, 2, 3, before}));
 }
 
+TEST(Reference, PagesHoldTheKeysInTheOrderOfTheTable) {
+  const PagedCache cache{filled({3, 1, 2, 1}, 0),
+                         {{3, 1, 2, 1}, {1, 2, 4, 8, 16, 32}},
+                         {{4, 2}, {2, 0, 1, -1, 1, 3, 0, 1}},
+                         {{4}, {3, 2, 3, 5}}};
+  const Problem problem =
+      paged_problem(float64, filled({2, 1}, 0), cache, {.causal = Causal::bottom_right});
+  EXPECT_TRUE(
+      gives(problem, {24, 49.0 / 3, 4, 6, not_a_number, not_a_number, not_a_number, not_a_number}));
+}
+
+TEST(Reference, MergeWeighsEachPartByItsSum) {
+  const Problem problem = merge_problem(float64, {{3, 2}, {4, 8, not_a_number, 0, 8, 0}},
+                                        {{3}, {0, -infinity, std::log(3.0)}}, {.lse = true});
+  EXPECT_TRUE(gives(problem, {7, 2}));
+  EXPECT_TRUE(gives(problem, {std::log(4.0)}, "lse"));
+}
+
 TEST(Reference, RoundsOnceInEveryTypeAndLayout) {
   for (const Operation& operation : all_operations()) {
     for (const ElementType type : data_types) {

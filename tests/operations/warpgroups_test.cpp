@@ -4,6 +4,7 @@
 
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
+#include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/matmul_problems.hpp"
 
 namespace quern::test {
@@ -43,6 +44,23 @@ TEST_P(Warpgroups, FinishManyTilesOnTwoBatchAxes) {
                                             .wide_output = wide}));
   }
 }
+
+#ifdef KOKKOS_ENABLE_CUDA
+TEST_P(Warpgroups, LeaveTheLastRowsOrColumnsToASecondLaunch) {
+  const auto& device = std::get<Kokkos::Cuda>(instance().state().any).cuda_device_prop();
+  if (device.multiProcessorCount != tail_processors) GTEST_SKIP() << "its waves have another size";
+  // One direction for each type, as the reference takes seconds.
+  const Dims shape = type() == ElementType::float16 ? shape_with_tail_rows : shape_with_tail_cols;
+  const Problem problem =
+      random_product(type(), shape[0], shape[1], shape[2],
+                     {.beta = 0.5, .bias = uniform({shape[0], shape[1]}, 8), .wide_bias = true});
+  const Trial trial(problem, {right});
+  EXPECT_EQ(trace_of([&] { trial.run(); }).kernels,
+            (std::vector<std::string>{"quern::matmul::warpgroups",
+                                      "quern::matmul::smallest_warpgroups"}));
+  EXPECT_TRUE(trial.verdict());
+}
+#endif
 
 TEST_P(Warpgroups, SplitALongSum) {
   EXPECT_TRUE(solves(random_product(type(), 136, 72, 8200, {.bias = uniform({72})}), "split"));
