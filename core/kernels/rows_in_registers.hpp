@@ -30,6 +30,7 @@ class RowsInRegisters {
  public:
   static constexpr int threads = Tile.threads;
   static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
   using Scratch = typename Group::Scratch;
 
   explicit RowsInRegisters(const Problem& problem) : formula_(problem), problem_(problem) {
@@ -59,6 +60,7 @@ class RowsInRegisters {
     const int first = cut.begin + member * Width;
     slice.select(first, members * Width, static_cast<int>(cut.end) - first);
     slice.set_first(true, cut, member);
+    if (Row == 0) team.await_inputs();
     const auto x = slice.load(Problem::x, Formula::filler());
     if constexpr (Row + 1 < Tile.rows) take_rows<Row + 1>(team, scratch);
     formula_.apply(slice, x, Group::of(team, scratch, members));
