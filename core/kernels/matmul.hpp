@@ -33,8 +33,9 @@ class TiledMatmul {
 
   /// The padding spreads the rows over the banks.
   using SumRow = Real[Tile.cols + 8];
+  static constexpr unsigned sum_row_bytes = sizeof(SumRow);
   static constexpr int slab_rows = min(
-      Tile.rows, static_cast<int>(std::bit_floor(sizeof(Operands) / sizeof(SumRow))) / grid.layers);
+      Tile.rows, static_cast<int>(std::bit_floor(sizeof(Operands) / sum_row_bytes)) / grid.layers);
 
  public:
   static constexpr int threads = grid.rows * grid.cols * grid.layers * Backend::subgroup_width;
@@ -117,7 +118,7 @@ class TiledMatmul {
       }
       sum.add_product(held);
     }
-    for (; deep < depth; close_stage()) {
+    for (; deep < depth; close_stage()) {  // NOLINT(bugprone-infinite-loop): that advances `deep`
       open_stage();
       fetch(deep + ahead * Tile.depth, spent);
       sum.template add_product<subgroup_depth, Tile.interleaves ? 1 : 8>(

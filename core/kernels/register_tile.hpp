@@ -8,7 +8,7 @@
 namespace quern::detail {
 
 template <class Atom, class Tile>
-concept reorders_sums = requires(const Tile& tile) {
+concept ReordersSums = requires(const Tile& tile) {
   Atom::load_b_of_sum(tile, 0, 0, 0);
 };
 
@@ -135,7 +135,7 @@ class RegisterTile {
     QUERN_UNROLL
     for (int deep = 0; deep < Depth; deep += Atom::depth) {
       const auto load_b = [&](int c) {
-        if constexpr (reorders_sums<Atom, Right>) {
+        if constexpr (ReordersSums<Atom, Right>) {
           return Atom::load_b_of_sum(b, c * Atom::cols, deep, lane_);
         } else {
           return Atom::load_b(b, c * Atom::cols, deep, lane_);

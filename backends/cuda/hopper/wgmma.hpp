@@ -22,6 +22,7 @@ struct Wgmma;
 
 // An asm statement must spell out each of the sum's registers, and so must number its other
 // operands anew for each width.
+// clang-format off
 #define QUERN_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define QUERN_NAMES_32                                                                \
   QUERN_NAMES_16                                                                      \
@@ -45,6 +46,7 @@ struct Wgmma;
       ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, " \
       "%109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, "     \
       "%121, %122, %123, %124, %125, %126, %127"
+// clang-format on
 
 #define QUERN_FOUR(j) "+f"(sum(0, j)), "+f"(sum(0, (j) + 1)), "+f"(sum(1, j)), "+f"(sum(1, (j) + 1))
 #define QUERN_SIXTEEN(j) \
