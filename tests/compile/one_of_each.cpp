@@ -11,6 +11,7 @@
 #include "core/kernels/softmax_formula.hpp"
 #include "core/kernels/streamed_rows.hpp"
 #include "core/kernels/transpose.hpp"
+#include "core/kernels/vector_matmul.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/permute/boxes.hpp"
 
@@ -50,13 +51,14 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
       BoxPlanner<Single::box>(lines).boxes<unsigned>()));
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
   run(TiledMatmul<Backend, double, Double::Matmul::few_rows, outer, depth>(product));
+  run(VectorMatmul<Backend, bfloat16, Brain::Matmul::vector>(product));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
   run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,
                                                                                         {}));
 #ifdef QUERN_WITH_HOPPER
   const int processors = Backend::processors(exec);
-  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 4, depth, outer>(product, {}, processors));
+  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 4, depth, outer>(product, processors));
   run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 64, 64}, true>(heads,
                                                                                     processors));
 #endif
