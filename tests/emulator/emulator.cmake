@@ -7,10 +7,12 @@ endif()
 
 # Cases with so many teams or steps that each would take a minute.
 set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "AttentionOfManyHeads.*")
+list(APPEND left_out "Matmul.Handles*_vector" "Matmul.Mixes*_vector" "*OnWholeTiles*_vector")
 # Sweeps over shapes, where another variant has the same tiles: `tiles`, and bfloat16.
 foreach(suite IN ITEMS Matmul Attention)
   list(APPEND left_out "${suite}.Handles*_repack" "${suite}.Handles*/float16_*")
 endforeach()
+list(APPEND left_out "Matmul.Follows*_repack" "Matmul.Stays*_repack")
 list(JOIN left_out ":" left_out)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)

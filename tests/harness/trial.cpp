@@ -125,6 +125,11 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
   const std::size_t copies = may_copy ? std::erase(kernels, prefix + "repack") : 0;
   if (kernels.empty() || copies > 4 || (schedule == "repack" && copies == 0)) return false;
 
+  // Left to choose, a product on the largest warpgroup tiles may finish on smaller ones.
+  const bool has_tail = kernels.size() == 2 && kernels[0] == "quern::matmul::warpgroups" &&
+                        kernels[1].starts_with(prefix + "small") && needs_hopper(kernels[1]);
+  if (has_tail) return schedule == any_schedule;
+
   const std::string& label = kernels[0];
   const std::string wanted = prefix + std::string(schedule == "repack" ? "tiles" : schedule);
   return kernels == std::vector(kernels_of(label), label) &&

@@ -1,6 +1,9 @@
 // What follows matmul's sums: the bias, the activation and a float output. And TF32.
 #include <array>
 
+#include "core/src/dispatch.hpp"
+#include "core/src/matmul/choice.hpp"
+#include "core/src/matmul/problem.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"
 
@@ -133,6 +136,38 @@ TEST_P(MatmulEpilogue, GivesFloatsThatSixteenBitsCannotHold) {
       matmul_problem(type(), {{2}, {256, 1}}, {{2}, {512, 1}}, poisoned(Dims()),
                      {.bias = filled(Dims(), 4099), .wide_bias = true, .wide_output = true});
   EXPECT_TRUE(solves(with_answer(problem, {256 * 512 + 1 + 4099}), schedule()));
+}
+
+using MatmulInTwoPieces = VariantTest;
+QUERN_TEST_VARIANTS(MatmulInTwoPieces, any_schedule);
+
+TEST_P(MatmulInTwoPieces, FinishesEachElementOnceWithItsOwnBias) {
+  Problem problem = random_matmul(type(), {2, 19, 9}, {2, 9, 21}, {2, 19, 21},
+                                  {.beta = 2, .bias = uniform({19, 21}), .wide_output = true});
+  for (const Dims& corner : {Dims{16, 0}, Dims{0, 8}}) {
+    problem.call = [&](const detail::Executor& on, const Inputs& in, const Outputs& out) {
+      const auto whole = detail::matmul_problem(in[0], in[1], out[0], {.beta = 2, .bias = in[2]});
+      for (const auto& piece : detail::cut_at(whole, corner[0], corner[1])) {
+        detail::enqueue(on, piece);
+      }
+    };
+    const Trial trial(problem, {padded, padded_columns, reversed, padded});
+    trial.run();
+    EXPECT_TRUE(trial.verdict());
+  }
+}
+
+using MatmulActivation = VariantTest;
+QUERN_TEST_VARIANTS(MatmulActivation, "elements");
+
+TEST_P(MatmulActivation, FollowsItsCurveFromTailToTail) {
+  const Values points =
+      tabulated({1, 2049}, [](const Dims& i) { return double(i[1] - 1024) / 64; });
+  for (const Activation activation : activations) {
+    EXPECT_TRUE(solves(matmul_problem(type(), filled({1, 1}, 1), points, poisoned(points.extents),
+                                      {.activation = activation, .wide_output = true}),
+                       schedule()));
+  }
 }
 
 using MatmulPrecision = VariantTest;

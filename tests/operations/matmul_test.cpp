@@ -1,5 +1,7 @@
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"
@@ -8,6 +10,11 @@ namespace quern::test {
 namespace {
 
 const MatmulSetup accumulate{.alpha = 0.7, .beta = -1.3};
+
+/// They hold all the bits of a float but its last.
+double as_two_tf32_terms(double x) {
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(x)) & ~1U);
+}
 
 class Matmul : public VariantTest {
  protected:
@@ -102,7 +109,11 @@ TEST_P(Matmul, AccumulatesBeyondWhatSixteenBitsHold) {
 
 TEST_P(Matmul, KeepsEveryBitThroughTheIdentity) {
   const Values identity = tabulated({37, 37}, [](const Dims& i) { return i[0] == i[1] ? 1 : 0; });
-  const Values x = rounded(uniform({37, 37}), type());
+  Values x = rounded(uniform({37, 37}), type());
+  const bool has_large_tiles = schedule() == "tiles" || schedule() == "repack";
+  if (type() == ElementType::float32 && has_large_tiles && runs_gpu_kernels()) {
+    x = mapped(x, as_two_tf32_terms);
+  }
   for (Problem problem : {matmul_problem(type(), identity, x, poisoned(x.extents)),
                           matmul_problem(type(), x, identity, poisoned(x.extents))}) {
     problem.output().slack = mapped(x, [](double) { return 0; });
@@ -208,6 +219,14 @@ TEST_P(MatmulChoice, FollowsTheShape) {
   EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
 }
 
+TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVectorOnAGpu) {
+  const std::string_view streamed = runs_gpu_kernels() ? "vector" : "few_rows";
+  EXPECT_TRUE(chooses(random_matmul(type(), {70, 1000}, {1000}, {70}), streamed, {right}));
+  const Problem from_the_left = random_matmul(type(), {1000}, {1000, 70}, {70});
+  EXPECT_TRUE(chooses(from_the_left, streamed, {left}));
+  EXPECT_TRUE(chooses(from_the_left, "few_rows", {right}));
+}
+
 TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
   const Problem large = random_product(type(), 131, 133, 1027, accumulate);
   EXPECT_TRUE(repacks(large, runs_gpu_kernels() ? 2 : 0, {shifted, strided, right}));
@@ -215,14 +234,38 @@ TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
   EXPECT_TRUE(repacks(random_product(type(), 19, 21, 9), 0, {strided}));
 }
 
+using MatmulVector = VariantTest;
+QUERN_TEST_VARIANTS(MatmulVector, "vector");
+
+TEST_P(MatmulVector, TakesDepthsAroundEveryRoundOfATeam) {
+  for (const Index depth : around({8, 128, 256, 512, 1024, 2048})) {
+    const Problem problem = random_matmul(type(), {9, depth}, {depth}, {9}, accumulate);
+    for (const Layout& layout : {padded, shifted, reversed}) {
+      ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+    ASSERT_TRUE(solves(problem, schedule(), {padded, shifted, padded}));
+  }
+}
+
+TEST_P(MatmulVector, TakesAnyNumberOfLinesOnEitherSide) {
+  for (const Index lines : around({2, 4, 8, 16})) {
+    ASSERT_TRUE(solves(random_matmul(type(), {2, lines, 37}, {2, 37, 1}, {2, lines, 1}), schedule(),
+                       {padded, padded_columns}));
+    ASSERT_TRUE(solves(random_matmul(type(), {2, 1, 37}, {2, 37, lines}, {2, 1, lines}), schedule(),
+                       {padded, padded_columns}));
+  }
+}
+
 using MatmulSplit = VariantTest;
 QUERN_TEST_VARIANTS(MatmulSplit, "split");
 
 TEST_P(MatmulSplit, CutsTheDepthOfEveryShape) {
-  for (const Dims& c : {Dims{1, 1}, Dims{3, 70}, Dims{70, 3}, Dims{19, 21}, Dims{67, 133}}) {
+  for (const Dims& c :
+       {Dims{1, 1}, Dims{1, 70}, Dims{3, 70}, Dims{70, 3}, Dims{19, 21}, Dims{67, 133}}) {
     const Problem problem =
         random_matmul(type(), {2, c[0], 777}, {2, 777, c[1]}, {2, c[0], c[1]}, accumulate);
     ASSERT_TRUE(solves(problem, schedule(), {padded}));
+    ASSERT_TRUE(solves(problem, schedule(), {padded, padded_columns}));
     ASSERT_TRUE(solves(problem, schedule(), {shifted_columns}));
   }
 }

@@ -48,6 +48,15 @@ TEST_P(Warpgroups, SplitALongSum) {
   EXPECT_TRUE(solves(random_product(type(), 136, 72, 8200, {.bias = uniform({72})}), "split"));
 }
 
+TEST_P(Warpgroups, LeaveAMostlyEmptyLastWaveToSmallerTiles) {
+  // One large tile more than 132 multiprocessors hold, in the rows or in the columns.
+  const bool is_tall = type() == ElementType::float16;
+  const Index rows = is_tall ? 132 * 128 + 72 : 128;
+  const Index cols = is_tall ? 256 : 132 * 256 + 72;
+  EXPECT_TRUE(solves(random_product(type(), rows, cols, 1024, {.bias = uniform({rows, cols})}),
+                     any_schedule));
+}
+
 TEST_P(Warpgroups, AttendToManyBlocksOfAnyLengthInEveryClass) {
   // The lengths give neighbouring blocks different numbers of steps, and some none at all.
   constexpr Index batches = 150;
@@ -70,6 +79,24 @@ TEST_P(Warpgroups, AttendToSeveralWholeTilesInEveryClass) {
           solves(random_head(type(), 390, 540, dim, {.causal = causal, .lse = true}), schedule()));
     }
   }
+}
+
+TEST_P(Warpgroups, AttendToLongSequencesOfSmallHeads) {
+  // These have tiles of their own, with a third consumer.
+  for (const Index queries : {1536, 1537, 1601, 1727}) {
+    for (const Causal causal : causalities) {
+      const Dims keys{3, 1, 300, queries == 1536 ? 64 : 24};
+      ASSERT_TRUE(
+          solves(random_attention(
+                     type(), {3, 1, queries, keys[3]}, keys, keys,
+                     {.causal = causal, .kv_lengths = Values{{3}, {300, 0, 129}}, .lse = true}),
+                 schedule()));
+    }
+  }
+  const Dims keys{1540, 8};
+  EXPECT_TRUE(solves(random_attention(type(), {40, 1540, 8}, keys, keys,
+                                      {.causal = Causal::top_left, .window = {.left = 140}}),
+                     schedule()));
 }
 
 TEST_P(Warpgroups, AttendToManyHeadsOfSeveralBlocks) {
