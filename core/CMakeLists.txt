@@ -28,7 +28,9 @@ add_library(
   ${problems}
   src/attention/choice.cpp
   src/attention/split.cpp
+  src/attention/stacks.cpp
   src/matmul/choice.cpp
+  src/matmul/pieces.cpp
   src/canonical.cpp
   src/checks.cpp
   src/overlap.cpp

@@ -158,9 +158,11 @@ struct WideAtom : MmaSums<Real> {
 /// `low`, and only the product of the two lows is left out: each product is then right to 2^-21.
 ///
 /// - The matrix units truncate their sums, so here they add up one atom's depth, and no more.
-/// - `low` is scaled up, to keep its bits where the factor is tiny.
-/// - A factor that is not finite makes its `low` NaN, and so the sum of the cross terms. That sum
-///   then gives way to the product of the highs, which is what plain floats would give.
+/// - `low` is scaled up, to keep its bits where the factor is tiny. A subnormal factor still loses
+///   some, and below 2^-136 it has no `high`.
+/// - The sum of the cross terms is NaN if a factor is not finite, and may overflow with either
+/// sign.
+///   It then gives way to the product of the highs, which is what plain floats would give.
 template <class Backend, bool Split>
 struct Tf32Atom : MmaSums<float> {
   using Half = WideAtom<Backend, float>;
@@ -208,7 +210,7 @@ struct Tf32Atom : MmaSums<float> {
       for (int n = 0; n < lane_rows * lane_cols; ++n) {
         const int i = n / lane_cols;
         const int j = n % lane_cols;
-        const float correction = Backend::max(lowest_finite<float>, cross.values[i][j]);
+        const float correction = Backend::made_finite(cross.values[i][j]);
         sum.values[i][j] += Backend::multiply_add(correction, 1 / low_scale, highs.values[i][j]);
       }
     } else {

@@ -46,6 +46,17 @@ struct MatrixInstructions {
     return __fmaf_rz(__uint_as_float(__float_as_uint(x) & 0xff800000), 0x1p-11F, x);
   }
 
+  /// `x`, or some finite number if it is not one.
+  __device__ __forceinline__ static float made_finite(float x) {
+    constexpr float largest = -lowest_finite<float>;
+#if __CUDA_ARCH__ >= 860
+    asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(largest));
+    return x;
+#else
+    return ::fminf(::fmaxf(x, -largest), largest);
+#endif
+  }
+
   /// Of TF32 operands: their low 13 bits do not count.
   __device__ __forceinline__ static void mma_m16n8k8(float* upper, float* lower, const float* a,
                                                      const float* b) {

@@ -70,7 +70,9 @@ constexpr AttentionTile sliced(AttentionTile tile) {
 template <class T>
 struct AttentionTiles {
   static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 24},
-                                          AttentionTile{16, 16, 64, 1, 20}};
+                                          AttentionTile{16, 16, 64, 1, 16},
+                                          AttentionTile{16, 16, 128, 1, 12}};
+  static constexpr std::array general_short_tiles{sliced({16, 16, 64, 1, 12})};
   static constexpr std::array tiles{
       AttentionTile{64, 64, 32, 4, 4}, AttentionTile{128, 64, 64, 4, 2},
       AttentionTile{128, 64, 128, 4, 2}, AttentionTile{64, 32, 256, 4, 2}};
@@ -80,14 +82,15 @@ struct AttentionTiles {
   static constexpr std::array group_tiles{
       AttentionTile{16, 32, 64, 1, 12}, AttentionTile{16, 32, 128, 1, 8},
       AttentionTile{16, 16, 256, 1, 8}, AttentionTile{64, 64, 128, 4, 2}};
-  static constexpr std::array general_group_tiles{sliced({16, 32, 128, 1, 8}),
-                                                  sliced({64, 32, 128, 4, 2})};
+  static constexpr std::array general_group_tiles{
+      AttentionTile{16, 32, 128, 1, 8}, sliced({16, 16, 256, 1, 8}), sliced({64, 32, 128, 4, 2})};
 };
 
 template <>
 struct AttentionTiles<float> {
   static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 16, full_float},
                                           AttentionTile{16, 16, 64, 1, 12, full_float}};
+  static constexpr std::array general_short_tiles{sliced({16, 16, 64, 1, 8, full_float})};
   static constexpr std::array tiles{
       AttentionTile{64, 32, 32, 4, 4, full_float}, AttentionTile{128, 32, 64, 4, 2, full_float},
       AttentionTile{64, 32, 128, 4, 2, full_float}, AttentionTile{64, 16, 256, 4, 2, full_float}};
@@ -98,7 +101,8 @@ struct AttentionTiles<float> {
   static constexpr std::array group_tiles{AttentionTile{16, 16, 32, 1, 12, full_float},
                                           AttentionTile{16, 16, 64, 1, 8, full_float},
                                           AttentionTile{16, 16, 128, 1, 8, full_float}};
-  static constexpr std::array general_group_tiles{sliced({16, 16, 64, 1, 8, full_float}),
+  static constexpr std::array general_group_tiles{AttentionTile{16, 16, 64, 1, 8, full_float},
+                                                  sliced({16, 16, 128, 1, 8, full_float}),
                                                   sliced({64, 32, 128, 4, 2, full_float})};
 };
 
@@ -106,6 +110,7 @@ template <>
 struct AttentionTiles<double> {
   static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 12},
                                           AttentionTile{16, 16, 64, 1, 8}};
+  static constexpr std::array general_short_tiles{sliced({16, 16, 32, 1, 8})};
   static constexpr std::array tiles{AttentionTile{64, 32, 32, 4, 3},
                                     AttentionTile{64, 64, 64, 4, 2},
                                     AttentionTile{64, 16, 128, 4, 2}};
@@ -113,8 +118,8 @@ struct AttentionTiles<double> {
                                             sliced({64, 16, 128, 4, 2})};
   static constexpr std::array group_tiles{AttentionTile{16, 16, 64, 1, 8},
                                           AttentionTile{16, 16, 128, 1, 4}};
-  static constexpr std::array general_group_tiles{sliced({16, 16, 64, 1, 8}),
-                                                  sliced({64, 16, 64, 4, 2})};
+  static constexpr std::array general_group_tiles{
+      AttentionTile{16, 16, 64, 1, 8}, sliced({16, 16, 128, 1, 4}), sliced({64, 16, 64, 4, 2})};
 };
 
 }  // namespace quern::detail::cuda

@@ -69,6 +69,8 @@ struct Tuning {
         AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4}};
     static constexpr std::array general_tiles{
         AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4, .sliced = true}};
+    static constexpr std::array general_short_tiles{
+        AttentionTile{.queries = 16, .keys = 16, .dim = 64, .sliced = true}};
     static constexpr std::array group_tiles{
         AttentionTile{.queries = 16, .keys = 16, .dim = widest, .resident_teams = 4}};
     static constexpr std::array general_group_tiles{

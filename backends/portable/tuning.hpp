@@ -53,6 +53,7 @@ struct Tuning {
                                       AttentionTile{.queries = 32, .keys = 32, .dim = 128}};
     static constexpr std::array general_tiles{
         AttentionTile{.queries = 32, .keys = 32, .dim = 64, .sliced = true}};
+    static constexpr const auto& general_short_tiles = general_tiles;
     static constexpr std::array general_group_tiles{
         AttentionTile{.queries = max(4, pack_width<T>), .keys = 32, .dim = 64, .sliced = true},
         general_tiles.back()};

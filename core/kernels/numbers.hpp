@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include <quern/dims.hpp>
+#include <quern/element_type.hpp>
 #include <quern/float16.hpp>
 
 #include "backends/portable/compiler.hpp"
@@ -15,6 +16,10 @@ namespace quern::detail {
 
 template <class T>
 using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+constexpr ElementType real_type_of(ElementType data) {
+  return data == ElementType::float64 ? data : ElementType::float32;
+}
 
 template <class Real>
 inline constexpr Real infinity = std::numeric_limits<Real>::infinity();

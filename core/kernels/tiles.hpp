@@ -99,7 +99,7 @@ struct VectorTile {
   int resident_teams = 1;
 };
 
-/// A table lists these by dimension, and its last is `sliced`.
+/// A table lists these by dimension, and the last of a general one is `sliced`.
 struct AttentionTile {
   int queries;
   int keys;  ///< of one step

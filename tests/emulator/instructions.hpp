@@ -133,6 +133,8 @@ struct PtxInstructions {
     together(own);
   }
 
+  static float made_finite(float x) { return std::isfinite(x) ? x : detail::lowest_finite<float>; }
+
   static float nudge_to_tf32(float x) {
     if (!std::isnormal(x)) return x + 0;
     const auto bits = std::bit_cast<std::uint32_t>(x);

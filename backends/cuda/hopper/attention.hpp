@@ -10,7 +10,7 @@
 #include "backends/cuda/hopper/panel_tile.hpp"
 #include "core/kernels/attention_state.hpp"
 #include "core/kernels/score_rules.hpp"
-#include "core/src/attention/choice.hpp"
+#include "core/src/attention/stacks.hpp"
 
 namespace quern::detail::hopper {
 

@@ -10,7 +10,7 @@
 #include "backends/cuda/hopper/panel_tile.hpp"
 #include "core/kernels/epilogue.hpp"
 #include "core/kernels/output_tiles.hpp"
-#include "core/src/matmul/choice.hpp"
+#include "core/src/matmul/pieces.hpp"
 
 namespace quern::detail::hopper {
 

@@ -6,7 +6,7 @@
 namespace quern::detail {
 namespace {
 
-constexpr int out = AttentionChoice::out;
+constexpr int out = attention_output;
 
 bool warpgroups_hold(const AttentionProblem& problem) {
   return problem.widest_dim() <= 256 && problem.k.first.rows > 0 && problem.is_small();
@@ -63,6 +63,9 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   AttentionChoice choice{AttentionSchedule::tiles, {operation, "tiles"}};
   const bool fills_warpgroups = queries > 64 || keys >= 512;
   const bool are_packed = !are_loose[0] && !are_loose[1] && !are_loose[2];
+  const Index short_blocks = problem.widest_dim() <= min(offer.short_tile.dim, 64) ? 4 : 1;
+  const bool are_short = queries <= short_blocks * offer.short_tile.queries && keys <= 128 &&
+                         problem.widest_dim() <= 128;
   // Many short sequences have leaner kernels, unless heads share their keys.
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
@@ -70,7 +73,7 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   } else if (offer.has_warpgroups && warpgroups_hold(problem) &&
              take_schedule("warpgroups", fills_warpgroups && (are_packed || is_worth_repacking))) {
     choice = {AttentionSchedule::warpgroups, {operation, "warpgroups"}, are_loose};
-  } else if (take_schedule("short_tiles", queries <= offer.short_queries && keys <= 128)) {
+  } else if (take_schedule("short_tiles", are_short)) {
     choice = {AttentionSchedule::short_tiles, {operation, "short_tiles"}};
   }
   if (is_worth_repacking) choice.repacks = are_loose;
@@ -92,32 +95,6 @@ bool has_lean_groups(const AttentionProblem& problem) {
                       double(problem.groups());
   return problem.is_small() && most < 0x1p30 && !problem.has_rare_options() &&
          is_packed(problem.q) && is_packed(problem.k) && is_packed(problem.v);
-}
-
-Stack stack_of(const AttentionProblem& problem, int tensor) {
-  const auto of = [&](const auto& heads, Index count) {
-    const auto& [data, rows, cols, row_stride, col_stride] = heads.first;
-    return Stack{problem.type,
-                 {data, rows, cols, row_stride, col_stride},
-                 {.rank = 2,
-                  .axes = {{count, {heads.head_stride}},
-                           {problem.q_offsets ? 1 : problem.sequences, {heads.batch_stride}}}}};
-  };
-  if (tensor == out) return of(problem.out, problem.heads);
-  if (tensor == 0) return of(problem.q, problem.heads);
-  return of(tensor == 1 ? problem.k : problem.v, problem.heads / problem.heads_per_key_head);
-}
-
-void replace(AttentionProblem& problem, int tensor, const Stack& copy) {
-  const auto place = [&](auto& heads) {
-    heads.first.data = const_cast<void*>(copy.first.data);
-    heads.first.row_stride = copy.first.row_stride;
-    heads.first.col_stride = copy.first.col_stride;
-    heads.head_stride = copy.batches.axes[0].strides[0];
-    heads.batch_stride = copy.batches.axes[1].strides[0];
-  };
-  if (tensor == out) return place(problem.out);
-  place(tensor == 0 ? problem.q : tensor == 1 ? problem.k : problem.v);
 }
 
 }  // namespace quern::detail

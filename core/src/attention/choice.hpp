@@ -7,7 +7,7 @@
 #include "core/kernels/attention_problem.hpp"
 #include "core/kernels/key_shares.hpp"
 #include "core/kernels/tiles.hpp"
-#include "core/src/repack.hpp"
+#include "core/src/attention/stacks.hpp"
 #include "core/src/schedule.hpp"
 
 namespace quern::detail {
@@ -21,15 +21,12 @@ inline constexpr int few_queries = 16;
 struct AttentionOffer {
   bool gains_from_packs;
   bool has_warpgroups;
-  int short_queries;  ///< of its short tiles
+  AttentionTile short_tile;  ///< the widest
   int processors;
   AttentionTile group_tile;  ///< for this problem
 };
 
-/// Tensors are numbered `q`, `k`, `v`, `out`.
 struct AttentionChoice {
-  static constexpr int out = 3;
-
   AttentionSchedule schedule;
   Label label;
   std::array<bool, 4> repacks = {};
@@ -40,10 +37,5 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
 
 /// Whether the kernels for groups need not be `General`.
 bool has_lean_groups(const AttentionProblem& problem);
-
-Stack stack_of(const AttentionProblem& problem, int tensor);
-
-/// Puts a copy of that in its place.
-void replace(AttentionProblem& problem, int tensor, const Stack& copy);
 
 }  // namespace quern::detail

@@ -36,11 +36,15 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
   if (choice.schedule == AttentionSchedule::warpgroups) {
     return WarpgroupsOf<Backend, T>::enqueue(exec, label, problem);
   }
-  if (problem.is_small() && !problem.has_rare_options()) {
-    if (choice.schedule == AttentionSchedule::short_tiles &&
-        launch_tiles<Backend, T, Tiles::short_tiles, false>(exec, label, problem)) {
+  const bool is_lean = problem.is_small() && !problem.has_rare_options();
+  if (choice.schedule == AttentionSchedule::short_tiles) {
+    static_assert(Tiles::general_short_tiles.back().sliced);
+    if (is_lean && launch_tiles<Backend, T, Tiles::short_tiles, false>(exec, label, problem))
       return;
-    }
+    launch_tiles<Backend, T, Tiles::general_short_tiles, true>(exec, label, problem);
+    return;
+  }
+  if (is_lean) {
     if constexpr (requires { Tiles::tf32_tiles; }) {
       if (problem.precision == Precision::tf32 &&
           launch_tiles<Backend, T, Tiles::tf32_tiles, false>(exec, label, problem)) {
@@ -56,10 +60,10 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
 template <class Backend, class T, class Space>
 void schedule(const Space& exec, AttentionProblem problem) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
-  constexpr int out = AttentionChoice::out;
+  constexpr int out = attention_output;
   AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
                        .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
-                       .short_queries = 4 * Tiles::short_tiles.front().queries,
+                       .short_tile = Tiles::short_tiles.back(),
                        .processors = Backend::processors(exec),
                        .group_tile = {}};
   with_group_kernel<Tiles>(problem,

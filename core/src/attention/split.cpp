@@ -7,13 +7,6 @@
 #include "core/src/merge/problem.hpp"
 
 namespace quern::detail {
-namespace {
-
-ElementType real_type(ElementType data) {
-  return data == ElementType::float64 ? data : ElementType::float32;
-}
-
-}  // namespace
 
 KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes)
     : sharing_(sharing) {
@@ -23,7 +16,7 @@ KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& b
     return start;
   };
   const Index statistic =
-      sharing.slots(problem.groups()) * problem.group_rows() * size_of(real_type(problem.type));
+      sharing.slots(problem.groups()) * problem.group_rows() * size_of(real_type_of(problem.type));
   outs_ = reserve(statistic * problem.v.first.cols);
   maxima_ = reserve(statistic);
   sums_ = reserve(statistic);
@@ -54,7 +47,7 @@ void KeySplit::merge(const Executor& executor, const Label& label, const Attenti
   const Index parts = is_even ? sharing_.parts : divide_up(sharing_.stretches, problem.groups());
   const Index part_stride = is_even ? rows.count : problem.group_rows();
   enqueue(executor, LabelledMerge{{.type = problem.type,
-                                   .partial_type = real_type(problem.type),
+                                   .partial_type = real_type_of(problem.type),
                                    .outs = {arrays.outs, parts, dim, part_stride * dim, 1},
                                    .lses = arrays.maxima,
                                    .lse_stride = part_stride,

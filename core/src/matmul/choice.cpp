@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdlib>
 #include <span>
-#include <type_traits>
+#include <utility>
 
 #include "core/src/schedule.hpp"
 
@@ -21,8 +20,7 @@ constexpr std::array<std::string_view, 9> names = {"elements",
                                                    "small_warpgroups",
                                                    "warpgroups"};
 
-/// A part's depth is a multiple of every tile's, and the kernels count it in 32 bits.
-constexpr Index part_unit_bytes = 512;
+/// The kernels count a part's depth in 32 bits.
 constexpr Index deepest_part = Index{1} << 30;
 
 bool takes_warpgroups(MatmulSchedule schedule) {
@@ -85,7 +83,7 @@ class Chooser {
     // A float result would show the drift of a longer sum in one level, and in a shorter one the
     // error of split factors.
     const bool needs_exactness =
-        problem_.type == ElementType::float32 &&
+        problem_.type == ElementType::float32 && problem_.precision == Precision::full &&
         (depth_ > 1 << 16 || (depth_ < 32 && large.atom != AtomKind::plain));
     return is_small || needs_exactness ? MatmulSchedule::small_tiles : MatmulSchedule::tiles;
   }
@@ -191,78 +189,14 @@ class Chooser {
 std::string_view name_of(MatmulSchedule schedule) { return names[static_cast<int>(schedule)]; }
 
 MatmulChoice choose(MatmulProblem& problem, const MatmulOffer& offer) {
-  const MatmulChoice choice = Chooser(problem, offer).choice();
+  MatmulChoice choice = Chooser(problem, offer).choice();
   const bool wants_few_rows =
       choice.schedule == MatmulSchedule::vector || choice.schedule == MatmulSchedule::few_rows;
-  if (wants_few_rows && problem.c.cols < problem.c.rows) problem = problem.transposed();
+  if (wants_few_rows && problem.c.cols < problem.c.rows) {
+    problem = problem.transposed();
+    std::swap(choice.repacks[0], choice.repacks[1]);
+  }
   return choice;
-}
-
-bool lies_across_depth(const Matrix<const void>& operand) {
-  return operand.row_stride != 0 &&
-         (operand.col_stride == 0 || std::abs(operand.row_stride) < std::abs(operand.col_stride));
-}
-
-Stack stack_of(const MatmulProblem& problem, int operand) {
-  Stack stack{problem.type, operand == 0 ? problem.a : problem.b, {}};
-  stack.batches.rank = problem.batches.rank;
-  for (int i = 0; i < problem.batches.rank; ++i) {
-    const Axis<4>& axis = problem.batches.axes[i];
-    stack.batches.axes[i] = {axis.extent, {axis.strides[operand]}};
-  }
-  return lies_across_depth(stack.first) ? stack.transposed() : stack;
-}
-
-void replace(MatmulProblem& problem, int operand, const Stack& copy) {
-  Matrix<const void>& matrix = operand == 0 ? problem.a : problem.b;
-  matrix = lies_across_depth(matrix) ? copy.first.transposed() : copy.first;
-  for (int i = 0; i < problem.batches.rank; ++i) {
-    problem.batches.axes[i].strides[operand] = copy.batches.axes[i].strides[0];
-  }
-}
-
-std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col) {
-  const auto from = []<class Void>(Matrix<Void> matrix, ElementType type, Index down,
-                                   Index across) {
-    using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
-    if (matrix.data == nullptr) return matrix;
-    matrix.data = static_cast<Byte*>(matrix.data) +
-                  (down * matrix.row_stride + across * matrix.col_stride) * size_of(type);
-    matrix.rows -= down;
-    matrix.cols -= across;
-    return matrix;
-  };
-  MatmulProblem head = problem;
-  if (row > 0) head.a.rows = head.bias.rows = head.c.rows = row;
-  if (col > 0) head.b.rows = head.bias.cols = head.c.cols = col;
-  MatmulProblem tail = problem;
-  tail.a = from(problem.a, problem.type, row, 0);
-  tail.b = from(problem.b, problem.type, col, 0);
-  tail.bias = from(problem.bias, problem.bias_type, row, col);
-  tail.c = from(problem.c, problem.c_type, row, col);
-  return {head, tail};
-}
-
-MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {
-  MatmulProblem partial = problem;
-  partial.bias.data = nullptr;
-  partial.alpha = 1;
-  partial.beta = 0;
-  partial.activation = Activation::none;
-  partial.c_type = problem.type == ElementType::float64 ? problem.type : ElementType::float32;
-  partial.c = {nullptr, problem.c.rows, problem.c.cols, divide_up(problem.c.cols, 4) * 4, 1};
-
-  const Index unit = part_unit_bytes / size_of(problem.type);
-  const Index depth = max(divide_up(problem.a.cols, parts * unit), 1) * unit;
-  partial.parts = {.count = max(divide_up(problem.a.cols, depth), 1),
-                   .depth = depth,
-                   .stride = partial.c.rows * partial.c.row_stride};
-  Index stride = partial.parts.count * partial.parts.stride;
-  for (Axis<4>& axis : std::span(partial.batches.axes, partial.batches.rank)) {
-    axis.strides[3] = stride;
-    stride *= axis.extent;
-  }
-  return partial;
 }
 
 }  // namespace quern::detail

@@ -1,0 +1,38 @@
+// A matrix product's operands one by one, and the smaller products into which it can be cut.
+#pragma once
+
+#include <array>
+
+#include "core/kernels/matmul_problem.hpp"
+#include "core/kernels/operand_tile.hpp"
+#include "core/src/repack.hpp"
+
+namespace quern::detail {
+
+/// Whether `a` or `b` is more closely packed along its outer index than along its depth.
+bool lies_across_depth(const Matrix<const void>& operand);
+
+/// Calls `visit.operator()<Order>()` with the order in which to keep `operand` in scratch.
+template <class Backend, class Visit>
+void with_order(const Matrix<const void>& operand, const Visit& visit) {
+  if (lies_across_depth(operand)) {
+    visit.template operator()<Contiguous::outer>();
+  } else {
+    visit.template operator()<staged_as<Backend>(Contiguous::depth)>();
+  }
+}
+
+/// `a` (0) or `b` (1), with its closer index along the rows.
+Stack stack_of(const MatmulProblem& problem, int operand);
+
+/// Puts a copy of that in its place.
+void replace(MatmulProblem& problem, int operand, const Stack& copy);
+
+/// The problems before and from one row or one column of the output. The other index is zero.
+std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col);
+
+/// The problem of the partial sums over `parts` parts of the depth, as a dense
+/// `[batch, part, row, col]` that still lacks its data.
+MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts);
+
+}  // namespace quern::detail
