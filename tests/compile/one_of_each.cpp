@@ -54,7 +54,9 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
   run(TiledMatmul<Backend, double, Double::Matmul::few_rows, outer, depth>(product));
   run(VectorMatmul<Backend, bfloat16, Brain::Matmul::vector>(product));
-  run(GroupAttention<Backend, float16, Half::Attention::general_group_tiles.front(), true>(heads, {}));
+  run(GroupAttention<Backend, float16, Half::Attention::general_group_tiles.front(), true>(heads,
+                                                                                           {}));
+  run(GroupAttention<Backend, float, Single::Attention::group_tiles.front(), false>(heads, {}));
   run(Merge<Backend, bfloat16, float, Brain::merge>(parts, Backend::processors(exec)));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));

@@ -1,10 +1,8 @@
-// Which batches become rows or columns of one product, and where a product is cut in two. Results
-// do not show it, but speed does.
+// Which batches become rows or columns of one product. Results do not show it, but speed does.
 #include <optional>
 
 #include <gtest/gtest.h>
 
-#include "core/src/matmul/choice.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "tests/harness/layout.hpp"
 
@@ -50,31 +48,6 @@ TEST(MatmulPlan, KeepsBatchesThatAnyTensorDoesNotContinue) {
   EXPECT_EQ(shape_of(a, tensor({4, 5, 7}), c), Dims(4, 3, 7));
   EXPECT_EQ(shape_of(a, b, c, tensor({3, 7})), Dims(4, 3, 7));
   EXPECT_EQ(shape_of(a, b, tensor({4, 3, 7}, heads_inner)), Dims(4, 3, 7));
-}
-
-/// On a Hopper with 132 multiprocessors.
-detail::MatmulChoice choice_for(Index rows, Index cols) {
-  detail::MatmulProblem problem =
-      detail::matmul_problem(tensor({rows, 1024}), tensor({1024, cols}), tensor({rows, cols}), {});
-  constexpr detail::MatmulTile tile{.rows = 16, .cols = 32, .depth = 32};
-  return detail::choose(problem, {.processors = 132,
-                                  .gains_from_packs = true,
-                                  .has_warpgroups = true,
-                                  .vector = {.threads = 128, .cols = 8},
-                                  .few_rows = tile,
-                                  .small_matrices = tile,
-                                  .small_tiles = tile,
-                                  .tiles = tile});
-}
-
-TEST(MatmulPlan, CutsOffAMostlyEmptyLastWaveOfWarpgroups) {
-  EXPECT_FALSE(choice_for(132 * 128, 256).tail);
-  const detail::MatmulChoice tall = choice_for(132 * 128 + 72, 256);
-  EXPECT_TRUE(tall.tail);
-  EXPECT_EQ(Dims(tall.tail_row, tall.tail_col), Dims(132 * 128, 0));
-  const detail::MatmulChoice wide = choice_for(128, 132 * 256 + 72);
-  EXPECT_TRUE(wide.tail);
-  EXPECT_EQ(Dims(wide.tail_row, wide.tail_col), Dims(0, 132 * 256));
 }
 
 }  // namespace

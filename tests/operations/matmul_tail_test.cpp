@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "core/src/matmul/choice.hpp"
+#include "core/src/matmul/pieces.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/schedule.hpp"
 #include "tests/harness/matmul_problems.hpp"

@@ -66,15 +66,6 @@ TEST_P(Warpgroups, SplitALongSum) {
   EXPECT_TRUE(solves(random_product(type(), 136, 72, 8200, {.bias = uniform({72})}), "split"));
 }
 
-TEST_P(Warpgroups, LeaveAMostlyEmptyLastWaveToSmallerTiles) {
-  // One large tile more than 132 multiprocessors hold, in the rows or in the columns.
-  const bool is_tall = type() == ElementType::float16;
-  const Index rows = is_tall ? 132 * 128 + 72 : 128;
-  const Index cols = is_tall ? 256 : 132 * 256 + 72;
-  EXPECT_TRUE(solves(random_product(type(), rows, cols, 1024, {.bias = uniform({rows, cols})}),
-                     any_schedule));
-}
-
 TEST_P(Warpgroups, AttendToManyBlocksOfAnyLengthInEveryClass) {
   // The lengths give neighbouring blocks different numbers of steps, and some none at all.
   constexpr Index batches = 150;
