@@ -10,10 +10,6 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 }
 
 struct Transfers : portable::WideTransfers {
-  __device__ __forceinline__ static void prefetch(const void* byte) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(byte));
-  }
-
   template <class T>
   __device__ __forceinline__ static void stage(T* target, const T* source, int count) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),

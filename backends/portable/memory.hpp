@@ -73,10 +73,6 @@ struct Transfers {
     memcpy(static_cast<void*>(target), &pack, sizeof pack);
   }
 
-  /// Hints that the cache line of a byte of global memory will soon be read.
-  QUERN_INLINE static void prefetch(const void* /*byte*/) {}
-  static constexpr int line_bytes = 128;
-
   /// Starts to fill one pack of scratch with `count` elements from global memory, then zeros.
   template <class T>
   QUERN_INLINE static void stage(T* target, const T* source, int count) {

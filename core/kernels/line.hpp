@@ -57,15 +57,6 @@ QUERN_INLINE bool has_packed_rows(const Matrix<Element>& matrix) {
          misalignment<Width>(matrix.data) == 0;
 }
 
-/// Hints at the first row, as far as `most` elements, if it is contiguous.
-template <class Backend, class Element>
-QUERN_INLINE void prefetch_row(const Matrix<Element>& matrix, int most) {
-  QUERN_UNROLL
-  for (int col = 0; col < most; col += Backend::line_bytes / int{sizeof(Element)}) {
-    if (col < matrix.cols && matrix.col_stride == 1) Backend::prefetch(matrix.data + col);
-  }
-}
-
 /// A `row` past the last is empty.
 template <class Backend, int Width, class Element>
 QUERN_INLINE Line<Backend, Element, Width> row_of(const Matrix<Element>& matrix, Index row) {

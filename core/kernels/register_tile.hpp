@@ -27,12 +27,14 @@ class RegisterTile {
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr int run = Atom::run;
+  static constexpr int lanes_per_row = Atom::lanes_per_row;
   static constexpr int lane_rows = row_atoms * Atom::lane_rows;
   static constexpr int lane_cols = col_atoms * Atom::lane_cols;
 
   QUERN_INLINE explicit RegisterTile(int lane) : lane_(lane) {}
 
-  QUERN_INLINE int lane() const { return lane_; }
+  /// Which of the lanes that share a row this is.
+  QUERN_INLINE int member() const { return lane_ / Atom::lane_step % lanes_per_row; }
 
   QUERN_INLINE Real& operator()(int i, int j) {
     return sums_[i / Atom::lane_rows][j / Atom::lane_cols]
@@ -89,8 +91,8 @@ class RegisterTile {
   }
 
   /// Combines `value` over the lanes that share a row.
-  template <class Combine>
-  QUERN_INLINE static Real across_row(Real value, Combine combine) {
+  template <class Value, class Combine>
+  QUERN_INLINE static Value across_row(Value value, Combine combine) {
     return reduce_lanes<Backend>(value, combine, Atom::lanes_per_row, Atom::lane_step);
   }
 

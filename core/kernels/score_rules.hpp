@@ -45,23 +45,29 @@ class ScoreRules {
   /// Zeroes the weights that dropout takes. The others' gain is left to the end.
   template <class Weights>
   QUERN_INLINE void drop(Weights& weights, Position first_key) const {
-    static_assert(!General || Weights::lane_cols <= 64);
-    if (!General || !problem_.dropout.is_on()) return;
-    const std::uint64_t offset = problem_.dropout.read_offset();
-    const Index first_row =
-        (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + query_row();
-    std::uint64_t kept[Weights::lane_rows] = {};
-    QUERN_UNROLL
-    for (int i = 0; i < Weights::lane_rows; ++i) {
-      const Index first =
-          (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
-      QUERN_UNROLL_BY(1)
-      for (int j = 0; j < Weights::lane_cols; j += Weights::run) {
-        const unsigned run = problem_.dropout.kept(offset, first + weights.col(j), 1, Weights::run);
-        kept[i] |= std::uint64_t{run} << j;
+    if constexpr (General) {
+      if (!problem_.dropout.is_on()) return;
+      // The lanes of a row draw adjacent keys, so that no block of random words is drawn twice.
+      constexpr int count = Weights::lane_cols;
+      static_assert(Weights::cols <= 64 && count <= 32);
+      const int own = weights.member() * count;
+      const std::uint64_t offset = problem_.dropout.read_offset();
+      const Index first_row =
+          (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + query_row();
+      std::uint64_t kept[Weights::lane_rows];
+      QUERN_UNROLL
+      for (int i = 0; i < Weights::lane_rows; ++i) {
+        const Index first =
+            (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
+        unsigned bits = 0;
+        problem_.dropout.draw<count>(offset, first + own, 1,
+                                     [&](int n, bool stays) { bits |= unsigned{stays} << n; });
+        kept[i] = Weights::across_row(std::uint64_t{bits} << own, Add{}) >> weights.col(0);
       }
+      weights.update([&](Real weight, int i, int j) {
+        return (kept[i] >> Weights::col_step(j) & 1) != 0 ? weight : 0;
+      });
     }
-    weights.update([&](Real weight, int i, int j) { return (kept[i] >> j & 1) != 0 ? weight : 0; });
   }
 
   /// The factor of a query's output, from the sum of its weights.
@@ -109,15 +115,13 @@ class ScoreRules {
     combine<T>(scores, problem_.bias, first_key, add);
   }
 
-  /// With what these queries have of a bias or a mask. The next tile of it is asked for too.
+  /// With what these queries have of a bias or a mask.
   template <class Element, class Scores, class With>
   QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
                             const With& with) const {
     auto part = rows_in<const Element>(tensor).from(0, block_.key_row + first_key);
     part.cols = block_.keys - first_key;
     scores.combine(part, with);
-    const int row = scores.lane() % Scores::rows;
-    if (row < part.rows) prefetch_row<Backend>(part.from(row, Scores::cols), Scores::cols);
   }
 
   template <class Scores>
