@@ -92,7 +92,6 @@ class TiledMatmul {
       team.barrier();  // the present stage is here, and everybody has left the spent one
     };
     const auto close_stage = [&] {
-      deep += Tile.depth;
       spent = present;
       present = present == ahead ? 0 : present + 1;
     };
@@ -104,7 +103,7 @@ class TiledMatmul {
       constexpr int steps = Tile.depth / Sum::Step::depth;
       const int whole = a.starts_whole() && b.starts_whole() ? depth : 0;
       typename Sum::Step held{};
-      for (; deep + Tile.stages * Tile.depth <= whole; close_stage()) {
+      for (; deep + Tile.stages * Tile.depth <= whole; deep += Tile.depth, close_stage()) {
         open_stage();
         QUERN_UNROLL
         for (int step = 0; step < steps; ++step) {
@@ -118,7 +117,7 @@ class TiledMatmul {
       }
       sum.add_product(held);
     }
-    for (; deep < depth; close_stage()) {  // NOLINT(bugprone-infinite-loop): that advances `deep`
+    for (; deep < depth; deep += Tile.depth, close_stage()) {
       open_stage();
       fetch(deep + ahead * Tile.depth, spent);
       sum.template add_product<subgroup_depth, Tile.interleaves ? 1 : 8>(
