@@ -22,6 +22,8 @@ class TiledMatmul {
   static constexpr int subgroup_cols = Tile.cols / grid.cols;
   static constexpr int subgroup_depth = Tile.depth / grid.layers;
   static constexpr int block_depth = 4096;  ///< of the inner level of a two-level sum
+  /// Of the loop for edges. Beside the interleaved one, wide types have no registers to spare.
+  static constexpr int unroll = Tile.interleaves && sizeof(T) > 2 ? 1 : 8;
   using Sum = RegisterTile<Backend, T, Tile.atom, subgroup_rows, subgroup_cols>;
   using A = OperandTile<Backend, T, Tile.rows, Tile.depth, AOrder>;
   using B = OperandTile<Backend, T, Tile.cols, Tile.depth, BOrder>;
@@ -122,7 +124,7 @@ class TiledMatmul {
     for (; deep < depth; deep += Tile.depth, close_stage()) {
       open_stage();
       fetch(deep + ahead * Tile.depth, spent);
-      sum.template add_product<subgroup_depth, Tile.interleaves ? 1 : 8>(
+      sum.template add_product<subgroup_depth, unroll>(
           panels.a[present], share.row, panels.b[present], share.col, share.layer * subgroup_depth);
       if (Tile.two_level_sum && (deep + Tile.depth) % block_depth == 0) earlier_blocks.take(sum);
     }

@@ -23,7 +23,8 @@ KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& of
   const Index band = problem.band.left + problem.band.right + problem.q.first.rows;
   const Index tiles = divide_up(min(problem.k.first.rows, band), tile.keys);
   const KeySharing stretches{.stretches = clamp_to(max(min(room, groups * tiles), 2), 1 << 20)};
-  const KeySharing parts{.parts = clamp_to(max(min(room / groups, tiles), 2), 1 << 20)};
+  const Index tiles_of_part = max(divide_up(tiles, max(room / groups, 1)), 1);
+  const KeySharing parts{.parts = clamp_to(max(divide_up(tiles, tiles_of_part), 2), 1 << 20)};
 
   // Every team reads every length to find its stretch.
   const bool may_be_unequal = problem.kv_lengths && problem.sequences > 1 && tiles > 16 &&
@@ -32,7 +33,9 @@ KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& of
   const bool are_few = 2 * groups <= room && tiles > 4;
   if (!take_schedule("split", room > 1 && (may_be_unequal || ends_in_a_thin_wave || are_few)))
     return {};
-  return may_be_unequal || 2 * groups > room ? stretches : parts;
+  // Parts are quicker to find and to merge, and stretches occupy every processor to the end.
+  const bool is_long = groups * tiles > 32 * room;
+  return may_be_unequal || is_long || 2 * groups > room ? stretches : parts;
 }
 
 AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer& offer,
