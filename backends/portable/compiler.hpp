@@ -3,7 +3,14 @@
 
 #include <Kokkos_Macros.hpp>
 
+// Forced inlining makes a host build several times slower, and is lost on one that is not for
+// speed.
+#if defined(__CUDACC__) || defined(__HIPCC__) || \
+    (defined(__OPTIMIZE__) && !defined(QUERN_EMULATED_GPU))
 #define QUERN_INLINE KOKKOS_FORCEINLINE_FUNCTION
+#else
+#define QUERN_INLINE KOKKOS_INLINE_FUNCTION
+#endif
 
 // On a GPU an array stays in registers only if every loop over it is unrolled. A host compiler
 // decides for itself.

@@ -21,6 +21,7 @@ EOF
 
 test_pip_install() {
   export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
+  export CMAKE_ARGS=-DCMAKE_CXX_FLAGS_RELEASE=-O0 # the packaging is under test, not the kernels
   # The first two share a build tree. The clone holds only what is committed, and builds anew.
   SKBUILD_BUILD_DIR=$PWD/build install_and_use checkout "$root"
   SKBUILD_BUILD_DIR=$PWD/build quietly "$PWD/checkout/bin/python" -m pip wheel -w wheels "$root"
