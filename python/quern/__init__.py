@@ -7,7 +7,7 @@ returned. Work on a GPU is only enqueued, on the current stream of the first inp
 """
 
 from quern import _core
-from quern._attention import attention, attention_varlen
+from quern._attention import attention, attention_paged, attention_varlen, merge_attention
 from quern._dropout import Dropout
 from quern._operations import (
     axpby,
@@ -24,11 +24,13 @@ from quern._operations import (
 __all__ = [
     "Dropout",
     "attention",
+    "attention_paged",
     "attention_varlen",
     "axpby",
     "layer_norm",
     "log_softmax",
     "matmul",
+    "merge_attention",
     "permute",
     "release_workspace",
     "rms_norm",

@@ -178,3 +178,121 @@ def attention_varlen(
         q, k, v, q_offsets, kv_offsets, scale, causal, window, softcap,
         bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
     )  # fmt: skip
+
+
+@overload
+def attention_paged(
+    q: Array,
+    k_pages: Array,
+    v_pages: Array,
+    page_table: Array,
+    kv_lengths: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[False] = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def attention_paged(
+    q: Array,
+    k_pages: Array,
+    v_pages: Array,
+    page_table: Array,
+    kv_lengths: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: Literal[True],
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> tuple[Array, Array]: ...
+def attention_paged(
+    q: Array,
+    k_pages: Array,
+    v_pages: Array,
+    page_table: Array,
+    kv_lengths: Array,
+    *,
+    scale: float | None = None,
+    causal: Causal | None = None,
+    window: Window | None = None,
+    softcap: float = 0.0,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    dropout: Dropout | None = None,
+    lse: Array | None = None,
+    return_lse: bool = False,
+    precision: Precision = "full",
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return the attention over a cache whose keys and values lie in pages of any one size.
+
+    `q`, the result and the other options are those of `attention`.
+
+    Args:
+        k_pages: `[page, key heads, slot, dim]`. Unused slots may hold anything.
+        v_pages: Likewise.
+        page_table: int32 or int64, `[batch, pages]`: the pages that each sequence's keys fill, in
+            order. Entries beyond its length are not read. A page that does not exist makes that
+            sequence's result NaN.
+        kv_lengths: int32 or int64, `[batch]`: how many keys each sequence has.
+        bias: Broadcast to `[batch, heads, queries, pages * slots]`, with the keys in their order.
+        mask: Likewise.
+    """
+    fields = None if dropout is None else fields_of(dropout)
+    return _core.attention_paged(
+        q, k_pages, v_pages, page_table, kv_lengths, scale, causal, window, softcap,
+        bias, mask, None, fields, lse, return_lse, precision, out,
+    )  # fmt: skip
+
+
+@overload
+def merge_attention(
+    partial_outs: Array,
+    partial_lses: Array,
+    *,
+    lse: Array | None = None,
+    return_lse: Literal[False] = False,
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def merge_attention(
+    partial_outs: Array,
+    partial_lses: Array,
+    *,
+    lse: Array | None = None,
+    return_lse: Literal[True],
+    out: Array | None = None,
+) -> tuple[Array, Array]: ...
+def merge_attention(
+    partial_outs: Array,
+    partial_lses: Array,
+    *,
+    lse: Array | None = None,
+    return_lse: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return the attention over all keys, from the results of attention over separate sets of them.
+
+    Args:
+        partial_outs: Those results, stacked as `[parts, ..., dim]`.
+        partial_lses: Their log-sum-exps, `[parts, ...]`. A part with `-inf` has no effect.
+        lse: Gets the log-sum-exp over all parts. Both are float32, or float64 for float64 results.
+        return_lse: Return `(result, lse)`, with a new `lse` unless one is given.
+        out: Where to write the result. It may be float16 or bfloat16 for float32 parts.
+    """
+    return _core.merge_attention(partial_outs, partial_lses, lse, return_lse, out)

@@ -1,6 +1,7 @@
-"""The attention operators: dense and packed, each with and without the log-sum-exp."""
+"""The operators of attention and its merge, each with and without the log-sum-exp."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -63,29 +64,60 @@ def _packed_result(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> Tensor:
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
 
 
-def _register(
-    function: Callable[..., Any], names: list[str], result: Callable[..., Tensor]
+def _paged_result(q: Tensor, k: Tensor, v: Tensor, table: Tensor, *_: Any) -> Tensor:
+    _check_operands("attention_paged", q, k, v, -2)
+    batch = torch.broadcast_shapes(q.shape[:-3], table.shape[:-1])
+    return q.new_empty((*batch, *(q.shape[-3:-2] or (1,)), q.shape[-2], v.shape[-1]))
+
+
+def _merged_result(outs: Tensor, lses: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    torch._check(
+        outs.shape[:-1] == lses.shape,
+        lambda: "quern::merge_attention: partial_lses must have one element for each partial row",
+    )
+    return outs.new_empty(outs.shape[1:], dtype=dtype)
+
+
+def _merge(outs: Tensor, lses: Tensor, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    out = outs.new_empty(outs.shape[1:], dtype=dtype)
+    return quern.merge_attention(outs, lses, out=out, **options)
+
+
+def _register_both(
+    name: str, parameters: str, run: Callable[..., Any], result: Callable[..., Tensor]
 ) -> None:
-    """`names` are those of the tensors that come before the options."""
-    parameters = ", ".join([*(f"Tensor {name}" for name in names), _OPTIONS])
-    count = len(names)
-
-    def run(*arguments: Any) -> Any:
-        return function(*arguments[:count], **_keywords(*arguments[count:]))
-
-    def run_with_lse(*arguments: Any) -> Any:
-        return function(*arguments[:count], **_keywords(*arguments[count:]), return_lse=True)
+    """`run` also takes `return_lse`."""
 
     def result_and_lse(*arguments: Any) -> tuple[Tensor, Tensor]:
         out = result(*arguments)
         dtype = torch.promote_types(out.dtype, torch.float32)
         return out, out.new_empty(out.shape[:-1], dtype=dtype)
 
-    name = function.__name__
     register(f"{name}({parameters}) -> Tensor", run, result)
-    register(f"{name}_with_lse({parameters}) -> (Tensor, Tensor)", run_with_lse, result_and_lse)
+    with_lse = partial(run, return_lse=True)
+    register(f"{name}_with_lse({parameters}) -> (Tensor, Tensor)", with_lse, result_and_lse)
+
+
+def _register(
+    function: Callable[..., Any], names: list[str], result: Callable[..., Tensor]
+) -> None:
+    """`names` are those of the tensors that come before the options, and so are no options."""
+    declared = {text.split()[1].partition("=")[0]: text for text in _OPTIONS.split(", ")}
+    options = {name: text for name, text in declared.items() if name not in names}
+
+    def run(*arguments: Any, return_lse: bool = False) -> Any:
+        keywords = _keywords(**dict(zip(options, arguments[len(names) :], strict=False)))
+        keywords |= zip(names, arguments, strict=False)
+        return function(**keywords, return_lse=return_lse)
+
+    parameters = ", ".join([*(f"Tensor {name}" for name in names), *options.values()])
+    _register_both(function.__name__, parameters, run, result)
 
 
 def register_attentions() -> None:
     _register(quern.attention, ["q", "k", "v"], _dense_result)
     _register(quern.attention_varlen, ["q", "k", "v", "q_offsets", "kv_offsets"], _packed_result)
+    paged = ["q", "k_pages", "v_pages", "page_table", "kv_lengths"]
+    _register(quern.attention_paged, paged, _paged_result)
+    merged = "Tensor partial_outs, Tensor partial_lses, ScalarType? dtype=None"
+    _register_both("merge_attention", merged, _merge, _merged_result)

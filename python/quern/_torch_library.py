@@ -20,6 +20,8 @@ _OF_OTHER_TYPES = {
     "kv_lengths",
     "q_offsets",
     "kv_offsets",
+    "page_table",
+    "partial_lses",
 }
 """Arguments that need not have the data's type."""
 

@@ -14,9 +14,10 @@ namespace quern::python {
 
 /// What an argument holds, given that the call's first input holds data.
 enum class Holds : std::uint8_t {
-  data,           ///< the same type
-  data_or_float,  ///< the same type, or float32 beside a 16-bit one
-  statistics,     ///< the type in which the data is computed
+  data,             ///< the same type
+  data_or_float,    ///< the same type, or float32 beside a 16-bit one
+  data_or_16_bits,  ///< the same type, or a 16-bit one beside float32
+  statistics,       ///< the type in which the data is computed
   booleans,
   integers,
 };
@@ -43,6 +44,8 @@ inline bool allows(Holds holds, ElementType data, ElementType type) {
       return type == data;
     case Holds::data_or_float:
       return type == data || type == computed_in;
+    case Holds::data_or_16_bits:
+      return type == data || (data == ElementType::float32 && size_of(type) == 2);
     case Holds::statistics:
       return type == computed_in;
     case Holds::booleans:

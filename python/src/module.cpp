@@ -1,5 +1,6 @@
 // quern._core: each operation with all its arguments in place. quern/_operations.py gives them
 // their defaults and their documentation.
+#include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -12,6 +13,7 @@
 #include "core/src/attention/problem.hpp"
 #include "core/src/canonical.hpp"
 #include "core/src/matmul/problem.hpp"
+#include "core/src/merge/problem.hpp"
 #include "core/src/permute/problem.hpp"
 #include "core/src/schedule.hpp"
 #include "python/src/call.hpp"
@@ -122,17 +124,50 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle alpha, 
       [&](const Executor& exec) { detail::matmul(exec, left, right, output, options); });
 }
 
-/// Of dense tensors, or of packed ones with their offsets.
-template <bool Packed>
-nb::object either_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle q_offsets,
-                            nb::handle kv_offsets, nb::handle scale, nb::handle causal,
-                            nb::handle window, nb::handle softcap, nb::handle bias, nb::handle mask,
-                            nb::handle kv_lengths, nb::handle dropout, nb::handle lse,
-                            bool return_lse, nb::handle precision, nb::handle out) {
-  Call call(Packed ? "attention_varlen" : "attention");
+/// The array to return as `lse`: that one, or a new one which `option` then refers to.
+nb::object returned_lse(Call& call, nb::handle lse, const Dims& output,
+                        std::optional<MutableTensorRef>& option) {
+  if (!lse.is_none()) return nb::borrow(lse);
+  nb::object fresh = call.new_statistics(detail::without_last(output));
+  option = call.own_statistics("lse", fresh);
+  return fresh;
+}
+
+enum class Keys : std::uint8_t { dense, packed, paged };
+
+/// An attention's name, and those of its tensors after `q`. The last two hold integers.
+struct AttentionNames {
+  const char* operation;
+  const char* k;
+  const char* v;
+  const char* first;
+  const char* second;
+};
+
+constexpr AttentionNames names_of(Keys keys) {
+  if (keys == Keys::paged) {
+    return {"attention_paged", "k_pages", "v_pages", "page_table", "kv_lengths"};
+  }
+  return {keys == Keys::packed ? "attention_varlen" : "attention", "k", "v", "q_offsets",
+          "kv_offsets"};
+}
+
+template <Keys Stored>
+nb::object any_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle first,
+                         nb::handle second, nb::handle scale, nb::handle causal, nb::handle window,
+                         nb::handle softcap, nb::handle bias, nb::handle mask,
+                         nb::handle kv_lengths, nb::handle dropout, nb::handle lse, bool return_lse,
+                         nb::handle precision, nb::handle out) {
+  constexpr AttentionNames names = names_of(Stored);
+  Call call(names.operation);
   const TensorRef queries = call.input("q", q);
-  const TensorRef keys = call.input("k", k);
-  const TensorRef values = call.input("v", v);
+  const TensorRef keys = call.input(names.k, k);
+  const TensorRef values = call.input(names.v, v);
+  std::optional<TensorRef> integers[2];
+  if (Stored != Keys::dense) {
+    integers[0] = call.input(names.first, first, Holds::integers);
+    integers[1] = call.input(names.second, second, Holds::integers);
+  }
   AttentionOptions options{.causal = causal_of(call, causal),
                            .window = window_of(call, window),
                            .softcap = call.factor("softcap", softcap),
@@ -143,28 +178,38 @@ nb::object either_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle
                            .lse = call.written_option("lse", lse, Holds::statistics),
                            .precision = precision_of(call, precision)};
   if (!scale.is_none()) options.scale = call.factor("scale", scale);
-  const Dims extents = Packed ? detail::attention_varlen_extents(queries, keys, values)
-                              : detail::attention_extents(queries, keys, values);
+  const Dims extents =
+      Stored == Keys::paged ? detail::attention_paged_extents(queries, keys, values, *integers[0])
+      : Stored == Keys::packed ? detail::attention_varlen_extents(queries, keys, values)
+                               : detail::attention_extents(queries, keys, values);
   const MutableTensorRef output = call.output(out, extents);
-  nb::object statistics = nb::borrow(lse);
-  if (return_lse && lse.is_none()) {
-    statistics = call.new_statistics(detail::without_last(extents));
-    options.lse = call.own_statistics("lse", statistics);
-  }
+  const nb::object statistics =
+      return_lse ? returned_lse(call, lse, extents, options.lse) : nb::none();
 
-  nb::object result;
-  if constexpr (Packed) {
-    const TensorRef query_starts = call.input("q_offsets", q_offsets, Holds::integers);
-    const TensorRef key_starts = call.input("kv_offsets", kv_offsets, Holds::integers);
-    result = call.run([&](const Executor& exec) {
-      detail::attention_varlen(exec, queries, keys, values, query_starts, key_starts, output,
-                               options);
-    });
-  } else {
-    result = call.run([&](const Executor& exec) {
-      detail::attention(exec, queries, keys, values, output, options);
-    });
-  }
+  nb::object result = call.run([&](const Executor& exec) {
+    if (Stored == Keys::dense)
+      return detail::attention(exec, queries, keys, values, output, options);
+    const auto operation =
+        Stored == Keys::paged ? detail::attention_paged : detail::attention_varlen;
+    operation(exec, queries, keys, values, *integers[0], *integers[1], output, options);
+  });
+  if (return_lse) return nb::make_tuple(result, statistics);
+  return result;
+}
+
+nb::object merge_attention(nb::handle partial_outs, nb::handle partial_lses, nb::handle lse,
+                           bool return_lse, nb::handle out) {
+  Call call("merge_attention");
+  const TensorRef outs = call.input("partial_outs", partial_outs);
+  const TensorRef lses = call.input("partial_lses", partial_lses, Holds::statistics);
+  MergeOptions options{.lse = call.written_option("lse", lse, Holds::statistics)};
+  const Dims extents = detail::merge_attention_extents(outs);
+  const MutableTensorRef output = call.output(out, extents, Holds::data_or_16_bits);
+  const nb::object statistics =
+      return_lse ? returned_lse(call, lse, extents, options.lse) : nb::none();
+
+  nb::object result = call.run(
+      [&](const Executor& exec) { detail::merge_attention(exec, outs, lses, output, options); });
   if (return_lse) return nb::make_tuple(result, statistics);
   return result;
 }
@@ -201,13 +246,16 @@ NB_MODULE(_core, core) {
   core.def("matmul", matmul, any("a"), any("b"), any("out"), any("alpha"), any("beta"), any("bias"),
            any("activation"), any("precision"));
   const auto define_attention = [&](const char* name, auto function) {
-    core.def(name, function, any("q"), any("k"), any("v"), any("q_offsets"), any("kv_offsets"),
+    core.def(name, function, any("q"), any("k"), any("v"), any("first"), any("second"),
              any("scale"), any("causal"), any("window"), any("softcap"), any("bias"), any("mask"),
              any("kv_lengths"), any("dropout"), any("lse"), nb::arg("return_lse"), any("precision"),
              any("out"));
   };
-  define_attention("attention", &either_attention<false>);
-  define_attention("attention_varlen", &either_attention<true>);
+  define_attention("attention", &any_attention<Keys::dense>);
+  define_attention("attention_varlen", &any_attention<Keys::packed>);
+  define_attention("attention_paged", &any_attention<Keys::paged>);
+  core.def("merge_attention", merge_attention, any("partial_outs"), any("partial_lses"), any("lse"),
+           nb::arg("return_lse"), any("out"));
   core.def("force_schedule", force_schedule, nb::arg("name"));
   core.def("release_workspace",
            [] { Call("release_workspace").perform(release_workspace_if_started); });

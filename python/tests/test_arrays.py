@@ -154,6 +154,15 @@ def with_offsets(*offsets):
     return lambda out: quern.attention_varlen(*[ONES[None]] * 3, *offsets, out=out[None])
 
 
+def with_pages(*integers):
+    pages = ONES[None, None]
+    return lambda out: quern.attention_paged(ONES, pages, pages, *integers, out=out[None])
+
+
+def with_parts(*parts):
+    return lambda out: quern.merge_attention(*parts, out=out)
+
+
 REFUSALS = [
     (TypeError, "x has dtype bool", with_options(quern.softmax, ONES > 0)),
     (TypeError, "mask has dtype float32, but must be bool", with_options(quern.softmax, mask=ONES)),
@@ -225,6 +234,13 @@ REFUSALS = [
     (TypeError, "q_offsets must be an array", with_offsets([0, 1], np.arange(2))),
     (TypeError, "kv_offsets has dtype uint8", with_offsets(np.arange(2), np.ones(2, "u1"))),
     (ValueError, "varlen: kv_offsets", with_offsets(np.arange(2), np.arange(3))),
+    (TypeError, "page_table has dtype float32", with_pages(ONES[0], np.arange(1))),
+    (TypeError, "paged: kv_lengths must be an array", with_pages(np.arange(1), None)),
+    (ValueError, "paged: kv_lengths", with_pages(np.arange(1), np.arange(2))),
+    (TypeError, "partial_lses has dtype float64", with_parts(ONES[None], np.ones((1, 2)))),
+    (TypeError, "partial_outs has float16", with_parts(HALVES[None], ONES[:1, :2])),
+    (ValueError, r"partial_lses \[2, 3\] must be", with_parts(ONES[None], ONES)),
+    (ValueError, r"partial_outs \[3\] must have", with_parts(ONES[0], ONES[0])),
     (ValueError, "meta device", lambda out: quern.softmax(torch.ones(3, device="meta"), out=out)),
     (ValueError, "negated", lambda out: quern.softmax(torch.tensor([1j]).conj().imag, out=out)),
 ]

@@ -1,4 +1,4 @@
-"""Attention, dense and packed, and its options, against NumPy and PyTorch in float64."""
+"""Every form of attention, its options and its merge, against NumPy and PyTorch in float64."""
 
 from itertools import pairwise
 
@@ -180,3 +180,64 @@ def test_a_packed_bias_and_mask_are_for_each_key(library, dtype, draw):
     expected = packed_in_pytorch(*arrays, **options)
     arrays += [np.array(Q_OFFSETS), np.array(KV_OFFSETS)]
     check(library, quern.attention_varlen, arrays, expected, **options)
+
+
+def in_pages(k, v, lengths, slots):
+    """Both pools and the table. Pages are shuffled, and all that is unused is NaN or -1."""
+    width = -(-k.shape[2] // slots)
+    table = np.random.default_rng(1).permutation(len(k) * width).reshape(len(k), width)
+    pools = [np.full((table.size, x.shape[1], slots, x.shape[3]), np.nan, x.dtype) for x in (k, v)]
+    for i, length in enumerate(lengths):
+        keys = np.arange(length)
+        for pool, x in zip(pools, (k, v), strict=True):
+            pool[table[i, keys // slots], :, keys % slots] = x[i, :, :length].swapaxes(0, 1)
+        table[i, -(-length // slots) :] = -1
+    return [*pools, table]
+
+
+@pytest.mark.parametrize("slots", [1, 16, 100])
+def test_a_paged_cache(library, dtype, draw, slots):
+    q, k, v = (draw(*shape, dtype=dtype) for shape in SHAPES)
+    lengths, options = np.array([55, 20], np.int32), {"causal": "bottom_right", "window": (9, 0)}
+    parts = [in_pytorch(q[i], k[i, :, :n], v[i, :, :n], **options) for i, n in enumerate(lengths)]
+    expected = [np.stack(part) for part in zip(*parts, strict=True)]
+    arrays = [q, *in_pages(k, v, lengths, slots), lengths]
+    check(library, quern.attention_paged, arrays, expected, **options)
+
+
+def test_a_paged_bias_and_mask_follow_the_order_of_the_keys(library, draw):
+    q, k, v = (draw(*shape) for shape in SHAPES)
+    options = {"softcap": 2, "bias": draw(4, 37, 70), "mask": draw(2, 1, 1, 70) > -1}
+    arrays = [q, *in_pages(k, v, [70, 70], 7), np.array([70])]
+    check(library, quern.attention_paged, arrays, in_pytorch(q, k, v, **options), **options)
+
+
+def test_a_missing_page_spoils_its_sequence_alone(draw):
+    q, k, v = (draw(*shape) for shape in SHAPES)
+    out = quern.attention_paged(q, *in_pages(k, v, [70, 16], 16), np.array([70, 17]))
+    assert_close(out[0], in_pytorch(q, k, v)[0][0], np.float32, 70)
+    assert np.isnan(out[1]).all()
+
+
+def parts_in_pytorch(q, k, v):
+    """Over three ranges of the keys, one of them empty."""
+    keys = np.arange(k.shape[2])
+    parts = [in_pytorch(q, k, v, mask=(a <= keys) & (keys < b)) for a, b in pairwise([0, 9, 9, 70])]
+    return [np.stack(part) for part in zip(*parts, strict=True)]
+
+
+def test_merged_parts_give_the_attention_over_all_keys(library, dtype, draw):
+    arrays = [draw(*shape) for shape in SHAPES]
+    outs, lses = parts_in_pytorch(*arrays)
+    outs[1] = np.nan
+    parts = [outs.astype(dtype), lses.astype(np.float64 if dtype == np.float64 else np.float32)]
+    check(library, quern.merge_attention, parts, in_pytorch(*arrays))
+
+
+def test_float_parts_merge_into_16_bits(mutable_library, draw):
+    arrays, put = [draw(*shape) for shape in SHAPES], mutable_library.put
+    outs, lses = (put(part.astype(np.float32)) for part in parts_in_pytorch(*arrays))
+    out, lse = put(draw(2, 4, 37, 8, dtype=np.float16)), put(draw(2, 4, 37))
+    assert quern.merge_attention(outs, lses, lse=lse, out=out) is out
+    assert_close(mutable_library.get(out), in_pytorch(*arrays)[0], np.float16)
+    assert_close(mutable_library.get(lse), in_pytorch(*arrays)[1], np.float32)

@@ -14,7 +14,9 @@ def every_operation(x):
     y, lse = quern.attention(y, x, x, causal="top_left", return_lse=True)
     offsets = torch.arange(0, len(x) + 1, 16, device=x.device)
     y = quern.attention_varlen(y[:, None], x[:, None], x[:, None], offsets, offsets, bias=lse)
-    return quern.axpby(2.0, x, 0.5, y[:, 0])
+    pages, table = x.view(-1, 1, 16, x.shape[1]), offsets // 32
+    z, lse = quern.attention_paged(y[:, 0], pages, pages, table, offsets[-1], return_lse=True)
+    return quern.axpby(2.0, x, 0.5, quern.merge_attention(z, lse))
 
 
 def keep_busy(stream):

@@ -16,6 +16,7 @@ HALVES = torch.linspace(-2, 2, 21, dtype=torch.bfloat16).reshape(7, 3).T
 OFFSETS = [torch.tensor([0, 2, 5]), torch.tensor([0, 4, 7], dtype=torch.int32)]
 LENGTHS, STEP = torch.tensor([3, 2]), torch.tensor([2])
 EVERY_OPTION = [0.3, "top_left", 2, None, 1.5, (7,), MASK, LENGTHS, 0.3, -5, STEP, "tf32"]
+PAGES = [(5, 2, 1, 8), (5, 2, 1, 6), torch.arange(14).reshape(2, 7) % 5]
 
 # Tuples are the shapes of random tensors.
 CALLS = [
@@ -46,6 +47,14 @@ CALLS = [
     (ops.attention_with_lse, [(8,), (9, 8), (9, 6)]),
     (ops.attention_varlen, [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS]),
     (ops.attention_varlen_with_lse, [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS, *EVERY_OPTION]),
+    (ops.attention_paged, [(4, 5, 8), *PAGES, LENGTHS]),
+    (ops.attention_paged, [(5, 8), (3, 1, 4, 8), (3, 1, 4, 6), STEP, STEP]),
+    (
+        ops.attention_paged_with_lse,
+        [(2, 4, 5, 8), *PAGES, LENGTHS, *EVERY_OPTION[:7], *EVERY_OPTION[8:]],
+    ),
+    (ops.merge_attention, [(3, 2, 7), (3, 2), torch.bfloat16]),
+    (ops.merge_attention_with_lse, [HALVES, (3,)]),
 ]
 every_call = pytest.mark.parametrize(
     ("operator", "arguments"), CALLS, ids=[str(c[0]) for c in CALLS]
@@ -97,6 +106,7 @@ def test_the_matmuls_pass_their_options_on(device):
     [
         ("attention", [(2, 4, 5, 8), (2, 2, 7, 8), (2, 2, 7, 6)]),
         ("attention_varlen", [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS]),
+        ("attention_paged", [(2, 4, 5, 8), *PAGES]),
     ],
 )
 @pytest.mark.parametrize("causal", [None, "top_left"])
@@ -112,6 +122,21 @@ def test_the_attentions_pass_their_options_on(device, name, arguments, causal):
     torch.testing.assert_close(getattr(ops, f"{name}_with_lse")(*tensors, **options), expected)
     with pytest.raises(ValueError, match="precision must be"):
         getattr(ops, name)(*tensors, precision="half")
+
+
+def test_a_decoding_step_compiles_for_any_batch(device):
+    def step(q, pages, table, lengths):
+        own = ops.attention_with_lse(q, q, q)
+        cached = ops.attention_paged_with_lse(q, pages, pages, table, lengths)
+        return ops.merge_attention(*(torch.stack(pair) for pair in zip(own, cached, strict=True)))
+
+    torch.compiler.reset()
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    for batch in (3, 5):
+        table, lengths = torch.arange(batch)[:, None], torch.full([batch], 4)
+        q, pages, *integers = made([(batch, 2, 1, 8), (batch, 2, 4, 8), table, lengths], device)
+        keys = torch.cat([pages, q], 2)
+        torch.testing.assert_close(compiled(q, pages, *integers), ops.attention(q, keys, keys))
 
 
 @pytest.mark.parametrize(
