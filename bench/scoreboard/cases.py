@@ -38,6 +38,7 @@ _NOTATION = {
         "LayoutLeft|order=blhd",
     ],
     "attention_varlen": [r"b\d+ h\d+/\d+ d\d+ lengths=\d+\.\.\d+", "causal", _WINDOW, "tf32"],
+    "attention_cached": [r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+", r"page=[1-9]\d*", r"long=\d+x\d+"],
 }
 _OPTIONS_OF_ALL = [r"schedule=\S+", r"peer=\w+"]
 
@@ -49,6 +50,10 @@ cases for --case, with options in any order:
   attention bf16 b4 h32/8 q999 k999 d128 [causal] [window=LEFT[,RIGHT]] [mask=4x1x1x999]
       [bias=32x999x999] [dropout=0.1] [tf32] [LayoutLeft|order=blhd]
   attention_varlen bf16 b64 h16/16 d64 lengths=16..512 [causal] [window=LEFT[,RIGHT]] [tf32]
+  attention_cached bf16 b64 h32/8 q1 k2048 d128 [page=16] [long=3x32768]
+      page: the cache is in shuffled pages of this size. long: so many sequences have nearly this
+      length, and the others share the rest, for a mean of k. The peers are quern itself:
+      `contiguous` without the pages, and `even` with k keys in every sequence.
   and the others as in targets.csv. Any case takes:
   schedule=NAME                 force this schedule of quern's
   peer=NAME                     time this peer alone; for attention, `contiguous` is quern itself

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -99,7 +100,9 @@ def _measure(case: Case, device: str, outcome: Outcome) -> None:
             continue
         with _excluding(name, outcome.excluded):
             sets = ring_for(work.preparations.get(name))
-            verdict = judge.verdict(contender, sets[0])
+            exact = work.other_exacts.get(name)
+            own_judge = Judge(replace(work, exact=exact), first) if exact else judge
+            verdict = own_judge.verdict(contender, sets[0])
             if verdict.fault:
                 outcome.excluded[name] = verdict.fault
                 continue

@@ -29,6 +29,9 @@ class Workload:
     contenders: dict[str, Contender]
     """A name may end in the tuning of that variant, after a slash."""
 
+    other_exacts: dict[str, Callable[..., Results]] = field(default_factory=dict)
+    """In place of `exact`, for a contender that solves another problem of the same size."""
+
     terms: int = 1
     """In the longest sum."""
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 import quern
 from bench.scoreboard.attention import dense_workload, packed_workload
+from bench.scoreboard.cached_attention import cached_workload
 from bench.scoreboard.cases import Case
 from bench.scoreboard.matmul import matmul_workload
 from bench.scoreboard.switches import TF32_EPSILON, with_schedule, with_tf32
@@ -163,6 +164,7 @@ _BUILDERS = {
     "matmul": matmul_workload,
     "attention": dense_workload,
     "attention_varlen": packed_workload,
+    "attention_cached": cached_workload,
 }
 
 

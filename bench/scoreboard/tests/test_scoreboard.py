@@ -113,6 +113,8 @@ OPTIONS = {
     "attention_varlen f32 b5 h4/2 d8 lengths=1..120": SDPA,
     "attention_varlen f64 b5 h2/2 d8 lengths=90..120 causal": SDPA,
     "attention_varlen f32 b5 h2/2 d8 lengths=1..120 window=3,3": SDPA,
+    "attention_cached f32 b5 h4/2 q2 k40 d8 page=3 long=2x70": {"quern", "contiguous", "even"},
+    "attention_cached bf16 b5 h4/2 q1 k40 d8 page=16 peer=contiguous": {"quern", "contiguous"},
 }
 
 
@@ -143,6 +145,26 @@ def test_a_memory_order_is_set_against_the_contiguous_one(tmp_path, monkeypatch,
     run_on_host(tmp_path, f"--case=attention f32 b2 h3/3 q5 k5 d8 {option} peer=contiguous")
     seen = [{t.stride() for t in [*tensors, options["out"]]} for tensors, options in calls]
     assert seen == [{strides}, {(120, 40, 8, 1)}] * (2 + timing.ROUNDS)
+
+
+def test_pages_are_shuffled_and_set_against_a_contiguous_cache(tmp_path, monkeypatch):
+    paged, dense = calls_of(monkeypatch, "attention_paged"), calls_of(monkeypatch, "attention")
+    run_on_host(tmp_path, "--case=attention_cached f32 b3 h4/2 q1 k64 d8 page=16 peer=contiguous")
+    _, pages, _, table, lengths = paged[-1][0]
+    numbers = table.flatten().tolist()
+    assert pages.shape == (12, 2, 16, 8) and lengths.tolist() == [64] * 3
+    assert numbers != sorted(numbers) == list(range(12))
+    assert dense[-1][0][1].shape == (3, 2, 64, 8)
+
+
+def test_unequal_lengths_are_set_against_even_ones_of_the_same_total(tmp_path, monkeypatch):
+    calls = calls_of(monkeypatch, "attention")
+    run_on_host(tmp_path, "--case=attention_cached f32 b16 h1/1 q1 k64 d8 long=2x400 peer=even")
+    (_, unequal), (even, options) = calls[:2]
+    *short, first, second = sorted(unequal["kv_lengths"].tolist())
+    assert max(short) < 100 and 388 <= first <= second <= 400
+    assert sum(short) + first + second == 16 * 64
+    assert even[1].shape == (16, 1, 64, 8) and options["kv_lengths"] is None
 
 
 def test_a_matmul_case_gets_its_strides_and_options(tmp_path, monkeypatch):
