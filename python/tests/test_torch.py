@@ -121,7 +121,7 @@ def test_the_attentions_pass_their_options_on(device, name, arguments, causal):
     torch.testing.assert_close(getattr(ops, name)(*tensors, **options), expected[0])
     torch.testing.assert_close(getattr(ops, f"{name}_with_lse")(*tensors, **options), expected)
     with pytest.raises(ValueError, match="precision must be"):
-        getattr(ops, name)(*tensors, precision="half")
+        getattr(ops, name)(*tensors, kv_lengths=lengths, precision="half")
 
 
 def test_a_decoding_step_compiles_for_any_batch(device):
