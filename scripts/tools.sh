@@ -9,6 +9,8 @@ is_present() {
     ninja-build) have ninja ;;
     libgtest-dev) [[ -n $(find_package GTest) ]] ;;
     libbenchmark-dev) [[ -n $(find_package benchmark) ]] ;;
+    nlohmann-json3-dev) [[ -n $(find_package nlohmann_json) ]] ;;
+    libmpich-dev) have mpicxx && have mpiexec ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-dev)
       [[ -e $(python3 -c 'import sysconfig as s; print(s.get_path("include"))' 2>&1)/Python.h ]]
@@ -35,6 +37,7 @@ unpack_tool() {
   case $2 in
     libgtest-dev) unpack libgtest-dev libgmock-dev ;;
     libbenchmark-dev) unpack "$2" "$(dependency_of "$2" 'libbenchmark.*')" ;;
+    nlohmann-json3-dev) unpack "$2" ;;
     g++)
       unpack_programs g++
       printf '#!/bin/sh\nexec "%s" --sysroot="%s" "$@"\n' "$PWD/usr/bin/g++" "$PWD" >.bin/c++
@@ -60,11 +63,11 @@ need() {
 
   if is_debian && may_install; then
     install_packages "${missing[@]/libgtest-dev/libgmock-dev}" # GoogleTest with its matchers
-  elif is_debian && [[ ! ${missing[*]} =~ git|python3 ]]; then
+  elif is_debian && [[ ! ${missing[*]} =~ git|python3|mpi ]]; then
     for package in "${missing[@]}"; do
       provide "$package" unpack_tool "$(debian_codename)" "$package"
       export PATH=$cache/$package/.bin:$PATH
-      [[ $package != lib* ]] ||
+      [[ $package != *-dev ]] ||
         export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$cache/$package/usr
     done
   else
