@@ -27,12 +27,12 @@ std::string joined(const Dims& extents, const char* separator = "x") {
 MutableTensorRef thinned(const MutableTensorRef& tensor, int dim, Index count, Index step = 0) {
   Dims extents = tensor.extents();
   Dims strides = tensor.strides();
-  extents[dim] = std::min(count, tensor.extent(dim));
-  if (step == 0) step = tensor.extent(dim) / extents[dim];
+  extents[dim] = std::min(count, tensor.extents()[dim]);
+  if (step == 0) step = tensor.extents()[dim] / extents[dim];
   strides[dim] *= step;
-  const Index first = tensor.extent(dim) - 1 - (extents[dim] - 1) * step;
+  const Index first = tensor.extents()[dim] - 1 - (extents[dim] - 1) * step;
   auto* data =
-      static_cast<char*>(tensor.data()) + first * tensor.stride(dim) * size_of(tensor.type());
+      static_cast<char*>(tensor.data()) + first * tensor.strides()[dim] * size_of(tensor.type());
   return {data, tensor.type(), tensor.memory(), extents, strides};
 }
 

@@ -44,8 +44,6 @@ class RowsInRegisters {
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    // The smallest teams are measurably faster if they wait at once.
-    if (by_team && team_threads_ <= 2 * subgroup) team.await_inputs();
     take_rows<0>(team, scratch);
   }
 

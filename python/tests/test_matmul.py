@@ -82,5 +82,5 @@ def test_tf32_keeps_11_bits_of_float_factors_and_all_of_double_ones(library, dra
 
 @pytest.mark.usefixtures("gpu")
 def test_tf32_reaches_the_kernel():
-    a, b = torch.randn(2, 512, 512, device="cuda")
+    a, b = torch.randn(2, 2048, 2048, device="cuda")  # only the large tiles use it
     assert not torch.equal(quern.matmul(a, b, precision="tf32"), quern.matmul(a, b))

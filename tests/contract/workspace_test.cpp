@@ -90,9 +90,13 @@ TEST_P(Workspace, GrowsGeometricallyAndKeepsItsOldBlocks) {
 TEST_P(Workspace, IsFreedOnRequestAndComesBack) {
   const Problem problem = problem_of("layer_norm", 100);
   const Instance other = instance().sibling();
-  const std::size_t blocks =
-      traced(problem).allocations.size() + traced(problem, other).allocations.size();
-  EXPECT_EQ(trace_of(release_workspace).deallocations.size(), blocks);
+  // A new instance may also allocate Kokkos' own scratch.
+  Labels blocks = traced(problem).allocations;
+  const Labels more = traced(problem, other).allocations;
+  blocks.insert(blocks.end(), more.begin(), more.end());
+  std::erase_if(blocks, [](const std::string& label) { return label != "quern::workspace"; });
+  EXPECT_NE(blocks, Labels());
+  EXPECT_EQ(trace_of(release_workspace).deallocations, blocks);
   EXPECT_EQ(trace_of(release_workspace).deallocations, Labels());
   EXPECT_NE(traced(problem).allocations, Labels());
 }
