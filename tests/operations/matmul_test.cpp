@@ -219,11 +219,10 @@ TEST_P(MatmulChoice, FollowsTheShape) {
   EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
 }
 
-TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVectorOnAGpu) {
-  const std::string_view streamed = runs_gpu_kernels() ? "vector" : "few_rows";
-  EXPECT_TRUE(chooses(random_matmul(type(), {70, 1000}, {1000}, {70}), streamed, {right}));
+TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVector) {
+  EXPECT_TRUE(chooses(random_matmul(type(), {70, 1000}, {1000}, {70}), "vector", {right}));
   const Problem from_the_left = random_matmul(type(), {1000}, {1000, 70}, {70});
-  EXPECT_TRUE(chooses(from_the_left, streamed, {left}));
+  EXPECT_TRUE(chooses(from_the_left, "vector", {left}));
   EXPECT_TRUE(chooses(from_the_left, "few_rows", {right}));
 }
 

@@ -91,7 +91,8 @@ class Chooser {
   /// Whether one operand is a vector, and the other has lines along the depth that occupy a team.
   bool fills_vector() const {
     const Matrix<const void>& matrix = problem_.c.rows == 1 ? problem_.b : problem_.a;
-    return shorter_ == 1 && matrix.col_stride == 1 && offer_.gains_from_packs &&
+    const bool drifts = offer_.vector.threads == 1 && depth_ > 8192;  // in a lone thread's one sum
+    return shorter_ == 1 && matrix.col_stride == 1 && !drifts &&
            depth_ * size_of(problem_.type) >= offer_.vector.threads * pack_bytes / 4;
   }
 
