@@ -106,7 +106,8 @@ int run(int argc, char** argv) {
   const std::string_view word = argc > 1 ? argv[1] : "10001";
   const char* const end = word.data() + word.size();
   int keys = 0;
-  if (argc > 2 || std::from_chars(word.data(), end, keys).ptr != end || keys < 1) {
+  if (argc > 2 || std::from_chars(word.data(), word.data() + word.size(), keys).ptr != end ||
+      keys < 1) {
     if (rank == 0) std::fputs("usage: quern_attention_mpi [KEYS], with at least 1 key\n", stderr);
     return EXIT_FAILURE;
   }

@@ -28,7 +28,7 @@ struct Arguments {
 inline int natural_number(std::string_view word) {
   int number = -1;
   const char* const end = word.data() + word.size();
-  if (std::from_chars(word.data(), end, number).ptr != end || number < 0) {
+  if (std::from_chars(word.data(), word.data() + word.size(), number).ptr != end || number < 0) {
     misuse("'" + std::string(word) + "' is no token id or count");
   }
   return number;

@@ -22,7 +22,7 @@ TEST_P(MergeAttention, GivesTheAttentionOverAllKeys) {
   Values lses{{3, 2, 5}, {}};
   for (const auto& [first, end] : {std::pair<Index, Index>{0, 7}, {7, 7}, {7, 30}}) {
     const Values mask = tabulated(
-        {30}, [first = first, end = end](const Dims& i) { return first <= i[0] && i[0] < end; });
+        {30}, [low = first, high = end](const Dims& i) { return low <= i[0] && i[0] < high; });
     const Problem part = attention_problem(type(), q, k, v, {.mask = mask, .lse = true});
     std::ranges::copy(part.outputs[0].exact.elements, std::back_inserter(outs.elements));
     std::ranges::copy(part.outputs[1].exact.elements, std::back_inserter(lses.elements));
