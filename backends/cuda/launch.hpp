@@ -34,7 +34,7 @@ __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_t
     const Index first_rank, const __grid_constant__ Kernel kernel) {
   extern __shared__ __align__(1024) char shared_bytes[];
   const ThreadBlock block;
-  if constexpr (!portable::starts_early<Kernel>) block.await_inputs();
+  if constexpr (!portable::StartsEarly<Kernel>) block.await_inputs();
   kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
 }

@@ -36,12 +36,12 @@ TeamShape shape_of(const Kernel& kernel) {
 }
 
 template <class Member>
-concept overlaps_earlier_work = requires(const Member& member) {
+concept OverlapsEarlierWork = requires(const Member& member) {
   member.await_inputs();
 };
 
 template <class Kernel>
-concept starts_early = Kernel::starts_early;
+concept StartsEarly = Kernel::starts_early;
 
 /// What a kernel sees of its team.
 template <class Member, int Threads>
@@ -61,7 +61,7 @@ class Team {
   QUERN_INLINE void barrier() const { member_.team_barrier(); }
 
   QUERN_INLINE void await_inputs() const {
-    if constexpr (overlaps_earlier_work<Member>) member_.await_inputs();
+    if constexpr (OverlapsEarlierWork<Member>) member_.await_inputs();
   }
 
  private:
