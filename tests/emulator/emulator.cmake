@@ -8,11 +8,14 @@ endif()
 # Cases with so many teams or steps that each would take a minute.
 set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "AttentionOfManyHeads.*")
 list(APPEND left_out "Matmul.Handles*_vector" "Matmul.Mixes*_vector" "*OnWholeTiles*_vector")
-# Sweeps over shapes, where another variant has the same tiles: `tiles`, and bfloat16.
-foreach(suite IN ITEMS Matmul Attention)
-  list(APPEND left_out "${suite}.Handles*_repack" "${suite}.Handles*/float16_*")
+# Sweeps, where another variant has the same tiles: `tiles`, `groups`, and bfloat16.
+foreach(sweep IN ITEMS Matmul.Handles Matmul.Mixes Matmul.Follows Matmul.Stays Attention.Handles
+                       Attention.Mixes Attention.Puts Attention.Shares)
+  list(APPEND left_out "${sweep}*_repack" "${sweep}*/float16_*")
 endforeach()
-list(APPEND left_out "Matmul.Follows*_repack" "Matmul.Stays*_repack")
+foreach(sweep IN ITEMS HandlesLengths Mixes Puts)
+  list(APPEND left_out "Attention.${sweep}*_split")
+endforeach()
 list(JOIN left_out ":" left_out)
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
