@@ -159,10 +159,9 @@ struct WideAtom : MmaSums<Real> {
 ///
 /// - The matrix units truncate their sums, so here they add up one atom's depth, and no more.
 /// - `low` is scaled up, to keep its bits where the factor is tiny. A subnormal factor still loses
-///   some, and below 2^-136 it has no `high`.
+///   some, but keeps a `high`, so that its product with an infinity is infinite.
 /// - The sum of the cross terms is NaN if a factor is not finite, and may overflow with either
-/// sign.
-///   It then gives way to the product of the highs, which is what plain floats would give.
+///   sign. It then gives way to the product of the highs, which is what plain floats would give.
 template <class Backend, bool Split>
 struct Tf32Atom : MmaSums<float> {
   using Half = WideAtom<Backend, float>;
@@ -170,33 +169,35 @@ struct Tf32Atom : MmaSums<float> {
   static constexpr int depth = halves * Half::depth;
 
   struct Operand {
-    typename Half::Operand high[halves];
-    typename Half::Operand low[halves];
+    typename Half::Operand whole[halves];
   };
   using A = Operand;
   using B = Operand;
 
   template <class Tile>
   QUERN_INLINE static A load_a(const Tile& tile, int first_row, int first_depth, int lane) {
-    return split([&](int h) { return Half::load_a(tile, first_row, first_depth + 8 * h, lane); });
+    return gather([&](int h) { return Half::load_a(tile, first_row, first_depth + 8 * h, lane); });
   }
 
   template <class Tile>
   QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
-    return split([&](int h) { return Half::load_b(tile, first_col, first_depth + 8 * h, lane); });
+    return gather([&](int h) { return Half::load_b(tile, first_col, first_depth + 8 * h, lane); });
   }
 
   QUERN_INLINE static A to_a(const Sum& sum, int step, int lane) {
-    return split([&](int h) { return Half::to_a(sum, step + h, lane); });
+    return gather([&](int h) { return Half::to_a(sum, step + h, lane); });
   }
 
   template <class Tile>
   QUERN_INLINE static B load_b_of_sum(const Tile& tile, int first_col, int first_depth, int lane) {
-    return split(
+    return gather(
         [&](int h) { return Half::load_b_of_sum(tile, first_col, first_depth + 8 * h, lane); });
   }
 
-  QUERN_INLINE static void multiply_add(Sum& sum, const A& a, const B& b) {
+  /// An operand is kept whole, in half the registers. The compiler splits it once for all its uses.
+  QUERN_INLINE static void multiply_add(Sum& sum, const A& left, const B& right) {
+    const Terms a = split(left);
+    const Terms b = split(right);
     if constexpr (Split) {
       Sum highs{};
       Sum cross{};
@@ -221,15 +222,27 @@ struct Tf32Atom : MmaSums<float> {
  private:
   static constexpr float low_scale = 0x1p10F;
 
+  struct Terms {
+    typename Half::Operand high[halves];
+    typename Half::Operand low[halves];
+  };
+
   template <class Load>
-  QUERN_INLINE static Operand split(const Load& load) {
-    Operand terms;
+  QUERN_INLINE static Operand gather(const Load& load) {
+    Operand operand;
+    QUERN_UNROLL
+    for (int h = 0; h < halves; ++h) operand.whole[h] = load(h);
+    return operand;
+  }
+
+  QUERN_INLINE static Terms split(const Operand& operand) {
+    Terms terms;
     QUERN_UNROLL
     for (int h = 0; h < halves; ++h) {
-      const auto whole = load(h);
+      const auto& whole = operand.whole[h];
       QUERN_UNROLL
       for (int n = 0; n < 4; ++n) {
-        const float nudged = Backend::nudge_to_tf32(whole.values[n]);
+        const float nudged = Backend::template nudge_to_tf32<Split>(whole.values[n]);
         const auto high =
             Kokkos::bit_cast<float>(Kokkos::bit_cast<std::uint32_t>(nudged) & ~0x1fffU);
         terms.high[h].values[n] = Split ? high : nudged;

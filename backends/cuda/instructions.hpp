@@ -41,9 +41,20 @@ struct MatrixInstructions {
   }
 
   /// Adds half a unit of TF32, so that dropping the low 13 bits rounds. A sum that is itself
-  /// rounded toward zero stays finite.
+  /// rounded toward zero stays finite. If it `KeepsTiny` numbers, those below 2^-125 get all but a
+  /// whole unit, so that only zero rounds to zero.
+  template <bool KeepsTiny>
   __device__ __forceinline__ static float nudge_to_tf32(float x) {
-    return __fmaf_rz(__uint_as_float(__float_as_uint(x) & 0xff800000), 0x1p-11F, x);
+    float power = __uint_as_float(__float_as_uint(x) & 0xff800000);
+    if constexpr (KeepsTiny) {
+      constexpr float least = 0x1.fffp-126F;
+#if __CUDA_ARCH__ >= 860
+      asm("max.xorsign.abs.f32 %0, %0, %1;" : "+f"(power) : "f"(least));
+#else
+      power = ::copysignf(::fmaxf(::fabsf(power), least), x);
+#endif
+    }
+    return __fmaf_rz(power, 0x1p-11F, x);
   }
 
   /// `x`, or some finite number if it is not one.

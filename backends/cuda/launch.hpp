@@ -57,6 +57,10 @@ struct Launcher : GpuQueues {
                               device.reservedSharedMemPerBlock);
   }
 
+  static Index largest_scratch(const Kokkos::Cuda& exec) {
+    return static_cast<Index>(properties_of(exec).sharedMemPerBlockOptin);
+  }
+
   static int largest_cluster(const Kokkos::Cuda& exec) {
     static Answers answers;
     return once_per_device(answers, exec, [&] {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <type_traits>
 
 #include "core/kernels/tiles.hpp"
 
@@ -34,7 +35,8 @@ struct SoftmaxTiles {
   static constexpr bool is_narrow = sizeof(T) == 2;
 
   static constexpr RowTile long_rows = is_narrow ? team_tile(256, 4, 4) : team_tile(512, 4, 2);
-  static constexpr RowTile longest_rows = is_narrow ? team_tile(512, 4, 2) : team_tile(512, 8, 2);
+  static constexpr RowTile longest_rows =
+      is_narrow ? team_tile(512, 4, 2) : team_tile(512, sizeof(T) == 4 ? 8 : 6, 2);
   static constexpr std::array registers{lanes_tile(1, 1, 12, 2),
                                         lanes_tile(2, 1, 12, 2),
                                         lanes_tile(4, 1, 12, 2),
@@ -51,7 +53,7 @@ struct SoftmaxTiles {
       lanes_tile(16, 2, 6), lanes_tile(16, 4, is_narrow ? 4 : 6),
       lanes_tile(32, 4, is_narrow ? 4 : 6), team_tile(512, is_narrow ? 2 : 4, 2)};
 
-  static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = 6};
+  static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(6, 6, 5)};
   static constexpr std::array spans{SpanTile{1, 4},   SpanTile{1, 10}, SpanTile{1, 16},
                                     SpanTile{2, 10},  SpanTile{2, 16}, SpanTile{4, 10},
                                     SpanTile{4, 16},  SpanTile{8, 10}, SpanTile{8, 16},
@@ -73,10 +75,16 @@ struct SoftmaxTiles {
 
 template <class T>
 struct NormTiles : SoftmaxTiles<T> {
-  static constexpr std::array registers{
-      lanes_tile(4, 1, 8, 2), lanes_tile(8, 1, 8, 4), lanes_tile(8, 2, 8), lanes_tile(16, 2, 8),
-      lanes_tile(32, 2, 8),   lanes_tile(32, 4, 8),   team_tile(512, 4, 2)};
-  static constexpr std::array registers_ragged{lanes_tile(32, 2, 8), team_tile(512, 4, 2)};
+  /// Widening float16 takes more registers than the other types do, and so do loose elements.
+  static constexpr bool is_half = std::is_same_v<T, float16>;
+  static constexpr RowTile tight = team_tile(512, 4, 2);
+  static constexpr RowTile roomy = team_tile(256, 4, 3);
+  static constexpr std::array registers{lanes_tile(4, 1, 8, 2), lanes_tile(8, 1, 8, 4),
+                                        lanes_tile(8, 2, 8),    lanes_tile(16, 2, 8),
+                                        lanes_tile(32, 2, 8),   lanes_tile(32, 4, is_half ? 7 : 8),
+                                        is_half ? roomy : tight};
+  static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
+                                               sizeof(T) == 2 ? roomy : tight};
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_any;
   static constexpr StreamTile stream = stream_tile({256, 4, 3}, 72);
   static constexpr StreamTile strided = stream_tile({128, 4, by_size<T>(3, 4, 4)}, 64);

@@ -40,13 +40,13 @@ struct MfmaAtom {
 
   template <class Tile>
   QUERN_INLINE static A load_a(const Tile& tile, int first_row, int first_depth, int lane) {
-    return load(tile, first_row + lane % 16, first_depth + lane / 16 * 4);
+    return load(tile, first_row, first_depth, lane % 16, lane / 16 * 4);
   }
 
   template <class Tile>
   QUERN_INLINE static B load_b(const Tile& tile, int first_col, int first_depth, int lane) {
     const int column = std::is_same_v<T, double> ? lane % 4 * 4 + lane % 16 / 4 : lane % 16;
-    return load(tile, first_col + column, first_depth + lane / 16 * 4);
+    return load(tile, first_col, first_depth, column, lane / 16 * 4);
   }
 
   QUERN_INLINE static A to_a(const Sum& sum, int /*step*/, int /*lane*/) {
@@ -64,17 +64,27 @@ struct MfmaAtom {
 
  private:
   template <class Tile>
-  QUERN_INLINE static Pack<T, 4> load(const Tile& tile, int outer, int deep) {
+  QUERN_INLINE static Pack<T, 4> load(const Tile& tile, int outer, int deep, int own_outer,
+                                      int own_deep) {
     constexpr int width = Tile::along_depth ? run : 1;
     return Pack<T, 4>::generate([&](int k) {
-      return Backend::template load<width>(tile.at(outer, deep + k / width * width))[k % width];
+      return Backend::template load<width>(
+          tile.at(outer, deep + k / width * width, own_outer, own_deep))[k % width];
     });
   }
 };
 
+template <class Backend, class T, int Width = pack_width<RealOf<T>>>
+struct FmaAtom : portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2, Width, Width> {
+  /// Left free, the compiler loads the operands of more atoms ahead than it has registers for.
+  QUERN_INLINE static void multiply_add(auto& sum, const auto& a, const auto& b) {
+    portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2, Width, Width>::multiply_add(sum,
+                                                                                              a, b);
+    Backend::keep_order();
+  }
+};
+
 template <class Backend, class T>
-using Atom = std::conditional_t<Backend::has_mfma, MfmaAtom<Backend, T>,
-                                portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2,
-                                                  pack_width<RealOf<T>>, pack_width<RealOf<T>>>>;
+using Atom = std::conditional_t<Backend::has_mfma, MfmaAtom<Backend, T>, FmaAtom<Backend, T>>;
 
 }  // namespace quern::detail::hip

@@ -22,7 +22,7 @@ struct Backend : Subgroup,
   using Atom = hip::Atom<Backend, T>;
 
   template <class T>
-  using Tuning = hip::Tuning<T>;
+  using Tuning = hip::Tuning<T, subgroup_width>;
 };
 
 }  // namespace quern::detail::hip

@@ -17,6 +17,9 @@ struct MatrixInstructions {
   static constexpr bool has_mfma = false;
 #endif
 
+  /// The compiler moves no instruction across this.
+  __device__ __forceinline__ static void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+
   /// `d += a b` by v_mfma 16 x 16 x `4 * Width`: a `Width` of 4 for 16-bit types, and else of 1.
   template <class T, int Width>
   __device__ __forceinline__ static void mfma(RealOf<T> (&d)[4], const Pack<T, Width>& a,

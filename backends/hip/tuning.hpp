@@ -7,7 +7,27 @@
 
 namespace quern::detail::hip {
 
-template <class T>
+/// RDNA's atom is multiply-adds, of which a short loop is enough.
+template <int Lanes, class Tile>
+constexpr Tile fitted(Tile tile) {
+  if (Lanes == 32) tile.unroll = 1;
+  return tile;
+}
+
+/// With a subgroup for every 16 queries.
+template <class T, int Lanes>
+constexpr AttentionTile attention_tile(int queries, int dim, bool sliced) {
+  const bool is_alone = queries == 16;
+  return fitted<Lanes>(AttentionTile{.queries = queries,
+                                     .keys = is_alone || sizeof(T) == 8 || Lanes == 32 ? 16 : 32,
+                                     .dim = dim,
+                                     .subgroups = queries / 16,
+                                     .resident_teams = is_alone ? 4 : 1,
+                                     .sliced = sliced});
+}
+
+/// CDNA has 64 `Lanes` and 512 registers for each, and RDNA half of both.
+template <class T, int Lanes>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
   static constexpr int elementwise_width = pack_width<T>;
@@ -29,7 +49,8 @@ struct Tuning {
     static constexpr int spans_up_to = 32 * width;
 
     static constexpr StreamTile stream{.team = {256, 4, 2}, .bytes = 16 << 10, .fewest_steps = 4};
-    static constexpr StreamTile stream_any = stream;
+    static constexpr StreamTile stream_any{
+        .team = {256, 2, 1}, .bytes = 16 << 10, .fewest_steps = 4};
 
     static constexpr int strided_width = width;
     static constexpr StreamTile strided{.team = {256, 2, 2}, .bytes = 16 << 10, .fewest_steps = 4};
@@ -49,34 +70,32 @@ struct Tuning {
     static constexpr int line = 128 / sizeof(T);
     static constexpr LineTile elements{.threads = 256, .packs = 1};
     static constexpr VectorTile vector{.threads = 128, .cols = sizeof(T) == 8 ? 4 : 8};
-    static constexpr MatmulTile few_rows{
-        .rows = 16, .cols = 64, .depth = 2 * line, .subgroups = {1, 2, 2}, .two_level_sum = true};
-    static constexpr MatmulTile small_matrices{.rows = 32, .cols = 32, .depth = max(line / 2, 16)};
-    static constexpr MatmulTile small_tiles{
-        .rows = 64, .cols = 64, .depth = line, .subgroups = {2, 2}, .two_level_sum = true};
-    static constexpr MatmulTile tiles{.rows = 128,
-                                      .cols = sizeof(T) == 8 ? 64 : 128,
-                                      .depth = sizeof(T) == 2 ? 32 : 16,
-                                      .subgroups = {4, 2}};
+    static constexpr auto few_rows = fitted<Lanes>(MatmulTile{
+        .rows = 16, .cols = 64, .depth = 2 * line, .subgroups = {1, 2, 2}, .two_level_sum = true});
+    static constexpr auto small_matrices =
+        fitted<Lanes>(MatmulTile{.rows = 32, .cols = 32, .depth = max(line / 2, 16)});
+    static constexpr auto small_tiles =
+        fitted<Lanes>(MatmulTile{.rows = 64,
+                                 .cols = 64,
+                                 .depth = line,
+                                 .subgroups = {Lanes == 64 ? 2 : 4, 2},
+                                 .two_level_sum = true});
+    static constexpr auto tiles = fitted<Lanes>(MatmulTile{.rows = 128,
+                                                           .cols = sizeof(T) == 2 ? 128 : 64,
+                                                           .depth = sizeof(T) == 2 ? 32 : 16,
+                                                           .subgroups = {4, 2}});
   };
 
   struct Attention {
-    static constexpr int keys = sizeof(T) == 8 ? 16 : 32;
-    static constexpr int widest = sizeof(T) == 2 ? 128 : 64;
-    static constexpr std::array short_tiles{AttentionTile{.queries = 16, .keys = 16, .dim = 32}};
-    static constexpr std::array tiles{
-        AttentionTile{.queries = 64, .keys = keys, .dim = 32, .subgroups = 4},
-        AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4}};
-    static constexpr std::array general_tiles{
-        AttentionTile{.queries = 64, .keys = keys, .dim = widest, .subgroups = 4, .sliced = true}};
-    static constexpr std::array general_short_tiles{
-        AttentionTile{.queries = 16, .keys = 16, .dim = 64, .sliced = true}};
-    static constexpr std::array group_tiles{
-        AttentionTile{.queries = 16, .keys = 16, .dim = widest, .resident_teams = 4}};
-    static constexpr std::array general_group_tiles{
-        AttentionTile{
-            .queries = 16, .keys = 16, .dim = widest, .resident_teams = 2, .sliced = true},
-        general_tiles.back()};
+    static constexpr int widest = sizeof(T) == 2 && Lanes == 64 ? 128 : 64;
+
+    static constexpr auto tile = attention_tile<T, Lanes>;
+    static constexpr std::array short_tiles{tile(16, 32, false)};
+    static constexpr std::array tiles{tile(64, 32, false), tile(64, widest, false)};
+    static constexpr std::array general_tiles{tile(64, widest, true)};
+    static constexpr std::array general_short_tiles{tile(16, 64, true)};
+    static constexpr std::array group_tiles{tile(16, widest, false)};
+    static constexpr std::array general_group_tiles{tile(16, widest, true), general_tiles.back()};
   };
 };
 

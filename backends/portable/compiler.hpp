@@ -22,3 +22,18 @@
 #define QUERN_UNROLL
 #define QUERN_UNROLL_BY(count)
 #endif
+
+namespace quern::detail {
+
+/// `value`, but the compiler does not know that. What a kernel works out from it after a long loop
+/// therefore takes no registers during the loop.
+QUERN_INLINE int afresh(int value) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("" : "+r"(value));
+#elif defined(__HIP_DEVICE_COMPILE__)
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
+}  // namespace quern::detail

@@ -11,7 +11,9 @@
 // `team.await_inputs()` before it touches global memory.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -53,10 +55,11 @@ class Team {
   /// Which of the launch's teams this is.
   QUERN_INLINE Index rank() const { return first_rank_ + member_.league_rank(); }
 
-  /// The remainder changes nothing, but tells the compiler the range.
-  QUERN_INLINE int thread() const {
-    return static_cast<int>(static_cast<unsigned>(member_.team_rank()) % Threads);
-  }
+  QUERN_INLINE int thread() const { return in_range(member_.team_rank()); }
+
+  // The same, but worked out `afresh`.
+  QUERN_INLINE Index rank_afresh() const { return first_rank_ + afresh(member_.league_rank()); }
+  QUERN_INLINE int thread_afresh() const { return in_range(afresh(member_.team_rank())); }
 
   QUERN_INLINE void barrier() const { member_.team_barrier(); }
 
@@ -65,6 +68,13 @@ class Team {
   }
 
  private:
+  static constexpr unsigned range = std::bit_ceil(unsigned{Threads});
+
+  /// The remainder changes nothing, but tells the compiler the range.
+  QUERN_INLINE static int in_range(int thread) {
+    return static_cast<int>(static_cast<unsigned>(thread) % range);
+  }
+
   const Member& member_;
   Index first_rank_;
 };
@@ -73,6 +83,8 @@ class Team {
 struct LoneThread {
   QUERN_INLINE Index rank() const { return team; }
   QUERN_INLINE static int thread() { return 0; }
+  QUERN_INLINE Index rank_afresh() const { return team; }
+  QUERN_INLINE static int thread_afresh() { return 0; }
   QUERN_INLINE static void barrier() {}
   QUERN_INLINE static void await_inputs() {}
 
@@ -127,6 +139,9 @@ struct Launcher {
   static Index most_scratch(const Space& /*exec*/) { return 0; }
   static int largest_cluster(const Space& /*exec*/) { return 1; }
 
+  /// The most that one team can have, where some tiles of the tuning tables need more.
+  static Index largest_scratch(const Space& /*exec*/) { return std::numeric_limits<Index>::max(); }
+
   /// Work on one queue is ordered, so it can share a workspace.
   static Queue queue_of(const Space& exec) { return {0, exec.impl_instance_id()}; }
 
@@ -134,7 +149,8 @@ struct Launcher {
   static bool is_capturing(const Space& /*exec*/) { return false; }
 
   /// Enqueues `teams` teams of `kernel` on `exec`, and shows them to Kokkos Tools as `label`.
-  template <class Kernel>
+  /// `Bound` is the second of the launch bounds.
+  template <class Kernel, int Bound = Kernel::resident_teams>
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
     // On the host both levels are the same memory, but only level 1 is large.
@@ -142,9 +158,8 @@ struct Launcher {
     using Functor = TeamFunctor<Kernel, level>;
     // A light-weight functor travels as a kernel argument, whatever its size, and so neither
     // blocks the host nor defeats graph capture.
-    using Policy =
-        Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Kernel::resident_teams>,
-                           Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+    using Policy = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Bound>,
+                                      Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
     using Scratch = typename Kernel::Scratch;
     const TeamShape shape = shape_of(kernel);
     const Index padding = std::is_empty_v<Scratch> ? 0 : alignof(Scratch);

@@ -15,12 +15,28 @@ class TiledAttention {
   using Position = std::conditional_t<General, Index, int>;
   using Walk = KeyWalk<Backend, T, Tile>;
   using Rules = ScoreRules<Backend, T, QueryBlock<Position>, General>;
+  static constexpr int promised_bytes = Tile.scratch_bytes(sizeof(T));
+  static constexpr bool shares_plan = Tile.subgroups > 1;
+  /// Whether a subgroup has a register left to know where its own keys end.
+  static constexpr bool stops_early = Tile.queries <= 64 || (sizeof(T) == 2 && Tile.dim <= 64);
 
  public:
   static constexpr int threads = Tile.subgroups * Backend::subgroup_width;
   static constexpr int resident_teams = Tile.resident_teams;
   static constexpr bool starts_early = true;
-  using Scratch = Walk;
+
+  /// What all of a team's threads know alike.
+  struct Plan {
+    QueryBlock<Position> block;
+    Stager<typename Walk::Queries, threads, Position> q;
+    Stager<typename Walk::Keys, threads, Position> k;
+    Stager<typename Walk::Values, threads, Position> v;
+  };
+
+  struct Scratch {
+    Walk walk;
+    Plan plan;  ///< if the walk needs all the registers
+  };
 
   explicit TiledAttention(const AttentionProblem& problem)
       : problem_(problem),
@@ -33,12 +49,14 @@ class TiledAttention {
   }
 
   template <class Team>
-  QUERN_INLINE void operator()(const Team& team, Walk& walk) const {
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    static_assert(sizeof(Scratch) <= promised_bytes);
     const int thread = team.thread();
     const int lane = thread % Backend::subgroup_width;
     const int row = Walk::first_query_of(thread);
     Index rank = team.rank();
-    const Index first_value = Tile.sliced ? take_digit(rank, value_slices_) * Tile.dim : 0;
+    const int first_value =
+        Tile.sliced ? static_cast<int>(take_digit(rank, value_slices_)) * Tile.dim : 0;
     if (problem_.has_lengths()) team.await_inputs();
     const auto block = blocks_.at(problem_, static_cast<Position>(rank), lane);
     if (block.queries == 0) return;
@@ -49,20 +67,26 @@ class TiledAttention {
       rows.rows = block.key_row + end;
       return rows.from(block.key_row, 0);
     };
-    const Stager<typename Walk::Queries, threads, Position> q(
-        block.template rows_in<const T>(problem_.q, 0), thread);
-    const Stager<typename Walk::Keys, threads, Position> k(keys_in(problem_.k), thread);
-    const Stager<typename Walk::Values, threads, Position> v(
-        keys_in(problem_.v).from(0, first_value).transposed(), thread);
+    const Plan own{block, decltype(Plan::q)(block.template rows_in<const T>(problem_.q, 0)),
+                   decltype(Plan::k)(keys_in(problem_.k)),
+                   decltype(Plan::v)(keys_in(problem_.v).from(0, first_value).transposed())};
+    if constexpr (shares_plan) {
+      if (thread == 0) scratch.plan = own;
+      team.barrier();
+    }
+    const Plan& plan = shares_plan ? scratch.plan : own;
 
-    const Rules rules(problem_, block, row);
+    const Rules rules(problem_, plan.block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
-    const Position own_end = row < block.queries ? block.last_key(row + Walk::subgroup_queries) : 0;
+    const Position own_end = !stops_early          ? end
+                             : row < block.queries ? block.last_key(row + Walk::subgroup_queries)
+                                                   : 0;
     team.await_inputs();
-    walk.run(team, q, k, v, problem_.q.first.cols,
-             KeyRange<Position>{block.first_key(), end, own_end}, state);
-    state.finish(first_value == 0);
-    state.output().store(rules.template rows_in<T>(problem_.out).from(0, first_value));
+    scratch.walk.run(team, plan.q, plan.k, plan.v, problem_.q.first.cols,
+                     KeyRange<Position>{block.first_key(), end}, own_end, state);
+    const int col = first_value + Walk::first_dim_of(thread);
+    state.finish(col == 0);
+    state.output().store(rules.template rows_in<T>(problem_.out).from(0, col));
   }
 
  private:

@@ -68,10 +68,13 @@ struct Band {
 
 /// Packed sequences are one batch, in which the offsets say which rows belong together.
 struct AttentionProblem {
-  /// Whether it has options that only the general kernels take.
-  bool has_rare_options() const {
-    return bias || mask || softcap != 0 || dropout.is_on() || scale < 0x1p-64 || scale > 0x1p64;
+  /// Whether the scale must come before the softmax, and cannot be a part of it.
+  QUERN_INLINE bool needs_scaled_scores() const {
+    return bias || softcap != 0 || scale < 0x1p-64 || scale > 0x1p64;
   }
+
+  /// Whether it has options that only the general kernels take.
+  bool has_rare_options() const { return needs_scaled_scores() || mask || dropout.is_on(); }
 
   /// Whether 32 bits hold its positions, and the number of any block of queries.
   bool is_small() const {

@@ -1,8 +1,9 @@
 // The attention of one subgroup's queries over the keys so far, in its registers. Each tile of keys
-// takes three steps, which a schedule may overlap with those of others:
+// takes four steps, which a schedule may overlap with those of others:
 //
-//   weigh(scores)      turns them into weights
-//   shrink()           brings the output to the new maximum
+//   raise(scores)      applies the rules, and finds the new maximum
+//   shrink()           brings the output to that
+//   weigh(scores)      turns the scores into weights, before or after the shrinking
 //   output += weights * values
 #pragma once
 
@@ -27,13 +28,17 @@ class AttentionState {
   QUERN_INLINE Output& output() { return output_; }
 
   template <class Scores, class Position>
-  QUERN_INLINE void weigh(Scores& scores, Position first_key) {
+  QUERN_INLINE void raise(Scores& scores, Position first_key) {
     rules_.apply(scores, first_key);
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) {
       const Real largest = scores.fold_row(i, rows_[i].max, Larger<Backend>{});
       factors_[i] = rows_[i].raise(Output::across_row(largest, Larger<Backend>{}), rate_);
     }
+  }
+
+  template <class Scores, class Position>
+  QUERN_INLINE void weigh(Scores& scores, Position first_key) {
     if constexpr (sizeof(T) == 2) {
       exponentiate_roughly(scores);
     } else {

@@ -62,7 +62,7 @@ class BoxPermute {
 
  public:
   static constexpr int threads = Tile.threads;
-  static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr int resident_teams = sizeof(Offset) > 4 ? 1 : Tile.resident_teams;
 
   struct Scratch {
     T elements[slots * turns];

@@ -46,6 +46,17 @@ class Epilogue {
     return problem_.c.as<Element>(c_).from(row, col);
   }
 
+  /// Null if there is none.
+  QUERN_INLINE const void* bias_at(Index row, Index col) const {
+    const void* element = nullptr;
+    if (problem_.bias.data == nullptr || row >= problem_.c.rows || col >= problem_.c.cols)
+      return element;
+    with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
+      element = problem_.bias.as<const Element>(bias_).from(row, col).data;
+    });
+    return element;
+  }
+
   /// Finishes and stores the sums whose corner is `(row, col)`, as far as the output goes.
   template <class Sums>
   QUERN_INLINE void finish(Sums& sums, Index row, Index col) const {

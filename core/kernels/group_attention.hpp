@@ -152,8 +152,7 @@ class GroupAttention {
     const Position begin = keys.begin + at.tile * Tile.keys;
     const Position hidden = block.low + block.least_shift(0, block.queries) - begin;
     const Position seen = min(end, block.high + block.most_shift(0, block.queries));
-    const KeyRange<Position> range{begin + max(hidden, 0) / Tile.keys * Tile.keys, seen,
-                                   row < block.queries ? seen : 0};
+    const KeyRange<Position> range{begin + max(hidden, 0) / Tile.keys * Tile.keys, seen};
     const auto tokens_in = [&](const Heads<const void>& tensor, int first_col) {
       auto rows =
           tensor.at<const T>(problem_.pages ? 0 : at.sequence, at.key_head).from(0, first_col);
@@ -161,35 +160,35 @@ class GroupAttention {
       return KeyTokens<T, Position>{rows, tensor.batch_stride, problem_.pages, at.sequence};
     };
     const Stages<typename Walk::Queries, TokenIndex::outer, QueryTokens> q(
-        {block.template rows_in<const T>(problem_.q, 0)}, thread);
-    const Stages<typename Walk::Keys, TokenIndex::outer, KeyTokens> k(tokens_in(problem_.k, 0),
-                                                                      thread);
+        {block.template rows_in<const T>(problem_.q, 0)});
+    const Stages<typename Walk::Keys, TokenIndex::outer, KeyTokens> k(tokens_in(problem_.k, 0));
     const Stages<typename Walk::Values, TokenIndex::depth, KeyTokens> v(
-        tokens_in(problem_.v, piece.first_value), thread);
+        tokens_in(problem_.v, piece.first_value));
     const Rules rules(problem_, block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
 
     team.await_inputs();
-    walk.run(team, q, k, v, problem_.q.first.cols, range, state);
+    walk.run(team, q, k, v, problem_.q.first.cols, range, row < block.queries ? seen : 0, state);
     if (problem_.pages &&
         !has_pages<Backend>(problem_.pages, at.sequence, at.tile == 0 ? 0 : begin, end, lane)) {
       block.is_bad = true;
     }
 
+    const int col = piece.first_value + Walk::first_dim_of(thread);
     if (!partial_.sharing.is_split()) {
-      state.finish(piece.first_value == 0);
-      state.output().store(rules.template rows_in<T>(problem_.out).from(0, piece.first_value));
+      state.finish(col == 0);
+      state.output().store(rules.template rows_in<T>(problem_.out).from(0, col));
       return;
     }
     const Index place = Index{group_of(at) + piece.share} * rows_ + piece.first_row + row;
     state.finish_with([&](int query, Real maximum, Real sum) {
-      if (piece.first_value != 0 || row + query >= block.queries) return;
+      if (col != 0 || row + query >= block.queries) return;
       partial_.maxima[place + query] = maximum;
       partial_.sums[place + query] = block.is_bad ? not_a_number<Real> : sum;
     });
     const Index dim = problem_.v.first.cols;
     const Matrix<Real> outs{partial_.outs + place * dim, block.queries - row, dim, dim, 1};
-    state.output().store(outs.from(0, piece.first_value));
+    state.output().store(outs.from(0, col));
   }
 
   PartialResults<Real> partial_;

@@ -5,11 +5,13 @@
 #pragma once
 
 #include <bit>
+#include <type_traits>
 
 #include "core/kernels/epilogue.hpp"
 #include "core/kernels/operand_tile.hpp"
 #include "core/kernels/output_tiles.hpp"
 #include "core/kernels/register_tile.hpp"
+#include "core/kernels/shifted_staging.hpp"
 #include "core/kernels/tiles.hpp"
 
 namespace quern::detail {
@@ -22,11 +24,11 @@ class TiledMatmul {
   static constexpr int subgroup_cols = Tile.cols / grid.cols;
   static constexpr int subgroup_depth = Tile.depth / grid.layers;
   static constexpr int block_depth = 4096;  ///< of the inner level of a two-level sum
-  /// Of the loop for edges. Beside the interleaved one, wide types have no registers to spare.
-  static constexpr int unroll = Tile.interleaves && sizeof(T) > 2 ? 1 : 8;
   using Sum = RegisterTile<Backend, T, Tile.atom, subgroup_rows, subgroup_cols>;
-  using A = OperandTile<Backend, T, Tile.rows, Tile.depth, AOrder>;
-  using B = OperandTile<Backend, T, Tile.cols, Tile.depth, BOrder>;
+  template <class Plain>
+  using Panel = std::conditional_t<Tile.shifts, OverhangingTile<Plain>, Plain>;
+  using A = Panel<OperandTile<Backend, T, Tile.rows, Tile.depth, AOrder>>;
+  using B = Panel<OperandTile<Backend, T, Tile.cols, Tile.depth, BOrder>>;
 
   struct Operands {
     A a[Tile.stages];
@@ -59,33 +61,15 @@ class TiledMatmul {
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    const OutputTile tile = tiles_[team.rank()];
-    const auto offsets = problem_.batches[tile.batch];
-    const auto depth = static_cast<int>(problem_.depth_of(tile.part));
-    const auto stager_of = [&]<class Panel>(const Panel& /*tag*/, const Matrix<const void>& operand,
-                                            Index offset, Index first) {
-      auto source = operand.as<const T>(offset).from(first, problem_.start_of(tile.part));
-      source.rows = min(source.rows, max(Tile.rows, Tile.cols));
-      source.cols = depth;
-      return Stager<Panel, threads, int>(source, team.thread());
-    };
     Operands& panels = scratch.operands;
-    const auto a = stager_of(*panels.a, problem_.a, offsets[0], tile.row);
-    const auto b = stager_of(*panels.b, problem_.b, offsets[1], tile.col);
-    const auto fetch = [&](int deep, int stage) {
-      if (deep < depth) {
-        a.stage(panels.a[stage], 0, deep);
-        b.stage(panels.b[stage], 0, deep);
-      }
-      Backend::commit_staging();
-    };
-
+    Sources sources = sources_of(team.rank());
+    const auto thread = [&] { return Tile.interleaves ? team.thread_afresh() : team.thread(); };
     constexpr int ahead = Tile.stages - 1;
     team.await_inputs();
     QUERN_UNROLL_BY(1)
-    for (int stage = 0; stage < ahead; ++stage) fetch(stage * Tile.depth, stage);
+    for (int stage = 0; stage < ahead; ++stage)
+      sources.fetch(panels, stage * Tile.depth, stage, thread());
 
-    const Share share = share_of(team.thread());
     Sum sum(team.thread() % Backend::subgroup_width);
     Sum earlier_blocks = sum;
     int deep = 0;
@@ -93,6 +77,10 @@ class TiledMatmul {
     int spent = ahead;
     const auto open_stage = [&] {
       Backend::template await_staging<ahead - 1>();
+      if constexpr (Tile.shifts) {
+        sources.a.shift(panels.a[present], deep, team.thread());
+        sources.b.shift(panels.b[present], deep, team.thread());
+      }
       team.barrier();  // the present stage is here, and everybody has left the spent one
     };
     const auto close_stage = [&] {
@@ -105,34 +93,82 @@ class TiledMatmul {
       // step's operands wait in registers, so that there is work while the barrier lets others in.
       static_assert(grid.layers == 1 && !Tile.two_level_sum);
       constexpr int steps = Tile.depth / Sum::Step::depth;
-      const int whole = a.starts_whole() && b.starts_whole() ? depth : 0;
+      const int whole = sources.a.starts_whole() && sources.b.starts_whole() ? sources.depth : 0;
       typename Sum::Step held{};
       for (; deep + Tile.stages * Tile.depth <= whole; deep += Tile.depth, close_stage()) {
         open_stage();
+        // Beside split factors, addresses are cheaper to work out than to keep.
+        const int own = Tile.atom == AtomKind::split_tf32 ? team.thread_afresh() : team.thread();
+        const Share share = share_of(own);
         QUERN_UNROLL
         for (int step = 0; step < steps; ++step) {
           sum.add_product(held);
-          held = sum.load_step(panels.a[present], share.row, panels.b[present], share.col,
-                               step * Sum::Step::depth);
-          a.stage_whole(panels.a[spent], 0, deep + ahead * Tile.depth, step, steps);
-          b.stage_whole(panels.b[spent], 0, deep + ahead * Tile.depth, step, steps);
+          held =
+              Sum::load_step(panels.a[present].from(share.row), panels.b[present].from(share.col),
+                             step * Sum::Step::depth, own % Backend::subgroup_width);
+          sources.a.stage_whole(panels.a[spent], 0, deep + ahead * Tile.depth, own, step, steps);
+          sources.b.stage_whole(panels.b[spent], 0, deep + ahead * Tile.depth, own, step, steps);
         }
         Backend::commit_staging();
       }
       sum.add_product(held);
+      sources = sources_of(team.rank_afresh());
     }
+    const int depth = sources.depth;
+    const Share share = share_of(thread());
     for (; deep < depth; deep += Tile.depth, close_stage()) {
       open_stage();
-      fetch(deep + ahead * Tile.depth, spent);
-      sum.template add_product<subgroup_depth, unroll>(
-          panels.a[present], share.row, panels.b[present], share.col, share.layer * subgroup_depth);
+      sources.fetch(panels, deep + ahead * Tile.depth, spent, thread());
+      const int own_depth = share.layer * subgroup_depth;
+      sum.template add_product_of<subgroup_depth, Tile.unroll>(
+          panels.a[present].from(share.row, own_depth),
+          panels.b[present].from(share.col, own_depth));
       if (Tile.two_level_sum && (deep + Tile.depth) % block_depth == 0) earlier_blocks.take(sum);
     }
     if (Tile.two_level_sum && depth + Tile.depth > block_depth) sum.take(earlier_blocks);
-    finish(team, scratch, sum);
+    finish(team, scratch, sum, Tile.interleaves ? team.rank_afresh() : team.rank(), thread());
   }
 
  private:
+  template <class Target>
+  using StagerOf = std::conditional_t<Tile.shifts, ShiftingStager<Target, threads>,
+                                      Stager<Target, threads, int>>;
+
+  /// Where the operands of a tile come from.
+  struct Sources {
+    QUERN_INLINE void fetch(Operands& panels, int deep, int stage, int thread) const {
+      if (deep < depth) {
+        a.stage(panels.a[stage], 0, deep, thread);
+        b.stage(panels.b[stage], 0, deep, thread);
+      }
+      Backend::commit_staging();
+    }
+
+    int depth;
+    StagerOf<A> a;
+    StagerOf<B> b;
+  };
+
+  QUERN_INLINE Sources sources_of(Index rank) const {
+    const OutputTile tile = tiles_[rank];
+    const auto offsets = problem_.batches[tile.batch];
+    const auto depth = static_cast<int>(problem_.depth_of(tile.part));
+    const auto stager = [&]<class Target>(const Target* /*tag*/, const Matrix<const T>& whole,
+                                          Index first) {
+      auto part = whole.from(first, problem_.start_of(tile.part));
+      part.cols = depth;
+      if constexpr (Tile.shifts) {
+        return StagerOf<Target>(part, whole);
+      } else {
+        part.rows = min(part.rows, max(Tile.rows, Tile.cols));
+        return StagerOf<Target>(part);
+      }
+    };
+    return {depth,
+            stager(static_cast<const A*>(nullptr), problem_.a.as<const T>(offsets[0]), tile.row),
+            stager(static_cast<const B*>(nullptr), problem_.b.as<const T>(offsets[1]), tile.col)};
+  }
+
   /// A subgroup's part of the tile.
   struct Share {
     int row;
@@ -147,12 +183,13 @@ class TiledMatmul {
   }
 
   template <class Team>
-  QUERN_INLINE void finish(const Team& team, Scratch& scratch, Sum& sum) const {
+  QUERN_INLINE void finish(const Team& team, Scratch& scratch, Sum& sum, Index rank,
+                           int thread) const {
     constexpr int width = pack_width<T>;
     constexpr unsigned packs_of_row = Tile.cols / width;
-    const OutputTile tile = tiles_[team.rank()];
+    const OutputTile tile = tiles_[rank];
     const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
-    const Share share = share_of(team.thread());
+    const Share share = share_of(thread);
     const int rows = clamp_to(problem_.c.rows - tile.row, Tile.rows);
     const auto output = epilogue.template output<T>(tile.row, tile.col);
     const bool is_plain =
@@ -168,8 +205,7 @@ class TiledMatmul {
       });
       team.barrier();
       QUERN_UNROLL_BY(1)
-      for (unsigned i = team.thread(); i < min(rows - first, slab_rows) * packs_of_row;
-           i += threads) {
+      for (unsigned i = thread; i < min(rows - first, slab_rows) * packs_of_row; i += threads) {
         const int row = static_cast<int>(i / packs_of_row);
         const int col = static_cast<int>(i % packs_of_row) * width;
         SumRun<Backend, Real, width> run{

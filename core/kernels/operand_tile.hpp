@@ -18,6 +18,21 @@ constexpr Contiguous staged_as(Contiguous in_memory) {
   return Backend::staging_transposes ? Contiguous::outer : in_memory;
 }
 
+/// A subgroup's part of an `OperandTile`, from a corner that shares no bit with the indices in it.
+/// The corner counts among a lane's own indices, so that the others stay constants.
+template <class Tile>
+struct OperandPart {
+  static constexpr bool along_depth = Tile::along_depth;
+
+  QUERN_INLINE auto* at(int outer, int deep, int own_outer = 0, int own_deep = 0) const {
+    return tile.at(outer, deep, first_outer + own_outer, first_depth + own_deep);
+  }
+
+  const Tile& tile;
+  int first_outer;
+  int first_depth;
+};
+
 template <class BackendType, class T, int Outer, int Depth, Contiguous Order>
 struct OperandTile {
   using Backend = BackendType;
@@ -37,12 +52,15 @@ struct OperandTile {
                        : tile.at({deep, outer}, {own_deep, own_outer});
   }
 
+  QUERN_INLINE OperandPart<OperandTile> from(int outer, int deep = 0) const {
+    return {*this, outer, deep};
+  }
+
   Lines lines;
 };
 
-/// One thread's share in filling `OperandTile`s from an outer x depth matrix. The whole team, of
-/// `Threads`, must make each call; `Backend::await_staging` tells when it is done. A `Position`
-/// holds the extents.
+/// Fills `OperandTile`s from an outer x depth matrix. The whole team, of `Threads`, must make each
+/// call; `Backend::await_staging` tells when it is done. A `Position` holds the extents.
 template <class Tile, int Threads, class Position = Index>
 class Stager {
   using Backend = typename Tile::Backend;
@@ -55,25 +73,27 @@ class Stager {
   static constexpr int rows_at_once = Threads / lanes;
 
  public:
-  QUERN_INLINE Stager(const Matrix<const T>& source, int thread)
+  Stager() = default;
+  QUERN_INLINE explicit Stager(const Matrix<const T>& source)
       : lines_(Tile::along_depth ? source : source.transposed()),
-        thread_(thread),
-        own_(lines_.data + first_row() * lines_.row_stride + first_col()),
         is_packed_(has_packed_rows<width>(lines_)) {}
 
   /// Starts to copy what lies at `(outer, deep)`, which are multiples of a pack's width, with zeros
   /// where the matrix ends.
-  QUERN_INLINE void stage(Tile& tile, Position outer, Position deep) const {
+  QUERN_INLINE void stage(Tile& tile, Position outer, Position deep, unsigned thread) const {
     const Position row = Tile::along_depth ? outer : deep;
     const Position col = Tile::along_depth ? deep : outer;
     const Position rows_left = static_cast<Position>(lines_.rows) - row;
     const Position cols_left = static_cast<Position>(lines_.cols) - col;
-    if (is_packed_ && rows_left >= rows && cols_left >= cols) return stage_whole(tile, outer, deep);
-    auto& target = tile.lines;
+    if (is_packed_ && rows_left >= rows && cols_left >= cols) {
+      return stage_whole(tile, outer, deep, thread);
+    }
     const int rows_present = clamp_to(rows_left, rows);
     const int cols_present = clamp_to(cols_left, cols);
-    if (!is_packed_) return stage_elements(target, row, col, rows_present, cols_present);
-    stage_packs(target, own_ + row * lines_.row_stride + col, [&](int r, int c) {
+    if (!is_packed_) {
+      return stage_elements(tile.lines, lines_.from(row, col), rows_present, cols_present, thread);
+    }
+    stage_packs(tile.lines, row, col, thread, [&](int r, int c) {
       return r < rows_present ? min(max(cols_present - c, 0), width) : 0;
     });
   }
@@ -84,42 +104,41 @@ class Stager {
   }
 
   /// As `stage`, with no branch, for a tile that is made of whole packs. It may come in shares.
-  QUERN_INLINE void stage_whole(Tile& tile, Position outer, Position deep, int share = 0,
-                                int shares = 1) const {
-    const Index offset =
-        Tile::along_depth ? outer * lines_.row_stride + deep : deep * lines_.row_stride + outer;
+  QUERN_INLINE void stage_whole(Tile& tile, Position outer, Position deep, unsigned thread,
+                                int share = 0, int shares = 1) const {
     stage_packs(
-        tile.lines, own_ + offset, [](int /*row*/, int /*col*/) { return width; }, share, shares);
+        tile.lines, Tile::along_depth ? outer : deep, Tile::along_depth ? deep : outer, thread,
+        [](int /*row*/, int /*col*/) { return width; }, share, shares);
   }
 
  private:
-  QUERN_INLINE int first_row() const { return static_cast<int>(thread_ / lanes); }
-  QUERN_INLINE int first_col() const { return static_cast<int>(thread_ % lanes) * width; }
-
   template <class Count>
-  QUERN_INLINE void stage_packs(Lines& target, const T* source, const Count& count, int share = 0,
+  QUERN_INLINE void stage_packs(Lines& target, Position corner_row, Position corner_col,
+                                unsigned thread, const Count& count, int share = 0,
                                 int shares = 1) const {
-    if (rows_at_once > rows && first_row() >= rows) return;
+    const auto row = static_cast<int>(thread / lanes);
+    const auto col = static_cast<int>(thread % lanes) * width;
+    if (rows_at_once > rows && row >= rows) return;
+    const Index stride = lines_.row_stride;
+    const T* source = lines_.data + (row * stride + col) + (corner_row * stride + corner_col);
     QUERN_UNROLL
     for (int r = 0; r < rows; r += rows_at_once) {
       QUERN_UNROLL
       for (int c = 0; c < cols; c += lanes * width) {
         if (r * shares / rows != share) continue;
-        Backend::stage(target.at({r, c}, {first_row(), first_col()}), source + c,
-                       count(first_row() + r, first_col() + c));
+        Backend::stage(target.at({r, c}, {row, col}), source + c, count(row + r, col + c));
       }
-      source += rows_at_once * lines_.row_stride;
+      source += rows_at_once * stride;
     }
   }
 
   /// For any strides. Neighbouring threads follow the smaller one.
-  QUERN_INLINE void stage_elements(Lines& target, Index corner_row, Index corner_col,
-                                   int rows_present, int cols_present) const {
-    const auto source = lines_.from(corner_row, corner_col);
+  QUERN_INLINE static void stage_elements(Lines& target, const Matrix<const T>& source,
+                                          int rows_present, int cols_present, unsigned thread) {
     const bool by_rows =
         max(source.col_stride, -source.col_stride) <= max(source.row_stride, -source.row_stride);
     QUERN_UNROLL_BY(4)
-    for (unsigned i = thread_; i < rows * cols; i += Threads) {
+    for (unsigned i = thread; i < rows * cols; i += Threads) {
       const int row = static_cast<int>(by_rows ? i / cols : i % rows);
       const int col = static_cast<int>(by_rows ? i % cols : i / rows);
       target.elements[Lines::offset(row, col)] =
@@ -130,8 +149,6 @@ class Stager {
   }
 
   Matrix<const T> lines_;
-  unsigned thread_;
-  const T* own_;  ///< this thread's first pack
   bool is_packed_;
 };
 

@@ -33,6 +33,8 @@ class RegisterTile {
 
   QUERN_INLINE explicit RegisterTile(int lane) : lane_(lane) {}
 
+  QUERN_INLINE int lane() const { return lane_; }
+
   /// Which of the lanes that share a row this is.
   QUERN_INLINE int member() const { return lane_ / Atom::lane_step % lanes_per_row; }
 
@@ -96,15 +98,13 @@ class RegisterTile {
     return reduce_lanes<Backend>(value, combine, Atom::lanes_per_row, Atom::lane_step);
   }
 
-  /// Adds `Depth` terms of the product of two `OperandTile`s, from the given indices on.
+  /// Adds `Depth` terms of the product of two `OperandTile`s, or parts of them.
   template <int Depth, int Unroll = 8, class Left, class Right>
-  QUERN_INLINE void add_product(const Left& a, int first_row, const Right& b, int first_col,
-                                int first_depth = 0) {
+  QUERN_INLINE void add_product_of(const Left& a, const Right& b) {
     QUERN_UNROLL_BY(Unroll)
-    for (int step = 0; step < Depth; step += Atom::depth) {
-      const int deep = first_depth + step;
-      add_step([&](int r) { return Atom::load_a(a, first_row + r * Atom::rows, deep, lane_); },
-               [&](int c) { return Atom::load_b(b, first_col + c * Atom::cols, deep, lane_); });
+    for (int deep = 0; deep < Depth; deep += Atom::depth) {
+      add_step([&](int r) { return Atom::load_a(a, r * Atom::rows, deep, lane_); },
+               [&](int c) { return Atom::load_b(b, c * Atom::cols, deep, lane_); });
     }
   }
 
@@ -117,20 +117,24 @@ class RegisterTile {
   };
 
   template <class Left, class Right>
-  QUERN_INLINE Step load_step(const Left& a, int first_row, const Right& b, int first_col,
-                              int deep) const {
+  QUERN_INLINE static Step load_step(const Left& a, const Right& b, int deep, int lane) {
     Step step;
     QUERN_UNROLL
-    for (int r = 0; r < row_atoms; ++r)
-      step.a[r] = Atom::load_a(a, first_row + r * Atom::rows, deep, lane_);
+    for (int r = 0; r < row_atoms; ++r) step.a[r] = Atom::load_a(a, r * Atom::rows, deep, lane);
     QUERN_UNROLL
-    for (int c = 0; c < col_atoms; ++c)
-      step.b[c] = Atom::load_b(b, first_col + c * Atom::cols, deep, lane_);
+    for (int c = 0; c < col_atoms; ++c) step.b[c] = Atom::load_b(b, c * Atom::cols, deep, lane);
     return step;
   }
 
   QUERN_INLINE void add_product(const Step& step) {
-    add_step([&](int r) { return step.a[r]; }, [&](int c) { return step.b[c]; });
+    // The shorter side is the inner one, so that the least is held in the form that the atom needs.
+    constexpr bool by_rows = row_atoms > col_atoms;
+    QUERN_UNROLL
+    for (int n = 0; n < row_atoms * col_atoms; ++n) {
+      const int r = by_rows ? n / col_atoms : n % row_atoms;
+      const int c = by_rows ? n % col_atoms : n / row_atoms;
+      Atom::multiply_add(sums_[r][c], step.a[r], step.b[c]);
+    }
   }
 
   /// Adds the product of another tile in registers, rounded to `T` if the atom needs that, and an
@@ -142,9 +146,9 @@ class RegisterTile {
     for (int deep = 0; deep < Depth; deep += Atom::depth) {
       const auto load_b = [&](int c) {
         if constexpr (ReordersSums<Atom, Right>) {
-          return Atom::load_b_of_sum(b, c * Atom::cols, deep, lane_);
+          return Atom::load_b_of_sum(b, c * Atom::cols, deep, a.lane());
         } else {
-          return Atom::load_b(b, c * Atom::cols, deep, lane_);
+          return Atom::load_b(b, c * Atom::cols, deep, a.lane());
         }
       };
       add_step([&](int r) { return a.as_operand(r, deep); }, load_b);

@@ -191,7 +191,9 @@ class RowSlice {
         if (has(i)) batch.loose = piece(i, position, count)[0];
       }
     });
-    return batch;
+    // A copy: for AMD GPUs, Clang 21 garbles a lambda's reference to a result that is built in
+    // place.
+    return {batch};
   }
 
   template <class Element>

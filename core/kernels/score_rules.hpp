@@ -9,30 +9,45 @@
 
 namespace quern::detail {
 
-/// Unless it is `General`, the problem has no rare options. The scores then stay unscaled, and the
-/// softmax has the scale in its `rate`.
-template <class Backend, class T, class Block, bool General>
+/// Reads the terms of a bias or a mask, a row for each query and a column for each key, where they
+/// lie.
+struct NoInlet {
+  template <class Scores, class Terms, class Position, class With>
+  QUERN_INLINE static void combine(Scores& scores, const Terms& terms, Position first_key,
+                                   const With& with) {
+    scores.combine(terms.from(0, first_key), with);
+  }
+};
+
+/// Unless it is `General`, the problem has no rare options. Where nothing needs them scaled, the
+/// scores stay as they are, and the softmax has the scale in its `rate`.
+template <class Backend, class T, class Block, bool General, class Inlet = NoInlet>
 class ScoreRules {
   using Real = RealOf<T>;
   using Position = typename Block::Position;
 
  public:
   /// For the block's queries from `first_query` on.
-  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const Block& block, int first_query)
-      : problem_(problem), block_(block), first_query_(first_query) {}
+  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const Block& block, int first_query,
+                          const Inlet& inlet = {})
+      : problem_(problem),
+        block_(block),
+        first_query_(first_query),
+        inlet_(inlet),
+        scales_(General && problem.needs_scaled_scores()),
+        drops_(problem.dropout.is_on()) {}
 
   /// The factor that the scores still lack.
   QUERN_INLINE Real pending_scale() const {
-    return General ? 1 : static_cast<Real>(problem_.scale);
+    return scales_ ? 1 : static_cast<Real>(problem_.scale);
   }
 
   /// Scales, caps, adds the bias, and puts -inf where a key is hidden.
   template <class Scores>
   QUERN_INLINE void apply(Scores& scores, Position first_key) const {
     if constexpr (General) {
-      scale(scores);
       const bool has_queries = first_query_ < block_.queries;
-      if (problem_.bias && has_queries) add_bias(scores, first_key);
+      if (scales_ && has_queries) scale(scores, first_key);
       if (problem_.mask && has_queries) {
         combine<Flag>(scores, problem_.mask, first_key, [](Real score, Flag visible) {
           return visible.bits() != 0 ? score : -infinity<Real>;
@@ -46,27 +61,33 @@ class ScoreRules {
   template <class Weights>
   QUERN_INLINE void drop(Weights& weights, Position first_key) const {
     if constexpr (General) {
-      if (!problem_.dropout.is_on()) return;
+      if (!drops_) return;
       // The lanes of a row draw adjacent keys, so that no block of random words is drawn twice.
-      constexpr int count = Weights::lane_cols;
-      static_assert(Weights::cols <= 64 && count <= 32);
+      constexpr int span = min(Weights::cols, 64);
+      constexpr int count = span / Weights::lanes_per_row;
+      static_assert(Weights::cols % span == 0 && count <= 32);
       const int own = weights.member() * count;
       const std::uint64_t offset = problem_.dropout.read_offset();
       const Index first_row =
-          (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + query_row();
-      std::uint64_t kept[Weights::lane_rows];
+          (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + block_.query_row +
+          afresh(first_query_);
       QUERN_UNROLL
       for (int i = 0; i < Weights::lane_rows; ++i) {
         const Index first =
             (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
-        unsigned bits = 0;
-        problem_.dropout.draw<count>(offset, first + own, 1,
-                                     [&](int n, bool stays) { bits |= unsigned{stays} << n; });
-        kept[i] = Weights::across_row(std::uint64_t{bits} << own, Add{}) >> weights.col(0);
+        QUERN_UNROLL
+        for (int col = 0; col < Weights::cols; col += span) {
+          unsigned bits = 0;
+          problem_.dropout.draw<count>(offset, first + col + own, 1,
+                                       [&](int n, bool stays) { bits |= unsigned{stays} << n; });
+          const auto kept =
+              Weights::across_row(std::uint64_t{bits} << own, Add{}) >> weights.col(0);
+          QUERN_UNROLL
+          for (int j = col / span * count; j < (col / span + 1) * count; ++j) {
+            if ((kept >> (Weights::col_step(j) - col) & 1) == 0) weights(i, j) = 0;
+          }
+        }
       }
-      weights.update([&](Real weight, int i, int j) {
-        return (kept[i] >> Weights::col_step(j) & 1) != 0 ? weight : 0;
-      });
     }
   }
 
@@ -84,29 +105,28 @@ class ScoreRules {
 
   /// Stores a query's log-sum-exp, if that is wanted.
   QUERN_INLINE void record(int query, Real largest_score, Real sum) const {
-    if (!problem_.lse || first_query_ + query >= block_.queries) return;
+    if (!problem_.lse || query >= block_.queries - first_query_) return;
     const Real lse =
         sum == 0 ? -infinity<Real> : largest_score * pending_scale() + Backend::log(sum);
     *rows_in<Real>(problem_.lse).from(query, 0).data = block_.is_bad ? not_a_number<Real> : lse;
   }
 
  private:
-  QUERN_INLINE Position query_row() const { return block_.query_row + first_query_; }
-
   template <class Scores>
-  QUERN_INLINE void scale(Scores& scores) const {
-    const auto factor = static_cast<Real>(problem_.scale);
-    scores.update([&](Real score, int /*i*/, int /*j*/) { return score * factor; });
-    if (problem_.softcap == 0) return;
-    const auto cap = static_cast<Real>(problem_.softcap);
-    const Real inverse = 1 / cap;
-    scores.update(
-        [&](Real score, int /*i*/, int /*j*/) { return cap * Backend::tanh(score * inverse); });
-  }
-
-  template <class Scores>
-  QUERN_INLINE void add_bias(Scores& scores, Position first_key) const {
-    const auto add = [](Real score, auto bias) { return score + Backend::widen(bias); };
+  QUERN_INLINE void scale(Scores& scores, Position first_key) const {
+    auto factor = static_cast<Real>(problem_.scale);
+    if (problem_.softcap != 0) {
+      const auto cap = static_cast<Real>(problem_.softcap);
+      const Real inverse = 1 / cap;
+      scores.update([&](Real score, int /*i*/, int /*j*/) {
+        return Backend::tanh(score * factor * inverse);
+      });
+      factor = cap;
+    }
+    if (!problem_.bias) {
+      return scores.update([&](Real score, int /*i*/, int /*j*/) { return score * factor; });
+    }
+    const auto add = [&](Real score, auto bias) { return score * factor + Backend::widen(bias); };
     if constexpr (sizeof(T) == 2) {
       if (problem_.bias_type == ElementType::float32) {
         return combine<float>(scores, problem_.bias, first_key, add);
@@ -119,9 +139,10 @@ class ScoreRules {
   template <class Element, class Scores, class With>
   QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
                             const With& with) const {
-    auto part = rows_in<const Element>(tensor).from(0, block_.key_row + first_key);
-    part.cols = block_.keys - first_key;
-    scores.combine(part, with);
+    auto terms = block_.template rows_in<const Element>(tensor, afresh(first_query_))
+                     .from(0, block_.key_row);
+    terms.cols = block_.keys;
+    inlet_.combine(scores, terms, first_key, with);
   }
 
   template <class Scores>
@@ -147,6 +168,9 @@ class ScoreRules {
   const AttentionProblem& problem_;
   const Block& block_;
   int first_query_;
+  Inlet inlet_;
+  bool scales_;
+  bool drops_;
 };
 
 }  // namespace quern::detail

@@ -90,6 +90,9 @@ struct MatmulTile {
   bool two_level_sum = false;  ///< keeps a long sum accurate, with a second set of registers
   AtomKind atom = AtomKind::plain;
   bool interleaves = false;  ///< has a second, faster loop for the steps that touch no edge
+  bool shifts =
+      false;  ///< takes contiguous lines alone, and loads them in packs however they are aligned
+  int unroll = 8;  ///< atoms of depth in one turn of the loop that does not interleave
 };
 
 /// For the product of one row.
@@ -99,15 +102,24 @@ struct VectorTile {
   int resident_teams = 1;
 };
 
-/// A table lists these by dimension, and the last of a general one is `sliced`.
+/// A table lists these by dimension. A general one has a `sliced` tile that fits every device.
 struct AttentionTile {
+  /// At most.
+  constexpr int scratch_bytes(int element_bytes) const {
+    const int exchanged = layers > 1 ? layers * queries * keys : 0;
+    return 256 + (queries + 2 * keys) * dim * element_bytes +
+           exchanged * (element_bytes == 8 ? 8 : 4);
+  }
+
   int queries;
   int keys;  ///< of one step
   int dim;
-  int subgroups = 1;  ///< each takes an equal share of the queries
+  int subgroups = 1;
   int resident_teams = 1;
   AtomKind atom = AtomKind::plain;
   bool sliced = false;  ///< takes larger dimensions too
+  int layers = 1;       ///< so many subgroups have the same queries, and share the dimensions
+  int unroll = 8;       ///< atoms of depth in one turn of the loop for the scores
 };
 
 }  // namespace quern::detail

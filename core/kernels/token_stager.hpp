@@ -21,10 +21,10 @@ class TokenStager {
   static constexpr int dim = are_rows ? Tile::cols : Tile::rows;
 
  public:
-  QUERN_INLINE TokenStager(const Tokens& tokens, int thread) : tokens_(tokens), thread_(thread) {}
+  QUERN_INLINE explicit TokenStager(const Tokens& tokens) : tokens_(tokens) {}
 
   template <class Outer, class Deep>
-  QUERN_INLINE void stage(Tile& tile, Outer outer, Deep deep) const {
+  QUERN_INLINE void stage(Tile& tile, Outer outer, Deep deep, unsigned thread) const {
     using Position = std::conditional_t<General, Index, int>;
     const Position first = are_outer ? outer : deep;
     const auto col = static_cast<int>(are_outer ? deep : outer);
@@ -34,15 +34,15 @@ class TokenStager {
     };
     if constexpr (are_rows && !Backend::staging_transposes) {
       if (!General || (cols % width == 0 && tokens_.is_packed())) {
-        return stage_packs(tile, line, col, cols);
+        return stage_packs(tile, line, col, cols, thread);
       }
     }
     constexpr int lanes = min(Threads, 16);
     QUERN_UNROLL_BY(1)
-    for (auto n = static_cast<int>(thread_ / lanes); n < count; n += Threads / lanes) {
+    for (auto n = static_cast<int>(thread / lanes); n < count; n += Threads / lanes) {
       const T* const source = line(n);
       QUERN_UNROLL_BY(4)
-      for (auto c = static_cast<int>(thread_ % lanes); c < dim; c += lanes) {
+      for (auto c = static_cast<int>(thread % lanes); c < dim; c += lanes) {
         tile.lines.elements[Tile::Lines::offset(are_rows ? n : c, are_rows ? c : n)] =
             source != nullptr && c < cols ? source[(col + c) * tokens_.col_stride] : T{};
       }
@@ -54,16 +54,17 @@ class TokenStager {
 
   /// The lanes that copy a token find one each of those that they will copy together.
   template <class Line>
-  QUERN_INLINE void stage_packs(Tile& tile, const Line& line, int col, int cols) const {
+  QUERN_INLINE static void stage_packs(Tile& tile, const Line& line, int col, int cols,
+                                       unsigned thread) {
     constexpr int lanes = min(dim / width, 8);
     constexpr int at_once = Threads / lanes;
     constexpr int turns = max(count / at_once, 1);
     static_assert(turns <= lanes);
-    const auto own_row = static_cast<int>(thread_ / lanes);
-    const auto own_lane = static_cast<int>(thread_ % lanes);
+    const auto own_row = static_cast<int>(thread / lanes);
+    const auto own_lane = static_cast<int>(thread % lanes);
     const auto found =
         reinterpret_cast<std::intptr_t>(line((own_lane % turns * at_once + own_row) % count));
-    const int first_lane = static_cast<int>(thread_ % Backend::subgroup_width) - own_lane;
+    const int first_lane = static_cast<int>(thread % Backend::subgroup_width) - own_lane;
     const int own_col = own_lane * width;
     QUERN_UNROLL
     for (int turn = 0; turn < turns; ++turn) {
@@ -81,7 +82,6 @@ class TokenStager {
   }
 
   Tokens tokens_;
-  unsigned thread_;
 };
 
 }  // namespace quern::detail

@@ -33,6 +33,13 @@ void with_first_fit(const Table& table, const Fits& fits, const Visit& visit) {
   visit.template operator()<I>();
 }
 
+/// The same for `chosen`, which is one of its entries.
+template <class Table, class Visit>
+void with_entry(const Table& table, const typename Table::value_type* chosen, const Visit& visit) {
+  with_first_fit(
+      table, [&](const auto& entry) { return &entry == chosen; }, visit);
+}
+
 /// Chooses a schedule for `problem` and launches it. Each operation's `instantiate.cpp` is compiled
 /// once for each space to provide this.
 template <class Space, class Problem>

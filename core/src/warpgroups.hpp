@@ -1,4 +1,4 @@
-// A back end may have a second tier of matrix kernels for 16-bit types, as its member `Warpgroups`.
+// A back end may have a second tier of matrix kernels, as its member `Warpgroups`.
 // They take only operands with packed rows.
 #pragma once
 
@@ -11,13 +11,15 @@ struct NoWarpgroups {
   static void enqueue(const auto&... /*arguments*/) {}
 };
 
-template <class Backend, class T>
+template <class Backend>
+concept HasWarpgroups = requires {
+  typename Backend::Warpgroups;
+};
+
+template <class Backend>
 struct WarpgroupsOf : NoWarpgroups {};
 
-template <class Backend, class T>
-requires(sizeof(T) == 2 && requires {
-  typename Backend::Warpgroups;
-}) struct WarpgroupsOf<Backend, T> : Backend::Warpgroups {
-};
+template <HasWarpgroups Backend>
+struct WarpgroupsOf<Backend> : Backend::Warpgroups {};
 
 }  // namespace quern::detail

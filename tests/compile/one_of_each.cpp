@@ -64,7 +64,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
                                                                                         {}));
 #ifdef QUERN_WITH_HOPPER
   const int processors = Backend::processors(exec);
-  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 4, depth, outer>(product, processors));
+  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
   run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 64, 64}, true>(heads,
                                                                                     processors));
 #endif

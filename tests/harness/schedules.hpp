@@ -16,9 +16,18 @@ inline constexpr std::array<std::string_view, 10> row_schedules = {
     "split", "strided",   "strided_split", "strided_scratch", "strided_cluster"};
 
 /// `repack` stands for `tiles` between copies of the tensors.
-inline constexpr std::array<std::string_view, 11> matmul_schedules = {
-    "elements", "vector", "few_rows",   "small_matrices",   "small_tiles",        "tiles",
-    "split",    "repack", "warpgroups", "small_warpgroups", "smallest_warpgroups"};
+inline constexpr std::array<std::string_view, 12> matmul_schedules = {"elements",
+                                                                      "vector",
+                                                                      "few_rows",
+                                                                      "small_matrices",
+                                                                      "small_tiles",
+                                                                      "tiles",
+                                                                      "split",
+                                                                      "repack",
+                                                                      "warpgroups",
+                                                                      "small_warpgroups",
+                                                                      "smallest_warpgroups",
+                                                                      "shallow_warpgroups"};
 inline constexpr std::array<std::string_view, 6> attention_schedules = {
     "tiles", "short_tiles", "repack", "warpgroups", "groups", "split"};
 inline constexpr std::array<std::string_view, 4> varlen_schedules = {"tiles", "short_tiles",

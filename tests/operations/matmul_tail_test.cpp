@@ -27,6 +27,7 @@ MatmulChoice choice_for(const Dims& shape, int processors = tail_processors) {
                                   .has_warpgroups = true,
                                   .vector = {128, 8},
                                   .few_rows = {16, 32, 256},
+                                  .wide_rows = {16, 64, 128},
                                   .small_matrices = {32, 32, 32},
                                   .small_tiles = {64, 64, 64},
                                   .tiles = {128, 128, 64}});

@@ -200,6 +200,24 @@ TEST_P(Matmul, ConfinesSpecialValuesToTheirRowsAndColumns) {
   EXPECT_TRUE(solves_in_every_order(matmul_problem(type(), a, b, c, accumulate)));
 }
 
+TEST_P(Matmul, GivesInfinitiesTheirSign) {
+  const Limits limits = limits_of(type());
+  const auto product = [&](double a, double b) {
+    return matmul_problem(type(), filled({3, 1}, a), filled({1, 2}, b), poisoned({3, 2}));
+  };
+  const auto all = [](double value) { return filled({3, 2}, value).elements; };
+  EXPECT_TRUE(solves(with_answer(product(-limits.smallest_subnormal, infinity), all(-infinity)),
+                     schedule()));
+  EXPECT_TRUE(solves(with_answer(product(infinity, limits.smallest_normal / 4), all(infinity)),
+                     schedule()));
+  EXPECT_TRUE(solves(with_answer(product(0, infinity), all(not_a_number)), schedule()));
+
+  // Its nearest TF32 number lies beyond it, so what that leaves has the other sign.
+  const double large =
+      rounded(std::exp2(std::floor(0.8 * std::log2(limits.largest))) * (1 - 0x1p-13), type());
+  EXPECT_TRUE(solves(with_answer(product(-large, large), all(-infinity)), schedule()));
+}
+
 TEST_P(Matmul, AcceptsEmptyOutputs) {
   EXPECT_TRUE(solves(random_product(type(), 0, 5, 3), schedule()));
   EXPECT_TRUE(solves(random_product(type(), 5, 0, 3), schedule()));
@@ -231,6 +249,22 @@ TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
   EXPECT_TRUE(repacks(large, runs_gpu_kernels() ? 2 : 0, {shifted, strided, right}));
   EXPECT_TRUE(repacks(large, 0, {padded, padded_columns, shifted}));
   EXPECT_TRUE(repacks(random_product(type(), 19, 21, 9), 0, {strided}));
+}
+
+using MatmulFewRows = VariantTest;
+QUERN_TEST_VARIANTS(MatmulFewRows, "few_rows", "split");
+
+TEST_P(MatmulFewRows, TakeLinesThatStartAnywhereWithoutACopy) {
+  // With odd extents, dense lines start at every place in a pack.
+  for (const Index rows : {3, 13}) {
+    const Problem problem =
+        random_matmul(type(), {rows, 1031}, {1031, 139}, {rows, 139}, accumulate);
+    for (const Layouts& layouts : {Layouts{right, left, right}, Layouts{left, shifted_dense, right},
+                                   Layouts{upside_down, odd_pitch, right}}) {
+      ASSERT_TRUE(solves(problem, schedule(), layouts));
+    }
+  }
+  EXPECT_TRUE(repacks(random_product(type(), 3, 139, 1031), 0, {right}));
 }
 
 using MatmulVector = VariantTest;

@@ -62,6 +62,28 @@ TEST_P(Warpgroups, LeaveTheLastRowsOrColumnsToASecondLaunch) {
 }
 #endif
 
+TEST(WarpgroupsOfFloats, TakeTf32InEveryOrder) {
+  if (!has_schedule("warpgroups")) GTEST_SKIP() << "this space lacks the schedule";
+  const MatmulSetup plain{.precision = Precision::tf32};
+  const MatmulSetup fused{.beta = 0.5,
+                          .bias = uniform({261}),
+                          .activation = Activation::gelu,
+                          .precision = Precision::tf32};
+  for (const std::string_view tile : matmul_schedules) {
+    if (!needs_hopper(tile)) continue;
+    for (const MatmulSetup& setup : {plain, fused}) {
+      const Problem problem =
+          random_matmul(ElementType::float32, {3, 131, 300}, {3, 300, 261}, {3, 131, 261}, setup);
+      for (const Layouts& layouts :
+           {Layouts{padded, padded_columns, padded}, Layouts{padded_columns, padded, right},
+            Layouts{shifted, strided, left}}) {
+        EXPECT_TRUE(solves(problem, tile, layouts));
+      }
+    }
+  }
+  EXPECT_TRUE(solves(random_product(ElementType::float32, 136, 72, 8200, plain), "split"));
+}
+
 TEST_P(Warpgroups, SplitALongSum) {
   EXPECT_TRUE(solves(random_product(type(), 136, 72, 8200, {.bias = uniform({72})}), "split"));
 }
@@ -86,6 +108,30 @@ TEST_P(Warpgroups, AttendToSeveralWholeTilesInEveryClass) {
     for (const Causal causal : {Causal::none, Causal::bottom_right}) {
       ASSERT_TRUE(
           solves(random_head(type(), 390, 540, dim, {.causal = causal, .lse = true}), schedule()));
+    }
+  }
+}
+
+TEST_P(Warpgroups, BringABiasOrAMaskThroughScratch) {
+  // Either is aligned or not, and has a row for each query or one for all. The window moves the
+  // first key of each block.
+  for (const Dims& terms : {Dims{2, 300, 500}, Dims{2, 1, 500}}) {
+    for (const Index dim : {64, 128}) {
+      const AttentionSetup biased{.causal = Causal::bottom_right,
+                                  .window = {.left = 270},
+                                  .bias = uniform(terms, 2),
+                                  .lse = true};
+      AttentionSetup both = biased;
+      both.mask = random_mask(terms);
+      AttentionSetup wide = both;
+      wide.wide_bias = true;
+      const AttentionSetup masked{.mask = both.mask, .kv_lengths = Values{{1}, {391}}, .lse = true};
+      for (const AttentionSetup& setup : {biased, both, wide, masked}) {
+        const Problem problem =
+            random_attention(type(), {1, 2, 300, dim}, {500, dim}, {500, dim}, setup);
+        ASSERT_TRUE(solves(problem, schedule(), {padded}));
+        ASSERT_TRUE(solves(problem, schedule(), {right}));
+      }
     }
   }
 }

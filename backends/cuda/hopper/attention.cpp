@@ -9,7 +9,7 @@
 namespace quern::detail::hopper {
 namespace {
 
-// An entry is {queries, keys, dim, stages, query stages}.
+// An entry is {queries, keys, dim, stages, query stages, has inlets}.
 constexpr std::array lean_tiles{WarpgroupTile{128, 128, 64, 4}, WarpgroupTile{128, 128, 96},
                                 WarpgroupTile{128, 128, 128}, WarpgroupTile{128, 96, 192, 2, 1},
                                 WarpgroupTile{128, 64, 256, 2, 1}};
@@ -17,8 +17,8 @@ constexpr std::array lean_tiles{WarpgroupTile{128, 128, 64, 4}, WarpgroupTile{12
 /// queries are so many that little of its blocks is empty.
 constexpr std::array long_tiles{WarpgroupTile{192, 128, 64, 4}};
 constexpr Index long_queries = 1536;
-constexpr std::array general_tiles{WarpgroupTile{128, 64, 64, 4}, WarpgroupTile{128, 64, 128, 4},
-                                   lean_tiles.back()};
+constexpr std::array general_tiles{WarpgroupTile{128, 128, 64, 3, 2, true},
+                                   WarpgroupTile{128, 128, 128, 2, 1, true}, lean_tiles.back()};
 
 template <class T, const auto& Table, bool General>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {

@@ -6,6 +6,9 @@
 // weights and values, and then those of the other consumers, which take turns to start.
 #pragma once
 
+#include <type_traits>
+
+#include "backends/cuda/hopper/inlet.hpp"
 #include "backends/cuda/hopper/outlet.hpp"
 #include "backends/cuda/hopper/panel_tile.hpp"
 #include "core/kernels/attention_state.hpp"
@@ -20,6 +23,7 @@ struct WarpgroupTile {
   int dim;
   int stages = 2;  ///< of keys, and of values
   int query_stages = 2;
+  bool has_inlets = false;
 };
 
 template <class T, WarpgroupTile Tile, bool General>
@@ -31,7 +35,8 @@ class WarpgroupAttention {
   using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
   using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
   using Block = QueryBlock<int>;
-  using Rules = ScoreRules<Backend, T, Block, General>;
+  using Rules = ScoreRules<Backend, T, Block, General,
+                           std::conditional_t<Tile.has_inlets, Inlet<Tile.keys>, NoInlet>>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
 
  public:
@@ -43,7 +48,9 @@ class WarpgroupAttention {
     Queries queries[Tile.query_stages];
     Keys keys[Tile.stages];
     Values values[Tile.stages];
-    Outlet<T> outlets[warps];
+    Outlet<T, 64> outlets[warps];
+    std::conditional_t<Tile.has_inlets, typename Inlet<Tile.keys>::Scratch, NoInlet> inlets[warps];
+    Block blocks[warps];  ///< here they leave the registers to the rare options
     Ring<Tile.query_stages> query_ring;
     Ring<Tile.stages> key_ring;
     Ring<Tile.stages> value_ring;
@@ -68,6 +75,8 @@ class WarpgroupAttention {
 
   Index teams() const { return teams_; }
 
+  static_assert(sizeof(Scratch) <= 227 << 10);
+
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
     if (team.thread() == 0) {
@@ -82,25 +91,25 @@ class WarpgroupAttention {
     publish_barriers();
     team.await_inputs();
     const int rank = static_cast<int>(team.rank());
-    const int lane = team.thread() % warp_size;
-    take_roles<consumers>(
-        team.thread(), [&] { produce(scratch, rank, lane); },
-        [&](int warp) { consume(scratch, rank, warp, lane); });
+    take_roles<consumers, resident_teams, General>(
+        team.thread(), [&] { produce(scratch, rank); },
+        [&](int warp) { consume(scratch, rank, warp); });
   }
 
  private:
   /// Calls `visit(block, begin, end)` for each of a team's blocks, with the keys that it sees.
   template <class Visit>
-  __device__ __forceinline__ void for_each_block(int rank, int lane, const Visit& visit) const {
+  __device__ __forceinline__ void for_each_block(int rank, const Visit& visit) const {
     const int count = static_cast<int>(blocks_.count());
     for (int number = rank * at_a_time_; number < count;) {
-      const Block block = blocks_.at(problem_, number, lane, at_a_time_ == 2);
+      const Block block = blocks_.at(problem_, number, lane_afresh(), at_a_time_ == 2);
       if (block.queries > 0) visit(block, block.first_key(), block.last_key(block.queries));
       if ((++number & (at_a_time_ - 1)) == 0) number += (teams_ - 1) * at_a_time_;
     }
   }
 
-  __device__ __forceinline__ void produce(Scratch& scratch, int rank, int lane) const {
+  __device__ __forceinline__ void produce(Scratch& scratch, int rank) const {
+    const int lane = lane_afresh();
     const auto fetch = [&](auto& tile, const TensorMap& map, const Corner& corner, Barrier& full) {
       if (lane != 0) return;
       full.arrive_and_expect(sizeof tile);
@@ -109,7 +118,7 @@ class WarpgroupAttention {
     Cursor<Tile.query_stages> query_place;
     Cursor<Tile.stages> place;
     Cursor<1> last_place;
-    for_each_block(rank, lane, [&](const Block& block, int begin, int end) {
+    for_each_block(rank, [&](const Block& block, int begin, int end) {
       if (begin >= end) return;
       fetch(scratch.queries[query_place.stage], q_, {0, block.query_row, {block.head, block.batch}},
             scratch.query_ring.claim(query_place));
@@ -136,7 +145,8 @@ class WarpgroupAttention {
     });
   }
 
-  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp, int lane) const {
+  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp) const {
+    const int lane = lane_afresh();
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
     const Turns<consumers> turns(warp / warpgroup_warps);
     WarpTile<T, Tile.keys> scores(lane);
@@ -146,8 +156,9 @@ class WarpgroupAttention {
     const auto start_scores = [&] {
       scratch.key_ring.await(place);
       turns.wait();
-      start_product<Tile.dim>(scores, scratch.queries[query_place.stage], first_row,
-                              scratch.keys[place.stage], false);
+      start_product<Tile.dim>(scores, scratch.queries[query_place.stage],
+                              General ? afresh(first_row) : first_row, scratch.keys[place.stage],
+                              false);
     };
     const auto attend = [&](State& state, int key, int end) {
       scratch.query_ring.await(query_place);
@@ -155,6 +166,7 @@ class WarpgroupAttention {
       turns.pass();
       await_products<0>(scores);
       scratch.key_ring.leave(place, lane);
+      state.raise(scores, key);
       state.weigh(scores, key);
       RoundedTile<T, Tile.keys> weights(scores);
       scratch.value_ring.await(place);
@@ -168,6 +180,7 @@ class WarpgroupAttention {
 
         await_products<1>(scores);
         scratch.key_ring.leave(place, lane);
+        state.raise(scores, key);
         state.weigh(scores, key);
         // This loop also keeps the compiler from moving the next wait above the softmax.
         scratch.value_ring.await(place);
@@ -184,12 +197,27 @@ class WarpgroupAttention {
       scratch.value_ring.leave(place.advance(), lane);
     };
 
-    for_each_block(rank, lane, [&](const Block& block, int begin, int end) {
-      const Rules rules(problem_, block, warp * warp_rows);
+    const auto inlet_for = [&](int begin, int end) {
+      if constexpr (Tile.has_inlets) {
+        const bool serves_bias = problem_.bias && problem_.bias_type != ElementType::float32;
+        return Inlet<Tile.keys>(scratch.inlets[warp], serves_bias ? 2 : 1, begin, end);
+      } else {
+        return NoInlet{};
+      }
+    };
+    for_each_block(rank, [&](const Block& block, int begin, int end) {
+      if constexpr (General) {
+        __syncwarp();
+        if (lane == 0) scratch.blocks[warp] = block;
+        __syncwarp();
+      }
+      const Rules rules(problem_, General ? scratch.blocks[warp] : block, warp * warp_rows,
+                        inlet_for(begin, end));
       State state(rules, lane);
       if (begin < end) attend(state, begin, end);
       state.finish();
-      scratch.outlets[warp].store(state.output(), rules.template rows_in<T>(problem_.out), lane);
+      scratch.outlets[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
+                                          lane_afresh());
     });
   }
 

@@ -7,16 +7,23 @@
 namespace quern::detail::hopper {
 namespace {
 
-template <class T, std::size_t Entry>
+template <class T, WarpgroupShape Shape, Contiguous AOrder, Contiguous BOrder>
+void launch_kernel(const Kokkos::Cuda& exec, const Label& label, const MatmulProblem& problem) {
+  using Kernel = WarpgroupMatmul<T, Shape.rows, Shape.cols, Shape.resident_teams, AOrder, BOrder>;
+  launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
+}
+
+template <WarpgroupShape Shape>
 void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProblem& problem) {
-  using Backend = cuda::Backend;
-  constexpr WarpgroupShape shape = warpgroup_shapes[Entry];
-  constexpr int stages = (192 << 10) / ((shape.rows + shape.cols) * panel_cols * sizeof(T));
-  with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
-    with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
-      using Kernel = WarpgroupMatmul<T, warpgroup_shapes[Entry].rows, warpgroup_shapes[Entry].cols,
-                                     stages, AOrder, BOrder>;
-      launch<Backend>(exec, label, Kernel(problem, Backend::processors(exec)));
+  if (problem.type == ElementType::float32) {
+    return launch_kernel<float, Shape, Contiguous::depth, Contiguous::depth>(exec, label, problem);
+  }
+  with_order<cuda::Backend>(problem.a, [&]<Contiguous AOrder>() {
+    with_order<cuda::Backend>(problem.b, [&]<Contiguous BOrder>() {
+      if (problem.type == ElementType::float16) {
+        return launch_kernel<float16, Shape, AOrder, BOrder>(exec, label, problem);
+      }
+      launch_kernel<bfloat16, Shape, AOrder, BOrder>(exec, label, problem);
     });
   });
 }
@@ -27,9 +34,7 @@ void Warpgroups::enqueue(const Kokkos::Cuda& exec, const Label& label, MatmulSch
                          const MatmulProblem& problem) {
   const auto is_chosen = [&](const WarpgroupShape& shape) { return shape.schedule == schedule; };
   with_first_fit(warpgroup_shapes, is_chosen, [&]<std::size_t Entry>() {
-    if (problem.type == ElementType::float16)
-      return launch_shape<float16, Entry>(exec, label, problem);
-    launch_shape<bfloat16, Entry>(exec, label, problem);
+    launch_shape<warpgroup_shapes[Entry]>(exec, label, problem);
   });
 }
 

@@ -14,6 +14,11 @@ inline constexpr int warp_size = 32;
 inline constexpr int warpgroup_size = 128;
 inline constexpr int warpgroup_warps = warpgroup_size / warp_size;
 
+/// What follows from it takes no register until then.
+__device__ __forceinline__ int lane_afresh() {
+  return afresh(static_cast<int>(threadIdx.x)) & (warp_size - 1);
+}
+
 /// An mbarrier. A phase ends when all its arrivals, and all the bytes that they announced, are in.
 class Barrier {
  public:
@@ -106,19 +111,22 @@ __device__ __forceinline__ void publish_barriers(bool to_cluster = false) {
 }
 
 /// Runs `produce()` in the first warp and `consume(warp)` in the other warpgroups, whose warps
-/// count from 0. If there are several, they get most of the first one's registers.
-template <int Consumers, class Produce, class Consume>
+/// count from 0. Unless one is alone on its multiprocessor, they get most of the first one's
+/// registers: all but the least that it can have, if it is `Frugal`.
+template <int Consumers, int ResidentTeams, bool Frugal = false, class Produce, class Consume>
 __device__ __forceinline__ void take_roles(int thread, const Produce& produce,
                                            const Consume& consume) {
-  constexpr int few = Consumers == 2 ? 40 : 32;
-  constexpr int many = Consumers == 2 ? 232 : 160;
-  const int warp =
-      __shfl_sync(~0U, thread / warp_size, 0);  // so that the compiler knows it uniform
+  constexpr bool trades = Consumers * ResidentTeams > 1;
+  constexpr int at_launch = 512 / ((1 + Consumers) * ResidentTeams) / 8 * 8;
+  constexpr int few = Frugal ? 24 : Consumers * ResidentTeams == 2 ? 40 : 32;
+  constexpr int many = (at_launch + (at_launch - few) / Consumers) / 8 * 8;
+  // The shuffle tells the compiler that all lanes agree.
+  const int warp = __shfl_sync(~0U, thread / warp_size, 0);
   if (warp < warpgroup_warps) {
-    if constexpr (Consumers > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(few));
+    if constexpr (trades) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(few));
     if (warp == 0) produce();
   } else {
-    if constexpr (Consumers > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(many));
+    if constexpr (trades) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(many));
     consume(warp - warpgroup_warps);
   }
 }

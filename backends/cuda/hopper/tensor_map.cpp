@@ -34,13 +34,17 @@ TensorMap::TensorMap(const Stack& stack, int box_rows) {
     strides[i] = moves ? axes[i].strides[0] * size_of(stack.type) : pack_bytes;
     if (i > 0) steps_[i - 1] = moves ? 1 : 0;
   }
-  const std::array<cuuint32_t, 4> box{panel_cols, static_cast<cuuint32_t>(box_rows), 1, 1};
+  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(panel_bytes / size_of(stack.type)),
+                                      static_cast<cuuint32_t>(box_rows), 1, 1};
   const std::array<cuuint32_t, 4> every_element{1, 1, 1, 1};
+  const CUtensorMapDataType type = stack.type == ElementType::float32
+                                       ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                       : CU_TENSOR_MAP_DATA_TYPE_UINT16;
   const CUresult status =
-      encoder()(&map_, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(),
-                const_cast<void*>(stack.first.data), extents.data(), strides.data(), box.data(),
-                every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      encoder()(&map_, type, extents.size(), const_cast<void*>(stack.first.data), extents.data(),
+                strides.data(), box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw std::runtime_error("quern: the driver refused a tensor map: " + std::to_string(status));
   }

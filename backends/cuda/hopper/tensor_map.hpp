@@ -1,4 +1,4 @@
-// A stack of 16-bit matrices as the copy engine (TMA) knows it.
+// A stack of matrices as the copy engine (TMA) knows it. It rounds floats to TF32 as it copies.
 #pragma once
 
 #include <cuda.h>
@@ -8,8 +8,10 @@
 
 namespace quern::detail::hopper {
 
-/// The elements of a row of 128 bytes, which is what the copy engine swizzles.
-inline constexpr int panel_cols = 64;
+/// The row that the copy engine swizzles, and its 16-bit elements. In scratch, a float counts as
+/// two.
+inline constexpr int panel_bytes = 128;
+inline constexpr int panel_cols = panel_bytes / 2;
 
 /// Where a box begins, in the order of the copy engine.
 struct Corner {
@@ -20,7 +22,7 @@ struct Corner {
 
 class TensorMap {
  public:
-  /// For boxes of `box_rows` x `panel_cols`. `stack` has packed rows and at most two batch axes.
+  /// For boxes of `box_rows` x `panel_bytes`. `stack` has packed rows and at most two batch axes.
   TensorMap(const Stack& stack, int box_rows);
 
   __device__ __forceinline__ void prefetch() const {

@@ -1,5 +1,5 @@
-// The Hopper tier: matmul and attention for 16-bit types by wgmma and the copy engine. Its kernels
-// are compiled apart from the others, for sm_90a, which no other architecture can run.
+// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine. Its
+// kernels are compiled apart from the others, for sm_90a, which no other architecture can run.
 #pragma once
 
 #include <Kokkos_Core.hpp>

@@ -15,7 +15,7 @@ inline constexpr int warpgroup_rows = 64;
 inline constexpr int wgmma_depth = 16;
 
 template <class T, int Cols>
-using WarpTile = RegisterTile<cuda::Backend, T, AtomKind::plain, warp_rows, Cols>;
+using WarpTile = RegisterTile<cuda::Backend, T, AtomKind::tf32, warp_rows, Cols>;
 
 template <class T, int Cols>
 struct Wgmma;
@@ -57,10 +57,11 @@ struct Wgmma;
 #define QUERN_SUMS_96 QUERN_SUMS_64, QUERN_SIXTEEN(32), QUERN_SIXTEEN(40)
 #define QUERN_SUMS_128 QUERN_SUMS_96, QUERN_SIXTEEN(48), QUERN_SIXTEEN(56)
 
-#define QUERN_OPENING(type, cols, n, accumulates)       \
-  "{ .reg .pred keep; setp.ne.b32 keep, %" #accumulates \
-  ", 0;"                                                \
-  "wgmma.mma_async.sync.aligned.m64n" #cols "k16.f32." type "." type " {" QUERN_NAMES_##n "}, "
+#define QUERN_OPENING(type, cols, depth, n, accumulates)                                          \
+  "{ .reg .pred keep; setp.ne.b32 keep, %" #accumulates                                           \
+  ", 0;"                                                                                          \
+  "wgmma.mma_async.sync.aligned.m64n" #cols "k" #depth ".f32." type "." type " {" QUERN_NAMES_##n \
+      "}, "
 
 #define QUERN_WGMMA_OF(T, type, cols, n, p, q, r, s, t, u)                                       \
   template <>                                                                                    \
@@ -68,16 +69,16 @@ struct Wgmma;
     template <bool TurnsA, bool TurnsB>                                                          \
     __device__ __forceinline__ static void run(WarpTile<T, cols>& sum, std::uint64_t a,          \
                                                std::uint64_t b, bool accumulates) {              \
-      asm volatile(QUERN_OPENING(type, cols, n, p) "%" #n ", %" #q ", keep, 1, 1, %" #r ", %" #s \
-                                                   "; }"                                         \
+      asm volatile(QUERN_OPENING(type, cols, 16, n, p) "%" #n ", %" #q ", keep, 1, 1, %" #r      \
+                                                       ", %" #s "; }"                            \
                    : QUERN_SUMS_##n                                                              \
                    : "l"(a), "r"(int{accumulates}), "l"(b), "n"(int{TurnsA}), "n"(int{TurnsB})); \
     }                                                                                            \
     template <bool TurnsB>                                                                       \
     __device__ __forceinline__ static void run(WarpTile<T, cols>& sum,                           \
                                                const std::uint32_t (&a)[4], std::uint64_t b) {   \
-      asm volatile(QUERN_OPENING(type, cols, n, t) "{%" #n ", %" #p ", %" #q ", %" #r "}, %" #s  \
-                                                   ", keep, 1, 1, %" #u "; }"                    \
+      asm volatile(QUERN_OPENING(type, cols, 16, n, t) "{%" #n ", %" #p ", %" #q ", %" #r        \
+                                                       "}, %" #s ", keep, 1, 1, %" #u "; }"      \
                    : QUERN_SUMS_##n                                                              \
                    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1),                 \
                      "n"(int{TurnsB}));                                                          \
@@ -93,6 +94,23 @@ QUERN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54);
 QUERN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70);
 QUERN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102);
 QUERN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134);
+
+// TF32 has half the depth in the same bytes, and cannot turn an operand.
+#define QUERN_TF32_WGMMA(cols, n, p, q)                                                     \
+  template <>                                                                               \
+  struct Wgmma<float, cols> {                                                               \
+    template <bool TurnsA, bool TurnsB>                                                     \
+    __device__ __forceinline__ static void run(WarpTile<float, cols>& sum, std::uint64_t a, \
+                                               std::uint64_t b, bool accumulates) {         \
+      static_assert(!TurnsA && !TurnsB);                                                    \
+      asm volatile(QUERN_OPENING("tf32", cols, 8, n, p) "%" #n ", %" #q ", keep, 1, 1; }"   \
+                   : QUERN_SUMS_##n                                                         \
+                   : "l"(a), "r"(int{accumulates}), "l"(b));                                \
+    }                                                                                       \
+  }
+
+QUERN_TF32_WGMMA(128, 64, 65, 66);
+QUERN_TF32_WGMMA(256, 128, 129, 130);
 
 /// Keeps the compiler from moving a use of the registers across this point.
 template <class Sum>

@@ -9,7 +9,8 @@ namespace {
 constexpr int out = attention_output;
 
 bool warpgroups_hold(const AttentionProblem& problem) {
-  return problem.widest_dim() <= 256 && problem.k.first.rows > 0 && problem.is_small();
+  return size_of(problem.type) == 2 && problem.widest_dim() <= 256 && problem.k.first.rows > 0 &&
+         problem.is_small();
 }
 
 /// Splits the keys where whole groups would leave processors idle: because they are few, or may be
@@ -85,6 +86,18 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool has_rows = problem.out.first.col_stride <= 1 && !take_schedule("repack", false);
   if (has_rows || problem.q_offsets) choice.repacks[out] = false;
   return choice;
+}
+
+const AttentionTile* tile_for(std::span<const AttentionTile> table, const AttentionProblem& problem,
+                              Index scratch, Index rows) {
+  const AttentionTile* sliced = nullptr;
+  for (const AttentionTile& tile : table) {
+    if (tile.scratch_bytes(size_of(problem.type)) > scratch) continue;
+    if (tile.queries < rows && tile.queries <= few_queries) continue;
+    if (problem.widest_dim() <= tile.dim) return &tile;
+    if (tile.sliced && (sliced == nullptr || tile.dim > sliced->dim)) sliced = &tile;
+  }
+  return sliced;
 }
 
 bool has_lean_groups(const AttentionProblem& problem) {

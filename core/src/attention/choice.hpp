@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "core/kernels/attention_problem.hpp"
 #include "core/kernels/key_shares.hpp"
@@ -34,6 +35,11 @@ struct AttentionChoice {
 };
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer);
+
+/// Of a table's tiles that fit in `scratch`: the first that holds the head dimensions, or else the
+/// widest that takes them in slices, or else none. One for few queries must hold all `rows`.
+const AttentionTile* tile_for(std::span<const AttentionTile> table, const AttentionProblem& problem,
+                              Index scratch, Index rows = 0);
 
 /// Whether the kernels for groups need not be `General`.
 bool has_lean_groups(const AttentionProblem& problem);

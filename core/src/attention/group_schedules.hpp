@@ -1,7 +1,6 @@
 // The schedules for few queries and for pages: in one launch, or split and merged.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 
 #include <quern/detail/execution.hpp>
@@ -16,22 +15,23 @@ namespace quern::detail {
 
 /// Calls `visit.operator()<Tile, General>()` with the kernel for the problem's groups.
 template <class Tiles, class Visit>
-void with_group_kernel(const AttentionProblem& problem, const Visit& visit) {
-  const auto holds = [&](AttentionTile tile) {
-    return (problem.group_rows() <= tile.queries || tile.queries > few_queries) &&
-           (problem.widest_dim() <= tile.dim || tile.sliced);
+void with_group_kernel(const AttentionProblem& problem, Index scratch, const Visit& visit) {
+  const auto tile_in = [&](const auto& table) {
+    return tile_for(table, problem, scratch, problem.group_rows());
   };
   if constexpr (requires { Tiles::group_tiles; }) {
-    if (has_lean_groups(problem) && std::ranges::any_of(Tiles::group_tiles, holds)) {
-      return with_first_fit(Tiles::group_tiles, holds, [&]<std::size_t Entry>() {
+    if (const AttentionTile* tile = tile_in(Tiles::group_tiles);
+        tile != nullptr && has_lean_groups(problem)) {
+      return with_entry(Tiles::group_tiles, tile, [&]<std::size_t Entry>() {
         visit.template operator()<Tiles::group_tiles[Entry], false>();
       });
     }
   }
   static_assert(Tiles::general_group_tiles.back().sliced);
-  with_first_fit(Tiles::general_group_tiles, holds, [&]<std::size_t Entry>() {
-    visit.template operator()<Tiles::general_group_tiles[Entry], true>();
-  });
+  with_entry(Tiles::general_group_tiles, tile_in(Tiles::general_group_tiles),
+             [&]<std::size_t Entry>() {
+               visit.template operator()<Tiles::general_group_tiles[Entry], true>();
+             });
 }
 
 /// `workspace` has the room that `split` asks for.
@@ -44,10 +44,11 @@ void launch_groups(const Space& exec, const Label& label, const AttentionProblem
                                      static_cast<Real*>(arrays.maxima),
                                      static_cast<Real*>(arrays.sums), arrays.ranges};
   with_group_kernel<typename Backend::template Tuning<T>::Attention>(
-      problem, [&]<AttentionTile Tile, bool General>() {
+      problem, Backend::largest_scratch(exec), [&]<AttentionTile Tile, bool General>() {
         launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
         if (!partial.sharing.is_split()) return;
-        split.merge(executor_of(exec), label, problem, General ? 1 : problem.scale, workspace);
+        split.merge(executor_of(exec), label, problem,
+                    problem.needs_scaled_scores() ? 1 : problem.scale, workspace);
       });
 }
 

@@ -18,11 +18,9 @@ namespace quern::detail {
 /// Returns false, and does nothing, if no tile of the table holds the head dimensions.
 template <class Backend, class T, const auto& Table, bool General, class Space>
 bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {
-  const auto holds = [&](AttentionTile tile) {
-    return problem.widest_dim() <= tile.dim || tile.sliced;
-  };
-  if (!holds(Table.back())) return false;
-  with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+  const AttentionTile* tile = tile_for(Table, problem, Backend::largest_scratch(exec));
+  if (tile == nullptr) return false;
+  with_entry(Table, tile, [&]<std::size_t Entry>() {
     launch<Backend>(exec, label, TiledAttention<Backend, T, Table[Entry], General>(problem));
   });
   return true;
@@ -34,7 +32,7 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
   using Tiles = typename Backend::template Tuning<T>::Attention;
   const Label& label = choice.label;
   if (choice.schedule == AttentionSchedule::warpgroups) {
-    return WarpgroupsOf<Backend, T>::enqueue(exec, label, problem);
+    return WarpgroupsOf<Backend>::enqueue(exec, label, problem);
   }
   const bool is_lean = problem.is_small() && !problem.has_rare_options();
   if (choice.schedule == AttentionSchedule::short_tiles) {
@@ -62,11 +60,11 @@ void schedule(const Space& exec, AttentionProblem problem) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
   constexpr int out = attention_output;
   AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
-                       .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
+                       .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
                        .short_tile = Tiles::short_tiles.back(),
                        .processors = Backend::processors(exec),
                        .group_tile = {}};
-  with_group_kernel<Tiles>(problem,
+  with_group_kernel<Tiles>(problem, Backend::largest_scratch(exec),
                            [&]<AttentionTile Tile, bool General>() { offer.group_tile = Tile; });
   const AttentionChoice choice = choose(problem, offer);
 

@@ -10,21 +10,16 @@
 namespace quern::detail {
 namespace {
 
-constexpr std::array<std::string_view, 9> names = {"elements",
-                                                   "vector",
-                                                   "few_rows",
-                                                   "small_matrices",
-                                                   "small_tiles",
-                                                   "tiles",
-                                                   "smallest_warpgroups",
-                                                   "small_warpgroups",
-                                                   "warpgroups"};
+constexpr std::array<std::string_view, 10> names = {
+    "elements",         "vector",    "few_rows",           "small_matrices",
+    "small_tiles",      "tiles",     "shallow_warpgroups", "smallest_warpgroups",
+    "small_warpgroups", "warpgroups"};
 
 /// The kernels count a part's depth in 32 bits.
 constexpr Index deepest_part = Index{1} << 30;
 
 bool takes_warpgroups(MatmulSchedule schedule) {
-  return schedule >= MatmulSchedule::smallest_warpgroups;
+  return schedule >= MatmulSchedule::shallow_warpgroups;
 }
 
 class Chooser {
@@ -38,7 +33,7 @@ class Chooser {
 
   MatmulChoice choice() const {
     MatmulChoice choice{preferred()};
-    if (takes_warpgroups(choice.schedule)) choice = fewest_waves();
+    if (choice.schedule == MatmulSchedule::warpgroups) choice = fewest_waves();
     for (std::size_t i = 0; i < names.size(); ++i) {
       const auto other = static_cast<MatmulSchedule>(i);
       if (take_schedule(names[i], false) && (!takes_warpgroups(other) || warpgroups_hold())) {
@@ -47,12 +42,17 @@ class Chooser {
     }
     const bool repacks_all = take_schedule("repack", false);
     if (repacks_all) choice = {MatmulSchedule::tiles};
+    choice.along_depth = takes_warpgroups(choice.schedule) && problem_.type == ElementType::float32;
+    if (choice.schedule == MatmulSchedule::few_rows) choose_for_few_rows(choice);
     for (const int operand : {0, 1}) {
-      const bool wants_packs = takes_warpgroups(choice.schedule) ||
-                               (choice.schedule > MatmulSchedule::vector && is_worth_repacking());
-      choice.repacks[operand] = repacks_all || (wants_packs && !is_packed(operand));
+      const bool wants_packs =
+          takes_warpgroups(choice.schedule) ||
+          (choice.schedule > MatmulSchedule::vector && !choice.shifts && is_worth_repacking());
+      choice.repacks[operand] =
+          repacks_all ||
+          (wants_packs && !stack_of(problem_, operand, choice.along_depth).has_packed_rows());
     }
-    const Index parts = parts_for(choice.schedule);
+    const Index parts = parts_for(choice);
     if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
     if (choice.schedule != MatmulSchedule::elements) {
       choice.parts = max(choice.parts, divide_up(depth_, deepest_part));
@@ -64,16 +64,19 @@ class Chooser {
   MatmulSchedule preferred() const {
     if (shorter_ * longer_ <= 64 && depth_ <= 64) return MatmulSchedule::elements;
     const bool are_many = problem_.batches.count >= offer_.processors;
+    const bool are_packed = is_packed(0) && is_packed(1);
     if (longer_ <= offer_.small_matrices.cols && depth_ <= (are_many ? 4096 : 64)) {
       return MatmulSchedule::small_matrices;
     }
     if (fills_vector()) return MatmulSchedule::vector;
     if (shorter_ <= offer_.few_rows.rows) return MatmulSchedule::few_rows;
 
-    const bool fills_warpgroups = longer_ > 64 && depth_ > 32;
-    if (fills_warpgroups && warpgroups_hold() &&
-        ((is_packed(0) && is_packed(1)) || is_worth_repacking())) {
-      return MatmulSchedule::warpgroups;
+    if (depth_ > 32 && warpgroups_hold() &&
+        ((are_packed && size_of(problem_.type) == 2) || is_worth_repacking())) {
+      // With so little to do for each tile, two teams hide each other's waiting.
+      const bool are_shallow = are_many && longer_ <= 128 && depth_ <= 128;
+      if (are_shallow && are_packed) return MatmulSchedule::shallow_warpgroups;
+      if (longer_ > 64) return MatmulSchedule::warpgroups;
     }
 
     // Large tiles read the least, unless they are mostly empty or too few to occupy the processors.
@@ -92,15 +95,32 @@ class Chooser {
   bool fills_vector() const {
     const Matrix<const void>& matrix = problem_.c.rows == 1 ? problem_.b : problem_.a;
     const bool drifts = offer_.vector.threads == 1 && depth_ > 8192;  // in a lone thread's one sum
-    return shorter_ == 1 && matrix.col_stride == 1 && !drifts &&
+    // It would load a large misaligned matrix element by element.
+    const bool is_loose =
+        offer_.gains_from_packs && longer_ * depth_ >= 1 << 22 && !(is_packed(0) && is_packed(1));
+    return shorter_ == 1 && matrix.col_stride == 1 && !drifts && !is_loose &&
            depth_ * size_of(problem_.type) >= offer_.vector.threads * pack_bytes / 4;
+  }
+
+  void choose_for_few_rows(MatmulChoice& choice) const {
+    const auto is_contiguous = [&](int operand) {
+      return stack_of(problem_, operand).first.col_stride == 1;
+    };
+    choice.shifts = offer_.gains_from_packs && is_contiguous(0) && is_contiguous(1) &&
+                    !(is_packed(0) && is_packed(1));
+    choice.is_wide =
+        lies_across_depth(problem_.c.cols < problem_.c.rows ? problem_.a : problem_.b) &&
+        (choice.shifts ||
+         longer_ * problem_.batches.count > offer_.wide_rows.cols * offer_.processors / 2);
   }
 
   /// Roughly the microseconds of a launch for so much of each output.
   double time_of(const WarpgroupShape& shape, Index rows, Index cols) const {
     const Index tiles =
         divide_up(rows, shape.rows) * divide_up(cols, shape.cols) * problem_.batches.count;
-    const double tile_time = shape.rows * shape.cols / shape.speed * (double(depth_) + 200) / 3.4e6;
+    const double tile_time = shape.rows * shape.cols *
+                             (double(depth_) * size_of(problem_.type) + 400) /
+                             (shape.speed * 6.8e4);
     return 3 + double(divide_up(tiles, offer_.processors)) * tile_time;
   }
 
@@ -120,7 +140,7 @@ class Chooser {
         teams(large.rows, large.cols) / offer_.processors * offer_.processors;
     const Index row = in_full_waves / teams(rows, large.cols) * large.rows;
     const Index col = in_full_waves / teams(large.rows, cols) * large.cols;
-    for (const WarpgroupShape& shape : std::span(warpgroup_shapes).subspan(1)) {
+    for (const WarpgroupShape& shape : std::span(warpgroup_shapes).subspan(1, 2)) {
       consider(time_of(shape, rows, cols), {shape.schedule});
       if (row > 0 && row < rows) {
         consider(time_of(large, row, cols) + time_of(shape, rows - row, cols),
@@ -134,11 +154,13 @@ class Chooser {
     return best;
   }
 
-  /// Their copy engine has two batch axes, and counts in 32 bits.
+  /// They take 16-bit types and TF32. Their copy engine has two batch axes, and counts in 32 bits.
   bool warpgroups_hold() const {
     constexpr Index most = Index{1} << 30;
-    return offer_.has_warpgroups && depth_ > 0 && problem_.batches.rank <= 2 &&
-           max(max(longer_, depth_), problem_.batches.count) < most;
+    const bool is_tf32 =
+        problem_.type == ElementType::float32 && problem_.precision == Precision::tf32;
+    return offer_.has_warpgroups && (size_of(problem_.type) == 2 || is_tf32) && depth_ > 0 &&
+           problem_.batches.rank <= 2 && max(max(longer_, depth_), problem_.batches.count) < most;
   }
 
   bool is_packed(int operand) const { return stack_of(problem_, operand).has_packed_rows(); }
@@ -153,10 +175,12 @@ class Chooser {
            problem_.batches.count;
   }
 
-  /// As many as occupy the processors, if the tiles alone leave half of them idle.
-  Index parts_for(MatmulSchedule schedule) const {
+  /// As many as occupy the processors, if the tiles alone leave half of them idle. Shifting takes
+  /// so many instructions that a processor needs several teams.
+  Index parts_for(const MatmulChoice& choice) const {
+    const MatmulSchedule schedule = choice.schedule;
     const auto parts = [&](Index tiles, int resident_teams, Index least_depth) {
-      if (2 * tiles > offer_.processors) return Index{1};
+      if (!choice.shifts && 2 * tiles > offer_.processors) return Index{1};
       return max(min(offer_.processors * resident_teams / tiles, depth_ / least_depth), 1);
     };
     if (schedule == MatmulSchedule::vector) {
@@ -165,14 +189,15 @@ class Chooser {
       return parts(tiles, offer_.vector.resident_teams, 8192);
     }
     if (schedule == MatmulSchedule::few_rows) {
-      const Index tiles = divide_up(longer_, offer_.few_rows.cols) * problem_.batches.count;
-      return parts(tiles, offer_.few_rows.resident_teams, 1024);
+      const MatmulTile& tile = choice.is_wide ? offer_.wide_rows : offer_.few_rows;
+      return parts(divide_up(longer_, tile.cols) * problem_.batches.count, tile.resident_teams,
+                   choice.shifts ? 512 : 1024);
     }
     if (schedule == MatmulSchedule::small_tiles) {
       const MatmulTile& tile = offer_.small_tiles;
       return parts(teams(tile.rows, tile.cols), tile.resident_teams, 1024 / size_of(problem_.type));
     }
-    const WarpgroupShape& smallest = warpgroup_shapes.back();
+    const WarpgroupShape& smallest = warpgroup_shapes[2];
     const Index tiles = teams(smallest.rows, smallest.cols);
     return schedule == smallest.schedule && 3 * tiles < offer_.processors ? parts(tiles, 1, 1024)
                                                                           : 1;

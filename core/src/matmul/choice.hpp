@@ -19,6 +19,7 @@ enum class MatmulSchedule : std::uint8_t {
   small_matrices,
   small_tiles,
   tiles,
+  shallow_warpgroups,
   smallest_warpgroups,
   small_warpgroups,
   warpgroups,
@@ -31,13 +32,15 @@ struct WarpgroupShape {
   MatmulSchedule schedule;
   int rows;
   int cols;
-  double speed;
+  int speed;  ///< in percent
+  int resident_teams = 1;
 };
 
 inline constexpr std::array warpgroup_shapes{
-    WarpgroupShape{MatmulSchedule::warpgroups, 128, 256, 1},
-    WarpgroupShape{MatmulSchedule::small_warpgroups, 128, 128, 0.9},
-    WarpgroupShape{MatmulSchedule::smallest_warpgroups, 64, 128, 0.75}};
+    WarpgroupShape{MatmulSchedule::warpgroups, 128, 256, 100},
+    WarpgroupShape{MatmulSchedule::small_warpgroups, 128, 128, 90},
+    WarpgroupShape{MatmulSchedule::smallest_warpgroups, 64, 128, 75},
+    WarpgroupShape{MatmulSchedule::shallow_warpgroups, 64, 128, 60, 2}};
 
 /// What a back end offers for one type of data.
 struct MatmulOffer {
@@ -46,6 +49,7 @@ struct MatmulOffer {
   bool has_warpgroups;
   VectorTile vector;
   MatmulTile few_rows;
+  MatmulTile wide_rows;  ///< or the same
   MatmulTile small_matrices;
   MatmulTile small_tiles;
   MatmulTile tiles;
@@ -55,6 +59,9 @@ struct MatmulChoice {
   MatmulSchedule schedule;
   Index parts = 1;  ///< of the depth
   std::array<bool, 2> repacks = {};
+  bool along_depth = false;  ///< whether a copy must lie so, and not as its original does
+  bool shifts = false;       ///< whether few rows take their operands misaligned as they are
+  bool is_wide = false;      ///< whether they take the wide tile
   /// Where the largest warpgroup tiles would leave their last wave mostly empty, the output from
   /// this corner on takes smaller ones.
   Index tail_row = 0;

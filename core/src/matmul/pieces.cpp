@@ -12,19 +12,19 @@ bool lies_across_depth(const Matrix<const void>& operand) {
          (operand.col_stride == 0 || std::abs(operand.row_stride) < std::abs(operand.col_stride));
 }
 
-Stack stack_of(const MatmulProblem& problem, int operand) {
+Stack stack_of(const MatmulProblem& problem, int operand, bool along_depth) {
   Stack stack{problem.type, operand == 0 ? problem.a : problem.b, {}};
   stack.batches.rank = problem.batches.rank;
   for (int i = 0; i < problem.batches.rank; ++i) {
     const Axis<4>& axis = problem.batches.axes[i];
     stack.batches.axes[i] = {axis.extent, {axis.strides[operand]}};
   }
-  return lies_across_depth(stack.first) ? stack.transposed() : stack;
+  return !along_depth && lies_across_depth(stack.first) ? stack.transposed() : stack;
 }
 
-void replace(MatmulProblem& problem, int operand, const Stack& copy) {
+void replace(MatmulProblem& problem, int operand, const Stack& copy, bool along_depth) {
   Matrix<const void>& matrix = operand == 0 ? problem.a : problem.b;
-  matrix = lies_across_depth(matrix) ? copy.first.transposed() : copy.first;
+  matrix = !along_depth && lies_across_depth(matrix) ? copy.first.transposed() : copy.first;
   for (int i = 0; i < problem.batches.rank; ++i) {
     problem.batches.axes[i].strides[operand] = copy.batches.axes[i].strides[0];
   }

@@ -22,11 +22,11 @@ void with_order(const Matrix<const void>& operand, const Visit& visit) {
   }
 }
 
-/// `a` (0) or `b` (1), with its closer index along the rows.
-Stack stack_of(const MatmulProblem& problem, int operand);
+/// `a` (0) or `b` (1), with its closer index along the rows, or in any case its depth.
+Stack stack_of(const MatmulProblem& problem, int operand, bool along_depth = false);
 
 /// Puts a copy of that in its place.
-void replace(MatmulProblem& problem, int operand, const Stack& copy);
+void replace(MatmulProblem& problem, int operand, const Stack& copy, bool along_depth = false);
 
 /// The problems before and from one row or one column of the output. The other index is zero.
 std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col);

@@ -25,6 +25,38 @@ void launch_tiles(const Space& exec, const Label& label, const MatmulProblem& pr
   });
 }
 
+template <class Tiles>
+constexpr MatmulTile wide_rows_of() {
+  if constexpr (requires { Tiles::wide_rows; })
+    return Tiles::wide_rows;
+  else
+    return Tiles::few_rows;
+}
+
+constexpr MatmulTile shifting(MatmulTile tile) {
+  tile.shifts = true;
+  return tile;
+}
+
+template <class Backend, class T, MatmulTile Tile, MatmulTile Wide = Tile, class Space>
+void launch_few_rows(const Space& exec, const Label& label, const MatmulChoice& choice,
+                     const MatmulProblem& problem) {
+  with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
+    with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
+      constexpr MatmulTile widest = BOrder == Contiguous::outer ? Wide : Tile;
+      if constexpr (!Backend::staging_transposes) {
+        if (choice.shifts)
+          return launch<Backend>(
+              exec, label, TiledMatmul<Backend, T, shifting(widest), AOrder, BOrder>(problem));
+      }
+      if (choice.is_wide)
+        return launch<Backend>(exec, label,
+                               TiledMatmul<Backend, T, widest, AOrder, BOrder>(problem));
+      launch<Backend>(exec, label, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+    });
+  });
+}
+
 template <class Backend, class T, class Space, class Terms>
 void launch_elements(const Space& exec, const Label& label, const MatmulProblem& problem,
                      const Terms& terms) {
@@ -33,10 +65,10 @@ void launch_elements(const Space& exec, const Label& label, const MatmulProblem&
 }
 
 template <class Backend, class T, class Space>
-void launch_products(const Space& exec, const Label& label, MatmulSchedule schedule,
+void launch_products(const Space& exec, const Label& label, const MatmulChoice& choice,
                      const MatmulProblem& problem) {
   using Tiles = typename Backend::template Tuning<T>::Matmul;
-  switch (schedule) {
+  switch (choice.schedule) {
     case MatmulSchedule::elements:
       return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
     case MatmulSchedule::vector:
@@ -44,10 +76,11 @@ void launch_products(const Space& exec, const Label& label, MatmulSchedule sched
     case MatmulSchedule::few_rows:
       if constexpr (requires { Tiles::fewest_rows; }) {
         if (problem.c.rows <= Tiles::fewest_rows.rows) {
-          return launch_tiles<Backend, T, Tiles::fewest_rows>(exec, label, problem);
+          return launch_few_rows<Backend, T, Tiles::fewest_rows>(exec, label, choice, problem);
         }
       }
-      return launch_tiles<Backend, T, Tiles::few_rows>(exec, label, problem);
+      return launch_few_rows<Backend, T, Tiles::few_rows, wide_rows_of<Tiles>()>(exec, label,
+                                                                                 choice, problem);
     case MatmulSchedule::small_matrices:
       return launch_tiles<Backend, T, Tiles::small_matrices>(exec, label, problem);
     case MatmulSchedule::small_tiles:
@@ -60,7 +93,7 @@ void launch_products(const Space& exec, const Label& label, MatmulSchedule sched
       }
       return launch_tiles<Backend, T, Tiles::tiles>(exec, label, problem);
     default:
-      return WarpgroupsOf<Backend, T>::enqueue(exec, label, schedule, problem);
+      return WarpgroupsOf<Backend>::enqueue(exec, label, choice.schedule, problem);
   }
 }
 
@@ -71,18 +104,19 @@ void schedule(const Space& exec, MatmulProblem problem) {
   const MatmulChoice choice =
       choose(problem, {.processors = Backend::processors(exec),
                        .gains_from_packs = !Backend::staging_transposes,
-                       .has_warpgroups = WarpgroupsOf<Backend, T>::run_on(exec),
+                       .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
                        .vector = Tiles::vector,
                        .few_rows = Tiles::few_rows,
+                       .wide_rows = wide_rows_of<Tiles>(),
                        .small_matrices = Tiles::small_matrices,
                        .small_tiles = Tiles::small_tiles,
                        .tiles = Tiles::tiles});
   const Label label{"matmul", choice.parts > 1 ? "split" : name_of(choice.schedule)};
   const auto launch_unsplit = [&] {
-    if (!choice.tail) return launch_products<Backend, T>(exec, label, choice.schedule, problem);
+    if (!choice.tail) return launch_products<Backend, T>(exec, label, choice, problem);
     const auto [head, tail] = cut_at(problem, choice.tail_row, choice.tail_col);
-    launch_products<Backend, T>(exec, label, choice.schedule, head);
-    launch_products<Backend, T>(exec, {"matmul", name_of(*choice.tail)}, *choice.tail, tail);
+    launch_products<Backend, T>(exec, label, choice, head);
+    launch_products<Backend, T>(exec, {"matmul", name_of(*choice.tail)}, {*choice.tail}, tail);
   };
   if (choice.parts == 1 && !choice.repacks[0] && !choice.repacks[1]) return launch_unsplit();
 
@@ -90,7 +124,8 @@ void schedule(const Space& exec, MatmulProblem problem) {
   Index copies_bytes = 0;
   std::array<std::optional<Repacked>, 2> copies;
   for (const int operand : {0, 1}) {
-    if (choice.repacks[operand]) copies[operand].emplace(stack_of(problem, operand), copies_bytes);
+    if (choice.repacks[operand])
+      copies[operand].emplace(stack_of(problem, operand, choice.along_depth), copies_bytes);
   }
   const DepthParts parts = partial_sums_of(problem, choice.parts).parts;
   const Index sums = choice.parts > 1 ? problem.batches.count * parts.count * parts.stride : 0;
@@ -98,13 +133,13 @@ void schedule(const Space& exec, MatmulProblem problem) {
   for (const int operand : {0, 1}) {
     if (!copies[operand]) continue;
     copies[operand]->fill(executor_of(exec), label.operation, workspace.data());
-    replace(problem, operand, copies[operand]->in(workspace.data()));
+    replace(problem, operand, copies[operand]->in(workspace.data()), choice.along_depth);
   }
   if (choice.parts == 1) return launch_unsplit();
 
   MatmulProblem partial = partial_sums_of(problem, choice.parts);
   partial.c.data = static_cast<std::byte*>(workspace.data()) + copies_bytes;
-  launch_products<Backend, T>(exec, label, choice.schedule, partial);
+  launch_products<Backend, T>(exec, label, choice, partial);
   launch_elements<Backend, T>(
       exec, label, problem,
       PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data), partial.c.row_stride, parts});
