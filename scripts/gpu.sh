@@ -4,10 +4,27 @@
 
 source "$root/scripts/llvm.sh"
 
-cuda_arch=sm_90a
-cuda_arch_macros=(ARCH_HOPPER ARCH_HOPPER90)
-hip_arch=gfx942
-hip_arch_macros=(ARCH_AMD_GPU ARCH_AMD_GFX942)
+# The first of each is the one for which everything is compiled.
+cuda_archs=(sm_90a sm_80 sm_100)
+hip_archs=(gfx942 gfx90a gfx1100)
+
+# kokkos_macros_of ARCH
+kokkos_macros_of() {
+  case $1 in
+    sm_80) echo ARCH_AMPERE ARCH_AMPERE80 ;;
+    sm_90a) echo ARCH_HOPPER ARCH_HOPPER90 ;;
+    sm_100) echo ARCH_BLACKWELL ARCH_BLACKWELL100 ;;
+    gfx*) echo ARCH_AMD_GPU "ARCH_AMD_${1^^}" ;;
+  esac
+}
+
+# provide_kokkos_headers ARCH GPU HOST
+provide_kokkos_headers() {
+  local macros
+  read -ra macros < <(kokkos_macros_of "$1")
+  provide_debian_kokkos
+  provide "kokkos-$1" copy_kokkos_headers "$2" "$3" "${macros[@]}"
+}
 
 # copy_kokkos_headers GPU HOST MACRO...: GPU is Cuda or HIP, and HOST is OPENMP or SERIAL.
 copy_kokkos_headers() (
@@ -44,36 +61,66 @@ need_nvcc() {
   fi
 }
 
+# configure_for_cuda [ARCH]
 configure_for_cuda() {
+  local arch=${1:-${cuda_archs[0]}}
   need_compiler
   need_nvcc
-  provide_debian_kokkos
-  provide "kokkos-$cuda_arch" copy_kokkos_headers Cuda OPENMP "${cuda_arch_macros[@]}"
-  configure_for_gpu cuda "$cuda_arch" -DKOKKOS_COMPILE_OPTIONS=-fopenmp \
-    -DCMAKE_CXX_COMPILER_LAUNCHER="$root/scripts/gpu/nvcc_launcher;$nvcc;$cuda_arch"
+  provide_kokkos_headers "$arch" Cuda OPENMP
+  configure_for_gpu cuda "$arch" -DKOKKOS_COMPILE_OPTIONS=-fopenmp \
+    -DCMAKE_CXX_COMPILER_LAUNCHER="$root/scripts/gpu/nvcc_launcher;$nvcc;$arch"
 }
 
-# The host space is Serial here, which Debian's own Kokkos lacks and so no other check compiles.
+# configure_for_hip [ARCH]: the host space is Serial here, which Debian's own Kokkos lacks and so no
+# other check compiles.
 configure_for_hip() {
+  local arch=${1:-${hip_archs[0]}}
   need_compiler
   need_llvm
-  provide_debian_kokkos
-  provide "kokkos-$hip_arch" copy_kokkos_headers HIP SERIAL "${hip_arch_macros[@]}"
+  provide_kokkos_headers "$arch" HIP SERIAL
 
-  local options="-xhip;--offload-arch=$hip_arch;--rocm-path=$llvm/usr"
+  local options="-xhip;--offload-arch=$arch;--rocm-path=$llvm/usr"
   options+=";--rocm-device-lib-path=$(echo "$llvm"/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode)"
-  CXX=$llvm/rocm-bin/clang++ configure_for_gpu hip "$hip_arch" -DKOKKOS_COMPILE_OPTIONS="$options"
+  CXX=$llvm/rocm-bin/clang++ configure_for_gpu hip "$arch" -DKOKKOS_COMPILE_OPTIONS="$options"
 }
 
-# compile_for cuda|hip [--quick]: every source file, or only one instantiation of each kernel.
+# objects_in PATTERN: sets `objects` to those of the tree's object files that match.
+objects_in() {
+  mapfile -t objects < <(grep -oP ' -o \K\S+\.o(?= )' "$tree/compile_commands.json" | grep -E "$1")
+}
+
+# inspect ARCH: looks at the instructions and registers of the kernels in `objects`.
+inspect() {
+  need python3
+  python3 -B "$root/scripts/gpu/inspect_kernels.py" --llvm "$llvm/rocm-bin" "$1" "${objects[@]/#/$tree/}"
+}
+
+# compile_for cuda|hip [--quick | ARCH...]: the library's kernels for each architecture, and every
+# other source file for the first. Or, quickly, one instantiation of each kernel for the first.
 compile_for() {
-  [[ $# == 1 || ${*:2} == --quick ]] || misuse
-  "configure_for_$1"
-  if (($# > 1)); then
+  local gpu=$1 arch objects
+  local -n known=${gpu}_archs
+  shift
+  if [[ $* == --quick ]]; then
+    "configure_for_$gpu"
     build quern_one_of_each
-  else
-    local objects
-    mapfile -t objects < <(grep -oP ' -o \K\S+\.o(?= )' "$tree/compile_commands.json")
-    build "${objects[@]}"
+    objects_in one_of_each
+    inspect "${known[0]}"
+    return
   fi
+
+  (($# > 0)) || set -- "${known[@]}"
+  for arch in "$@"; do
+    [[ " ${known[*]} " == *" $arch "* ]] || misuse
+  done
+  for arch in "$@"; do
+    "configure_for_$gpu" "$arch"
+    objects_in "/quern_($gpu|hopper)\\.dir/"
+    build "${objects[@]}"
+    [[ $arch == sm_100 ]] || inspect "$arch" # no table is made for it
+    if [[ $arch == "${known[0]}" ]]; then
+      objects_in .
+      build "${objects[@]}"
+    fi
+  done
 }

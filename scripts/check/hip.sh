@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Compiles for AMD GPUs, with warnings as errors. Nothing is linked or run.
+# Compiles for AMD GPUs, with warnings as errors, and inspects the kernels. Nothing is linked or run.
 
 source "$root/scripts/gpu.sh"
 

@@ -1,0 +1,80 @@
+"""Fails if a compiled GPU kernel lacks the instructions that it was written for, or spills."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from listings import Kernel, amd_kernels, nvidia_kernels
+
+MATRIX_KERNELS = r"TiledMatmul|TiledAttention|GroupAttention|Warpgroup"
+# NVIDIA's matrix units take float only as TF32, the last two kinds of atom.
+NVIDIA_MATRIX_KERNELS = rf"(?:{MATRIX_KERNELS})(?:(?!<Backend, float,)|.*\(AtomKind\)[23])"
+# The row kernels' first two fits, and axpby's widest packs.
+ALIGNED_STREAMS = (
+    r"(?:RowsInRegisters|RowSpans|StreamedRows)<.*\(Fit\)[01],|TiledTranspose|VectorMatmul"
+    r"|Elementwise<Backend, (?:double, 2|float, 4|TwoByteFloat<\d>, 8),"
+)
+# RDNA has half of CDNA's registers, which is too few for double's general attention in any tile.
+RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*, true>$)"
+
+NVIDIA_WIDE_LOAD = r"ld\.global\S*\.(?:v4\.[bfsu]32|v2\.[bfsu]64)|cp\.async\.cg.*\], 16"
+AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"
+
+
+@dataclass(frozen=True)
+class Rule:
+    claim: str
+    names: str  # a pattern for the start of those that it is about
+    holds: Callable[[Kernel], bool]
+
+
+def has(instruction: str) -> Callable[[Kernel], bool]:
+    return lambda kernel: re.search(instruction, kernel.code) is not None
+
+
+def rules_for(arch: str) -> list[Rule]:
+    is_nvidia = arch.startswith("sm_")
+    wide_load = NVIDIA_WIDE_LOAD if is_nvidia else AMD_WIDE_LOAD
+    tuned = "" if is_nvidia or arch.startswith("gfx9") else RDNA_TUNED_KERNELS
+    rules = [
+        Rule("keep all their values in registers", tuned, lambda kernel: kernel.private_bytes == 0),
+        Rule("load 16 bytes at a time", ALIGNED_STREAMS, has(wide_load)),
+    ]
+    if is_nvidia:
+        products = has(r"mma\.sync|wgmma\.mma_async")
+        rules.append(Rule("use the matrix units", NVIDIA_MATRIX_KERNELS, products))
+    elif arch.startswith("gfx9"):
+        rules.append(Rule("use the matrix units", MATRIX_KERNELS, has("v_mfma")))
+    return rules
+
+
+def report(arch: str, rule: Rule, kernels: list[Kernel]) -> bool:
+    """A rule that finds no kernel fails too, as a name has then changed."""
+    subjects = [kernel for kernel in kernels if re.match(rule.names, kernel.name)]
+    faulty = [kernel for kernel in subjects if not rule.holds(kernel)]
+    print(f"{arch}: {len(subjects) - len(faulty)} of {len(subjects)} kernels {rule.claim}")
+    for kernel in faulty:
+        print(f"  not {kernel.name}")
+    return bool(subjects) and not faulty
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--llvm", type=Path, help="the folder of LLVM's programs, for an AMD GPU")
+    parser.add_argument("arch")
+    parser.add_argument("objects", type=Path, nargs="+")
+    args = parser.parse_args()
+
+    kernels: list[Kernel] = []
+    for path in args.objects:
+        is_nvidia = args.arch.startswith("sm_")
+        kernels += nvidia_kernels(path) if is_nvidia else amd_kernels(path, args.arch, args.llvm)
+    verdicts = [report(args.arch, rule, kernels) for rule in rules_for(args.arch)]
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
