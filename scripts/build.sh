@@ -40,7 +40,7 @@ configure_part() {
   use_kokkos
   need ${1:+"$1"}
   configure "$preset" "$preset" -DQUERN_WERROR="${QUERN_WERROR:-OFF}" \
-    -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=OFF ${2:+"-D$2=ON"} "${@:3}"
+    -DQUERN_{BUILD_{TESTS,BENCH,PYTHON},EMULATED_TESTS}=OFF ${2:+"-D$2=ON"} "${@:3}"
 }
 
 # build TARGET...: builds in the tree that was last configured.

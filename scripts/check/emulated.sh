@@ -1,12 +1,23 @@
 # shellcheck shell=bash
-# Runs the GPU kernels on the host, lane by lane. The arguments go to ctest.
+# Runs the GPU kernels on the host, lane by lane and under sanitizers. The first arguments may name
+# the GPUs, and the rest go to ctest.
 
 check_emulated() {
+  local gpus=() targets=() gpu
+  while [[ ${1:-} =~ ^(ampere|cdna|rdna)$ ]]; do
+    gpus+=("$1")
+    shift
+  done
+  ((${#gpus[@]} > 0)) || gpus=(ampere cdna)
+  for gpu in "${gpus[@]}"; do targets+=("quern_${gpu}_tests"); done
+
   use_kokkos
-  need libgtest-dev
-  configure emulated default -DKokkos_ENABLE_{CUDA,HIP,SYCL}=OFF -DQUERN_BUILD_{EXAMPLES,BENCH}=OFF \
-    -DQUERN_{BUILD,EMULATED}_TESTS=ON -DQUERN_WERROR="${QUERN_WERROR:-OFF}" \
-    -DCMAKE_CXX_FLAGS_RELEASE=-O2
-  build quern_{ampere,cdna}_tests
-  run_tests --parallel "$jobs" -L 'ampere|cdna' "$@"
+  if [[ $(kokkos_setting DEVICES) =~ CUDA|HIP|SYCL ]]; then
+    need libgtest-dev
+    configure emulated default -DKokkos_ENABLE_{CUDA,HIP,SYCL}=OFF -DQUERN_{BUILD,EMULATED}_TESTS=ON
+  else
+    configure_part libgtest-dev QUERN_BUILD_TESTS -DQUERN_EMULATED_TESTS=ON
+  fi
+  build "${targets[@]}"
+  run_tests --parallel "$jobs" -L "$(IFS='|' && echo "${gpus[*]}")" "$@"
 }

@@ -1,5 +1,6 @@
 # The operations' tests once more for each emulated GPU, as <gpu>.<name> with the label <gpu>. Their
-# executables have the library's checks and schedules, and the kernels on that GPU's primitives.
+# executables have the library's checks and schedules, and the kernels on that GPU's primitives. The
+# kernels run under AddressSanitizer and UBSan; the tests around them would only be slower for it.
 
 if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST QUERN_SPACES)
   message(FATAL_ERROR "quern: QUERN_EMULATED_TESTS needs a build for host spaces alone")
@@ -18,22 +19,27 @@ foreach(sweep IN ITEMS HandlesLengths Mixes Puts)
 endforeach()
 list(JOIN left_out ":" left_out)
 
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator)
 
 target_link_libraries(quern_tests PRIVATE quern_emulator)
 quern_add_tests(FILES emulator/team_test.cpp SPACES none)
 
-foreach(gpu IN ITEMS Ampere Cdna)
+foreach(gpu IN ITEMS Ampere Cdna Rdna)
   string(TOLOWER "${gpu}" label)
   set(tests quern_${label}_tests)
   add_executable(${tests})
+  target_link_options(${tests} PRIVATE ${sanitizers})
+  target_compile_definitions(${tests} PRIVATE QUERN_TEST_GPU="${label}")
   target_link_libraries(${tests} PRIVATE quern_harness quern_kernel_tests quern_emulator quern_common)
 
   add_library(quern_${label}_backend INTERFACE)
   target_compile_definitions(
     quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
                                      QUERN_EMULATED_GPU=${gpu})
+  target_compile_options(quern_${label}_backend INTERFACE -O1 -g1 ${sanitizers})
   quern_add_kernels(${tests} quern_${label} quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)

@@ -103,6 +103,8 @@ struct Transfers : detail::portable::WideTransfers {
 struct Team {
   Index rank() const { return team; }
   int thread() const { return member; }
+  Index rank_afresh() const { return team; }
+  int thread_afresh() const { return member; }
   static void barrier() { emulator::barrier(); }
   static void await_inputs() {}
 
@@ -137,7 +139,14 @@ inline std::vector<ScratchBlock>& cluster_scratch() {
   return teams;
 }
 
-template <int Width, Index ScratchBytes, int LargestCluster>
+template <class Scratch>
+concept OfAttention = requires(Scratch scratch) {
+  scratch.walk;
+}
+|| requires { typename Scratch::Keys; };
+
+/// Every device of its kind has `ScratchBytes`. Attention asks whether this one has `MostBytes`.
+template <int Width, Index ScratchBytes, Index MostBytes, int LargestCluster>
 struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   static constexpr bool has_clusters = LargestCluster > 1;
 
@@ -161,6 +170,7 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   /// So few that small tests take large tiles too.
   static int processors(const auto& /*exec*/) { return 2; }
   static Index most_scratch(const auto& /*exec*/) { return 48 << 10; }
+  static Index largest_scratch(const auto& /*exec*/) { return MostBytes; }
   static int largest_cluster(const auto& /*exec*/) { return LargestCluster; }
   static detail::portable::Queue queue_of(const auto& /*exec*/) { return {}; }
   static bool is_capturing(const auto& /*exec*/) { return false; }
@@ -169,9 +179,10 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
     using Scratch = typename Kernel::Scratch;
-    static_assert(sizeof(Scratch) <= ScratchBytes, "the kernel needs too much scratch");
+    constexpr Index room = OfAttention<Scratch> ? MostBytes : ScratchBytes;
+    static_assert(sizeof(Scratch) <= room, "the kernel needs too much scratch");
     const detail::TeamShape shape = detail::portable::shape_of(kernel);
-    if (shape.scratch_bytes > ScratchBytes || shape.threads > detail::min(Kernel::threads, 1024) ||
+    if (shape.scratch_bytes > room || shape.threads > detail::min(Kernel::threads, 1024) ||
         shape.threads % Width != 0 || shape.cluster > LargestCluster ||
         teams % shape.cluster != 0) {
       throw std::logic_error("emulator: the GPU cannot launch " + label);
@@ -205,21 +216,27 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   }
 };
 
-/// NVIDIA, with the scratch of the smallest from Ampere on, and Hopper's clusters.
-struct Ampere : Gpu<32, 99 << 10, 8>, PtxInstructions {
+/// NVIDIA from Ampere on, with Hopper's largest scratch and its clusters.
+struct Ampere : Gpu<32, 99 << 10, 227 << 10, 8>, PtxInstructions {
   template <class T, detail::AtomKind Kind>
   using Atom = detail::cuda::Atom<Ampere, T, Kind>;
   template <class T>
   using Tuning = detail::cuda::Tuning<T>;
 };
 
-/// AMD's gfx90a and gfx942.
-struct Cdna : Gpu<64, 64 << 10, 1>, CdnaInstructions {
+/// Of AMD's 64 KiB, Kokkos keeps 8 bytes for each thread.
+template <int Width>
+struct Amd : Gpu<Width, 55 << 10, 55 << 10, 1>, CdnaInstructions {
+  static constexpr bool has_mfma = Width == 64;
+
   template <class T, detail::AtomKind>
-  using Atom = detail::hip::Atom<Cdna, T>;
+  using Atom = detail::hip::Atom<Amd, T>;
   template <class T>
-  using Tuning = detail::hip::Tuning<T>;
+  using Tuning = detail::hip::Tuning<T, Width>;
 };
+
+using Cdna = Amd<64>;  ///< gfx90a and gfx942
+using Rdna = Amd<32>;  ///< gfx1100
 
 }  // namespace quern::emulator
 

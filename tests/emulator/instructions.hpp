@@ -135,9 +135,11 @@ struct PtxInstructions {
 
   static float made_finite(float x) { return std::isfinite(x) ? x : detail::lowest_finite<float>; }
 
+  template <bool KeepsTiny>
   static float nudge_to_tf32(float x) {
-    if (!std::isnormal(x)) return x + 0;
     const auto bits = std::bit_cast<std::uint32_t>(x);
+    if (KeepsTiny && std::fabs(x) < 0x1p-125F) return std::bit_cast<float>(bits + 0x1fff);
+    if (!std::isnormal(x)) return x + 0;
     const auto nudged = std::bit_cast<float>(bits + 0x1000);
     return std::isfinite(nudged) ? nudged : x;
   }
@@ -152,7 +154,7 @@ struct PtxInstructions {
 /// AMD's matrix instruction calculator, --detail-instruction of v_mfma_f32_16x16x16_f16 and _bf16,
 /// v_mfma_f32_16x16x4_f32 and v_mfma_f64_16x16x4_f64.
 struct CdnaInstructions {
-  static constexpr bool has_mfma = true;
+  static void keep_order() {}
 
   template <class T, int Width>
   struct Mfma {

@@ -11,8 +11,10 @@ namespace quern::test {
 namespace {
 
 bool has_clusters() {
-#if defined(QUERN_TEST_AMPERE) || defined(KOKKOS_ARCH_HOPPER)
-  return runs_gpu_kernels();
+#ifdef QUERN_TEST_GPU
+  return std::string_view(QUERN_TEST_GPU) == "ampere";
+#elif defined(KOKKOS_ARCH_HOPPER)
+  return on_gpu();
 #else
   return false;
 #endif
@@ -29,7 +31,7 @@ bool has_warpgroups() {
 }  // namespace
 
 bool runs_gpu_kernels() {
-#if defined(QUERN_TEST_AMPERE) || defined(QUERN_TEST_CDNA)
+#ifdef QUERN_TEST_GPU
   return true;
 #elif defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
   return on_gpu();
