@@ -1,6 +1,7 @@
 #include "core/src/workspace.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <map>
 #include <utility>
 #include <vector>
@@ -43,8 +44,14 @@ detail::Workspace::Workspace(std::string_view space, portable::Queue queue, Inde
   Blocks& blocks = blocks_of(space, queue);
   turn_ = std::unique_lock(blocks.mutex);
   if (bytes > blocks.latest_bytes) {
-    const Index size = std::max({bytes, 2 * blocks.latest_bytes, smallest_block});
-    blocks.all.push_back(allocate(size));
+    Index size = std::max({bytes, 2 * blocks.latest_bytes, smallest_block});
+    try {
+      blocks.all.push_back(allocate(size));
+    } catch (const std::exception&) {
+      if (size == bytes) throw;
+      size = bytes;  // there may be room for what the call needs, if not for more
+      blocks.all.push_back(allocate(size));
+    }
     blocks.latest_bytes = size;
   }
   data_ = blocks.all.back().get();
