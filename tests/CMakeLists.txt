@@ -55,8 +55,9 @@ set(kernel_tests
     operations/rows_test.cpp
     operations/softmax_options_test.cpp
     operations/softmax_test.cpp
-    operations/transpose_test.cpp)
-add_library(quern_kernel_tests OBJECT ${kernel_tests})
+    operations/transpose_test.cpp
+    property/property_test.cpp)
+add_library(quern_kernel_tests OBJECT ${kernel_tests} property/cases.cpp)
 quern_test_settings(quern_kernel_tests)
 
 add_executable(quern_tests)
@@ -107,6 +108,7 @@ quern_add_tests(
         harness/harness_test.cpp
         interface/float16_test.cpp
         interface/tensor_ref_test.cpp
+        operations/attention_tiles_test.cpp
         operations/matmul_plan_test.cpp
         operations/matmul_tail_test.cpp
         operations/philox_test.cpp
@@ -118,6 +120,7 @@ quern_add_tests(
         contract/determinism_test.cpp
         contract/errors_test.cpp
         contract/matrix_errors_test.cpp
+        contract/memory_test.cpp
         contract/option_errors_test.cpp
         contract/overlap_test.cpp
         contract/tools_test.cpp
@@ -139,9 +142,9 @@ endif()
 
 if(QUERN_EMULATED_TESTS)
   include(emulator/emulator.cmake)
-  target_compile_definitions(quern_ampere_tests PRIVATE QUERN_TEST_AMPERE)
-  target_compile_definitions(quern_cdna_tests PRIVATE QUERN_TEST_CDNA)
 endif()
+
+include(docs/docs.cmake)
 
 add_library(quern_wrong_views OBJECT EXCLUDE_FROM_ALL interface/wrong_views.cpp)
 target_link_libraries(quern_wrong_views PRIVATE quern::quern)

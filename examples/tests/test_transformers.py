@@ -1,5 +1,8 @@
 """Models of Transformers on quern's attention, against their stock implementation."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import transformers
@@ -138,3 +141,11 @@ def test_what_would_be_ignored_is_refused(option):
     q = torch.ones(1, 1, 2, 8)
     with pytest.raises(ValueError, match=next(iter(option))):
         quern.transformers.attention_forward(None, q, q, q, None, **option)
+
+
+def test_the_docs_sample_generates_text(published_gpt2):
+    page = Path(__file__).parents[2] / "docs" / "examples.md"
+    (sample,) = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    names = {}
+    exec(sample.replace("openai-community/gpt2", str(published_gpt2)), names)
+    assert names["ids"][0, -8:].tolist() == [1757, 13, 314, 1101, 257, 6260, 11, 290]

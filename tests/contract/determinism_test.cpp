@@ -23,7 +23,7 @@ TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
   trial.run();
   ASSERT_TRUE(trial.verdict());
   const Bytes first = trial.output().bytes();
-  for (int repeat = 1; repeat <= 5; ++repeat) {
+  for (int repeat = 1; repeat <= (on_gpu() ? 100 : 5); ++repeat) {
     trial.output().restore();
     dirtying.run();
     trial.run();
@@ -38,7 +38,7 @@ TEST(SplitSums, AddTheirPartsInOneOrder) {
   trial.run();
   ASSERT_TRUE(trial.verdict());
   const Bytes first = trial.output().bytes();
-  for (int repeat = 1; repeat <= 10; ++repeat) {
+  for (int repeat = 1; repeat <= (on_gpu() ? 100 : 10); ++repeat) {
     trial.run();
     ASSERT_TRUE(trial.output().bytes() == first) << "repeat " << repeat;
   }
@@ -83,8 +83,9 @@ TEST(HostThreads, MayShareAnInstance) {
 }
 
 TEST(HostThreads, MayEachHaveAnInstance) {
-  const Instance& first = instance();
-  expect_threads_agree({first.sibling(), first.sibling(), first.sibling(), first.sibling()});
+  std::vector<Instance> instances;
+  while (instances.size() < 8) instances.push_back(instance().sibling());
+  expect_threads_agree(instances);
 }
 
 #ifdef _OPENMP

@@ -309,6 +309,21 @@ TEST_F(Huge, Attention) {
   }
 }
 
+TEST_F(Huge, Merge) {
+  const MutableTensorRef parts = random({2, two_to_31 / 128 + 50, 128});
+  const MutableTensorRef out = poison(uninitialised({parts.extent(1), 128}));
+  const Values lses{{2, 1}, {0.25, -0.5}};
+  const Operand same_for_all(lses, ElementType::float32);
+  detail::merge_attention(executor(), parts,
+                          same_for_all.ref().with_layout({2, out.extent(0)}, {1, 0}), out, {});
+  for (const Index first : sampled_rows(out, 4)) {
+    EXPECT_TRUE(
+        answers(merge_problem(type, download(slice(parts, 1, first, 4)), expanded(lses, {2, 4})),
+                download(slice(out, 0, first, 4))))
+        << "from " << first;
+  }
+}
+
 TEST_F(Huge, MatmulOfOneLongSum) {
   const MutableTensorRef x = fill(uninitialised({two_to_32 + 100'003}), filled({period}, 0));
   double height = 1;

@@ -23,11 +23,12 @@ void note_fence(const char* label, std::uint32_t /*instance*/, std::uint64_t* /*
 }
 
 void note_allocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label, const void* /*data*/,
-                     [[maybe_unused]] std::uint64_t bytes) {
+                     std::uint64_t bytes) {
 #ifdef KOKKOS_ENABLE_HIP
   if (bytes == 0) return;  // Kokkos 4.7 reports an empty allocation with each team launch there
 #endif
   current().allocations.emplace_back(label);
+  current().allocated_bytes += bytes;
 }
 
 void note_deallocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label,

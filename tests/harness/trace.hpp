@@ -14,6 +14,7 @@ struct Trace {
   std::vector<std::string> fences;
   std::vector<std::string> allocations;
   std::vector<std::string> deallocations;
+  std::uint64_t allocated_bytes = 0;
 };
 
 /// No other thread may use Kokkos meanwhile.

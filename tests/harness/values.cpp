@@ -148,6 +148,8 @@ Values folded(const Values& values, int dim,
 
 void restart_random_numbers() { generator().seed(); }
 
+void restart_random_numbers(std::uint64_t seed) { generator().seed(seed); }
+
 Index random_integer(Index lowest, Index highest) {
   return lowest + static_cast<Index>(generator()() >> 1) % (highest - lowest + 1);
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <limits>
@@ -68,6 +69,7 @@ Values folded(const Values& values, int dim, const std::function<double(double, 
 
 /// Every test starts the random sequence anew, so it draws the same numbers when run alone.
 void restart_random_numbers();
+void restart_random_numbers(std::uint64_t seed);
 Index random_integer(Index lowest, Index highest);
 Values uniform(const Dims& extents, double magnitude = 1);
 

@@ -1,0 +1,32 @@
+// The names that the docs' fragments of C++ take for granted. This is compiled, and never called.
+#include <quern/quern.hpp>
+
+namespace quern::test {
+
+using Vector = Kokkos::View<float*>;
+using Matrix = Kokkos::View<float**>;
+using Tokens = Kokkos::View<float***>;
+using Integers = Kokkos::View<int*>;
+
+struct Fragments {
+  void compile() const {
+#include "fragments.inc"
+  }
+
+  Kokkos::DefaultExecutionSpace exec;
+  Matrix x, y, a, b, c, lse;
+  Vector w, bias;
+  Kokkos::View<bool**> visible;
+  Tokens q, k, v, out, partial_lses;
+  Kokkos::View<float****> k_pages, v_pages, partial_outs;
+  Integers q_offsets, kv_offsets, kv_lengths;
+  Kokkos::View<int**> page_table;
+
+  float* pointer;
+  const void* address;
+  Index n, rows, cols;
+  Memory memory;
+  Dims extents, strides;
+};
+
+}  // namespace quern::test
