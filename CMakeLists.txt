@@ -18,6 +18,7 @@ include(GNUInstallDirs)
 include(cmake/QuernOptions.cmake)
 include(cmake/QuernSpaces.cmake)
 include(cmake/QuernWarnings.cmake)
+include(cmake/QuernSimd.cmake)
 
 add_subdirectory(core)
 

@@ -140,6 +140,10 @@ else()
   target_sources(quern_tests PRIVATE contract/huge_test.cpp)
 endif()
 
+if(QUERN_SIMD_TARGETS)
+  include(simd/simd.cmake)
+endif()
+
 if(QUERN_EMULATED_TESTS)
   include(emulator/emulator.cmake)
 endif()

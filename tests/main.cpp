@@ -9,6 +9,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/harness/schedules.hpp"
 #include "tests/harness/space.hpp"
 #include "tests/harness/values.hpp"
 
@@ -16,22 +17,27 @@ namespace quern::test {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: quern_tests [--space=NAME] [--huge] [GoogleTest's flags]\n"
+    "usage: quern_tests [--space=NAME] [--huge] [--lesser-simd=TARGET] [GoogleTest's flags]\n"
     "  --space  cuda, hip, openmp, serial, ...: by default the library's best.\n"
     "           none leaves Kokkos uninitialised, for the suites that need no space.\n"
-    "  --huge   also runs the suite Huge, which needs 20 GB of the space's memory.\n";
+    "  --huge   also runs the suite Huge, which needs 20 GB of the space's memory.\n"
+    "  --lesser-simd  takes that SIMD target, and skips all unless there is also a better one.\n";
 
 struct Flags {
   std::string_view space;
+  std::string_view lesser_simd;
   bool huge = false;
 };
 
 Flags parse(std::span<char*> arguments) {
   constexpr std::string_view space_flag = "--space=";
+  constexpr std::string_view simd_flag = "--lesser-simd=";
   Flags flags;
   for (const std::string_view argument : arguments) {
     if (argument.starts_with(space_flag)) {
       flags.space = argument.substr(space_flag.size());
+    } else if (argument.starts_with(simd_flag)) {
+      flags.lesser_simd = argument.substr(simd_flag.size());
     } else if (argument == "--huge") {
       flags.huge = true;
     } else if (argument != "--help") {
@@ -54,6 +60,11 @@ class RandomRestarter : public testing::EmptyTestEventListener {
 int run(const Flags& flags) {
   if (!flags.huge) exclude("Huge.*");
   if (GTEST_FLAG_GET(list_tests)) return RUN_ALL_TESTS();
+
+  if (!flags.lesser_simd.empty() && !use_lesser_simd_target(flags.lesser_simd)) {
+    std::cout << "Skipped: this processor lacks that target, or the other tests take it.\n";
+    return QUERN_SKIP_RETURN_CODE;
+  }
 
   std::optional<SpaceUnderTest> space;
   if (flags.space != "none") {

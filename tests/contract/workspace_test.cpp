@@ -137,7 +137,7 @@ TEST(MatrixWorkspace, IsNeededByCopiesButNotByAlignedTiles) {
       return std::ranges::count(trace_of([&] { trial.run(); }).allocations, "quern::workspace");
     };
     EXPECT_EQ(blocks_for("tiles"), 0) << operation;
-    EXPECT_EQ(blocks_for("repack"), 1) << operation;
+    EXPECT_EQ(blocks_for("repack"), has_schedule("repack") ? 1 : 0) << operation;
   }
 }
 

@@ -1,10 +1,14 @@
 // Compiled into each executable, since an emulated GPU looks like any host space.
 #include "tests/harness/schedules.hpp"
 
+#include <cstdlib>
+#include <string>
+
 #include <Kokkos_Macros.hpp>
 
 #include <quern/config.hpp>
 
+#include "backends/openmp/simd/targets.hpp"
 #include "tests/harness/space.hpp"
 
 namespace quern::test {
@@ -40,7 +44,31 @@ bool runs_gpu_kernels() {
 #endif
 }
 
+bool runs_simd_kernels() {
+#ifdef QUERN_TEST_SIMD
+  return !on_gpu();
+#else
+  return false;
+#endif
+}
+
+bool use_lesser_simd_target([[maybe_unused]] std::string_view target) {
+#ifdef QUERN_TEST_SIMD
+  const auto usable = detail::simd::usable_targets();
+  for (std::size_t i = 1; i < usable.size(); ++i) {
+    if (usable[i].name == target) return setenv("QUERN_SIMD", std::string(target).c_str(), 1) == 0;
+  }
+#endif
+  return false;
+}
+
 bool has_schedule(std::string_view schedule) {
+  if (runs_simd_kernels()) {
+    for (const std::string_view lacking : {"registers", "small_tiles", "short_tiles", "repack"}) {
+      if (schedule == lacking) return false;
+    }
+    if (schedule.ends_with("scratch")) return true;
+  }
   if (needs_hopper(schedule)) return has_warpgroups();
   if (schedule.ends_with("cluster")) return has_clusters();
   if (schedule == "spans" || schedule.ends_with("scratch")) return runs_gpu_kernels();

@@ -43,6 +43,13 @@ inline bool holds_type(std::string_view schedule, ElementType type) {
 /// Whether the space under test has CUDA's or HIP's back end, real or emulated.
 bool runs_gpu_kernels();
 
+/// Whether it has the host's SIMD kernels, which move misaligned data as they do aligned.
+bool runs_simd_kernels();
+
+/// Makes those take `target`. Returns false, and does nothing, if the processor lacks that or has
+/// none better.
+bool use_lesser_simd_target(std::string_view target);
+
 /// Whether the space under test must have a schedule. The library is not asked, so that a schedule
 /// which goes missing fails its tests.
 bool has_schedule(std::string_view schedule);

@@ -188,7 +188,8 @@ QUERN_TEST_VARIANTS(AttentionChoice, any_schedule);
 
 TEST_P(AttentionChoice, FollowsTheLengths) {
   const Dims batches{70, 2, 10, 16};
-  EXPECT_TRUE(chooses(random_attention(type(), batches, batches, batches), "short_tiles", {right}));
+  EXPECT_TRUE(chooses(random_attention(type(), batches, batches, batches),
+                      has_schedule("short_tiles") ? "short_tiles" : "tiles", {right}));
   const bool has_warpgroups = has_schedule("warpgroups") && holds_type("warpgroups", type());
   EXPECT_TRUE(
       chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : "tiles", {right}));

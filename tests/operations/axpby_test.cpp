@@ -155,8 +155,10 @@ TEST_P(AxpbyLayouts, GetPacksWhereLinesAreAligned) {
 TEST_P(AxpbyLayouts, GetNoPacksElsewhereEvenIfForced) {
   const Problem problem = random_axpby(type(), {5, 19});
   for (const Layout& layout : {shifted, odd_pitch, strided, padded_left}) {
-    EXPECT_TRUE(chooses(problem, "scalar", {layout, padded}, "packed"));
-    EXPECT_TRUE(chooses(problem, "scalar", {padded, layout}, "packed"));
+    const bool is_contiguous = layout.step == 1 && layout.order == Order::right;
+    const std::string_view expected = is_contiguous && runs_simd_kernels() ? "packed" : "scalar";
+    EXPECT_TRUE(chooses(problem, expected, {layout, padded}, "packed"));
+    EXPECT_TRUE(chooses(problem, expected, {padded, layout}, "packed"));
   }
 }
 

@@ -119,7 +119,7 @@ TEST_P(TransposeChoice, FollowsTheStridesAndTheAlignment) {
   EXPECT_TRUE(chooses(problem, "packed_tiles", {right, right}));
   EXPECT_TRUE(chooses(problem, "packed_tiles", {left, left}));
   EXPECT_TRUE(chooses(problem, "packed", {right, left}));
-  EXPECT_TRUE(chooses(problem, "scalar", {shifted, left}));
+  EXPECT_TRUE(chooses(problem, runs_simd_kernels() ? "packed" : "scalar", {shifted, left}));
   EXPECT_TRUE(chooses(random_transpose(type(), {64, 5, 7}), "packed", {left, left}));
 }
 
@@ -127,6 +127,10 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
   const Problem problem = random_transpose(type(), {72, 136});
   for (const Layout& layout : {shifted, odd_pitch, strided}) {
     for (const Layouts& layouts : {Layouts{layout, right}, Layouts{right, layout}}) {
+      if (runs_simd_kernels() && layout.step == 1) {
+        EXPECT_TRUE(chooses(problem, "packed_tiles", layouts));
+        continue;
+      }
       EXPECT_TRUE(chooses(problem, "boxes", layouts));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed_tiles"));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed"));

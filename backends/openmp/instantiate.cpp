@@ -1,0 +1,95 @@
+// Hands every operation to the SIMD kernels, with the threads of the caller's instance. Where there
+// is Highway, a host space has this in place of the operations' own instantiate.cpp.
+#include <algorithm>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include <Kokkos_Core.hpp>
+
+#include "backends/openmp/simd/targets.hpp"
+#include "backends/select.hpp"
+#include "core/src/dispatch.hpp"
+#include "core/src/workspace.hpp"
+
+namespace quern::detail {
+namespace simd {
+
+template <class Space>
+class ThreadsOf final : public Threads {
+ public:
+  explicit ThreadsOf(const Space& exec) : exec_(exec) {}
+
+  Index count() const override { return exec_.concurrency(); }
+
+  /// Each thread starts on a stretch of its own, which it may still have in its cache from the last
+  /// call, and then takes shares from those that lag.
+  void share(const Label& label, Index tasks, double nanoseconds, Work work) const override {
+    constexpr double shortest_share = 3000;
+    constexpr Index shares_of_thread = 16;
+    const auto most = static_cast<double>(std::min(tasks, count() * shares_of_thread));
+    const auto shares =
+        static_cast<int>(std::max(std::min(nanoseconds / shortest_share, most), 1.));
+#ifdef QUERN_WITH_OPENMP
+    if constexpr (std::is_same_v<Space, Kokkos::OpenMP>) {
+      if (shares == 1 || !openmp::may_fork()) {
+        return openmp::on_calling_thread(exec_, text_of(label),
+                                         [&] { work(0, tasks, own_scratch()); });
+      }
+    }
+#endif
+    Policy policy(exec_, shares, 1);
+    policy.set_chunk_size(1).set_scratch_size(1, Kokkos::PerTeam(sizeof(Scratch) + cache_line));
+    Kokkos::parallel_for(text_of(label), policy, Shares{tasks, shares, work});
+    // `work` refers to the caller's stack, and of the host spaces HPX alone returns early.
+    if (std::string_view(Space::name()) == "HPX") exec_.fence("quern::share");
+  }
+
+  void with_workspace(Index bytes, Callback<void*> use) const override {
+    use(workspace_of<BackendFor<Space>>(exec_, bytes).data());
+  }
+
+ private:
+  using Policy = Kokkos::TeamPolicy<Space, Kokkos::Schedule<Kokkos::Dynamic>>;
+
+  struct Shares {
+    void operator()(const typename Policy::member_type& team) const {
+      void* const scratch = team.team_scratch(1).get_shmem_aligned(sizeof(Scratch), cache_line);
+      work(start_of(team.league_rank()), start_of(team.league_rank() + 1),
+           *static_cast<Scratch*>(scratch));
+    }
+
+    Index start_of(int share) const {
+      return tasks / count * share + tasks % count * share / count;
+    }
+
+    Index tasks;
+    int count;
+    Work work;
+  };
+
+  /// For work outside any Kokkos team.
+  static Scratch& own_scratch() {
+    thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
+    return *scratch;
+  }
+
+  const Space& exec_;
+};
+
+}  // namespace simd
+
+template <class Space, class Problem>
+void enqueue_on(const Space& exec, const Problem& problem) {
+  simd::chosen_target().solve(simd::ThreadsOf(exec), &problem);
+}
+
+template void enqueue_on(const QUERN_SPACE&, const AxpbyProblem&);
+template void enqueue_on(const QUERN_SPACE&, const SoftmaxProblem&);
+template void enqueue_on(const QUERN_SPACE&, const NormProblem&);
+template void enqueue_on(const QUERN_SPACE&, const PermuteProblem&);
+template void enqueue_on(const QUERN_SPACE&, const MatmulProblem&);
+template void enqueue_on(const QUERN_SPACE&, const AttentionProblem&);
+template void enqueue_on(const QUERN_SPACE&, const LabelledMerge&);
+
+}  // namespace quern::detail

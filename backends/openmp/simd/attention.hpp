@@ -1,0 +1,200 @@
+// Which schedule attention takes, and how it is cut into tasks.
+#pragma once
+
+#include <string_view>
+
+#include "backends/openmp/simd/group_attention.hpp"
+#include "backends/openmp/simd/merge.hpp"
+#include "backends/openmp/simd/tiled_attention.hpp"
+#include "backends/portable/subgroup.hpp"
+#include "core/kernels/key_shares.hpp"
+#include "core/src/canonical.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+template <class Real>
+class AttentionSchedules {
+  using Tiled = TiledAttention<Real>;
+  using Grouped = GroupAttention<Real>;
+  static constexpr Index few_queries = 16;
+
+ public:
+  AttentionSchedules(const Threads& threads, const AttentionProblem& problem)
+      : threads_(threads),
+        problem_(problem),
+        outputs_{problem.type, problem.out, problem.lse},
+        operation_(problem.pages       ? "attention_paged"
+                   : problem.q_offsets ? "attention_varlen"
+                                       : "attention"),
+        queries_of_task_(clamp_to(problem.q.first.rows, Grouped::most_rows)),
+        heads_of_task_(min(problem.heads_per_key_head, Grouped::most_rows / queries_of_task_)),
+        query_blocks_(divide_up(problem.q.first.rows, queries_of_task_)),
+        head_blocks_(divide_up(problem.heads_per_key_head, heads_of_task_)) {}
+
+  void run() const {
+    if (problem_.q_offsets) return in_tiles();
+    const Index queries = problem_.q.first.rows;
+    const Index keys = problem_.k.first.rows;
+    const bool is_few = queries <= few_queries;
+    const bool is_short_of_tasks = group_tasks() < (problem_.kv_lengths ? 4 : 2) * threads_.count();
+    const Index parts = min(divide_up(8 * threads_.count(), group_tasks()), keys / 256);
+    const bool splits = is_short_of_tasks && parts > 1 && threads_.count() > 1;
+    if (take_schedule("split", splits && (is_few || problem_.pages))) return split(max(parts, 2));
+    const bool shares_keys = is_few && problem_.heads_per_key_head > 1;
+    if (problem_.pages || take_schedule("groups", shares_keys || wastes_lanes(queries))) {
+      return in_groups("groups", 1, [&](Index /*part*/) { return outputs_; });
+    }
+    in_tiles();
+  }
+
+ private:
+  /// Whether a lane for each of so few queries is slower than summing each score across lanes.
+  bool wastes_lanes(Index queries) const {
+    return queries <= (problem_.k.first.cols >= 4 * lanes<Real> ? lanes<Real> / 2 : 1);
+  }
+
+  double nanoseconds() const {
+    const auto queries = static_cast<double>(problem_.mean_queries() + 4);
+    const auto keys = static_cast<double>(problem_.mean_keys() + 16);
+    return static_cast<double>(problem_.sequences * problem_.heads) * queries * keys *
+           static_cast<double>(problem_.widest_dim() + 8) / (3 * lanes<Real>);
+  }
+
+  /// Large blocks read the keys less often, and small ones even out the threads.
+  void in_tiles() const {
+    const Index blocks = problem_.sequences * problem_.heads *
+                         divide_up(problem_.mean_queries(), Tiled::most_queries);
+    if (blocks >= 4 * threads_.count()) return in_tiles_of<Tiled::most_queries>();
+    in_tiles_of<panel_width<Real>>();
+  }
+
+  template <int Queries>
+  void in_tiles_of() const {
+    const QueryBlocks<portable::Subgroup, Queries, Index> blocks(problem_);
+    const auto work = [&](Index first, Index last, Scratch& scratch) {
+      for (Index task = first; task < last; ++task) {
+        const QueryBlock<Index> block = blocks.at(problem_, task, 0, true);
+        if (block.queries == 0) continue;
+        if (problem_.q_offsets && wastes_lanes(block.queries)) {
+          scratch.as<Grouped>().attend(problem_, block, 1, max(block.low, 0),
+                                       block.last_key(block.queries), outputs_);
+        } else {
+          scratch.as<Tiled>().attend(problem_, block, outputs_);
+        }
+      }
+    };
+    threads_.share({operation_, "tiles"}, blocks.count(), nanoseconds(), work);
+  }
+
+  Index group_tasks() const { return problem_.groups() * head_blocks_ * query_blocks_; }
+
+  /// Each task takes one of `parts` equal parts of the keys that its queries see.
+  template <class OutputsOf>
+  void in_groups(std::string_view name, Index parts, const OutputsOf& outputs_of) const {
+    const Index sharers = problem_.heads_per_key_head;
+    const auto work = [&](Index first, Index last, Scratch& scratch) {
+      for (Index task = first; task < last; ++task) {
+        Index rest = task;
+        const Index part = take_digit(rest, parts);
+        const Index query = take_digit(rest, query_blocks_) * queries_of_task_;
+        const Index head = take_digit(rest, head_blocks_) * heads_of_task_;
+        const Index key_head = take_digit(rest, problem_.heads / sharers);
+        const QueryBlock<Index> block = block_at(rest, key_head * sharers + head, query);
+        const Index begin = max(block.low, 0);
+        const Index end = block.last_key(block.queries);
+        const Index share = divide_up(max(end - begin, 0), 16 * parts) * 16;
+        scratch.as<Grouped>().attend(problem_, block, min(heads_of_task_, sharers - head),
+                                     begin + part * share, min(begin + (part + 1) * share, end),
+                                     outputs_of(part));
+      }
+    };
+    threads_.share({operation_, name}, group_tasks() * parts, nanoseconds(), work);
+  }
+
+  QueryBlock<Index> block_at(Index sequence, Index head, Index query) const {
+    const SequenceKeys<Index> keys(problem_, sequence);
+    const bool is_bad = keys.is_bad || !has_pages(sequence, keys.length);
+    return {.batch = sequence,
+            .head = head,
+            .query_row = query,
+            .key_row = 0,
+            .queries = clamp_to(problem_.q.first.rows - query, queries_of_task_),
+            .keys = is_bad ? 0 : keys.length,
+            .low = keys.low + query,
+            .high = keys.high + query,
+            .is_bad = is_bad};
+  }
+
+  bool has_pages(Index sequence, Index keys) const {
+    const PageTable& pages = problem_.pages;
+    const Index count = pages ? divide_up(keys, pages.slots.length()) : 0;
+    for (Index page = 0; page < count; ++page) {
+      if (!pages.has(pages.number(sequence, page))) return false;
+    }
+    return true;
+  }
+
+  /// The workspace holds the outputs, the maxima and the sums, each as `[part, batch, head,
+  /// query]`.
+  void split(Index parts) const {
+    const Heads<void>& out = problem_.out;
+    const Heads<void>& lse = problem_.lse;
+    const Index queries = out.first.rows;
+    const Index dim = out.first.cols;
+    IndexMap<4> rows;
+    const auto add_axis = [&](Index extent, Index lse_stride, Index out_stride) {
+      append(rows, {extent, {rows.count * dim, rows.count, lse_stride, out_stride}});
+    };
+    add_axis(queries, lse.first.row_stride, out.first.row_stride);
+    add_axis(problem_.heads, lse.head_stride, out.head_stride);
+    add_axis(problem_.sequences, lse.batch_stride, out.batch_stride);
+
+    const Index count = parts * rows.count;
+    threads_.with_workspace(count * (dim + 2) * Index{sizeof(Real)}, [&](void* workspace) {
+      Real* const outs = static_cast<Real*>(workspace);
+      Real* const maxima = outs + count * dim;
+      Real* const sums = maxima + count;
+      const ElementType type = real_type_of(problem_.type);
+      in_groups("split", parts, [&](Index part) {
+        const auto dense = [&](Real* all, Index cols) {
+          return Heads<void>{{all + part * rows.count * cols, queries, cols, cols, 1},
+                             problem_.heads * queries * cols,
+                             queries * cols};
+        };
+        return AttentionOutputs{type, dense(outs, dim), {}, dense(maxima, 1), dense(sums, 1)};
+      });
+      schedule<Real>(threads_, LabelledMerge{{.type = problem_.type,
+                                              .partial_type = type,
+                                              .outs = {outs, parts, dim, rows.count * dim, 1},
+                                              .lses = maxima,
+                                              .lse_stride = rows.count,
+                                              .out = out.first.data,
+                                              .out_stride = out.first.col_stride,
+                                              .lse = lse.first.data,
+                                              .rows = rows,
+                                              .sums = sums,
+                                              .scale = pending_scale(problem_)},
+                                             {operation_, "split"}});
+    });
+  }
+
+  const Threads& threads_;
+  const AttentionProblem& problem_;
+  AttentionOutputs outputs_;
+  std::string_view operation_;
+
+  // How groups are cut.
+  int queries_of_task_;
+  Index heads_of_task_;
+  Index query_blocks_;
+  Index head_blocks_;
+};
+
+template <class Real>
+void schedule(const Threads& threads, const AttentionProblem& problem) {
+  AttentionSchedules<Real>(threads, problem).run();
+}
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,118 @@
+// A task is a block of the output, whose sums stay in scratch while it goes through the depth in
+// steps. In each step the block of `b` stays in the second cache, and slabs of `a` pass by it. So
+// `a` is read once for each block of columns, `b` once for each block of rows, and `c` is written
+// once.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/openmp/simd/dots.hpp"
+#include "backends/openmp/simd/epilogue.hpp"
+#include "backends/openmp/simd/positions.hpp"
+#include "backends/openmp/simd/product.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+enum class Products : std::uint8_t {
+  packed,    ///< the micro-kernel, on copies of both operands
+  in_place,  ///< the same, on the operands themselves where it can take them
+  dots,
+};
+
+struct MatmulBlocking {
+  Products products;
+  Index rows;
+  Index cols;
+  Index depth;
+};
+
+/// The most elements that a blocking may need.
+template <class Real>
+struct MatmulBuffers {
+  static constexpr Index slab_rows = 8 * tile_rows;
+
+  /// Half of the smallest second cache of the processors that have the target.
+  static constexpr Index b_elements = ((HWY_MAX_BYTES == 64 ? 512 : 256) << 10) / sizeof(Real);
+  static constexpr Index sum_elements = (2 << 20) / sizeof(Real);
+  static constexpr Index most_depth = 4096;
+
+  alignas(cache_line) Real a[16 * pitch_for<Real>(most_depth)];
+  alignas(cache_line) Real b[2 * b_elements];
+  alignas(cache_line) Real sums[sum_elements * 5 / 4];
+};
+
+template <class Real>
+class BlockedMatmul {
+  using Buffers = MatmulBuffers<Real>;
+
+ public:
+  BlockedMatmul(const MatmulProblem& problem, const MatmulBlocking& blocking)
+      : problem_(problem),
+        blocking_(blocking),
+        row_blocks_(divide_up(problem.c.rows, blocking.rows)),
+        col_blocks_(divide_up(problem.c.cols, blocking.cols)),
+        tasks_of_batch_(row_blocks_ * col_blocks_ * problem.parts.count) {}
+
+  Index tasks() const { return tasks_of_batch_ * problem_.batches.count; }
+
+  void operator()(Index first, Index last, Scratch& scratch) const {
+    for_each_piece(problem_.batches, tasks_of_batch_, first, last,
+                   [&](const Offsets<4>& offsets, Index task) {
+                     const Index col = take_digit(task, col_blocks_) * blocking_.cols;
+                     const Index row = take_digit(task, row_blocks_) * blocking_.rows;
+                     const Index start = problem_.start_of(task);
+                     const Index depth = problem_.depth_of(task);
+                     Factors own(problem_, offsets);
+                     own.a = own.a.part(row, start, blocking_.rows, depth);
+                     own.b = own.b.part(col, start, blocking_.cols, depth);
+                     own.bias = own.bias.part(row, col, blocking_.rows, blocking_.cols);
+                     own.c = own.c.moved(task * problem_.parts.stride)
+                                 .part(row, col, blocking_.rows, blocking_.cols);
+                     solve(own, scratch.as<Buffers>());
+                   });
+  }
+
+ private:
+  void solve(const Factors& own, Buffers& buffers) const {
+    constexpr Index slab = Buffers::slab_rows;
+    const Index cols = own.c.cols;
+    const Index depth = own.a.cols;
+    const bool by_dots = blocking_.products == Products::dots && depth > 0;
+    const bool in_place = blocking_.products == Products::in_place;
+    const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(by_dots ? cols + dot_lines : cols)};
+
+    for (Index k = 0; k == 0 || k < depth; k += blocking_.depth) {
+      const Source b = own.b.part(0, k, cols, blocking_.depth);
+      const Source lines = by_dots ? with_contiguous_rows(b, buffers.b) : b;
+      const Panels<Real> panels = by_dots ? Panels<Real>{} : panels_of(b.transposed(), buffers.b);
+      for (Index row = 0; row < own.c.rows; row += slab) {
+        const Source a = own.a.part(row, k, slab, blocking_.depth);
+        const Dense<Real> sums = all_sums.from(depth > blocking_.depth ? row : 0);
+        if (by_dots) {
+          dots(view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)}), a.rows, lines, sums,
+               k > 0);
+        } else {
+          multiply(left_factor(a, in_place, buffers.a), panels, cols, sums, k > 0);
+        }
+        if (k + blocking_.depth < depth) continue;
+        finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
+                    own.c.part(row, 0, slab, cols));
+      }
+    }
+  }
+
+  Panels<Real> panels_of(const Source& b, Real* room) const {
+    if (blocking_.products != Products::in_place) return packed_panels(b, room);
+    return Panels<Real>::of(view(b, Dense<Real>{room, pitch_for<Real>(b.cols)}));
+  }
+
+  const MatmulProblem& problem_;
+  MatmulBlocking blocking_;
+  Index row_blocks_;
+  Index col_blocks_;
+  Index tasks_of_batch_;
+};
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,82 @@
+// Attention for few queries, as in generation. A task is some queries of some heads that share a
+// key head, over some of its keys, which go from memory to registers once for them all. The scores
+// have their keys along the lanes.
+#pragma once
+
+#include "backends/openmp/simd/dots.hpp"
+#include "backends/openmp/simd/product.hpp"
+#include "backends/openmp/simd/query_panel.hpp"
+#include "core/src/attention/problem.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+template <class Real>
+class GroupAttention {
+  static constexpr Index keys_per_step = 64;
+  static constexpr Index score_pitch = keys_per_step + cache_line / sizeof(Real);
+
+ public:
+  static constexpr int most_rows = 64;
+  static_assert(most_rows * keys_per_step <= ScoreBuffers<Real>::most_scores);
+
+  /// The block's queries in its own and the following `heads`, over the keys from `begin` to `end`.
+  void attend(const AttentionProblem& problem, const QueryBlock<Index>& block, Index heads,
+              Index begin, Index end, const AttentionOutputs& outputs) {
+    const Index rows = heads * block.queries;
+    const Dense<Real> queries{queries_, pitch_for<Real>(problem.k.first.cols)};
+    const Dense<Real> output{outputs_, pitch_for<Real>(problem.v.first.cols)};
+    const Dense<Real> scores{scores_, score_pitch};
+    for (Index head = 0; head < heads; ++head) {
+      const Index row = head * block.queries;
+      QueryBlock<Index> own = block;
+      own.head += head;
+      panels_[head].start(problem, own, false, output.from(row), states_ + row);
+      load_block(panels_[head].rows_in(problem.q, problem.type), queries.from(row));
+    }
+
+    for (Index key = begin; key < end; key += keys_per_step) {
+      const Index count = min(keys_per_step, end - key);
+      for_each_run(problem, problem.k, block, key, count, [&](Index at, const Source& keys) {
+        dots(queries, rows, with_contiguous_rows(keys, copy_), scores.from(0, at), false);
+      });
+      bool adds = false;
+      for (Index head = 0; head < heads; ++head) {
+        adds = panels_[head].weigh(scores.from(head * block.queries), key, count, buffers_);
+      }
+      for_each_run(problem, problem.v, block, key, count, [&](Index at, const Source& values) {
+        const Matrix<const Real> weights{scores_ + at, rows, values.rows, score_pitch, 1};
+        multiply(weights, Panels<Real>::of(view(values, Dense<Real>{copy_, output.pitch})),
+                 values.cols, output, adds || at > 0);
+      });
+    }
+    for (Index head = 0; head < heads; ++head) panels_[head].finish(outputs);
+  }
+
+ private:
+  /// Calls `visit(place among them, rows)` for the parts of some keys that lie in one page each.
+  template <class Visit>
+  HWY_INLINE static void for_each_run(const AttentionProblem& problem,
+                                      const Heads<const void>& tensor,
+                                      const QueryBlock<Index>& block, Index first, Index count,
+                                      const Visit& visit) {
+    const Runs& slots = problem.pages.slots;
+    for (Index at = 0; at < count;) {
+      const Index room = problem.pages ? slots.length() - slots[first + at].place : count;
+      const Source rows = keys_in(problem, tensor, block, first + at, min(room, count - at));
+      visit(at, rows);
+      at += rows.rows;
+    }
+  }
+
+  alignas(cache_line) Real scores_[most_rows * score_pitch];
+  alignas(cache_line) Real queries_[most_rows * pitch_for<Real>(max_head_dim)];
+  alignas(cache_line) Real outputs_[most_rows * pitch_for<Real>(max_head_dim)];
+  alignas(cache_line) Real copy_[keys_per_step * pitch_for<Real>(max_head_dim)];
+  Weights<Real> states_[most_rows];
+  QueryPanel<Real> panels_[most_rows];
+  ScoreBuffers<Real> buffers_;
+};
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

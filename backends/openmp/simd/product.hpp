@@ -1,0 +1,137 @@
+// The register micro-kernel, on which matmul and attention are built: `c (+)= a b`.
+//
+//   a   has any strides, as its elements are broadcast one at a time
+//   b   has rows of whole vectors, in panels of some columns each
+//   c   has rows of whole vectors
+//
+// Up to six rows by `panel_vectors` vectors of sums stay in registers over the whole depth. They
+// start at zero and are added to `c` at the end, so a long sum is one of blocks.
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "backends/openmp/simd/blocks.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+inline constexpr int tile_rows = 6;
+
+/// With 32 registers or with 16.
+inline constexpr int panel_vectors = HWY_MAX_BYTES == 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
+/// One or two rows take wider tiles, for enough independent sums.
+inline constexpr int most_vectors = 4;
+
+template <class Real>
+inline constexpr Index panel_width = panel_vectors* lanes<Real>;
+
+template <class Real>
+struct Panels {
+  /// One panel that is as wide as it needs to be.
+  static Panels of(Dense<const Real> rows) { return {rows, Index{1} << 40, 0}; }
+
+  Dense<const Real> first;
+  Index width;
+  Index stride;  ///< from panel to panel
+};
+
+template <class Real, int Rows, int Vectors>
+void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index depth,
+                   const Dense<const Real>& panel, const Dense<Real>& c, bool adds) {
+  Vec<Real> sums[Rows][Vectors];
+  HWY_UNROLL(8)
+  for (int i = 0; i < Rows; ++i) {
+    HWY_UNROLL(4)
+    for (int j = 0; j < Vectors; ++j) sums[i][j] = zeros<Real>();
+    prefetch(c[i], 0);
+  }
+  const auto [b, pitch] = panel;
+  HWY_UNROLL(2)
+  for (Index k = 0; k < depth; ++k) {
+    Vec<Real> row[Vectors];
+    HWY_UNROLL(4)
+    for (int j = 0; j < Vectors; ++j) row[j] = load(b + k * pitch + j * lanes<Real>);
+    HWY_UNROLL(8)
+    for (int i = 0; i < Rows; ++i) {
+      const Vec<Real> factor = splat(a[i * row_stride + k * depth_stride]);
+      HWY_UNROLL(4)
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
+    }
+  }
+  const Dense<Real> to = c;
+  HWY_UNROLL(8)
+  for (int i = 0; i < Rows; ++i) {
+    HWY_UNROLL(4)
+    for (int j = 0; j < Vectors; ++j) {
+      Real* const place = to[i] + j * lanes<Real>;
+      store(adds ? sums[i][j] + load(place) : sums[i][j], place);
+    }
+  }
+}
+
+constexpr int widest_tile(Index rows) { return rows <= 2 ? most_vectors : panel_vectors; }
+
+template <class Real, int... Shape>
+constexpr auto tiles_by_shape(std::integer_sequence<int, Shape...> /*shapes*/) {
+  return std::array{
+      &multiply_tile<Real, Shape / most_vectors + 1,
+                     min(Shape % most_vectors + 1, widest_tile(Shape / most_vectors + 1))>...};
+}
+
+/// `cols` are those of `b` and `c`. Unless it `adds`, `c` is not read.
+template <class Real>
+HWY_NOINLINE void multiply(const Matrix<const Real>& a, const Panels<Real>& b, Index cols,
+                           Dense<Real> c, bool adds) {
+  static constexpr auto tiles =
+      tiles_by_shape<Real>(std::make_integer_sequence<int, tile_rows * most_vectors>());
+  for (Index row = 0; row < a.rows;) {
+    // Two middling tiles are faster than a full and a thin one.
+    const Index left = a.rows - row;
+    const Index rows = left > tile_rows && left < tile_rows + 4 ? left / 2 : min(left, tile_rows);
+    const Index step = min(widest_tile(rows) * lanes<Real>, b.width);
+    const Index hop = step == b.width ? b.stride : step;
+    Dense<const Real> panel = b.first;
+    for (Index col = 0; col < cols; col += step) {
+      const Index vectors = divide_up(min(cols - col, step), lanes<Real>);
+      tiles[(rows - 1) * most_vectors + vectors - 1](a.data + row * a.row_stride, a.row_stride,
+                                                     a.col_stride, a.cols, panel, c.from(row, col),
+                                                     adds);
+      if (col + step < cols) panel.data += hop;
+    }
+    row += rows;
+  }
+}
+
+/// `block` as the `a` of a product: where it lies if it `may_stay`, and otherwise in `room`, in the
+/// order that it has in memory.
+template <class Real>
+Matrix<const Real> left_factor(const Source& block, bool may_stay, Real* room) {
+  if (may_stay && block.holds<Real>()) return block.as<const Real>(0);
+  const bool turned = block.is_column_major();
+  const Source rows = turned ? block.transposed() : block;
+  const Dense<Real> copy{room, pitch_for<Real>(rows.cols)};
+  load_rows(rows, copy);
+  const Matrix<const Real> result{room, rows.rows, rows.cols, copy.pitch, 1};
+  return turned ? result.transposed() : result;
+}
+
+/// `block` as the `b` of a product, with each panel contiguous in `room`.
+template <class Real>
+Panels<Real> packed_panels(const Source& block, Real* room) {
+  constexpr Index width = panel_width<Real>;
+  const Index stride = block.rows * width;
+  // A few rows at a time, if that is how the block lies in memory.
+  const Index slab = block.is_column_major() ? block.rows : 16;
+  for (Index row = 0; row < block.rows; row += slab) {
+    for (Index col = 0; col < block.cols; col += width) {
+      load_block(block.part(row, col, slab, width),
+                 Dense<Real>{room + col / width * stride + row * width, width});
+    }
+  }
+  return {{room, width}, width, stride};
+}
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,79 @@
+// Problems that span several of the SIMD kernels' blocks, which are larger than a GPU's tiles.
+#include <numeric>
+
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/samples.hpp"
+
+namespace quern::test {
+namespace {
+
+using SimdBlocks = VariantTest;
+QUERN_TEST_VARIANTS(SimdBlocks, any_schedule);
+
+TEST_P(SimdBlocks, OfAProductAreCrossedInEveryDirection) {
+  const MatmulSetup fused{
+      .alpha = 0.3, .beta = 2, .bias = uniform({1}), .activation = Activation::silu};
+  for (const Dims& size :
+       {Dims{53, 531, 259}, Dims{2051, 13, 261}, Dims{5, 1100, 37}, Dims{11, 67, 4101}}) {
+    const Problem problem = random_product(type(), size[0], size[1], size[2], fused);
+    for (const Layouts& layouts : {Layouts{right}, Layouts{left, columns, right}}) {
+      ASSERT_TRUE(solves(problem, any_schedule, layouts));
+    }
+  }
+}
+
+TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
+  // Enough blocks of queries that each may be large, on up to 16 threads.
+  const Dims q{32, 131, 4};
+  const Dims k{2, 197, 4};
+  const AttentionSetup band{.causal = Causal::bottom_right, .window = {.left = 150}, .lse = true};
+  for (const AttentionSetup& setup : {band, with_rare_options(band, {131, 197})}) {
+    ASSERT_TRUE(chooses(random_attention(type(), q, k, k, setup), "tiles", {heads_inner}));
+  }
+}
+
+TEST_P(SimdBlocks, OfLongRowsSideBySideFillTheWidestStrip) {
+  for (const std::string_view operation : {"softmax", "layer_norm"}) {
+    const Problem problem = row_problem(operation, type(), uniform({1031, 67}, 4), Extras::general);
+    ASSERT_TRUE(solves(problem, "strided", {left}));
+    ASSERT_TRUE(solves(problem, "strided_split", {left}));
+  }
+}
+
+/// Outputs too large for the cache, with rows that start anywhere in a cache line. Each element is
+/// checked by a formula, as the reference would take too long.
+class SimdStreaming : public testing::Test {
+ protected:
+  static constexpr Index rows = 2603;
+  static constexpr Index cols = 2605;
+
+  static MutableTensorRef matrix(std::vector<float>& data, const Dims& extents) {
+    return {data.data(), Memory::host, extents};
+  }
+
+  std::vector<float> x = std::vector<float>(rows * cols);
+  std::vector<float> y = std::vector<float>(rows * cols, -1);
+};
+
+TEST_F(SimdStreaming, CopiesAndTransposes) {
+  std::iota(x.begin(), x.end(), 0.0F);
+  detail::permute(executor(), matrix(x, {rows, cols}), matrix(y, {rows, cols}), {0, 1});
+  ASSERT_TRUE(x == y);
+  detail::transpose(executor(), matrix(x, {rows, cols}), matrix(y, {cols, rows}));
+  for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], x[i % rows * cols + i / rows]) << i;
+}
+
+TEST_F(SimdStreaming, WritesSoftmaxesAlongAndAcross) {
+  const auto is_chosen = [](Index i) { return i / cols == i % cols % rows; };
+  for (Index i = 0; i < rows * cols; ++i) x[i] = is_chosen(i) ? 0 : -1000;
+  detail::softmax(executor(), matrix(x, {rows, cols}), matrix(y, {rows, cols}), {.dim = 0});
+  for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], is_chosen(i) ? 1 : 0) << i;
+  detail::softmax(executor(), matrix(x, {rows, cols}), matrix(y, {rows, cols}), {.dim = 1});
+  for (Index i = 0; i < rows * cols; ++i) {
+    const float share = i / cols < cols - rows ? 0.5 : 1;
+    ASSERT_EQ(y[i], is_chosen(i) ? share : 0) << i;
+  }
+}
+
+}  // namespace
+}  // namespace quern::test

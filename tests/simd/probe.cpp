@@ -1,0 +1,44 @@
+// Compiled once for each target, as the kernels are.
+#include "tests/simd/probe.hpp"
+
+#include "backends/openmp/simd/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+namespace {
+
+template <class Real, class From, class To, class Function>
+void apply(std::span<From> from, To* to, const Function& function) {
+  for (Index i = 0; i < std::ssize(from); i += lanes<Real>) {
+    const Index left = std::ssize(from) - i;
+    store_some(function(load_some<Real>(&from[i], left)), to + i, left);
+  }
+}
+
+template <class Real>
+void exp2_of(std::span<Real> values) {
+  apply<Real>(values, values.data(), [](Vec<Real> x) { return Math::exp2(x); });
+}
+
+template <class Real>
+void tanh_of(std::span<Real> values) {
+  apply<Real>(values, values.data(), [](Vec<Real> x) { return tanh(x); });
+}
+
+template <class From, class To>
+void convert(std::span<const From> from, To* to) {
+  apply<float>(from, to, [](Vec<float> x) { return x; });
+}
+
+}  // namespace
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();
+
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+namespace {
+
+[[maybe_unused]] const test::Probe& entered = test::probes()[HWY_STR(QUERN_SIMD_TARGET)] = {
+    {exp2_of, tanh_of}, {exp2_of, tanh_of}, {convert, convert}, {convert, convert}};
+
+}  // namespace
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
