@@ -2,6 +2,8 @@
 // goes from memory through registers and back, or else a patch of a plane, through scratch.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/openmp/simd/blocks.hpp"
 #include "backends/openmp/simd/positions.hpp"
 #include "core/src/axpby/problem.hpp"
@@ -19,10 +21,22 @@ struct Axpby {
       const Vec<Real> old = b == 0 ? zeros<Real>() : splat(b) * read(ys);
       return a == 0 ? old : hn::MulAdd(splat(a), read(xs), old);
     };
-    Index i = 0;
-    for (; i + lanes<Real> <= count; i += lanes<Real>) {
-      store(result(x + i, y + i, [](const T* from) { return load_as<Real>(from); }), y + i);
+    const auto update_vector = [&](Index at) {
+      store(result(x + at, y + at, [](const T* from) { return load_as<Real>(from); }), y + at);
+    };
+    // An odd number of lines keeps the stretches in different sets of the cache.
+    constexpr Index line = cache_line / sizeof(T);
+    const Index stretch = count < 1024 * line ? 0 : ((count / line / stretches - 1) | 1) * line;
+    for (Index first = 0; first < stretch; first += line) {
+      for (Index at = first; at < stretches * stretch; at += stretch) {
+        if (alpha != 0) prefetch(x + at, 8 * cache_line);
+        prefetch(y + at, 8 * cache_line);
+        HWY_UNROLL(4)
+        for (Index i = 0; i < line; i += lanes<Real>) update_vector(at + i);
+      }
     }
+    Index i = stretches * stretch;
+    for (; i + lanes<Real> <= count; i += lanes<Real>) update_vector(i);
     if (i == count) return;
     const auto read_rest = [&](const T* from) { return load_some<Real>(from, count - i); };
     store_some(result(x + i, y + i, read_rest), y + i, count - i);
@@ -34,7 +48,8 @@ struct Axpby {
 
 template <class T, class Real>
 void axpby_on_lines(const Threads& threads, const Lines& lines, Axpby<Real> axpby) {
-  constexpr Index length = 4096;
+  const Index length =
+      std::clamp<Index>(lines.along.extent / (8 * threads.count()), 1 << 12, 1 << 18) & -cache_line;
   const Index pieces = divide_up(lines.along.extent, length);
   const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
     for_each_piece(lines.starts, pieces, first, last, [&](const Offsets<2>& start, Index piece) {

@@ -6,10 +6,10 @@
 
 #include <cstdint>
 
-#include "backends/openmp/simd/dots.hpp"
 #include "backends/openmp/simd/epilogue.hpp"
 #include "backends/openmp/simd/positions.hpp"
 #include "backends/openmp/simd/product.hpp"
+#include "backends/openmp/simd/streamed_products.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -17,7 +17,8 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 enum class Products : std::uint8_t {
   packed,    ///< the micro-kernel, on copies of both operands
   in_place,  ///< the same, on the operands themselves where it can take them
-  dots,
+  dots,      ///< `b` streams past along its depth
+  blends,    ///< `b` streams past across its depth
 };
 
 struct MatmulBlocking {
@@ -37,7 +38,7 @@ struct MatmulBuffers {
   static constexpr Index sum_elements = (2 << 20) / sizeof(Real);
   static constexpr Index most_depth = 4096;
 
-  alignas(cache_line) Real a[16 * pitch_for<Real>(most_depth)];
+  alignas(cache_line) Real a[slab_rows / 4 * pitch_for<Real>(most_depth)];
   alignas(cache_line) Real b[2 * b_elements];
   alignas(cache_line) Real sums[sum_elements * 5 / 4];
 };
@@ -50,6 +51,11 @@ class BlockedMatmul {
   BlockedMatmul(const MatmulProblem& problem, const MatmulBlocking& blocking)
       : problem_(problem),
         blocking_(blocking),
+        streams_(problem.beta == 0 &&
+                 outgrows_cache(
+                     static_cast<double>(problem.batches.count * problem.c.rows * problem.c.cols) *
+                     sizeof(Real)) &&
+                 problem.c.cols >= 256),
         row_blocks_(divide_up(problem.c.rows, blocking.rows)),
         col_blocks_(divide_up(problem.c.cols, blocking.cols)),
         tasks_of_batch_(row_blocks_ * col_blocks_ * problem.parts.count) {}
@@ -71,44 +77,67 @@ class BlockedMatmul {
                                  .part(row, col, blocking_.rows, blocking_.cols);
                      solve(own, scratch.as<Buffers>());
                    });
+    if (streams_) finish_streaming();
   }
 
  private:
   void solve(const Factors& own, Buffers& buffers) const {
-    constexpr Index slab = Buffers::slab_rows;
     const Index cols = own.c.cols;
     const Index depth = own.a.cols;
-    const bool by_dots = blocking_.products == Products::dots && depth > 0;
-    const bool in_place = blocking_.products == Products::in_place;
-    const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(by_dots ? cols + dot_lines : cols)};
-
+    const Index slab = own.a.is_column_major() ? Buffers::slab_rows : Buffers::slab_rows / 4;
+    const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(cols + lanes<Real>)};
     for (Index k = 0; k == 0 || k < depth; k += blocking_.depth) {
-      const Source b = own.b.part(0, k, cols, blocking_.depth);
-      const Source lines = by_dots ? with_contiguous_rows(b, buffers.b) : b;
-      const Panels<Real> panels = by_dots ? Panels<Real>{} : panels_of(b.transposed(), buffers.b);
+      const bool is_last = k + blocking_.depth >= depth;
+      const Right b = right_factor(own.b.part(0, k, cols, blocking_.depth), buffers);
       for (Index row = 0; row < own.c.rows; row += slab) {
-        const Source a = own.a.part(row, k, slab, blocking_.depth);
         const Dense<Real> sums = all_sums.from(depth > blocking_.depth ? row : 0);
-        if (by_dots) {
-          dots(view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)}), a.rows, lines, sums,
-               k > 0);
-        } else {
-          multiply(left_factor(a, in_place, buffers.a), panels, cols, sums, k > 0);
+        const Source next =
+            row + slab < own.c.rows ? own.a.part(row + slab, k, slab, blocking_.depth) : Source{};
+        add_product(own.a.part(row, k, slab, blocking_.depth), next, b, sums, k > 0, buffers);
+        if (is_last) {
+          finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
+                      own.c.part(row, 0, slab, cols), streams_);
         }
-        if (k + blocking_.depth < depth) continue;
-        finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
-                    own.c.part(row, 0, slab, cols));
       }
     }
   }
 
-  Panels<Real> panels_of(const Source& b, Real* room) const {
-    if (blocking_.products != Products::in_place) return packed_panels(b, room);
-    return Panels<Real>::of(view(b, Dense<Real>{room, pitch_for<Real>(b.cols)}));
+  /// A block of `b`, in the form that the products take.
+  struct Right {
+    Source lines;
+    Panels<Real> panels = {};
+  };
+
+  Right right_factor(const Source& b, Buffers& buffers) const {
+    const Source rows = b.transposed();
+    switch (blocking_.products) {
+      case Products::dots:
+        return {with_contiguous_rows(b, buffers.b)};
+      case Products::blends:
+        return {rows};
+      case Products::in_place:
+        return {rows,
+                Panels<Real>::of(view(rows, Dense<Real>{buffers.b, pitch_for<Real>(rows.cols)}))};
+      default:
+        return {rows, packed_panels(rows, buffers.b)};
+    }
+  }
+
+  void add_product(const Source& a, const Source& next_a, const Right& b, Dense<Real> sums,
+                   bool adds, Buffers& buffers) const {
+    const Products products = blocking_.products;
+    if (products == Products::dots || products == Products::blends) {
+      const Dense<const Real> rows = view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)});
+      return (products == Products::dots ? dots<Real> : blends<Real>)(rows, a.rows, b.lines, sums,
+                                                                      adds);
+    }
+    multiply(left_factor(a, products == Products::in_place, buffers.a), b.panels, b.lines.cols,
+             sums, adds, Upcoming(next_a));
   }
 
   const MatmulProblem& problem_;
   MatmulBlocking blocking_;
+  bool streams_;
   Index row_blocks_;
   Index col_blocks_;
   Index tasks_of_batch_;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <numbers>
 
 #include "backends/openmp/simd/strands.hpp"
@@ -18,19 +17,33 @@ HWY_INLINE V sigmoid(V x) {
   return hn::IfThenElse(x < zeros<LaneOf<V>>(), decay, one) / (one + decay);
 }
 
-/// The standard normal distribution function, as in core/kernels/activations.hpp.
-inline Vec<double> normal_below(Vec<double> x) {
-  return lane_by_lane(x, [](double at) { return std::erfc(-at * (std::numbers::sqrt2 / 2)) / 2; });
-}
+/// The normal distribution's tail beyond `x`, over `t * exp(-x^2 / 2)` with `t = 1 / (1 + x / 4)`,
+/// as a polynomial in `2t - 1`. It is interpolated at Chebyshev's nodes as far as the tail is a
+/// normal number, and its error is below half an ulp of 1/2.
+template <class Real>
+inline constexpr std::array normal_tail{1.12440375e-04F, -4.09134013e-04F, -9.17243031e-04F,
+                                        1.89897408e-03F, 1.51081511e-02F,  4.66274512e-02F,
+                                        9.67837636e-02F, 1.51974300e-01F,  1.88821290e-01F};
+template <>
+inline constexpr std::array normal_tail<double>{
+    -5.494082731493367e-10,  2.944623145408513e-09,   -1.818954841419871e-09,
+    -1.8871021986326752e-08, 3.587518516939577e-08,   6.635897864914938e-08,
+    -2.5272891055186513e-07, -1.5693555854244134e-07, 1.4785950202586915e-06,
+    1.7915387047869368e-07,  -8.785682185583872e-06,  -4.771044063780186e-07,
+    5.777363087424801e-05,   3.3336090869307535e-05,  -4.077046013979807e-04,
+    -8.699230936025637e-04,  1.8850472407764675e-03,  1.509914372284383e-02,
+    4.66304644899434e-02,    9.678435018555112e-02,   1.5197416049297274e-01,
+    1.8882128260393788e-01};
 
-HWY_INLINE Vec<float> normal_below(Vec<float> x) {
-  static constexpr std::array fit{0.0218188688F, -0.0774012415F, 0.0571037226F,
-                                  0.0316228039F, 0.0469414907F,  0.0943017036F,
-                                  0.100887869F,  0.11254113F,    0.112183681F};
-  const Vec<float> one = splat(1.0F);
-  const Vec<float> t = one / hn::MulAdd(splat(0.28125F), hn::Abs(x), one);
-  const Vec<float> tail = polynomial(fit, t) * t * Math::exp2(x * x * splat(rate_of<float>(-0.5)));
-  return hn::IfThenElse(x < zeros<float>(), tail, one - tail);
+/// The standard normal distribution function.
+template <class V>
+HWY_INLINE V normal_below(V x) {
+  using Real = LaneOf<V>;
+  const V one = splat<Real>(1);
+  const V t = one / hn::MulAdd(splat<Real>(0.25), hn::Abs(x), one);
+  const V tail = polynomial(normal_tail<Real>, t + t - one) * t *
+                 Math::exp2(x * x * splat(rate_of<Real>(-0.5)));
+  return hn::IfThenElse(x < zeros<Real>(), tail, one - tail);
 }
 
 template <class Real>
@@ -55,11 +68,11 @@ void activate(Activation activation, const Strands<Real>& shape, Dense<Real> sum
 /// Finishes and stores a block of sums, which it spoils. `bias` is the same block of that.
 template <class Real>
 HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, const Source& bias,
-                              const Sink& c) {
+                              const Sink& c, bool streams = false) {
   using V = Vec<Real>;
   const bool is_plain = problem.alpha == 1 && problem.beta == 0 && problem.bias.data == nullptr &&
                         problem.activation == Activation::none;
-  if (is_plain) return store_block<Real>(sums, c);
+  if (is_plain) return store_block<Real>(sums, c, streams);
 
   constexpr Index height = 16;
   constexpr Index width = 128;
@@ -83,7 +96,7 @@ HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, co
       if (problem.bias.data != nullptr) add(1, bias.part(row, col, height, width));
       if (problem.beta != 0) add(problem.beta, part.readable());
       activate(problem.activation, shape, values);
-      store_block<Real>(values, part);
+      store_block<Real>(values, part, streams);
     }
   }
 }

@@ -3,9 +3,9 @@
 // have their keys along the lanes.
 #pragma once
 
-#include "backends/openmp/simd/dots.hpp"
 #include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/query_panel.hpp"
+#include "backends/openmp/simd/streamed_products.hpp"
 #include "core/src/attention/problem.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,12 +13,13 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
 class GroupAttention {
-  static constexpr Index keys_per_step = 64;
-  static constexpr Index score_pitch = keys_per_step + cache_line / sizeof(Real);
+  static constexpr Index most_keys = 512;
+  static constexpr Index most_copied_keys = 64;
+  static constexpr Index score_pitch = pitch_for<Real>(most_keys + lanes<Real>);
 
  public:
   static constexpr int most_rows = 64;
-  static_assert(most_rows * keys_per_step <= ScoreBuffers<Real>::most_scores);
+  static_assert(most_rows * most_copied_keys <= ScoreBuffers<Real>::most_scores);
 
   /// The block's queries in its own and the following `heads`, over the keys from `begin` to `end`.
   void attend(const AttentionProblem& problem, const QueryBlock<Index>& block, Index heads,
@@ -35,6 +36,9 @@ class GroupAttention {
       load_block(panels_[head].rows_in(problem.q, problem.type), queries.from(row));
     }
 
+    const bool streams = rows <= most_blended_rows && problem.k.first.col_stride == 1 &&
+                         problem.v.first.col_stride == 1;
+    const Index keys_per_step = streams ? most_keys : most_copied_keys;
     for (Index key = begin; key < end; key += keys_per_step) {
       const Index count = min(keys_per_step, end - key);
       for_each_run(problem, problem.k, block, key, count, [&](Index at, const Source& keys) {
@@ -45,6 +49,7 @@ class GroupAttention {
         adds = panels_[head].weigh(scores.from(head * block.queries), key, count, buffers_);
       }
       for_each_run(problem, problem.v, block, key, count, [&](Index at, const Source& values) {
+        if (streams) return blends(scores.from(0, at), rows, values, output, adds || at > 0);
         const Matrix<const Real> weights{scores_ + at, rows, values.rows, score_pitch, 1};
         multiply(weights, Panels<Real>::of(view(values, Dense<Real>{copy_, output.pitch})),
                  values.cols, output, adds || at > 0);
@@ -72,7 +77,7 @@ class GroupAttention {
   alignas(cache_line) Real scores_[most_rows * score_pitch];
   alignas(cache_line) Real queries_[most_rows * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real outputs_[most_rows * pitch_for<Real>(max_head_dim)];
-  alignas(cache_line) Real copy_[keys_per_step * pitch_for<Real>(max_head_dim)];
+  alignas(cache_line) Real copy_[most_copied_keys * pitch_for<Real>(max_head_dim)];
   Weights<Real> states_[most_rows];
   QueryPanel<Real> panels_[most_rows];
   ScoreBuffers<Real> buffers_;

@@ -19,7 +19,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class V, class Real, std::size_t Terms>
 HWY_INLINE V polynomial(const std::array<Real, Terms>& coefficients, V x) {
   V sum = splat(coefficients[0]);
-  HWY_UNROLL(16)
+  HWY_UNROLL(32)
   for (std::size_t i = 1; i < Terms; ++i) sum = hn::MulAdd(sum, x, splat(coefficients[i]));
   return sum;
 }
@@ -89,6 +89,12 @@ HWY_INLINE Weights<Real> no_weights() {
 template <class Real>
 Real rate_of(double scale) {
   return static_cast<Real>(scale * std::numbers::log2e);
+}
+
+/// The scores, with -inf where a flag is 0.
+template <class V>
+HWY_INLINE V masked(V scores, V flags) {
+  return hn::IfThenElse(flags == zeros<LaneOf<V>>(), splat(-infinity<LaneOf<V>>), scores);
 }
 
 /// Within 4 ulp, tiny arguments included.

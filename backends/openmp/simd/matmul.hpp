@@ -85,6 +85,11 @@ class MatmulSchedules {
 
   /// `b` is read across its depth, a few long rows side by side.
   MatmulBlocking blocking_for_few_rows() const {
+    if (problem_.c.rows <= most_blended_rows && problem_.b.row_stride == 1 &&
+        problem_.c.cols >= 8 * lanes<Real>) {
+      const Index cols = cols_for_threads(4 * 4096 / sizeof(Real) / problem_.c.rows, 256);
+      return {Products::blends, few_rows, cols, step_depth};
+    }
     const Index cols = cols_for_threads(4096 / sizeof(Real), 128);
     return {Products::in_place, few_rows, cols, cols < 128 ? 128 : 16};
   }

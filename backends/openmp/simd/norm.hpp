@@ -40,9 +40,9 @@ class NormFormula {
   static State start() { return {{}, {zeros<Real>(), zeros<Real>(), zeros<Real>()}}; }
 
   void apply(const Tile& tile) const {
-    const Dense<const Real> values = read(tile, true);
+    const Values values = read(tile, true);
     write(tile, values, [&](Index strand) {
-      const Deviations around = deviations_of(tile, values, strand, per_element_);
+      const Deviations around = deviations_of(values, strand, per_element_);
       const V offset = around.sum * splat(per_element_);
       const V squares = hn::NegMulAdd(around.sum, offset, around.squares);
       return summary_of(around.anchor, offset,
@@ -51,10 +51,10 @@ class NormFormula {
   }
 
   void absorb(const Tile& tile, State* states) const {
-    const Dense<const Real> values = read(tile, false);
+    const Values values = read(tile, false);
     const auto count = static_cast<Real>(tile.length());
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      const Deviations around = deviations_of(tile, values, strand, 1 / count);
+    for (Index strand = 0; strand < values.count(); ++strand) {
+      const Deviations around = deviations_of(values, strand, 1 / count);
       Real each[3][lanes<Real>];
       store(around.anchor, each[0]);
       store(around.sum, each[1]);
@@ -92,30 +92,43 @@ class NormFormula {
     V squares;
   };
 
+  /// A tile's, with all that the loops over them need. As a local value, that stays in registers.
+  struct Values : Strands<Real> {
+    Dense<const Real> block;
+    Fetcher fetch_input;
+    Fetcher fetch_output;
+  };
+
+  HWY_INLINE Values read(const Tile& tile, bool last) const {
+    return {tile, problem_.has(Problem::residual) ? with_residual(tile, last) : tile.input(),
+            tile.input_ahead(), last ? tile.output_ahead() : Fetcher{this, 0, 0, 0}};
+  }
+
   /// `x + residual`. The sum may overwrite either, so only the `last` reading stores it.
-  Dense<const Real> read(const Tile& tile, bool last) const {
-    if (!problem_.has(Problem::residual)) return tile.input();
+  Dense<const Real> with_residual(const Tile& tile, bool last) const {
     tile.map(
         tile.values(), [](V x, V residual) { return x + residual; }, tile.input(),
-        tile.operand(Problem::residual));
+        tile.operand(Problem::residual, 2));
     if (last && problem_.has(Problem::sum)) tile.commit(tile.values(), Problem::sum);
     return tile.values();
   }
 
-  HWY_INLINE Deviations deviations_of(const Tile& tile, Dense<const Real> values, Index strand,
-                                      Real per_element) const {
-    const Strand<const Real> x = tile.of(values, strand);
-    if (!problem_.centred) {
-      return {zeros<Real>(), zeros<Real>(),
-              tile.sum([&](Index step) { return x[step] * x[step]; })};
+  HWY_INLINE Deviations deviations_of(const Values& values, Index strand, Real per_element) const {
+    const Strand<const Real> x = values.of(values.block, strand);
+
+    V anchor = zeros<Real>();
+    V sum = zeros<Real>();
+    if (problem_.centred) {
+      anchor = values.sum([&](auto step) { return x[step]; }) * splat(per_element);
+      sum = values.sum([&](auto step) {
+        values.fetch_output(strand, step);
+        return x[step] - anchor;
+      });
     }
-    const V anchor = tile.sum([&](Index step) { return x[step]; }) * splat(per_element);
-    tile.fill_ragged_end(tile.of(tile.values(), strand), anchor);  // ragged rows are a copy
-    const Ahead ahead = tile.ahead(strand);
-    const auto deviation = [&](Index step) { return x[step] - anchor; };
-    return {anchor, tile.sum(deviation), tile.sum([&](Index step) {
-              ahead.fetch(step);
-              return deviation(step) * deviation(step);
+    return {anchor, sum, values.sum([&](auto step) {
+              values.fetch_input(strand, step);
+              const V deviation = x[step] - anchor;
+              return deviation * deviation;
             })};
   }
 
@@ -126,24 +139,26 @@ class NormFormula {
   }
 
   template <class SummaryOf>
-  HWY_INLINE void write(const Tile& tile, Dense<const Real> values,
-                        const SummaryOf& summary) const {
+  HWY_INLINE void write(const Tile& tile, const Values& values, const SummaryOf& summary) const {
     const Dense<Real> results = tile.output();
+    const bool records = problem_.has(Problem::mean) || problem_.has(Problem::rstd);
     const Parameter weights(tile, Problem::weight, 0, problem_, 1);
     const Parameter biases(tile, Problem::bias, 1, problem_, -0.0);
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      const auto [anchor, offset, rstd] = summary(strand);
-      const Strand<const Real> x = tile.of(values, strand);
-      const Strand<const Real> weight = weights.of(tile, strand);
-      const Strand<const Real> bias = biases.of(tile, strand);
-      const Strand<Real> y = tile.of(results, strand);
-      HWY_UNROLL(2)
-      for (Index step = 0, end = tile.steps(); step < end; ++step) {
-        y.set(step, hn::MulAdd((x[step] - anchor - offset) * rstd, weight[step], bias[step]));
-      }
+    for (Index strand = 0; strand < values.count(); ++strand) {
+      const Summary row = summary(strand);
+      const Strand<const Real> x = values.of(values.block, strand);
+      const Strand<const Real> weight = weights.of(values, strand);
+      const Strand<const Real> bias = biases.of(values, strand);
+      const Strand<Real> y = values.of(results, strand);
+      values.for_each_step([&](auto step) {
+        const V normalised = (x[step] - row.anchor - row.offset) * row.rstd;
+        y.set(step, hn::MulAdd(normalised, weight[step], bias[step]));
+      });
+      if (!records) continue;
       const bool is_empty = problem_.along.extent == 0;
-      tile.record(Problem::mean, strand, is_empty ? splat(not_a_number<Real>) : anchor + offset);
-      tile.record(Problem::rstd, strand, rstd);
+      tile.record(Problem::mean, strand,
+                  is_empty ? splat(not_a_number<Real>) : row.anchor + row.offset);
+      tile.record(Problem::rstd, strand, row.rstd);
     }
     tile.commit(results);
   }
@@ -156,8 +171,8 @@ class NormFormula {
       store(splat(neutral), neutral_);
     }
 
-    Strand<const Real> of(const Tile& tile, Index strand) const {
-      return block_.data == nullptr ? Strand<const Real>{neutral_, 0} : tile.of(block_, strand);
+    Strand<const Real> of(const Strands<Real>& rows, Index strand) const {
+      return block_.data == nullptr ? Strand<const Real>{neutral_, 0} : rows.of(block_, strand);
     }
 
    private:

@@ -44,8 +44,10 @@ void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index de
   HWY_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     HWY_UNROLL(4)
-    for (int j = 0; j < Vectors; ++j) sums[i][j] = zeros<Real>();
-    prefetch(c[i], 0);
+    for (int j = 0; j < Vectors; ++j) {
+      sums[i][j] = zeros<Real>();
+      if (j * HWY_MAX_BYTES % cache_line == 0) prefetch(c[i], j * HWY_MAX_BYTES);
+    }
   }
   const auto [b, pitch] = panel;
   HWY_UNROLL(2)
@@ -80,12 +82,45 @@ constexpr auto tiles_by_shape(std::integer_sequence<int, Shape...> /*shapes*/) {
                      min(Shape % most_vectors + 1, widest_tile(Shape / most_vectors + 1))>...};
 }
 
+/// A block that the next product will need, to be fetched a little at a time during this one.
+class Upcoming {
+ public:
+  explicit Upcoming(const Source& block = {})
+      : rows_(block.is_column_major() ? block.transposed() : block),
+        size_(size_of(block.type)),
+        row_bytes_(rows_.col_stride == 1 ? rows_.cols * size_ : 0) {}
+
+  Index lines() const { return rows_.rows * (row_bytes_ / cache_line + 1); }
+
+  HWY_INLINE void fetch(Index count) {
+    for (; count > 0 && row_ < rows_.rows; --count) {
+      prefetch(rows_.data, row_ * rows_.row_stride * size_ + byte_);
+      byte_ += cache_line;
+      if (byte_ <= row_bytes_) continue;
+      byte_ = 0;
+      ++row_;
+    }
+  }
+
+ private:
+  Source rows_;
+  Index size_;
+  Index row_bytes_;
+  Index row_ = 0;
+  Index byte_ = 0;
+};
+
 /// `cols` are those of `b` and `c`. Unless it `adds`, `c` is not read.
 template <class Real>
 HWY_NOINLINE void multiply(const Matrix<const Real>& a, const Panels<Real>& b, Index cols,
-                           Dense<Real> c, bool adds) {
+                           Dense<Real> c, bool adds, Upcoming upcoming = Upcoming()) {
   static constexpr auto tiles =
       tiles_by_shape<Real>(std::make_integer_sequence<int, tile_rows * most_vectors>());
+  const Index lines = upcoming.lines();
+  const Index lines_of_tile =
+      lines == 0
+          ? 0
+          : divide_up(lines, divide_up(a.rows, tile_rows) * divide_up(cols, panel_width<Real>));
   for (Index row = 0; row < a.rows;) {
     // Two middling tiles are faster than a full and a thin one.
     const Index left = a.rows - row;
@@ -95,6 +130,7 @@ HWY_NOINLINE void multiply(const Matrix<const Real>& a, const Panels<Real>& b, I
     Dense<const Real> panel = b.first;
     for (Index col = 0; col < cols; col += step) {
       const Index vectors = divide_up(min(cols - col, step), lanes<Real>);
+      upcoming.fetch(lines_of_tile);
       tiles[(rows - 1) * most_vectors + vectors - 1](a.data + row * a.row_stride, a.row_stride,
                                                      a.col_stride, a.cols, panel, c.from(row, col),
                                                      adds);

@@ -126,10 +126,7 @@ class QueryPanel {
 
   HWY_INLINE void scale_output(const Strands<Real>& outputs, Index strand, V factor) const {
     const Strand<Real> own = outputs.of(output_, strand);
-    HWY_UNROLL(2)
-    for (Index step = 0, end = outputs.steps(); step < end; ++step) {
-      own.set(step, own[step] * factor);
-    }
+    outputs.for_each_step([&](Index step) { own.set(step, own[step] * factor); });
   }
 
   /// Scales, caps, adds the bias, and puts -inf where the mask hides a key.
@@ -143,7 +140,7 @@ class QueryPanel {
       const Source part =
           rows_in(tensor, type)
               .part(0, block_.key_row + first_key, strands.rows(), strands.length());
-      return view(strands.oriented(part), strands.in(buffers.operand));
+      return strands.view(part, buffers.operand);
     };
     const V scale = splat(static_cast<Real>(problem.scale));
     if (problem.softcap == 0) {
@@ -157,20 +154,18 @@ class QueryPanel {
       map([](V score, V bias) { return score + bias; }, operand(problem.bias, problem.bias_type));
     }
     if (problem.mask) {
-      const V hidden = splat(-infinity<Real>);
-      map([&](V score, V flag) { return hn::IfThenElse(flag == zeros<Real>(), hidden, score); },
+      map([](V score, V flags) { return masked(score, flags); },
           operand(problem.mask, ElementType::boolean));
     }
   }
 
   /// Key `j` of these is in the band of query `i` if `low <= j - i < high`.
   void hide_outside_band(const Strands<Real>& strands, Dense<Real> scores, Index first_key) const {
-    const V hidden = splat(-infinity<Real>);
     const Index low = max(block_.low - first_key, -strands.rows());
     const Index high = min(block_.high - first_key, strands.length());
-    const bool hides = low > 1 - strands.rows() || high < strands.length();
-    if (!hides && !strands.are_ragged()) return;
+    if (low <= 1 - strands.rows() && high == strands.length()) return;
 
+    const V hidden = splat(-infinity<Real>);
     const V lane = hn::Iota(Tag<Real>(), 0);
     const V advance = splat(static_cast<Real>(across_ ? 1 : lanes<Real>));
     const V lows = splat(static_cast<Real>(low));
@@ -179,11 +174,10 @@ class QueryPanel {
       const Strand<Real> own = strands.of(scores, strand);
       V distance = across_ ? splat(static_cast<Real>(-strand * lanes<Real>)) - lane
                            : lane - splat(static_cast<Real>(strand));
-      for (Index step = 0; hides && step < strands.steps(); ++step, distance += advance) {
+      for (Index step = 0; step < strands.steps(); ++step, distance += advance) {
         own.set(step,
                 hn::IfThenElse(hn::AndNot(distance < lows, distance < highs), own[step], hidden));
       }
-      strands.fill_ragged_end(own, hidden);
     }
   }
 
@@ -198,7 +192,7 @@ class QueryPanel {
                                   strands.rows(), strands.length(), all_keys, 1, buffers.flags);
     strands.map(
         weights, [](V weight, V flag) { return hn::IfThenZeroElse(flag == zeros<Real>(), weight); },
-        weights, view(strands.oriented(kept), strands.in(buffers.operand)));
+        weights, strands.view(kept, buffers.operand));
   }
 
   const AttentionProblem* problem_;

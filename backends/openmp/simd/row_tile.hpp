@@ -19,21 +19,35 @@ struct RowTiling {
 template <class Real>
 struct RowBuffers {
   static constexpr Index most_elements = 1 << 16;
-  static constexpr Index most_strands = 256;
+  static constexpr Index most_strands = 512;
   static constexpr Index room = most_elements * 3 / 2;  ///< with each row's padding
 
+  static constexpr int slots = 3;
+
+  /// The block that a slot was last asked for.
+  struct Held {
+    const void* data;
+    Index rows;
+    Index cols;
+    Dense<const Real> view;
+  };
+
   alignas(cache_line) Real values[room];
-  alignas(cache_line) Real operands[2][room];
+  alignas(cache_line) Real operands[slots][room];
+  Held held[slots];
   bool flags[most_elements];
 };
 
-/// Where a strand's vectors will be in the next tile of the input.
-struct Ahead {
-  HWY_INLINE void fetch(Index step) const { prefetch(start, first + step * stride); }
+/// Fetches a tile's worth of memory, a vector at a time. Its distances are in bytes.
+struct Fetcher {
+  HWY_INLINE void operator()(Index strand, Index step) const {
+    prefetch(start, first + strand * strand_stride + step * step_stride);
+  }
 
   const void* start;
   Index first;
-  Index stride;
+  Index strand_stride;
+  Index step_stride;
 };
 
 template <class Real, class Problem>
@@ -55,28 +69,34 @@ class RowTile : public Strands<Real> {
   /// The input, in place or in `values()`.
   Dense<const Real> input() const {
     const Source x = block(Problem::x).readable();
-    if (!this->across() && x.is_dense<Real>()) return view(x, values());
+    if (this->reach(x)) return {static_cast<const Real*>(x.data), x.row_stride};
     load_block(x, values());
     return values();
   }
 
-  /// Another tensor, in place or in the first or second `slot` for such.
-  Dense<const Real> operand(int tensor, int slot = 0) const {
-    return view(block(tensor).readable(), this->in(buffers_.operands[slot]));
+  /// Another tensor, in place or in one of the slots for such. Most are the same for many tiles,
+  /// and then stay there.
+  HWY_NOINLINE Dense<const Real> operand(int tensor, int slot) const {
+    const Source rows = rows_in(tensor).readable();
+    auto& held = buffers_.held[slot];
+    if (held.data != rows.data || held.rows != rows.rows || held.cols != rows.cols) {
+      held = {rows.data, rows.rows, rows.cols, this->view(rows, buffers_.operands[slot])};
+    }
+    return held.view;
   }
 
-  /// 1 where dropout keeps an element, and otherwise 0. It takes the first slot.
+  /// 1 where dropout keeps an element, and otherwise 0. It takes the last slot.
   Dense<const Real> kept(const DropoutDraw& dropout, int index) const {
     const Source flags =
         draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
                   problem_.along.strides[index], buffers_.flags);
-    return view(this->oriented(flags), this->in(buffers_.operands[0]));
+    return this->view(flags, buffers_.operands[RowBuffers<Real>::slots - 1]);
   }
 
   /// Where to leave the results for `commit`: the output itself, or `values()`.
   Dense<Real> output() const {
     const Sink y = block(Problem::y);
-    const bool in_place = !streams_ && !this->across() && y.is_dense<Real>();
+    const bool in_place = !streams_ && this->reach(y);
     return in_place ? Dense<Real>{static_cast<Real*>(y.data), y.row_stride} : values();
   }
 
@@ -91,21 +111,27 @@ class RowTile : public Strands<Real> {
     Strands<Real>::record(statistic, strand, rows_in(tensor));
   }
 
-  /// The next tile continues these rows, or if they end here, has the following ones.
-  Ahead ahead(Index strand) const {
-    const Index size = size_of(problem_.type);
-    const Index row = row_stride(Problem::x) * size;
-    const Index element = problem_.along.strides[Problem::x] * size;
-    const Index next = position_ + this->length() < problem_.along.extent
-                           ? this->length() * element
-                           : this->rows() * row - position_ * element;
-    const Index first = start_of(Problem::x) * size + next;
-    const void* const x = problem_.data[Problem::x];
-    return this->across() ? Ahead{x, first + strand * lanes<Real> * row, element}
-                          : Ahead{x, first + strand * row, lanes<Real> * element};
+  /// For the next tile, which continues these rows, or if they end here, has the following ones.
+  Fetcher input_ahead() const {
+    const Index step = problem_.along.strides[Problem::x];
+    const bool goes_on = position_ + this->length() < problem_.along.extent;
+    return fetcher(Problem::x, goes_on ? this->length() * step
+                                       : this->rows() * row_stride(Problem::x) - position_ * step);
+  }
+
+  /// For the lines that the results will go to, unless they bypass the cache.
+  Fetcher output_ahead() const {
+    return streams_ ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y, 0);
   }
 
  private:
+  Fetcher fetcher(int tensor, Index offset) const {
+    const Index size = size_of(problem_.types[tensor]);
+    const Index row = row_stride(tensor) * (this->across() ? lanes<Real> : 1);
+    const Index step = problem_.along.strides[tensor] * (this->across() ? 1 : lanes<Real>);
+    return {problem_.data[tensor], (start_of(tensor) + offset) * size, row * size, step * size};
+  }
+
   Index row_stride(int tensor) const { return problem_.starts.axes[0].strides[tensor]; }
 
   Index start_of(int tensor) const {

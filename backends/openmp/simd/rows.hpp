@@ -36,7 +36,7 @@ class RowSchedules {
 
   // Across, a tile has from two cache lines of rows to a stretch that memory streams well.
   static constexpr Index fewest_across = 2 * cache_line / sizeof(Real);
-  static constexpr Index most_across = 2048 / sizeof(Real);
+  static constexpr Index most_across = 8192 / sizeof(Real);
 
  public:
   RowSchedules(const Threads& threads, const Problem& problem)
@@ -55,11 +55,14 @@ class RowSchedules {
   void run() {
     const bool across = tiling_.across;
     const Index fewest_rows = across ? fewest_across : 1;
-    const bool lacks_strips = strips_of(across ? most_across / 4 : 1) < threads_.count() &&
+    const bool lacks_strips = strips_of(across ? most_across / 16 : 1) < threads_.count() &&
                               length_ >= (across ? 256 : 4 * small_tile);
+    // A narrow strip of long rows is many short pieces of memory, which cost more than a second
+    // pass.
+    const bool is_scattered = across && length_ > 128 && adjacent_ > 2 * fewest_across;
     const bool fits = length_ * fewest_rows <= Buffers::most_elements / (across ? 1 : 2);
     if (const char* name = across ? "strided_scratch" : "scratch";
-        fits && take_schedule(name, !lacks_strips)) {
+        fits && take_schedule(name, !lacks_strips && !is_scattered)) {
       return read_once(name, fewest_rows);
     }
     tile_long_rows();
@@ -81,7 +84,7 @@ class RowSchedules {
     tiling_.length = small_tile;
     if (!tiling_.across) return;
     tiling_.rows = most_across;
-    while (tiling_.rows > most_across / 4 && strips_of(tiling_.rows) < threads_.count()) {
+    while (tiling_.rows > most_across / 16 && strips_of(tiling_.rows) < threads_.count()) {
       tiling_.rows /= 2;
     }
     tiling_.length = max(Formula::steps_across, small_tile / min(tiling_.rows, adjacent_) / 4);
@@ -142,6 +145,7 @@ class RowSchedules {
   void share(const char* name, Index parts, Callback<const Strip&, Index> visit) const {
     const Index side_by_side = divide_up(adjacent_, tiling_.rows);
     const auto work = [&](Index first, Index last, Scratch& scratch) {
+      for (auto& held : scratch.as<Buffers>().held) held.data = nullptr;
       for (Index task = first; task < last; ++task) {
         Index number = task;
         const Index part = take_digit(number, parts);

@@ -14,7 +14,7 @@ class SoftmaxFormula {
 
  public:
   using Problem = SoftmaxProblem;
-  static constexpr Index steps_across = 8;
+  static constexpr Index steps_across = 4;
 
   struct State {
     Weights<Real> weights;
@@ -34,36 +34,48 @@ class SoftmaxFormula {
   void apply(const Tile& tile) const {
     const Scores scores = read(tile);
     const Dense<Real> results = tile.output();
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      const Strand<const Real> x = tile.of(scores.values, strand);
-      const Strand<Real> y = tile.of(results, strand);
-      State state{
-          {tile.largest(x), zeros<Real>()}, visible_in(tile, scores, strand), zeros<Real>()};
+    for (Index strand = 0; strand < scores.count(); ++strand) {
+      const Strand<Real> y = scores.of(results, strand);
+      State state{{scores.largest(scores[strand]), zeros<Real>()},
+                  scores.visible_in(strand),
+                  zeros<Real>()};
       if (problem_.logarithm) {
-        state.weights.sum = weigh(tile, strand, x, state.weights, [](Index, V) {});
-        conclude(tile, state);
-        write_logarithms(tile, x, y, state);
+        state.weights.sum = scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {});
+        conclude(scores, state);
+        scores.for_each_step(
+            [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });
       } else {
         state.weights.sum =
-            weigh(tile, strand, x, state.weights, [y](Index step, V w) { y.set(step, w); });
-        conclude(tile, state);
-        const V factor = state.ending;
-        HWY_UNROLL(4)
-        for (Index step = 0, end = tile.steps(); step < end; ++step) y.set(step, y[step] * factor);
+            scores.weigh(strand, state.weights, [y](auto step, V weight) { y.set(step, weight); });
+        conclude(scores, state);
+        scores.for_each_step([&](auto step) { y.set(step, y[step] * state.ending); });
       }
     }
     commit(tile, results);
   }
 
-  void absorb(const Tile& tile, State* states) const {
+  HWY_FLATTEN void absorb(const Tile& tile, State* states) const {
+    const auto absorb_all = [&](const Scores scores) {
+      for (Index strand = 0; strand < scores.count(); ++strand) {
+        State& state = states[strand];
+        // A new maximum is soon rare, and the weights need not wait for a branch.
+        const V largest = scores.largest(scores[strand]);
+        if (!hn::AllFalse(Tag<Real>(), state.weights.max < largest))
+          state.weights.raise(largest, splat(rate_));
+        state.weights.sum +=
+            scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {});
+        state.visible += scores.visible_in(strand);
+      }
+    };
     const Scores scores = read(tile);
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      const Strand<const Real> x = tile.of(scores.values, strand);
-      State& state = states[strand];
-      state.weights.raise(tile.largest(x), splat(rate_));
-      state.weights.sum += weigh(tile, strand, x, state.weights, [](Index, V) {});
-      state.visible += visible_in(tile, scores, strand);
-    }
+    if (!tile.across() || tile.length() != steps_across) return absorb_all(scores);
+    // The same, but the compiler knows how short the strands are.
+    absorb_all({{true, tile.rows(), steps_across},
+                scores.values,
+                scores.mask,
+                scores.fetch,
+                scores.scale,
+                scores.rate});
   }
 
   void merge(State& state, const State& other) const {
@@ -71,95 +83,102 @@ class SoftmaxFormula {
     state.visible += other.visible;
   }
 
-  HWY_INLINE void conclude(const Tile& tile, State& state) const {
+  HWY_INLINE void conclude(const Strands<Real>& rows, State& state) const {
     const V one = splat<Real>(1);
     const V sum = hn::IfThenElse(state.visible == zeros<Real>(), one, state.weights.sum);
-    state.ending = problem_.logarithm ? hn::Neg(tile.log(sum)) : one / sum;
+    state.ending = problem_.logarithm ? hn::Neg(rows.log(sum)) : one / sum;
   }
 
-  void finish(const Tile& tile, const State* states) const {
+  HWY_FLATTEN void finish(const Tile& tile, const State* states) const {
     const Scores scores = read(tile);
     const Dense<Real> results = tile.output();
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      const Strand<const Real> x = tile.of(scores.values, strand);
-      const Strand<Real> y = tile.of(results, strand);
-      if (problem_.logarithm) {
-        write_logarithms(tile, x, y, states[strand]);
-      } else {
-        weigh(tile, strand, x, states[strand].weights,
-              [y, factor = states[strand].ending](Index step, V w) { y.set(step, w * factor); });
-      }
+    const auto write = [&](const auto& result_of) {
+      scores.map_by_strand(
+          results,
+          [&](V x, Index strand, Index step) {
+            scores.fetch(strand, step);
+            return result_of(x, states[strand]);
+          },
+          scores.values);
+    };
+    if (problem_.logarithm) {
+      write([&](V x, const State& state) { return scores.logarithm(x, state); });
+    } else {
+      write([&](V x, const State& state) {
+        return state.weights.weight(x, splat(scores.rate)) * state.ending;
+      });
     }
     commit(tile, results);
   }
 
  private:
-  struct Scores {
+  /// A tile's, with all that the loops over them need. As a local value, that stays in registers.
+  struct Scores : Strands<Real> {
+    HWY_INLINE Strand<const Real> operator[](Index strand) const {
+      return this->of(values, strand);
+    }
+
+    /// Positive for each row that has a visible score.
+    HWY_INLINE V visible_in(Index strand) const {
+      return mask.data == nullptr ? splat<Real>(1) : this->largest(this->of(mask, strand));
+    }
+
+    /// Calls `use(step, weights)` for a strand, and returns the weights' sum.
+    template <class Use>
+    HWY_INLINE V weigh(Index strand, Weights<Real> state, const Use& use) const {
+      const Strand<const Real> x = (*this)[strand];
+      return this->sum([&](auto step) {
+        fetch(strand, step);
+        const V weight = state.weight(x[step], splat(rate));
+        use(step, weight);
+        return weight;
+      });
+    }
+
+    /// The halves' differences cannot overflow before the scale has shrunk them.
+    HWY_INLINE V logarithm(V x, const State& state) const {
+      const V half = splat<Real>(0.5);
+      return hn::MulAdd(hn::MulSub(x, half, state.weights.max * half), splat(2 * scale),
+                        state.ending);
+    }
+
     Dense<const Real> values;
     Dense<const Real> mask;
+    Fetcher fetch;
+    Real scale;  ///< that they still lack
+    Real rate;
   };
 
-  /// `scale * x + bias`, with -inf where the mask hides it and beyond the rows' ends.
-  Scores read(const Tile& tile) const {
-    Scores scores{tile.input(), {}};
-    if (is_lean_ && !tile.are_ragged()) return scores;
+  HWY_INLINE Scores read(const Tile& tile) const {
+    const Dense<const Real> mask =
+        problem_.has(Problem::mask) ? tile.operand(Problem::mask, 1) : Dense<const Real>{};
+    return {tile,
+            is_lean_ ? tile.input() : with_options(tile, mask),
+            mask,
+            tile.input_ahead(),
+            static_cast<Real>(pending_scale_),
+            rate_};
+  }
 
+  /// `scale * x + bias`, with -inf where the mask hides it.
+  HWY_NOINLINE Dense<const Real> with_options(const Tile& tile, Dense<const Real> mask) const {
     const Dense<Real> values = tile.values();
-    const V hidden = splat(-infinity<Real>);
     const V scale = splat(static_cast<Real>(problem_.scale));
     if (problem_.has(Problem::bias)) {
       tile.map(
-          values, [&](V x, V bias) { return hn::MulAdd(scale, x, bias); }, scores.values,
-          tile.operand(Problem::bias));
-    } else if (!is_lean_) {
+          values, [&](V x, V bias) { return hn::MulAdd(scale, x, bias); }, tile.input(),
+          tile.operand(Problem::bias, 0));
+    } else {
       tile.map(
-          values, [&](V x) { return scale * x; }, scores.values);
+          values, [&](V x) { return scale * x; }, tile.input());
     }
-    if (problem_.has(Problem::mask)) {
-      scores.mask = tile.operand(Problem::mask, 1);
+    if (mask.data != nullptr)
       tile.map(
-          values, [&](V x, V flag) { return hn::IfThenElse(flag == zeros<Real>(), hidden, x); },
-          values, scores.mask);
-    }
-    for (Index strand = 0; strand < tile.count(); ++strand) {
-      tile.fill_ragged_end(tile.of(values, strand), hidden);
-    }
-    return {values, scores.mask};
+          values, [](V x, V flags) { return masked(x, flags); }, values, mask);
+    return values;
   }
 
-  /// Positive for each row that has a visible score.
-  HWY_INLINE V visible_in(const Tile& tile, const Scores& scores, Index strand) const {
-    return scores.mask.data == nullptr ? splat<Real>(1)
-                                       : tile.largest(tile.of(scores.mask, strand));
-  }
-
-  /// Calls `use(step, weights)` for a strand, and returns the weights' sum.
-  template <class Use>
-  HWY_INLINE V weigh(const Tile& tile, Index strand, Strand<const Real> x, Weights<Real> state,
-                     const Use& use) const {
-    const V rate = splat(rate_);
-    const Ahead ahead = tile.ahead(strand);
-    return tile.sum([&](Index step) {
-      ahead.fetch(step);
-      const V weight = state.weight(x[step], rate);
-      use(step, weight);
-      return weight;
-    });
-  }
-
-  /// The halves' differences cannot overflow before the scale has shrunk them.
-  HWY_INLINE void write_logarithms(const Tile& tile, Strand<const Real> x, Strand<Real> y,
-                                   const State& state) const {
-    const V half = splat<Real>(0.5);
-    const V origin = state.weights.max * half;
-    const V factor = splat(static_cast<Real>(2 * pending_scale_));
-    const V shift = state.ending;
-    for (Index step = 0, end = tile.steps(); step < end; ++step) {
-      y.set(step, hn::MulAdd(hn::MulSub(x[step], half, origin), factor, shift));
-    }
-  }
-
-  void commit(const Tile& tile, Dense<Real> results) const {
+  HWY_NOINLINE void commit(const Tile& tile, Dense<Real> results) const {
     if (problem_.dropout.is_on()) {
       const V gain = splat(static_cast<Real>(problem_.dropout.gain));
       tile.map(

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "backends/openmp/simd/blocks.hpp"
 #include "backends/openmp/simd/math.hpp"
@@ -12,16 +13,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
-template <class Real>
-struct Strand {
-  HWY_INLINE auto operator[](Index step) const { return load(data + step * stride); }
+/// The step of a strand at which its row ends within a vector. Other steps are just their numbers.
+struct RaggedStep {
+  operator Index() const { return number; }
 
-  template <class V>
-  HWY_INLINE void set(Index step, V values) const {
-    store(values, data + step * stride);
+  Index number;
+  Index count;  ///< of the lanes that the row has
+};
+
+template <class T>
+struct Strand {
+  using V = Vec<std::remove_const_t<T>>;
+
+  HWY_INLINE V operator[](Index step) const { return load(data + step * stride); }
+  HWY_INLINE V operator[](RaggedStep step) const {
+    return load_some<LaneOf<V>>(data + step * stride, step.count);
   }
 
-  Real* data;
+  HWY_INLINE void set(Index step, V values) const { store(values, data + step * stride); }
+  HWY_INLINE void set(RaggedStep step, V values) const {
+    store_some(values, data + step * stride, step.count);
+  }
+
+  T* data;
   Index stride;
 };
 
@@ -53,45 +67,79 @@ class Strands {
                    : Strand<T>{block[strand], lanes<Real>};
   }
 
+  /// Whether strands can run through an oriented block where it lies.
+  template <class Void>
+  bool reach(const Block<Void>& block) const {
+    return block.template holds<Real>() && block.col_stride == 1 &&
+           (!across_ || rows_ % lanes<Real> == 0);
+  }
+
+  /// A block of the rows, where it lies or else in `room`.
+  Dense<const Real> view(const Source& rows, Real* room) const {
+    const Source block = oriented(rows);
+    if (reach(block)) return {static_cast<const Real*>(block.data), block.row_stride};
+    return QUERN_SIMD_TARGET::view(block, in(room));
+  }
+
+  template <class Visit>
+  HWY_INLINE void for_each_step(const Visit& visit) const {
+    const Index end = whole_steps();
+    HWY_UNROLL(2)
+    for (Index step = 0; step < end; ++step) visit(step);
+    if (end < steps()) visit(RaggedStep{end, length_ % lanes<Real>});
+  }
+
+  /// The rows that the block has in memory, as strands.
+  Strands lines() const {
+    return {false, across_ ? length_ : rows_, across_ ? in_whole_vectors<Real>(rows_) : length_};
+  }
+
   /// Sets each vector of `to` to `function` of those of `from`.
   template <class Function, class... Blocks>
   HWY_INLINE void map(Dense<Real> to, const Function& function, Blocks... from) const {
-    const Index height = across_ ? length_ : rows_;
-    const Index width = across_ ? rows_ : length_;
-    for (Index row = 0; row < height; ++row) {
-      for (Index col = 0; col < width; col += lanes<Real>) {
-        store(function(load(from[row] + col)...), to[row] + col);
-      }
+    const Strands all = lines();
+    for (Index line = 0; line < all.count(); ++line) {
+      all.for_each_step(
+          [&](auto step) { all.of(to, line).set(step, function(all.of(from, line)[step]...)); });
     }
   }
 
-  /// Whether each strand's last vector has lanes beyond the end of its row.
-  bool are_ragged() const { return !across_ && length_ % lanes<Real> != 0; }
-
-  HWY_INLINE void fill_ragged_end(Strand<Real> strand, V filler) const {
-    if (!are_ragged()) return;
-    const auto within = hn::FirstN(Tag<Real>(), length_ % lanes<Real>);
-    strand.set(steps() - 1, hn::IfThenElse(within, strand[steps() - 1], filler));
+  /// The same with `function(vector, strand, step)`. It goes in the order of memory, which is
+  /// faster than strand by strand where those are short.
+  template <class Function>
+  HWY_INLINE void map_by_strand(Dense<Real> to, const Function& function,
+                                Readable<Real> from) const {
+    const Strands all = lines();
+    for (Index line = 0; line < all.count(); ++line) {
+      const Strand<const Real> source = all.of(from, line);
+      const Strand<Real> target = all.of(to, line);
+      if (across_) {
+        all.for_each_step(
+            [&](Index place) { target.set(place, function(source[place], place, line)); });
+      } else {
+        all.for_each_step(
+            [&](auto place) { target.set(place, function(source[place], line, place)); });
+      }
+    }
   }
 
   /// The sum of `term(step)` over each row of a strand, in all of that row's lanes.
   template <class Term>
   HWY_INLINE V sum(const Term& term) const {
-    return total(fold(zeros<Real>(), term, [](V a, V b) { return a + b; }));
+    const V parts = fold(zeros<Real>(), term, [](V a, V b) { return a + b; });
+    return across_ ? parts : hn::SumOfLanes(Tag<Real>(), parts);
   }
 
   template <class T>
   HWY_INLINE V largest(Strand<T> strand) const {
     const V most = fold(
-        splat(lowest_finite<Real>), [&](Index step) { return strand[step]; },
+        splat(lowest_finite<Real>), [&](auto step) { return strand[step]; },
         [](V a, V b) { return Math::max(a, b); });
     return across_ ? most : hn::MaxOfLanes(Tag<Real>(), most);
   }
 
-  HWY_INLINE V total(V parts) const { return across_ ? parts : hn::SumOfLanes(Tag<Real>(), parts); }
-
   /// Of a value for each row.
-  V log(V values) const {
+  HWY_INLINE V log(V values) const {
     const auto scalar = [](Real value) { return std::log(value); };
     return across_ ? lane_by_lane(values, scalar) : splat(scalar(hn::GetLane(values)));
   }
@@ -104,10 +152,12 @@ class Strands {
   }
 
  private:
+  Index whole_steps() const { return across_ ? length_ : length_ / lanes<Real>; }
+
   /// In four chains, so that none waits for its last result.
   template <class Term, class Combine>
   HWY_INLINE V fold(V start, const Term& term, const Combine& combine) const {
-    const Index end = steps();
+    const Index end = whole_steps();
     V chains[] = {start, start, start, start};
     Index step = 0;
     for (; step + 4 <= end; step += 4) {
@@ -115,6 +165,11 @@ class Strands {
       for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(step + i));
     }
     for (; step < end; ++step) chains[3] = combine(chains[3], term(step));
+    if (end < steps()) {
+      const RaggedStep last{end, length_ % lanes<Real>};
+      chains[0] = combine(chains[0],
+                          hn::IfThenElse(hn::FirstN(Tag<Real>(), last.count), term(last), start));
+    }
     return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
   }
 

@@ -142,6 +142,10 @@ HWY_INLINE V lane_by_lane(V values, const Function& function) {
   return load(each);
 }
 
+/// One core draws more from memory by reading so many distant stretches at once than by reading
+/// one.
+inline constexpr int stretches = 4;
+
 /// Starts to bring the line at `base + bytes` into the cache. There need be no such memory.
 HWY_INLINE void prefetch(const void* base, Index bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
