@@ -58,9 +58,11 @@ kokkos_setting() {
   sed -nE "s/^set\(Kokkos_$1 \"?([^\"]*)\"?\)\$/\1/p" "$kokkos_dir/KokkosConfigCommon.cmake"
 }
 
-# Sets up the environment so that a plain cmake finds Kokkos, and sets kokkos_dir to its package.
+# Sets up the environment so that a plain cmake finds Kokkos and Highway, and sets kokkos_dir to
+# Kokkos' package.
 use_kokkos() {
   need_compiler
+  want_highway
   local hint
   for hint in Kokkos_ROOT Kokkos_DIR; do
     [[ ! -d ${!hint:-} ]] || export "$hint=$(realpath "${!hint}")"

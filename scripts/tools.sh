@@ -9,6 +9,8 @@ is_present() {
     ninja-build) have ninja ;;
     libgtest-dev) [[ -n $(find_package GTest) ]] ;;
     libbenchmark-dev) [[ -n $(find_package benchmark) ]] ;;
+    libhwy-dev) [[ -n $(find_package hwy 1.0.3) ]] ;;
+    libopenblas-dev) [[ -n $(find_package OpenBLAS) ]] ;;
     nlohmann-json3-dev) [[ -n $(find_package nlohmann_json) ]] ;;
     libmpich-dev) have mpicxx && have mpiexec ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
@@ -37,6 +39,7 @@ unpack_tool() {
   case $2 in
     libgtest-dev) unpack libgtest-dev libgmock-dev ;;
     libbenchmark-dev) unpack "$2" "$(dependency_of "$2" 'libbenchmark.*')" ;;
+    libhwy-dev) unpack "$2" "$(dependency_of "$2" 'libhwy[0-9].*')" ;;
     nlohmann-json3-dev) unpack "$2" ;;
     g++)
       unpack_programs g++
@@ -76,6 +79,9 @@ need() {
 }
 
 need_compiler() { need g++ make cmake; }
+
+# Elsewhere the build does without it.
+want_highway() { ! is_debian || need libhwy-dev; }
 
 install_python_packages() {
   say "installing $* into $PWD"

@@ -55,7 +55,7 @@ lint_tidy() {
   need_compiler
   need_llvm
   use_debian_kokkos
-  need libgtest-dev libbenchmark-dev
+  need libgtest-dev libbenchmark-dev libhwy-dev
   need_python
   configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DQUERN_EMULATED_TESTS=ON \
     -DPython_EXECUTABLE="$base_python"

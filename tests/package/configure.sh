@@ -38,6 +38,9 @@ test_choice_of_spaces() {
   chooses 'Serial' configure_quern -DKokkos_ENABLE_SERIAL=ON
   chooses 'Serial' cmake mocked
 
+  chooses 'Cuda, OpenMP, Serial' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
+  grep -q 'portable kernels, which are several times slower' log || die "no word of Highway's lack"
+
   chooses 'Serial' configure_consumer -DQUERN_GIT_URL="file://$PWD/quern.git" \
     -DFIND_KOKKOS_FIRST=ON -DKokkos_ENABLE_SERIAL=ON
 }
@@ -49,6 +52,8 @@ test_refusals() {
   refuses 'no HIP back end' cmake mocked
   refuses 'leaves no back end' configure_quern -DKokkos_ENABLE_{CUDA,OPENMP,SERIAL}=OFF
   refuses 'need Ampere.*VOLTA70' configure_quern -DMOCK_ARCH=VOLTA70
+  refuses 'QUERN_WITH_HIGHWAY is on, but' configure_quern -DQUERN_WITH_HIGHWAY=ON \
+    -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
   refuses 'no usable Kokkos.*Found: none' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_Kokkos=ON
   refuses 'too old.*Kokkos 4.6.2' configure_consumer -DQUERN_GIT_URL="file://$PWD/quern.git" \
     -DFIND_KOKKOS_FIRST=ON -DMOCK_VERSION=4.6.2

@@ -21,10 +21,10 @@ test_find_package() {
 
 # Leaves a repository of the working tree, uncommitted changes included, in ./quern.git.
 test_fetch_content() {
-  say "package: FetchContent from a git URL"
+  say "package: FetchContent from a git URL, on the portable kernels"
   git init --quiet --bare --initial-branch=main quern.git
   local git=(git -C "$root" --git-dir="$PWD/quern.git" --work-tree="$root")
   "${git[@]}" add --all
   "${git[@]}" -c user.name=quern -c user.email= -c commit.gpgsign=false commit --quiet -m Snapshot
-  run_consumer fetched -DQUERN_GIT_URL="file://$PWD/quern.git"
+  run_consumer fetched -DQUERN_GIT_URL="file://$PWD/quern.git" -DQUERN_WITH_HIGHWAY=OFF
 }
