@@ -7,6 +7,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/openmp/shares.hpp"
 #include "backends/openmp/simd/targets.hpp"
 #include "backends/select.hpp"
 #include "core/src/dispatch.hpp"
@@ -22,8 +23,6 @@ class ThreadsOf final : public Threads {
 
   Index count() const override { return exec_.concurrency(); }
 
-  /// Each thread starts on a stretch of its own, which it may still have in its cache from the last
-  /// call, and then takes shares from those that lag.
   void share(const Label& label, Index tasks, double nanoseconds, Work work) const override {
     constexpr double shortest_share = 3000;
     constexpr Index shares_of_thread = 16;
@@ -38,10 +37,12 @@ class ThreadsOf final : public Threads {
       }
     }
 #endif
-    Policy policy(exec_, shares, 1);
+    const int teams = std::min(shares, exec_.concurrency());
+    Shares all(tasks, shares, teams);
+    Policy policy(exec_, teams, 1);
     policy.set_chunk_size(1).set_scratch_size(1, Kokkos::PerTeam(sizeof(Scratch) + cache_line));
-    Kokkos::parallel_for(text_of(label), policy, Shares{tasks, shares, work});
-    // `work` refers to the caller's stack, and of the host spaces HPX alone returns early.
+    Kokkos::parallel_for(text_of(label), policy, Taker{&all, work});
+    // The kernel refers to this thread's stack, and of the host spaces HPX alone returns early.
     if (std::string_view(Space::name()) == "HPX") exec_.fence("quern::share");
   }
 
@@ -50,21 +51,15 @@ class ThreadsOf final : public Threads {
   }
 
  private:
-  using Policy = Kokkos::TeamPolicy<Space, Kokkos::Schedule<Kokkos::Dynamic>>;
+  using Policy = Kokkos::TeamPolicy<Space>;
 
-  struct Shares {
+  struct Taker {
     void operator()(const typename Policy::member_type& team) const {
       void* const scratch = team.team_scratch(1).get_shmem_aligned(sizeof(Scratch), cache_line);
-      work(start_of(team.league_rank()), start_of(team.league_rank() + 1),
-           *static_cast<Scratch*>(scratch));
+      shares->take(team.league_rank(), work, *static_cast<Scratch*>(scratch));
     }
 
-    Index start_of(int share) const {
-      return tasks / count * share + tasks % count * share / count;
-    }
-
-    Index tasks;
-    int count;
+    Shares* shares;
     Work work;
   };
 

@@ -40,7 +40,9 @@ class AttentionSchedules {
     const bool is_short_of_tasks = group_tasks() < (problem_.kv_lengths ? 4 : 2) * threads_.count();
     const Index parts = min(divide_up(8 * threads_.count(), group_tasks()), keys / 256);
     const bool splits = is_short_of_tasks && parts > 1 && threads_.count() > 1;
-    if (take_schedule("split", splits && (is_few || problem_.pages))) return split(max(parts, 2));
+    const bool lacks_tiles = 2 * blocks_of(panel_width<Real>) <= threads_.count();
+    if (take_schedule("split", splits && (is_few || problem_.pages || lacks_tiles)))
+      return split(max(parts, 2));
     const bool shares_keys = is_few && problem_.heads_per_key_head > 1;
     if (problem_.pages || take_schedule("groups", shares_keys || wastes_lanes(queries))) {
       return in_groups("groups", 1, [&](Index /*part*/) { return outputs_; });
@@ -61,11 +63,14 @@ class AttentionSchedules {
            static_cast<double>(problem_.widest_dim() + 8) / (3 * lanes<Real>);
   }
 
+  Index blocks_of(Index queries) const {
+    return problem_.sequences * problem_.heads * divide_up(problem_.mean_queries(), queries);
+  }
+
   /// Large blocks read the keys less often, and small ones even out the threads.
   void in_tiles() const {
-    const Index blocks = problem_.sequences * problem_.heads *
-                         divide_up(problem_.mean_queries(), Tiled::most_queries);
-    if (blocks >= 4 * threads_.count()) return in_tiles_of<Tiled::most_queries>();
+    if (blocks_of(Tiled::most_queries) >= 4 * threads_.count())
+      return in_tiles_of<Tiled::most_queries>();
     in_tiles_of<panel_width<Real>>();
   }
 

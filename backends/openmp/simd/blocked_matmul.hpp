@@ -31,14 +31,14 @@ struct MatmulBlocking {
 /// The most elements that a blocking may need.
 template <class Real>
 struct MatmulBuffers {
-  static constexpr Index slab_rows = 8 * tile_rows;
+  static constexpr Index slab_rows = 48;
 
   /// Half of the smallest second cache of the processors that have the target.
   static constexpr Index b_elements = ((HWY_MAX_BYTES == 64 ? 512 : 256) << 10) / sizeof(Real);
   static constexpr Index sum_elements = (2 << 20) / sizeof(Real);
   static constexpr Index most_depth = 4096;
 
-  alignas(cache_line) Real a[slab_rows / 4 * pitch_for<Real>(most_depth)];
+  alignas(cache_line) Real a[12 * pitch_for<Real>(most_depth)];
   alignas(cache_line) Real b[2 * b_elements];
   alignas(cache_line) Real sums[sum_elements * 5 / 4];
 };
@@ -84,7 +84,8 @@ class BlockedMatmul {
   void solve(const Factors& own, Buffers& buffers) const {
     const Index cols = own.c.cols;
     const Index depth = own.a.cols;
-    const Index slab = own.a.is_column_major() ? Buffers::slab_rows : Buffers::slab_rows / 4;
+    const Index slab =
+        own.a.is_column_major() ? Buffers::slab_rows : divide_up(12, tile_rows) * tile_rows;
     const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(cols + lanes<Real>)};
     for (Index k = 0; k == 0 || k < depth; k += blocking_.depth) {
       const bool is_last = k + blocking_.depth >= depth;
