@@ -4,6 +4,7 @@ add_library(
   quern_contests STATIC
   contests.cpp
   cublas.cpp
+  openblas.cpp
   plain_loops.cpp
   ring.cpp
   softmax_baselines.cpp
@@ -17,6 +18,15 @@ target_link_libraries(quern_bench PRIVATE quern_contests benchmark::benchmark)
 quern_warnings(quern_bench)
 
 add_subdirectory(sweep)
+
+find_package(OpenBLAS CONFIG QUIET)
+if(OpenBLAS_FOUND)
+  target_include_directories(quern_contests SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+  target_link_libraries(quern_contests PRIVATE ${OpenBLAS_LIBRARIES})
+  set_property(SOURCE openblas.cpp PROPERTY COMPILE_DEFINITIONS QUERN_BENCH_OPENBLAS)
+else()
+  message(STATUS "quern: OpenBLAS was not found, so the benchmark leaves it out")
+endif()
 
 if("Cuda" IN_LIST QUERN_SPACES)
   find_package(CUDAToolkit QUIET)

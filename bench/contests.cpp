@@ -110,6 +110,7 @@ Contest matmul_contest(Type type, Index m, Index n, Index k, bool layout_left = 
       // A copy of a few rows says nothing of the time to read B.
       .with_copies = m == k};
   add_cublas_matmul(contest);
+  add_openblas_matmul(contest);
   return contest;
 }
 
@@ -131,6 +132,7 @@ Contest small_matrices_contest(Type type, Index size) {
       .contenders = {{"quern", [](const Tensors& t) { matmul(Space(), t[0], t[1], t[2]); }},
                      plain_batched_matmul()}};
   add_cublas_matmul(contest);
+  add_openblas_matmul(contest);
   return contest;
 }
 
@@ -236,7 +238,7 @@ std::vector<Contest> contests() {
   const Index vector = on_gpu ? 1 << 28 : 1 << 24;
   const Index matrix = on_gpu ? 8192 : 4096;
   const Index tokens = on_gpu ? 65536 : 4096;
-  const Index product = on_gpu ? 4096 : 512;
+  const Index product = on_gpu ? 4096 : 1024;
   const Dims heads = on_gpu ? Dims{4, 16, 4096, 128} : Dims{1, 4, 512, 128};
   const Dims small_heads = on_gpu ? Dims{4, 16, 2048, 64} : Dims{1, 8, 512, 64};
   const Dims short_sequences{on_gpu ? 4096 : 64, 8, 48, 32};

@@ -32,4 +32,7 @@ void add_cublas_axpby(Contest& contest, double alpha, double beta);
 void add_cublas_transpose(Contest& contest);
 void add_cublas_matmul(Contest& contest);
 
+/// The same for OpenBLAS, on the host, in float and double.
+void add_openblas_matmul(Contest& contest);
+
 }  // namespace quern::bench

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "bench/space.hpp"
+
 namespace quern::bench {
 namespace {
 
@@ -68,20 +70,21 @@ void print_head(std::ostream& out, const std::vector<std::string>& titles) {
 }
 
 void print_operations(std::ostream& out) {
+  const std::string blas = on_gpu ? "cuBLAS" : "OpenBLAS";
   bool first = true;
   for (const Row& row : rows()) {
     const Result* ours = find(row, "quern");
     if (ours == nullptr || !ours->right || ours->operation == length_sweep) continue;
     if (std::exchange(first, false)) {
       print_head(out, {"Work", "quern, us", "GB/s", "Of a copy's", "GFLOP/s", "Plain Kokkos, us",
-                       "cuBLAS, us"});
+                       blas + ", us"});
     }
     const Result* plain = find(row, "plain");
     print_line(out, {ours->operation + " " + ours->work, microseconds(ours),
                      number(bandwidth_of(*ours) / 1e9, 0), share(*ours, fastest(row, true)),
                      number(ours->flops / ours->seconds / 1e9, 0),
                      microseconds(plain == nullptr ? find(row, "coalesced") : plain),
-                     microseconds(find(row, "cuBLAS"))});
+                     microseconds(find(row, blas))});
   }
 }
 
