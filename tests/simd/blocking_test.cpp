@@ -40,6 +40,18 @@ TEST_P(SimdBlocks, OfLongRowsSideBySideFillTheWidestStrip) {
   }
 }
 
+TEST(SimdSums, OfOneSignDoNotDriftInAWideRow) {
+  constexpr Index depth = 1 << 20;
+  constexpr Index cols = 128;
+  const std::vector<float> tenths(cols, 0.1F);
+  const float one = 1;
+  std::vector<float> sums(cols);
+  detail::matmul(executor(), TensorRef(&one, Memory::host, {depth}, {0}),
+                 TensorRef(tenths.data(), Memory::host, {depth, cols}, {0, 1}),
+                 MutableTensorRef(sums.data(), Memory::host, {cols}), {});
+  for (const float sum : sums) ASSERT_NEAR(sum / depth, 0.1, 1e-5);
+}
+
 /// Outputs too large for the cache, with rows that start anywhere in a cache line. Each element is
 /// checked by a formula, as the reference would take too long.
 class SimdStreaming : public testing::Test {

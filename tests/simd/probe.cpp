@@ -17,7 +17,7 @@ void apply(std::span<From> from, To* to, const Function& function) {
 
 template <class Real>
 void exp2_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [](Vec<Real> x) { return Math::exp2(x); });
+  apply<Real>(values, values.data(), [](Vec<Real> x) { return exp2(x); });
 }
 
 template <class Real>

@@ -31,14 +31,15 @@ struct MatmulBlocking {
 /// The most elements that a blocking may need.
 template <class Real>
 struct MatmulBuffers {
-  static constexpr Index slab_rows = 48;
+  static constexpr Index few_rows = 2 * tile_rows;
+  static constexpr Index slab_rows = 8 * tile_rows;
 
   /// Half of the smallest second cache of the processors that have the target.
   static constexpr Index b_elements = ((HWY_MAX_BYTES == 64 ? 512 : 256) << 10) / sizeof(Real);
   static constexpr Index sum_elements = (2 << 20) / sizeof(Real);
   static constexpr Index most_depth = 4096;
 
-  alignas(cache_line) Real a[12 * pitch_for<Real>(most_depth)];
+  alignas(cache_line) Real a[few_rows * pitch_for<Real>(most_depth)];
   alignas(cache_line) Real b[2 * b_elements];
   alignas(cache_line) Real sums[sum_elements * 5 / 4];
 };
@@ -51,11 +52,7 @@ class BlockedMatmul {
   BlockedMatmul(const MatmulProblem& problem, const MatmulBlocking& blocking)
       : problem_(problem),
         blocking_(blocking),
-        streams_(problem.beta == 0 &&
-                 outgrows_cache(
-                     static_cast<double>(problem.batches.count * problem.c.rows * problem.c.cols) *
-                     sizeof(Real)) &&
-                 problem.c.cols >= 256),
+        streams_(should_stream(problem)),
         row_blocks_(divide_up(problem.c.rows, blocking.rows)),
         col_blocks_(divide_up(problem.c.cols, blocking.cols)),
         tasks_of_batch_(row_blocks_ * col_blocks_ * problem.parts.count) {}
@@ -63,29 +60,39 @@ class BlockedMatmul {
   Index tasks() const { return tasks_of_batch_ * problem_.batches.count; }
 
   void operator()(Index first, Index last, Scratch& scratch) const {
-    for_each_piece(problem_.batches, tasks_of_batch_, first, last,
-                   [&](const Offsets<4>& offsets, Index task) {
-                     const Index col = take_digit(task, col_blocks_) * blocking_.cols;
-                     const Index row = take_digit(task, row_blocks_) * blocking_.rows;
-                     const Index start = problem_.start_of(task);
-                     const Index depth = problem_.depth_of(task);
-                     Factors own(problem_, offsets);
-                     own.a = own.a.part(row, start, blocking_.rows, depth);
-                     own.b = own.b.part(col, start, blocking_.cols, depth);
-                     own.bias = own.bias.part(row, col, blocking_.rows, blocking_.cols);
-                     own.c = own.c.moved(task * problem_.parts.stride)
-                                 .part(row, col, blocking_.rows, blocking_.cols);
-                     solve(own, scratch.as<Buffers>());
-                   });
+    const auto visit = [&](const Offsets<4>& offsets, Index task) {
+      solve(factors_of(offsets, task), scratch.as<Buffers>());
+    };
+    for_each_piece(problem_.batches, tasks_of_batch_, first, last, visit);
     if (streams_) finish_streaming();
   }
 
  private:
+  static bool should_stream(const MatmulProblem& problem) {
+    const auto elements =
+        static_cast<double>(problem.batches.count * problem.c.rows * problem.c.cols);
+    return problem.beta == 0 && problem.c.cols >= 256 && outgrows_cache(elements * sizeof(Real));
+  }
+
+  /// A task's part of a batch.
+  Factors factors_of(const Offsets<4>& offsets, Index task) const {
+    const Index col = take_digit(task, col_blocks_) * blocking_.cols;
+    const Index row = take_digit(task, row_blocks_) * blocking_.rows;
+    const Index part = task;
+    Factors own(problem_, offsets);
+    own.a = own.a.part(row, problem_.start_of(part), blocking_.rows, problem_.depth_of(part));
+    own.b = own.b.part(col, problem_.start_of(part), blocking_.cols, problem_.depth_of(part));
+    own.bias = own.bias.part(row, col, blocking_.rows, blocking_.cols);
+    own.c =
+        own.c.moved(part * problem_.parts.stride).part(row, col, blocking_.rows, blocking_.cols);
+    return own;
+  }
+
   void solve(const Factors& own, Buffers& buffers) const {
     const Index cols = own.c.cols;
     const Index depth = own.a.cols;
-    const Index slab =
-        own.a.is_column_major() ? Buffers::slab_rows : divide_up(12, tile_rows) * tile_rows;
+    // A slab of columns must be tall enough to use whole cache lines.
+    const Index slab = own.a.is_column_major() ? Buffers::slab_rows : Buffers::few_rows;
     const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(cols + lanes<Real>)};
     for (Index k = 0; k == 0 || k < depth; k += blocking_.depth) {
       const bool is_last = k + blocking_.depth >= depth;

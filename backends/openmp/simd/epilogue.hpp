@@ -13,7 +13,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class V>
 HWY_INLINE V sigmoid(V x) {
   const V one = splat<LaneOf<V>>(1);
-  const V decay = Math::exp2(hn::Abs(x) * splat(rate_of<LaneOf<V>>(-1)));
+  const V decay = exp2(hn::Abs(x) * splat(rate_of<LaneOf<V>>(-1)));
   return hn::IfThenElse(x < zeros<LaneOf<V>>(), decay, one) / (one + decay);
 }
 
@@ -41,8 +41,8 @@ HWY_INLINE V normal_below(V x) {
   using Real = LaneOf<V>;
   const V one = splat<Real>(1);
   const V t = one / hn::MulAdd(splat<Real>(0.25), hn::Abs(x), one);
-  const V tail = polynomial(normal_tail<Real>, t + t - one) * t *
-                 Math::exp2(x * x * splat(rate_of<Real>(-0.5)));
+  const V tail =
+      polynomial(normal_tail<Real>, t + t - one) * t * exp2(x * x * splat(rate_of<Real>(-0.5)));
   return hn::IfThenElse(x < zeros<Real>(), tail, one - tail);
 }
 

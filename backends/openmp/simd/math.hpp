@@ -7,11 +7,6 @@
 
 #include "backends/openmp/simd/vector.hpp"
 
-// The shared softmax state takes vectors here, so it must be compiled for the target.
-HWY_BEFORE_NAMESPACE();
-#include "core/kernels/softmax_state.hpp"
-HWY_AFTER_NAMESPACE();
-
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
@@ -58,31 +53,19 @@ struct Exponential {
   Vec<Real> slope;
 };
 
-/// As `portable::Math`, for the shared softmax state.
-struct Math {
-  /// Of numbers that are not positive, within 1.5 ulp. It is exactly 1 at 0, 0 where it would be
-  /// subnormal and at -inf, and NaN for NaN and +inf.
-  template <class V>
-  HWY_INLINE static V exp2(V x) {
-    const Exponential<LaneOf<V>> e(x);
-    return hn::IfThenZeroElse(e.underflows,
-                              e.power * hn::MulAdd(e.fraction, e.slope, splat<LaneOf<V>>(1)));
-  }
+/// Of numbers that are not positive, within 1.5 ulp. It is exactly 1 at 0, 0 where it would be
+/// subnormal and at -inf, and NaN for NaN and +inf.
+template <class V>
+HWY_INLINE V exp2(V x) {
+  const Exponential<LaneOf<V>> e(x);
+  return hn::IfThenZeroElse(e.underflows,
+                            e.power * hn::MulAdd(e.fraction, e.slope, splat<LaneOf<V>>(1)));
+}
 
-  /// The larger one. If `candidate` is NaN, either.
-  template <class V>
-  HWY_INLINE static V max(V so_far, V candidate) {
-    return hn::Max(candidate, so_far);
-  }
-};
-
-/// Of one row in each lane, or of the same row in all.
-template <class Real>
-using Weights = SoftmaxState<Math, Vec<Real>>;
-
-template <class Real>
-HWY_INLINE Weights<Real> no_weights() {
-  return {splat(lowest_finite<Real>), zeros<Real>()};
+/// If `candidate` is NaN, either.
+template <class V>
+HWY_INLINE V larger(V so_far, V candidate) {
+  return hn::Max(candidate, so_far);
 }
 
 /// The `rate` of values that still lack the factor `scale`.

@@ -19,7 +19,7 @@ inline Index even_blocks(Index extent, Index most, Index unit) {
 template <class Real>
 class MatmulSchedules {
   using Buffers = MatmulBuffers<Real>;
-  static constexpr Index few_rows = 12;
+  static constexpr Index few_rows = Buffers::few_rows;
   static constexpr Index step_depth = 256;
 
  public:
@@ -56,7 +56,7 @@ class MatmulSchedules {
                                                          : blocking_for_small_matrices();
 
     const BlockedMatmul<Real> kernel(problem_, blocking);
-    const Index parts = min(threads_.count() / kernel.tasks(), depth / (4 * step_depth));
+    const Index parts = parts_for(blocking, kernel.tasks());
     if (take_schedule("split", parts > 1)) return split(blocking, max(parts, 2));
     threads_.share({"matmul", name}, kernel.tasks(), nanoseconds(), kernel);
   }
@@ -66,6 +66,15 @@ class MatmulSchedules {
     const auto padded = [](Index extent) { return static_cast<double>(extent + 8); };
     return static_cast<double>(problem_.batches.count) * padded(problem_.c.rows) *
            padded(problem_.c.cols) * padded(problem_.a.cols) / (8 * lanes<Real>);
+  }
+
+  /// Parts of the depth give idle threads work, and keep a sum from drifting over very many steps.
+  Index parts_for(const MatmulBlocking& blocking, Index tasks) const {
+    constexpr Index most_steps = 4096;
+    const Index depth = problem_.a.cols;
+    const Index step = blocking.products == Products::blends ? stretches : blocking.depth;
+    return max(min(threads_.count() / tasks, depth / (4 * step_depth)),
+               depth / (step * most_steps));
   }
 
   /// Blocks of up to `most` columns, and narrower ones down to `fewest` to occupy the threads.

@@ -22,7 +22,7 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
   const V rate = splat(rate_of<Real>(problem.scale));
   Weights<Real> weights = no_weights<Real>();
   for (Index part = 0; part < outs.rows; ++part) {
-    weights.max = Math::max(weights.max, splat(part_of(problem.lses, part)));
+    weights.max = larger(weights.max, splat(part_of(problem.lses, part)));
   }
   const Dense<Real> sums{room, 0};
   row.map(sums, [] { return zeros<Real>(); });

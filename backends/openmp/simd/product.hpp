@@ -41,7 +41,7 @@ template <class Real, int Rows, int Vectors>
 void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index depth,
                    const Dense<const Real>& panel, const Dense<Real>& c, bool adds) {
   Vec<Real> sums[Rows][Vectors];
-  HWY_UNROLL(16)
+  HWY_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) {
@@ -55,7 +55,7 @@ void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index de
     Vec<Real> row[Vectors];
     HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) row[j] = load(b + k * pitch + j * lanes<Real>);
-    HWY_UNROLL(16)
+    HWY_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       const Vec<Real> factor = splat(a[i * row_stride + k * depth_stride]);
       HWY_UNROLL(4)
@@ -63,7 +63,7 @@ void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index de
     }
   }
   const Dense<Real> to = c;
-  HWY_UNROLL(16)
+  HWY_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) {

@@ -8,7 +8,7 @@
 //   State, start()          what is known of a part of a strand's rows, and that for no part
 //   absorb(tile, states)    takes a tile into the states of its strands
 //   merge(state, other)
-//   conclude(tile, state)   works out what every tile will need, once the state is of whole rows
+//   conclude(rows, state)   works out what every tile will need, once the state is of whole rows
 //   finish(tile, states)    writes a tile's results
 //   steps_across            how many steps of a strand repay a visit to its state
 #pragma once
@@ -34,8 +34,9 @@ class RowSchedules {
   /// Elements of a tile that stays in the first cache.
   static constexpr Index small_tile = (16 << 10) / sizeof(Real);
 
-  // Across, a tile has from two cache lines of rows to a stretch that memory streams well.
+  // Rows of a tile across: at least, at least for memory to stream well, and at most.
   static constexpr Index fewest_across = 2 * cache_line / sizeof(Real);
+  static constexpr Index fewest_streamed = 512 / sizeof(Real);
   static constexpr Index most_across = 8192 / sizeof(Real);
 
  public:
@@ -55,7 +56,7 @@ class RowSchedules {
   void run() {
     const bool across = tiling_.across;
     const Index fewest_rows = across ? fewest_across : 1;
-    const bool lacks_strips = strips_of(across ? most_across / 16 : 1) < threads_.count() &&
+    const bool lacks_strips = strips_of(across ? fewest_streamed : 1) < threads_.count() &&
                               length_ >= (across ? 256 : 4 * small_tile);
     // A narrow strip of long rows is many short pieces of memory, which cost more than a second
     // pass.
@@ -84,7 +85,7 @@ class RowSchedules {
     tiling_.length = small_tile;
     if (!tiling_.across) return;
     tiling_.rows = most_across;
-    while (tiling_.rows > most_across / 16 && strips_of(tiling_.rows) < threads_.count()) {
+    while (tiling_.rows > fewest_streamed && strips_of(tiling_.rows) < threads_.count()) {
       tiling_.rows /= 2;
     }
     tiling_.length = max(Formula::steps_across, small_tile / min(tiling_.rows, adjacent_) / 4);

@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "backends/openmp/simd/blocks.hpp"
-#include "backends/openmp/simd/math.hpp"
+#include "backends/openmp/simd/weights.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -134,7 +134,7 @@ class Strands {
   HWY_INLINE V largest(Strand<T> strand) const {
     const V most = fold(
         splat(lowest_finite<Real>), [&](auto step) { return strand[step]; },
-        [](V a, V b) { return Math::max(a, b); });
+        [](V a, V b) { return larger(a, b); });
     return across_ ? most : hn::MaxOfLanes(Tag<Real>(), most);
   }
 

@@ -18,11 +18,11 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class Real>
 class TiledAttention {
   static constexpr Index width = panel_width<Real>;
-  static constexpr Index keys_per_step = 96;
+  static constexpr Index keys_per_step = 16 * tile_rows;
   static_assert(width * keys_per_step <= ScoreBuffers<Real>::most_scores);
 
  public:
-  static constexpr int most_queries = divide_up(512 / sizeof(Real), width) * width;
+  static constexpr int most_queries = 512 / sizeof(Real);
 
   void attend(const AttentionProblem& problem, const QueryBlock<Index>& block,
               const AttentionOutputs& outputs) {
