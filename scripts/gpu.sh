@@ -61,9 +61,9 @@ need_nvcc() {
   fi
 }
 
-# configure_for_cuda [ARCH]
+# configure_for_cuda ARCH
 configure_for_cuda() {
-  local arch=${1:-${cuda_archs[0]}}
+  local arch=$1
   need_compiler
   need_nvcc
   provide_kokkos_headers "$arch" Cuda OPENMP
@@ -71,10 +71,10 @@ configure_for_cuda() {
     -DCMAKE_CXX_COMPILER_LAUNCHER="$root/scripts/gpu/nvcc_launcher;$nvcc;$arch"
 }
 
-# configure_for_hip [ARCH]: the host space is Serial here, which Debian's own Kokkos lacks and so no
+# configure_for_hip ARCH: the host space is Serial here, which Debian's own Kokkos lacks and so no
 # other check compiles.
 configure_for_hip() {
-  local arch=${1:-${hip_archs[0]}}
+  local arch=$1
   need_compiler
   need_llvm
   provide_kokkos_headers "$arch" HIP SERIAL
@@ -102,7 +102,7 @@ compile_for() {
   local -n known=${gpu}_archs
   shift
   if [[ $* == --quick ]]; then
-    "configure_for_$gpu"
+    "configure_for_$gpu" "${known[0]}"
     build quern_one_of_each
     objects_in one_of_each
     inspect "${known[0]}"

@@ -8,8 +8,14 @@
 #include <type_traits>
 
 #include "core/kernels/operand_tile.hpp"
+#include "core/kernels/tiles.hpp"
 
 namespace quern::detail {
+
+constexpr MatmulTile shifting(MatmulTile tile) {
+  tile.shifts = true;
+  return tile;
+}
 
 /// The pack that begins `lead % Width` elements into `low`, and goes on in `high`.
 template <class T, int Width>

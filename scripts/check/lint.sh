@@ -64,13 +64,13 @@ lint_tidy() {
 
 # The GPU back ends' headers, as the device compiler sees them.
 lint_tidy_hip() {
-  configure_for_hip
+  configure_for_hip "${hip_archs[0]}"
   # ROCm's headers use a macro that only ROCm's own, older clang defines.
   echo tests/compile/one_of_each.cpp | tidy --cuda-device-only -D__AMDGCN_WAVEFRONT_SIZE=64
 }
 
 lint_tidy_cuda() {
-  configure_for_cuda
+  configure_for_cuda "${cuda_archs[0]}"
   need_llvm
   local toolkit
   toolkit=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')

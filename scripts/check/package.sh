@@ -16,6 +16,7 @@ check_package() (
   cp -r "$root/tests/package/consumer" .
 
   test_find_package
+  test_first_steps
   test_fetch_content
   test_choice_of_spaces
   test_refusals

@@ -9,14 +9,17 @@ from pathlib import Path
 
 from listings import Kernel, amd_kernels, nvidia_kernels
 
-MATRIX_KERNELS = r"TiledMatmul|TiledAttention|GroupAttention|Warpgroup"
+MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention"]
+HOPPER_KERNELS = ["WarpgroupMatmul", "WarpgroupAttention"]
 # NVIDIA's matrix units take float only as TF32, the last two kinds of atom.
-NVIDIA_MATRIX_KERNELS = rf"(?:{MATRIX_KERNELS})(?:(?!<Backend, float,)|.*\(AtomKind\)[23])"
+UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[23])"
 # The row kernels' first two fits, and axpby's widest packs.
-ALIGNED_STREAMS = (
-    r"(?:RowsInRegisters|RowSpans|StreamedRows)<.*\(Fit\)[01],|TiledTranspose|VectorMatmul"
-    r"|Elementwise<Backend, (?:double, 2|float, 4|TwoByteFloat<\d>, 8),"
-)
+ALIGNED_STREAMS = [
+    *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans", "StreamedRows")),
+    r"Elementwise<Backend, (?:double, 2|float, 4|TwoByteFloat<\d>, 8),",
+    "TiledTranspose",
+    "VectorMatmul",
+]
 # RDNA has half of CDNA's registers, which is too few for double's general attention in any tile.
 RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*, true>$)"
 
@@ -27,7 +30,7 @@ AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"
 @dataclass(frozen=True)
 class Rule:
     claim: str
-    names: str  # a pattern for the start of those that it is about
+    families: list[str]  # patterns for the start of the names that it is about
     holds: Callable[[Kernel], bool]
 
 
@@ -40,25 +43,31 @@ def rules_for(arch: str) -> list[Rule]:
     wide_load = NVIDIA_WIDE_LOAD if is_nvidia else AMD_WIDE_LOAD
     tuned = "" if is_nvidia or arch.startswith("gfx9") else RDNA_TUNED_KERNELS
     rules = [
-        Rule("keep all their values in registers", tuned, lambda kernel: kernel.private_bytes == 0),
+        Rule(
+            "keep all their values in registers", [tuned], lambda kernel: kernel.private_bytes == 0
+        ),
         Rule("load 16 bytes at a time", ALIGNED_STREAMS, has(wide_load)),
     ]
     if is_nvidia:
-        products = has(r"mma\.sync|wgmma\.mma_async")
-        rules.append(Rule("use the matrix units", NVIDIA_MATRIX_KERNELS, products))
+        families = [name + UNLESS_PLAIN_FLOAT for name in MATRIX_KERNELS]
+        rules.append(Rule("use the matrix units", families, has(r"mma\.sync")))
+        if arch == "sm_90a":
+            rules.append(Rule("use wgmma", HOPPER_KERNELS, has(r"wgmma\.mma_async")))
     elif arch.startswith("gfx9"):
         rules.append(Rule("use the matrix units", MATRIX_KERNELS, has("v_mfma")))
     return rules
 
 
 def report(arch: str, rule: Rule, kernels: list[Kernel]) -> bool:
-    """A rule that finds no kernel fails too, as a name has then changed."""
-    subjects = [kernel for kernel in kernels if re.match(rule.names, kernel.name)]
-    faulty = [kernel for kernel in subjects if not rule.holds(kernel)]
-    print(f"{arch}: {len(subjects) - len(faulty)} of {len(subjects)} kernels {rule.claim}")
-    for kernel in faulty:
-        print(f"  not {kernel.name}")
-    return bool(subjects) and not faulty
+    """A family with no kernel fails too, as its name has then changed."""
+    members = {name: [k for k in kernels if re.match(name, k.name)] for name in rule.families}
+    subjects = [kernel for family in members.values() for kernel in family]
+    faults = [f"not {kernel.name}" for kernel in subjects if not rule.holds(kernel)]
+    print(f"{arch}: {len(subjects) - len(faults)} of {len(subjects)} kernels {rule.claim}")
+    faults += [f"there is no {name}" for name, family in members.items() if not family]
+    for fault in faults:
+        print(f"  {fault}")
+    return not faults
 
 
 def main() -> int:

@@ -28,6 +28,8 @@ def _team_kernels(code: dict[str, str], private_bytes: dict[str, int]) -> list[K
         if own := re.search(r"(?:run_teams|TeamFunctor)<(.*?)(?: ?>\(long,|, 0>, Kokkos::)", name):
             short = re.sub(r"quern::|detail::|cuda::|hip::|hopper::", "", own[1])
             kernels.append(Kernel(short, code[symbol], private_bytes[symbol]))
+        elif "quern::detail" in name and "ViewValueFunctor" not in name:
+            raise RuntimeError(f"there is no team kernel in {name}")
     return kernels
 
 

@@ -42,6 +42,8 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
                                                                                           {1, 1}));
   run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::any, 4,
                       Single::Softmax::registers_any.back()>(scores));
+  run(RowsInRegisters<Backend, float, NormFormula, Fit::whole, 4, Single::Norm::registers.front()>(
+      rows));
   run(RowSpans<Backend, float16, NormFormula, Fit::whole, Half::Norm::span,
                Half::Norm::spans.front(), 0>(rows));
   run(StreamedRows<Backend, bfloat16, NormFormula, Fit::ragged, Direction::along, 8,
@@ -52,7 +54,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   run(BoxPermute<Backend, float, Single::box, unsigned>(
       BoxPlanner<Single::box>(lines).boxes<unsigned>()));
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
-  run(TiledMatmul<Backend, double, Double::Matmul::few_rows, outer, depth>(product));
+  run(TiledMatmul<Backend, double, shifting(Double::Matmul::few_rows), outer, depth>(product));
   run(VectorMatmul<Backend, bfloat16, Brain::Matmul::vector>(product));
   run(GroupAttention<Backend, float16, Half::Attention::general_group_tiles.front(), true>(heads,
                                                                                            {}));
@@ -64,9 +66,10 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
                                                                                         {}));
 #ifdef QUERN_WITH_HOPPER
   const int processors = Backend::processors(exec);
+  run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, processors));
   run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
-  run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 64, 64}, true>(heads,
-                                                                                    processors));
+  run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 128, 64, 3, 2, true}, true>(
+      heads, processors));
 #endif
 }
 

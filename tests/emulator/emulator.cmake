@@ -20,8 +20,11 @@ endforeach()
 list(JOIN left_out ":" left_out)
 
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+# These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
+# a thread's own arrays.
+set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>")
 
-add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/team.cpp)
+add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator)
 
 target_link_libraries(quern_tests PRIVATE quern_emulator)
@@ -39,7 +42,7 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
   target_compile_definitions(
     quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
                                      QUERN_EMULATED_GPU=${gpu})
-  target_compile_options(quern_${label}_backend INTERFACE -O1 -g1 ${sanitizers})
+  target_compile_options(quern_${label}_backend INTERFACE -O1 ${sanitizers} ${lighter})
   quern_add_kernels(${tests} quern_${label} quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)

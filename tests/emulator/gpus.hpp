@@ -39,9 +39,7 @@ struct Subgroup {
 
     static Real exchange(Real value, int source) {
       if (source < 0 || source >= Width) fail("a shuffle from beyond the subgroup");
-      Shuffle own{value, source};
-      together(own);
-      return own.received;
+      return together(Shuffle{value, source}).received;
     }
 
     Real given;

@@ -264,7 +264,9 @@ TEST_P(MatmulFewRows, TakeLinesThatStartAnywhereWithoutACopy) {
       ASSERT_TRUE(solves(problem, schedule(), layouts));
     }
   }
-  EXPECT_TRUE(repacks(random_product(type(), 3, 139, 1031), 0, {right}));
+  const Problem deep = random_product(type(), 3, 139, 1031);
+  EXPECT_TRUE(repacks(deep, 0, {right}));
+  EXPECT_TRUE(repacks(deep, runs_gpu_kernels() ? 1 : 0, {strided, right}));
 }
 
 using MatmulVector = VariantTest;

@@ -11,6 +11,13 @@ configure_quern() {
 
 configure_consumer() { cmake --fresh -S consumer -B mocked-consumer "${mock[@]}" "$@"; }
 
+# The project that fetches quern, as one that has found Kokkos before.
+configure_parent() {
+  echo 'find_package(Kokkos REQUIRED)' >kokkos_first.cmake
+  cmake --fresh -S fetched -B mocked-parent -DCMAKE_PROJECT_app_INCLUDE="$PWD/kokkos_first.cmake" \
+    "${mock[@]}" "$@"
+}
+
 # chooses SPACES COMMAND...: the command succeeds, and builds for exactly these spaces.
 chooses() {
   if ! "${@:2}" &>log || ! grep -qxF -- "-- quern: building for $1" log; then
@@ -41,8 +48,7 @@ test_choice_of_spaces() {
   chooses 'Cuda, OpenMP, Serial' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
   grep -q 'portable kernels, which are several times slower' log || die "no word of Highway's lack"
 
-  chooses 'Serial' configure_consumer -DQUERN_GIT_URL="file://$PWD/quern.git" \
-    -DFIND_KOKKOS_FIRST=ON -DKokkos_ENABLE_SERIAL=ON
+  chooses 'Serial' configure_parent -DKokkos_ENABLE_SERIAL=ON
 }
 
 test_refusals() {
@@ -55,8 +61,7 @@ test_refusals() {
   refuses 'QUERN_WITH_HIGHWAY is on, but' configure_quern -DQUERN_WITH_HIGHWAY=ON \
     -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
   refuses 'no usable Kokkos.*Found: none' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_Kokkos=ON
-  refuses 'too old.*Kokkos 4.6.2' configure_consumer -DQUERN_GIT_URL="file://$PWD/quern.git" \
-    -DFIND_KOKKOS_FIRST=ON -DMOCK_VERSION=4.6.2
+  refuses 'too old.*Kokkos 4.6.2' configure_parent -DMOCK_VERSION=4.6.2
 
   local installed=(configure_consumer -DCMAKE_PREFIX_PATH="$PWD/prefix") series
   series=$(sed -nE 's/.*This quern needs Kokkos ([0-9.]+) .*/\1/p' \

@@ -1,11 +1,24 @@
 # shellcheck shell=bash
 # An outside project links quern::quern and runs it. Works in the current folder.
 
-# run_consumer FOLDER CMAKE_ARGS...
-run_consumer() {
-  quietly cmake -S consumer -B "$1" -DKokkos_DIR="$kokkos_dir" "${@:2}"
-  quietly cmake --build "$1" --parallel "$jobs"
-  OMP_PROC_BIND=false "$1/consumer"
+# run_project SOURCE PROGRAM CMAKE_ARGS...
+run_project() {
+  quietly cmake -S "$1" -B "$1-build" -DKokkos_DIR="$kokkos_dir" "${@:3}"
+  quietly cmake --build "$1-build" --parallel "$jobs"
+  OMP_PROC_BIND=false "$1-build/$2"
+}
+
+# sample PAGE LANGUAGE NUMBER: prints that block of code from a page of the docs.
+sample() {
+  awk -v fence="\`\`\`$2" -v wanted="$3" \
+    '/^```/ { inside = $0 == fence && ++count == wanted; next } inside' "$root/$1"
+}
+
+# project_from_docs FOLDER NUMBER: around that sample of CMake. It still lacks its main.cpp.
+project_from_docs() {
+  mkdir "$1"
+  printf '%s\n' 'cmake_minimum_required(VERSION 3.25)' 'project(app LANGUAGES CXX)' \
+    'add_executable(app main.cpp)' "$(sample docs/install.md cmake "$2")" >"$1/CMakeLists.txt"
 }
 
 # Leaves the installation in ./prefix.
@@ -16,7 +29,20 @@ test_find_package() {
   if grep -rIF -e "$root/" -e "$tree/" -e first-prefix prefix; then
     die "the installation names the folders that it came from"
   fi
-  run_consumer found -DCMAKE_PREFIX_PATH="$PWD/prefix"
+  run_project consumer consumer -DCMAKE_PREFIX_PATH="$PWD/prefix"
+}
+
+test_first_steps() {
+  say "package: the README's program, and each header alone"
+  project_from_docs first 1
+  sample README.md cpp 1 >first/main.cpp
+  local header name
+  for header in prefix/include/quern/*.hpp; do
+    name=$(basename "$header" .hpp)
+    echo "#include <quern/$name.hpp>" >"first/only_$name.cpp"
+    echo "target_sources(app PRIVATE only_$name.cpp)" >>first/CMakeLists.txt
+  done
+  run_project first app -DCMAKE_PREFIX_PATH="$PWD/prefix"
 }
 
 # Leaves a repository of the working tree, uncommitted changes included, in ./quern.git.
@@ -26,5 +52,8 @@ test_fetch_content() {
   local git=(git -C "$root" --git-dir="$PWD/quern.git" --work-tree="$root")
   "${git[@]}" add --all
   "${git[@]}" -c user.name=quern -c user.email= -c commit.gpgsign=false commit --quiet -m Snapshot
-  run_consumer fetched -DQUERN_GIT_URL="file://$PWD/quern.git" -DQUERN_WITH_HIGHWAY=OFF
+  project_from_docs fetched 2
+  cp consumer/main.cpp fetched
+  sed -i "s|<url of quern>|file://$PWD/quern.git|" fetched/CMakeLists.txt
+  run_project fetched app -DQUERN_WITH_HIGHWAY=OFF
 }

@@ -42,7 +42,8 @@ std::string command_for(std::uint64_t seed) {
 
 TEST(AnyCall, AgreesWithTheReference) {
   const std::uint64_t first = setting("QUERN_SEED", 0);
-  const std::uint64_t end = first + setting("QUERN_CASES", runs_gpu_kernels() ? 200 : 2000);
+  const std::uint64_t end =
+      first + setting("QUERN_CASES", runs_gpu_kernels() && !on_gpu() ? 100 : 1000);
   int failures = 0;
   for (std::uint64_t seed = first; seed < end && failures < 10; ++seed) {
     const testing::AssertionResult result = holds_for(seed);

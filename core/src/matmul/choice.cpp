@@ -45,12 +45,12 @@ class Chooser {
     choice.along_depth = takes_warpgroups(choice.schedule) && problem_.type == ElementType::float32;
     if (choice.schedule == MatmulSchedule::few_rows) choose_for_few_rows(choice);
     for (const int operand : {0, 1}) {
-      const bool wants_packs =
-          takes_warpgroups(choice.schedule) ||
-          (choice.schedule > MatmulSchedule::vector && !choice.shifts && is_worth_repacking());
-      choice.repacks[operand] =
-          repacks_all ||
-          (wants_packs && !stack_of(problem_, operand, choice.along_depth).has_packed_rows());
+      const bool wants_packs = takes_warpgroups(choice.schedule) ||
+                               (choice.schedule > MatmulSchedule::vector && is_worth_repacking());
+      const bool will_do = choice.shifts
+                               ? is_contiguous(operand)
+                               : stack_of(problem_, operand, choice.along_depth).has_packed_rows();
+      choice.repacks[operand] = repacks_all || (wants_packs && !will_do);
     }
     const Index parts = parts_for(choice);
     if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
@@ -102,16 +102,19 @@ class Chooser {
            depth_ * size_of(problem_.type) >= offer_.vector.threads * pack_bytes / 4;
   }
 
+  bool is_contiguous(int operand) const {
+    return stack_of(problem_, operand).first.col_stride == 1;
+  }
+
+  /// To shift the matrix, the few rows must be contiguous too, if need be in a copy.
   void choose_for_few_rows(MatmulChoice& choice) const {
-    const auto is_contiguous = [&](int operand) {
-      return stack_of(problem_, operand).first.col_stride == 1;
-    };
-    choice.shifts = offer_.gains_from_packs && is_contiguous(0) && is_contiguous(1) &&
-                    !(is_packed(0) && is_packed(1));
-    choice.is_wide =
-        lies_across_depth(problem_.c.cols < problem_.c.rows ? problem_.a : problem_.b) &&
-        (choice.shifts ||
-         longer_ * problem_.batches.count > offer_.wide_rows.cols * offer_.processors / 2);
+    const int matrix = problem_.c.cols < problem_.c.rows ? 0 : 1;
+    const bool gains = is_contiguous(1 - matrix) ? !is_packed(0) || !is_packed(1)
+                                                 : !is_packed(matrix) && is_worth_repacking();
+    choice.shifts = offer_.gains_from_packs && is_contiguous(matrix) && gains;
+    choice.is_wide = lies_across_depth(matrix == 0 ? problem_.a : problem_.b) &&
+                     (choice.shifts || longer_ * problem_.batches.count >
+                                           offer_.wide_rows.cols * offer_.processors / 2);
   }
 
   /// Roughly the microseconds of a launch for so much of each output.

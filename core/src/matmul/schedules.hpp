@@ -33,11 +33,6 @@ constexpr MatmulTile wide_rows_of() {
     return Tiles::few_rows;
 }
 
-constexpr MatmulTile shifting(MatmulTile tile) {
-  tile.shifts = true;
-  return tile;
-}
-
 template <class Backend, class T, MatmulTile Tile, MatmulTile Wide = Tile, class Space>
 void launch_few_rows(const Space& exec, const Label& label, const MatmulChoice& choice,
                      const MatmulProblem& problem) {
