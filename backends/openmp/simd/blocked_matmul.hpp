@@ -136,8 +136,8 @@ class BlockedMatmul {
     const Products products = blocking_.products;
     if (products == Products::dots || products == Products::blends) {
       const Dense<const Real> rows = view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)});
-      return (products == Products::dots ? dots<Real> : blends<Real>)(rows, a.rows, b.lines, sums,
-                                                                      adds);
+      return (products == Products::dots ? dots<Real> : blends<Real>)(rows, a.rows, b.lines,
+                                                                      lead_in(b.lines), sums, adds);
     }
     multiply(left_factor(a, products == Products::in_place, buffers.a), b.panels, b.lines.cols,
              sums, adds, Upcoming(next_a));

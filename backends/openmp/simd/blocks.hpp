@@ -105,6 +105,10 @@ void load_rows_of(const Matrix<const T>& block, Dense<Real> to) {
     } else if (step == 0 && cols >= lanes<Real>) {
       const Vec<Real> same = splat(hn::GetLane(load_some<Real>(from, 1)));
       for (; col + lanes<Real> <= cols; col += lanes<Real>) store(same, to[row] + col);
+    } else if constexpr (std::is_same_v<T, Real>) {
+      HWY_UNROLL(4)
+      for (const Index whole = cols - cols % lanes<Real>; col < whole; ++col)
+        to[row][col] = from[col * step];
     }
     for (; col < cols; col += lanes<Real>) {
       store(load_some<Real>(from + col * step, cols - col, step), to[row] + col);

@@ -3,6 +3,8 @@
 // have their keys along the lanes.
 #pragma once
 
+#include <cstddef>
+
 #include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/query_panel.hpp"
 #include "backends/openmp/simd/streamed_products.hpp"
@@ -41,25 +43,30 @@ class GroupAttention {
     const Index keys_per_step = streams ? most_keys : most_copied_keys;
     for (Index key = begin; key < end; key += keys_per_step) {
       const Index count = min(keys_per_step, end - key);
-      for_each_run(problem, problem.k, block, key, count, [&](Index at, const Source& keys) {
-        dots(queries, rows, with_contiguous_rows(keys, copy_), scores.from(0, at), false);
-      });
+      for_each_run(
+          problem, problem.k, block, key, count, [&](Index at, const Source& keys, Index lead) {
+            dots(queries, rows, with_contiguous_rows(keys, copy_), lead, scores.from(0, at), false);
+          });
       bool adds = false;
       for (Index head = 0; head < heads; ++head) {
         adds = panels_[head].weigh(scores.from(head * block.queries), key, count, buffers_);
       }
-      for_each_run(problem, problem.v, block, key, count, [&](Index at, const Source& values) {
-        if (streams) return blends(scores.from(0, at), rows, values, output, adds || at > 0);
-        const Matrix<const Real> weights{scores_ + at, rows, values.rows, score_pitch, 1};
-        multiply(weights, Panels<Real>::of(view(values, Dense<Real>{copy_, output.pitch})),
-                 values.cols, output, adds || at > 0);
-      });
+      for_each_run(
+          problem, problem.v, block, key, count, [&](Index at, const Source& values, Index lead) {
+            if (streams)
+              return blends(scores.from(0, at), rows, values, lead, output, adds || at > 0);
+            const Matrix<const Real> weights{scores_ + at, rows, values.rows, score_pitch, 1};
+            multiply(weights, Panels<Real>::of(view(values, Dense<Real>{copy_, output.pitch})),
+                     values.cols, output, adds || at > 0);
+          });
     }
     for (Index head = 0; head < heads; ++head) panels_[head].finish(outputs);
   }
 
  private:
-  /// Calls `visit(place among them, rows)` for the parts of some keys that lie in one page each.
+  /// Calls `visit(place among them, rows, lead)` for the parts of some keys that lie in one page
+  /// each.
+  /// A page's lead is the way to the next page.
   template <class Visit>
   HWY_INLINE static void for_each_run(const AttentionProblem& problem,
                                       const Heads<const void>& tensor,
@@ -69,7 +76,13 @@ class GroupAttention {
     for (Index at = 0; at < count;) {
       const Index room = problem.pages ? slots.length() - slots[first + at].place : count;
       const Source rows = keys_in(problem, tensor, block, first + at, min(room, count - at));
-      visit(at, rows);
+      Index lead = lead_in(rows);
+      if (const Index next = first + at + room;
+          problem.pages && room <= most_keys && next < block.keys) {
+        lead = static_cast<const std::byte*>(keys_in(problem, tensor, block, next, 1).data) -
+               static_cast<const std::byte*>(rows.data);
+      }
+      visit(at, rows, lead);
       at += rows.rows;
     }
   }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "backends/openmp/simd/blocks.hpp"
@@ -145,7 +146,8 @@ HWY_NOINLINE void multiply(const Matrix<const Real>& a, const Panels<Real>& b, I
 template <class Real>
 Matrix<const Real> left_factor(const Source& block, bool may_stay, Real* room) {
   if (may_stay && block.holds<Real>()) return block.as<const Real>(0);
-  const bool turned = block.is_column_major();
+  const bool turned = block.rows > 1 && block.row_stride != 0 &&
+                      std::abs(block.row_stride) < std::abs(block.col_stride);
   const Source rows = turned ? block.transposed() : block;
   const Dense<Real> copy{room, pitch_for<Real>(rows.cols)};
   load_rows(rows, copy);

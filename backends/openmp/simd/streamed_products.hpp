@@ -1,5 +1,6 @@
 // Products of a few rows `a` with a matrix `b` that goes from memory straight to registers, once.
-// The rows of `b` must be contiguous. They are read in a few stretches side by side.
+// The rows of `b` must be contiguous. They are read in a few stretches side by side. With each
+// load, they fetch what lies `lead` bytes further on.
 #pragma once
 
 #include <array>
@@ -10,11 +11,10 @@ HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 /// How many bytes further on to fetch, while reading the rows of a matrix in order.
-template <class T>
-Index lead_in(const Matrix<const T>& rows) {
-  constexpr Index lead = 1024 / sizeof(T);
+inline Index lead_in(const Source& rows) {
+  const Index lead = 1024 / size_of(rows.type);
   return (rows.cols > lead ? lead : divide_up(lead, max(rows.cols, 1)) * rows.row_stride) *
-         Index{sizeof(T)};
+         size_of(rows.type);
 }
 
 /// Calls `use(col, read)` for each vector of a row, where `read(row)` loads a row's.
@@ -90,11 +90,12 @@ HWY_INLINE void dot_tile(Dense<const Real> a, const Matrix<const T>& b, Index fi
 
 /// `c (+)= a b^T`. The rows of `a` must end in zeros, and so will those of `c`.
 template <class Real>
-HWY_NOINLINE void dots(Readable<Real> a, Index rows, const Source& b, Dense<Real> c, bool adds) {
+HWY_NOINLINE void dots(Readable<Real> a, Index rows, const Source& b, Index lead, Dense<Real> c,
+                       bool adds) {
   for (Index row = 0; row < rows && !adds; ++row) store(zeros<Real>(), c[row] + b.rows);
   with_element<Real>(b.type, [&]<class T>(T /*tag*/) {
     const Matrix<const T> lines = b.as<const T>(0);
-    const Index lead = lead_in(lines);
+
     const Index spacing = divide_up(lines.rows, stretches);
     for (Index first = 0; first < spacing; ++first) {
       Index row = 0;
@@ -135,13 +136,14 @@ HWY_INLINE void blend_tile(Dense<const Real> a, const Matrix<const T>& b, Index 
 
 /// `c (+)= a b`, with the sums in the first cache.
 template <class Real>
-HWY_NOINLINE void blends(Readable<Real> a, Index rows, const Source& b, Dense<Real> c, bool adds) {
+HWY_NOINLINE void blends(Readable<Real> a, Index rows, const Source& b, Index lead, Dense<Real> c,
+                         bool adds) {
   for (Index row = 0; row < rows && !adds; ++row) {
     for (Index col = 0; col < b.cols; col += lanes<Real>) store(zeros<Real>(), c[row] + col);
   }
   with_element<Real>(b.type, [&]<class T>(T /*tag*/) {
     const Matrix<const T> lines = b.as<const T>(0);
-    const Index lead = lead_in(lines);
+
     const Index spacing = lines.rows / stretches;
     for (Index first = 0; first < spacing; ++first) {
       Index row = 0;
