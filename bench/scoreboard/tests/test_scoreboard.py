@@ -332,5 +332,5 @@ def test_every_listed_case_follows_the_notation():
 
 def test_the_docs_show_the_kept_runs():
     page = (publish.DOCS / "performance.md").read_text()
-    assert page.count("<!-- scoreboard:") == 2
+    assert page.count("<!-- scoreboard:") == len(list(publish.DOCS.glob("scoreboard/*.json")))
     assert publish.with_tables(page) == page
