@@ -3,10 +3,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 
-if(FIND_KOKKOS_FIRST)
-  find_package(Kokkos REQUIRED)
-endif()
-
 find_package(quern 0.1 REQUIRED)
 
 add_executable(consumer main.cpp)
