@@ -13,9 +13,10 @@
 namespace quern::test {
 namespace {
 
-constexpr Index most_elements = 60'000;
-constexpr Index most_products = 3'000'000;
 constexpr std::initializer_list<double> specials = {not_a_number, infinity, -infinity, 0};
+
+Index most_elements() { return is_emulated() ? 2000 : 60'000; }
+Index most_products() { return is_emulated() ? 300'000 : 3'000'000; }
 
 Dims joined(Dims first, const Dims& second) {
   for (const Index extent : second) first.push_back(extent);
@@ -23,7 +24,7 @@ Dims joined(Dims first, const Dims& second) {
 }
 
 Dims any_shape(Index least_rank) {
-  return any_extents(random_integer(least_rank, once_in(4) ? max_rank : 3), most_elements);
+  return any_extents(random_integer(least_rank, once_in(4) ? max_rank : 3), most_elements());
 }
 
 ElementType any_integer_type() { return any_of({ElementType::int32, ElementType::int64}); }
@@ -98,8 +99,8 @@ Case any_matmul(ElementType type) {
   Dims sizes;
   do {
     sizes = {any_extent(600), any_extent(600), any_extent(2200)};
-  } while (count_of(batches) * count_of(sizes) > most_products ||
-           count_of(batches) * (sizes[0] + sizes[1]) * (sizes[2] + 100) > 10 * most_elements);
+  } while (count_of(batches) * count_of(sizes) > most_products() ||
+           count_of(batches) * (sizes[0] + sizes[1]) * (sizes[2] + 100) > most_products() / 5);
   const bool a_has_all = once_in(2);
   const Values a = any_values(
       joined(a_has_all ? batches : any_part_of(batches), {sizes[0], sizes[2]}), specials);
@@ -141,7 +142,7 @@ AttentionShape any_attention_shape() {
     shape.heads *= shape.key_heads;
     shape.value_dim = once_in(4) ? any_length(300) : shape.dim;
     const Index rows = shape.batches * shape.heads * std::max<Index>(shape.queries, 2);
-    if (rows * (shape.keys + 16) * (shape.dim + shape.value_dim + 16) <= most_products)
+    if (rows * (shape.keys + 16) * (shape.dim + shape.value_dim + 16) <= most_products())
       return shape;
   }
 }
@@ -212,7 +213,7 @@ Case any_merge(ElementType type) {
   const Index parts = any_extent(70);
   const Index dim = any_length(300);
   const Dims rows =
-      joined({parts}, any_extents(random_integer(0, 3), 1 + most_elements / dim / (parts + 1)));
+      joined({parts}, any_extents(random_integer(0, 3), 1 + most_elements() / dim / (parts + 1)));
   const Values outs = any_values(joined(rows, {dim}));
   const Values lses = any_values(rows, specials);
   return {merge_problem(type, outs, lses, {.lse = once_in(2), .wide_parts = once_in(2)}), "rows"};

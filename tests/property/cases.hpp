@@ -3,9 +3,13 @@
 
 #include <string_view>
 
+#include "tests/harness/schedules.hpp"
 #include "tests/harness/trial.hpp"
 
 namespace quern::test {
+
+/// The lane emulator gets fewer and smaller cases.
+inline bool is_emulated() { return runs_gpu_kernels() && !on_gpu(); }
 
 struct Case {
   Problem problem;

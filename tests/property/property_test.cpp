@@ -8,7 +8,6 @@
 #include <gtest/gtest.h>
 
 #include "core/src/schedule.hpp"
-#include "tests/harness/schedules.hpp"
 #include "tests/property/cases.hpp"
 
 namespace quern::test {
@@ -42,8 +41,7 @@ std::string command_for(std::uint64_t seed) {
 
 TEST(AnyCall, AgreesWithTheReference) {
   const std::uint64_t first = setting("QUERN_SEED", 0);
-  const std::uint64_t end =
-      first + setting("QUERN_CASES", runs_gpu_kernels() && !on_gpu() ? 100 : 1000);
+  const std::uint64_t end = first + setting("QUERN_CASES", is_emulated() ? 100 : 1000);
   int failures = 0;
   for (std::uint64_t seed = first; seed < end && failures < 10; ++seed) {
     const testing::AssertionResult result = holds_for(seed);
