@@ -17,6 +17,13 @@ inline constexpr AtomKind full_float = AtomKind::plain;
 inline constexpr AtomKind full_float = AtomKind::split_tf32;
 #endif
 
+/// Splitting takes more registers before Hopper, so a subgroup has less of a tile.
+#if defined(KOKKOS_ARCH_AMPERE)
+inline constexpr int split_subgroup_rows = 4;
+#else
+inline constexpr int split_subgroup_rows = 2;
+#endif
+
 /// A step is `bytes` deep.
 template <class T>
 constexpr MatmulTile matmul_tile(int rows, int cols, int bytes, SubgroupGrid subgroups, int stages,
@@ -29,9 +36,11 @@ constexpr MatmulTile matmul_tile(int rows, int cols, int bytes, SubgroupGrid sub
 /// For a device full of large products. Multiply-adds have no registers left to interleave.
 template <class T>
 constexpr MatmulTile large_tile(AtomKind atom = AtomKind::plain) {
-  MatmulTile tile = atom == AtomKind::split_tf32 ? matmul_tile<T>(128, 64, 64, {2, 2}, 6, 2)
-                    : sizeof(T) == 8             ? matmul_tile<T>(128, 64, 128, {4, 2}, 4, 2)
-                                                 : matmul_tile<T>(128, 128, 128, {2, 2}, 3, 2);
+  MatmulTile tile =
+      atom == AtomKind::split_tf32
+          ? matmul_tile<T>(128, 64, 64, {split_subgroup_rows, 2}, 6, 4 / split_subgroup_rows)
+      : sizeof(T) == 8 ? matmul_tile<T>(128, 64, 128, {4, 2}, 4, 2)
+                       : matmul_tile<T>(128, 128, 128, {2, 2}, 3, 2);
   tile.atom = atom;
   tile.interleaves = sizeof(T) != 4 || atom != AtomKind::plain;
   if (tile.interleaves && sizeof(T) > 2) tile.unroll = 1;  // for want of registers

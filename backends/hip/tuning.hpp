@@ -45,7 +45,7 @@ struct Tuning {
 
     static constexpr LineTile span{.threads = 128, .packs = 8};
     static constexpr std::array spans{SpanTile{1, 16}, SpanTile{4, 16}, SpanTile{16, 16}};
-    static constexpr const auto& spans_any = spans;
+    static constexpr std::array spans_any{SpanTile{2, 8}, SpanTile{8, 8}, SpanTile{32, 8}};
     static constexpr int spans_up_to = 32 * width;
 
     static constexpr StreamTile stream{.team = {256, 4, 2}, .bytes = 16 << 10, .fewest_steps = 4};

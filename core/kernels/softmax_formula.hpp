@@ -138,7 +138,8 @@ class SoftmaxFormula {
       const auto score = [&](int i, Real bias) {
         const bool visible = mask[i].bits() != 0;
         scores[i] = visible ? scale_ * Backend::widen(x[i]) + bias : -infinity<Real>;
-        if (visible) states[Slice::row_of(i)].visible = 1;
+        Real& any_visible = states[Slice::row_of(i)].visible;
+        any_visible = visible ? 1 : any_visible;
       };
       if (problem.has(Problem::bias)) return slice.for_each_of(Problem::bias, score);
       slice.for_each([&](int i) { score(i, 0); });

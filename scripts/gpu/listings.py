@@ -61,7 +61,10 @@ def amd_kernels(object_file: Path, arch: str, llvm: Path) -> list[Kernel]:
         notes = _run(llvm / "llvm-readelf", "--notes", device)
     pieces = re.split(r"^<(\w+)>:$", listing, flags=re.MULTILINE)
     segments = re.findall(r"\.name: +(\w+)\s+\.private_segment_fixed_size: +(\d+)", notes)
+    code = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    # The compiler may reserve private memory and then not need it.
+    private_access = re.compile(r"\b(?:scratch|buffer)_(?:load|store)")
     return _team_kernels(
-        dict(zip(pieces[1::2], pieces[2::2], strict=True)),
-        {symbol: int(size) for symbol, size in segments},
+        code,
+        {name: int(size) if private_access.search(code[name]) else 0 for name, size in segments},
     )

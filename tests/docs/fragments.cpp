@@ -20,7 +20,7 @@ struct Fragments {
   Tokens q, k, v, out, partial_lses;
   Kokkos::View<float****> k_pages, v_pages, partial_outs;
   Integers q_offsets, kv_offsets, kv_lengths;
-  Kokkos::View<int**> page_table;
+  Integers page_table;
 
   float* pointer;
   const void* address;

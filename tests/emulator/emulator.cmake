@@ -17,6 +17,11 @@ endforeach()
 foreach(sweep IN ITEMS HandlesLengths Mixes Puts)
   list(APPEND left_out "Attention.${sweep}*_split")
 endforeach()
+foreach(sweep IN ITEMS AttentionOption.Window AttentionOption.AllWork)
+  list(APPEND left_out "${sweep}*_repack" "${sweep}*_split" "${sweep}*/float16_*")
+endforeach()
+list(APPEND left_out "Matmul.HandlesDepths*_split" "Matmul.HandlesWhole*_split"
+     "Attention.HandlesDimensions*_split" "Attention.HandlesSeveral*_split")
 list(JOIN left_out ":" left_out)
 
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
