@@ -21,7 +21,7 @@ def every_operation(x):
 
 def keep_busy(stream):
     with torch.cuda.stream(stream):
-        torch.cuda._sleep(200_000_000)
+        torch.cuda._sleep(1_000_000_000)
 
 
 def test_work_is_queued_on_the_current_stream_without_waiting():

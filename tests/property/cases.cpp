@@ -48,7 +48,7 @@ Case any_permutation(ElementType type) {
   const Values x = any_values(any_shape(2), specials);
   Dims order = x.extents;
   for (int dim = 0; dim < order.size(); ++dim) order[dim] = dim;
-  for (int dim = 1; dim < order.size(); ++dim) std::swap(order[dim], order[random_integer(0, dim)]);
+  order = shuffled(order);
   return {once_in(2) ? transpose_problem(type, x) : permute_problem(type, x, order),
           any_of<std::string_view>({"packed_tiles", "boxes", "scalar"})};
 }

@@ -45,21 +45,28 @@ inline Index any_length(Index most) {
 /// The same, but now and then zero.
 inline Index any_extent(Index most) { return once_in(50) ? 0 : any_length(most); }
 
+inline Dims shuffled(Dims dims) {
+  for (int dim = 1; dim < dims.size(); ++dim) {
+    std::swap(dims[dim], dims[static_cast<int>(random_integer(0, dim))]);
+  }
+  return dims;
+}
+
 /// Of at most `most` elements in all.
 inline Dims any_extents(Index rank, Index most) {
   Dims extents;
-  for (Index dim = 0; dim < rank; ++dim) {
+  for (int dim = 0; dim < rank; ++dim) {
     extents.push_back(any_extent(most));
     most /= std::max<Index>(extents[dim], 1);
   }
-  for (int dim = 1; dim < rank; ++dim) std::swap(extents[dim], extents[random_integer(0, dim)]);
-  return extents;
+  return shuffled(extents);
 }
 
 /// Extents that broadcast to `full`.
 inline Dims any_part_of(const Dims& full) {
   Dims part;
-  for (Index dim = once_in(2) ? 0 : random_integer(0, full.size()); dim < full.size(); ++dim) {
+  const Index first = once_in(2) ? 0 : random_integer(0, full.size());
+  for (auto dim = static_cast<int>(first); dim < full.size(); ++dim) {
     part.push_back(once_in(3) ? 1 : full[dim]);
   }
   return part;
