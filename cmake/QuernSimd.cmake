@@ -54,12 +54,12 @@ function(quern_add_simd_objects name target)
   set(highway_neon HWY_NEON)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(
-    ${name} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/core/include"
-                    "${PROJECT_SOURCE_DIR}/backends/openmp/simd/without_kokkos")
+    ${name} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/core/include")
   target_include_directories(${name} SYSTEM PRIVATE ${QUERN_HIGHWAY_HEADERS})
   target_compile_definitions(
     ${name} PRIVATE QUERN_SIMD_TARGET=${target} HWY_BASELINE_TARGETS=${highway_${target}}
-                    HWY_COMPILE_ONLY_STATIC HWY_IS_DEBUG_BUILD=0 HWY_DISABLE_PCLMUL_AES)
+                    HWY_COMPILE_ONLY_STATIC HWY_IS_DEBUG_BUILD=0 HWY_DISABLE_PCLMUL_AES
+                    QUERN_WITHOUT_KOKKOS)
   target_compile_features(${name} PRIVATE cxx_std_20)
   # The kernels are vectorised and unrolled as written, so -O3 would only take longer to compile.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2> -fno-math-errno)

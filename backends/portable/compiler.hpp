@@ -1,7 +1,7 @@
 // How kernels talk to the compiler.
 #pragma once
 
-#include <Kokkos_Macros.hpp>
+#include <quern/detail/kokkos_basics.hpp>
 
 // Forced inlining makes a host build several times slower, and is lost on one that is not for
 // speed.

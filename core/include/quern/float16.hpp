@@ -5,8 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include <Kokkos_Macros.hpp>
-#include <Kokkos_ReductionIdentity.hpp>
+#include <quern/detail/kokkos_basics.hpp>
 
 namespace quern {
 
@@ -134,6 +133,7 @@ class std::numeric_limits<quern::TwoByteFloat<ExponentBits>> : public std::numer
   // NOLINTEND(readability-identifier-naming)
 };
 
+#ifndef QUERN_WITHOUT_KOKKOS
 template <int ExponentBits>
 struct Kokkos::reduction_identity<quern::TwoByteFloat<ExponentBits>> {
   using T = quern::TwoByteFloat<ExponentBits>;
@@ -143,3 +143,4 @@ struct Kokkos::reduction_identity<quern::TwoByteFloat<ExponentBits>> {
   KOKKOS_INLINE_FUNCTION static constexpr T max() { return -min(); }
   KOKKOS_INLINE_FUNCTION static constexpr T min() { return std::numeric_limits<T>::infinity(); }
 };
+#endif
