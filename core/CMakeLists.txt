@@ -26,6 +26,7 @@ list(TRANSFORM operations REPLACE ".+" "src/\\0/problem.cpp" OUTPUT_VARIABLE pro
 add_library(
   quern_common OBJECT
   ${problems}
+  src/attention/checks.cpp
   src/attention/choice.cpp
   src/attention/split.cpp
   src/attention/stacks.cpp
@@ -46,27 +47,29 @@ add_library(quern "$<TARGET_OBJECTS:quern_common>")
 add_library(quern::quern ALIAS quern)
 quern_library_settings(quern)
 
-# Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`.
-# Any further arguments are libraries for those to link.
+# quern_add_kernels(<target> <prefix> [SIMD] [SETTINGS <library>])
+# Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`. With
+# SIMD, host spaces get only what calls the SIMD kernels.
 function(quern_add_kernels target prefix)
+  cmake_parse_arguments(PARSE_ARGV 2 arg SIMD SETTINGS "")
   set(folder "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   get_directory_property(operations DIRECTORY "${folder}" DEFINITION operations)
   list(TRANSFORM operations REPLACE ".+" "${folder}/src/\\0/instantiate.cpp" OUTPUT_VARIABLE kernels)
   foreach(space IN LISTS QUERN_SPACES)
     string(TOLOWER "${prefix}_${space}" objects)
-    if(target STREQUAL "quern" AND QUERN_SIMD_TARGETS AND space IN_LIST QUERN_HOST_SPACES)
-      add_library(${objects} OBJECT ../backends/openmp/instantiate.cpp)
+    if(arg_SIMD AND QUERN_SIMD_TARGETS AND space IN_LIST QUERN_HOST_SPACES)
+      add_library(${objects} OBJECT "${folder}/../backends/openmp/instantiate.cpp")
     else()
       add_library(${objects} OBJECT ${kernels})
     endif()
     quern_library_settings(${objects})
     target_compile_definitions(${objects} PRIVATE "QUERN_SPACE=Kokkos::${space}")
-    target_link_libraries(${objects} PRIVATE ${ARGN})
+    target_link_libraries(${objects} PRIVATE ${arg_SETTINGS})
     target_sources(${target} PRIVATE "$<TARGET_OBJECTS:${objects}>")
   endforeach()
 endfunction()
 
-quern_add_kernels(quern quern)
+quern_add_kernels(quern quern SIMD)
 foreach(simd IN LISTS QUERN_SIMD_TARGETS)
   quern_add_simd_objects(quern_${simd} ${simd} ../backends/openmp/simd/kernels.cpp)
   target_sources(quern PRIVATE "$<TARGET_OBJECTS:quern_${simd}>")

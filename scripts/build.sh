@@ -40,7 +40,18 @@ configure_part() {
   use_kokkos
   need ${1:+"$1"}
   configure "$preset" "$preset" -DQUERN_WERROR="${QUERN_WERROR:-OFF}" \
-    -DQUERN_{BUILD_{TESTS,BENCH,PYTHON},EMULATED_TESTS}=OFF ${2:+"-D$2=ON"} "${@:3}"
+    -DQUERN_{BUILD_{TESTS,BENCH,PYTHON},{EMULATED,SANITIZED}_TESTS}=OFF ${2:+"-D$2=ON"} "${@:3}"
+}
+
+# configure_host_tests OPTION: the tests with that option on, in the shared tree unless it has a GPU.
+configure_host_tests() {
+  use_kokkos
+  if [[ $(kokkos_setting DEVICES) =~ CUDA|HIP|SYCL ]]; then
+    need libgtest-dev
+    configure host default -DKokkos_ENABLE_{CUDA,HIP,SYCL}=OFF -DQUERN_BUILD_TESTS=ON "-D$1=ON"
+  else
+    configure_part libgtest-dev QUERN_BUILD_TESTS "-D$1=ON"
+  fi
 }
 
 # build TARGET...: builds in the tree that was last configured.

@@ -95,8 +95,8 @@ inspect() {
   python3 -B "$root/scripts/gpu/inspect_kernels.py" --llvm "$llvm/rocm-bin" "$1" "${objects[@]/#/$tree/}"
 }
 
-# compile_for cuda|hip [--quick | ARCH...]: the library's kernels for each architecture, and every
-# other source file for the first. Or, quickly, one instantiation of each kernel for the first.
+# compile_for cuda|hip [--quick | ARCH...]: the library for each architecture, and every other
+# source file for the first. Or, quickly, one instantiation of each kernel for the first.
 compile_for() {
   local gpu=$1 arch objects
   local -n known=${gpu}_archs
@@ -106,6 +106,7 @@ compile_for() {
     build quern_one_of_each
     objects_in one_of_each
     inspect "${known[0]}"
+    run_tests -R wrong_views
     return
   fi
 
@@ -118,9 +119,7 @@ compile_for() {
     objects_in "/quern_($gpu|hopper)\\.dir/"
     build "${objects[@]}"
     [[ $arch == sm_100 ]] || inspect "$arch" # no table is made for it
-    if [[ $arch == "${known[0]}" ]]; then
-      objects_in .
-      build "${objects[@]}"
-    fi
+    if [[ $arch == "${known[0]}" ]]; then objects_in .; else objects_in '^core/'; fi
+    build "${objects[@]}"
   done
 }

@@ -3,6 +3,14 @@
 
 option(QUERN_HUGE_TESTS "Register the tests that need 20 GB of each space's memory" OFF)
 option(QUERN_EMULATED_TESTS "Also run the GPU kernels on the host, lane by lane" OFF)
+option(QUERN_SANITIZED_TESTS "Also run the tests on a library under AddressSanitizer and UBSan" OFF)
+
+set(host_spaces ${QUERN_SPACES})
+list(REMOVE_ITEM host_spaces ${QUERN_GPU_SPACES})
+if((QUERN_EMULATED_TESTS OR QUERN_SANITIZED_TESTS) AND NOT QUERN_SPACES STREQUAL host_spaces)
+  message(FATAL_ERROR "quern: the emulated and sanitized tests need a build for host spaces alone")
+endif()
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 set(skip_return_code 77)
 
@@ -60,8 +68,12 @@ set(kernel_tests
 add_library(quern_kernel_tests OBJECT ${kernel_tests} property/cases.cpp)
 quern_test_settings(quern_kernel_tests)
 
+add_library(quern_other_tests OBJECT contract/huge_test.cpp)
+quern_test_settings(quern_other_tests)
+
 add_executable(quern_tests)
-target_link_libraries(quern_tests PRIVATE quern_harness quern_kernel_tests quern::quern)
+set(test_objects quern_harness quern_kernel_tests quern_other_tests)
+target_link_libraries(quern_tests PRIVATE ${test_objects} quern::quern)
 quern_warnings(quern_tests)
 
 # Sets `result` to the GoogleTest filter that selects the suites in `file`.
@@ -75,9 +87,10 @@ function(_quern_filter_for file result)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
 endfunction()
 
-# quern_register_test(<label> <file> COMMAND <command>... [EXCEPT <GoogleTest filter>])
+# quern_register_test(<label> <file> COMMAND <command>... [EXCEPT <GoogleTest filter>]
+#                     [ENVIRONMENT <variable=value>...])
 function(quern_register_test label file)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" EXCEPT COMMAND)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" EXCEPT "COMMAND;ENVIRONMENT")
   _quern_filter_for("${file}" filter)
   if(arg_EXCEPT)
     string(APPEND filter "-${arg_EXCEPT}")
@@ -85,8 +98,9 @@ function(quern_register_test label file)
   string(REGEX REPLACE "^.*/(.*)_test\\.cpp$" "${label}.\\1" name "${file}")
   add_test(NAME ${name} COMMAND ${arg_COMMAND} --gtest_filter=${filter})
   # Spinning OpenMP threads would starve each other when CTest runs several tests at once.
+  list(APPEND arg_ENVIRONMENT OMP_WAIT_POLICY=passive)
   set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skip_return_code}
-                                          ENVIRONMENT OMP_WAIT_POLICY=passive)
+                                          ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
 # quern_add_tests(FILES <file>... [SPACES <space>...] [FLAGS <flag>...])
@@ -95,7 +109,7 @@ function(quern_add_tests)
   list(TRANSFORM arg_SPACES TOLOWER)
   foreach(file IN LISTS arg_FILES)
     if(NOT file IN_LIST kernel_tests)
-      target_sources(quern_tests PRIVATE "${file}")
+      target_sources(quern_other_tests PRIVATE "${file}")
     endif()
     foreach(space IN LISTS arg_SPACES)
       quern_register_test(${space} "${file}" COMMAND quern_tests --space=${space} ${arg_FLAGS})
@@ -103,32 +117,32 @@ function(quern_add_tests)
   endforeach()
 endfunction()
 
-quern_add_tests(
-  FILES contract/overlap_search_test.cpp
-        harness/harness_test.cpp
-        interface/float16_test.cpp
-        interface/tensor_ref_test.cpp
-        operations/attention_tiles_test.cpp
-        operations/matmul_plan_test.cpp
-        operations/matmul_tail_test.cpp
-        operations/philox_test.cpp
-        operations/reference_test.cpp
-  SPACES none)
+set(spaceless_tests
+    contract/finalize_test.cpp
+    contract/overlap_search_test.cpp
+    harness/harness_test.cpp
+    interface/float16_test.cpp
+    interface/tensor_ref_test.cpp
+    operations/attention_tiles_test.cpp
+    operations/matmul_plan_test.cpp
+    operations/matmul_tail_test.cpp
+    operations/philox_test.cpp
+    operations/reference_test.cpp)
+quern_add_tests(FILES ${spaceless_tests} SPACES none)
 
-quern_add_tests(
-  FILES contract/decode_errors_test.cpp
-        contract/determinism_test.cpp
-        contract/errors_test.cpp
-        contract/matrix_errors_test.cpp
-        contract/memory_test.cpp
-        contract/option_errors_test.cpp
-        contract/overlap_test.cpp
-        contract/tools_test.cpp
-        contract/workspace_test.cpp
-        interface/user_kernel_test.cpp
-        interface/views_test.cpp
-        ${kernel_tests}
-  SPACES ${QUERN_SPACES})
+set(contract_tests
+    contract/decode_errors_test.cpp
+    contract/determinism_test.cpp
+    contract/errors_test.cpp
+    contract/matrix_errors_test.cpp
+    contract/memory_test.cpp
+    contract/option_errors_test.cpp
+    contract/overlap_test.cpp
+    contract/tools_test.cpp
+    contract/workspace_test.cpp
+    interface/user_kernel_test.cpp
+    interface/views_test.cpp)
+quern_add_tests(FILES ${contract_tests} ${kernel_tests} SPACES ${QUERN_SPACES})
 
 if("Cuda" IN_LIST QUERN_SPACES)
   quern_add_tests(FILES contract/graph_test.cpp operations/warpgroups_test.cpp SPACES Cuda)
@@ -136,9 +150,10 @@ endif()
 
 if(QUERN_HUGE_TESTS)
   quern_add_tests(FILES contract/huge_test.cpp SPACES ${QUERN_SPACES} FLAGS --huge)
-else()
-  target_sources(quern_tests PRIVATE contract/huge_test.cpp)
 endif()
+
+# Slow cases that try the sharing of tasks, and need not run again on each variant of the library.
+set(many_tasks "*ThanAGridDimensionHolds*:*OfMany*:TransposeOfThinMatrices.*")
 
 if(QUERN_SIMD_TARGETS)
   include(simd/simd.cmake)
@@ -146,6 +161,10 @@ endif()
 
 if(QUERN_EMULATED_TESTS)
   include(emulator/emulator.cmake)
+endif()
+
+if(QUERN_SANITIZED_TESTS)
+  include(sanitized.cmake)
 endif()
 
 include(docs/docs.cmake)

@@ -3,7 +3,8 @@
 
 #include <array>
 
-#include "backends/cuda/matrix_tuning.hpp"
+#include "backends/cuda/attention_tuning.hpp"
+#include "backends/cuda/matmul_tuning.hpp"
 #include "backends/cuda/row_tuning.hpp"
 #include "core/kernels/tiles.hpp"
 

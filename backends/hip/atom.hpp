@@ -74,12 +74,15 @@ struct MfmaAtom {
   }
 };
 
-template <class Backend, class T, int Width = pack_width<RealOf<T>>>
-struct FmaAtom : portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2, Width, Width> {
+template <class Backend, class T>
+using PlainFmaAtom = portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2,
+                                       pack_width<RealOf<T>>, pack_width<RealOf<T>>>;
+
+template <class Backend, class T>
+struct FmaAtom : PlainFmaAtom<Backend, T> {
   /// Left free, the compiler loads the operands of more atoms ahead than it has registers for.
   QUERN_INLINE static void multiply_add(auto& sum, const auto& a, const auto& b) {
-    portable::FmaAtom<Backend, T, Backend::subgroup_width / 8, 2, Width, Width>::multiply_add(sum,
-                                                                                              a, b);
+    PlainFmaAtom<Backend, T>::multiply_add(sum, a, b);
     Backend::keep_order();
   }
 };

@@ -10,7 +10,7 @@
 #include "backends/openmp/shares.hpp"
 #include "backends/openmp/simd/targets.hpp"
 #include "backends/select.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 #include "core/src/workspace.hpp"
 
 namespace quern::detail {

@@ -2,7 +2,8 @@
 //
 //   threads               the size of a team
 //   resident_teams        how many teams should fit one multiprocessor's registers at a time
-//   work()                roughly the nanoseconds that one core would take
+//   teams()               how many there are
+//   work()                roughly the nanoseconds that one core would take, if a host can run it
 //   Scratch               what a team shares; it starts out with arbitrary contents
 //   operator()(team, scratch)
 //

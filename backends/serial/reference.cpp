@@ -9,7 +9,7 @@
 #include "backends/serial/matmul.hpp"
 #include "backends/serial/merge.hpp"
 #include "backends/serial/pages.hpp"
-#include "core/src/attention/problem.hpp"
+#include "core/src/attention/checks.hpp"
 #include "core/src/axpby/problem.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/merge/problem.hpp"

@@ -102,14 +102,14 @@ class RowCandidates {
     (consider.template operator()<Span>(), ...);
   }
 
-  template <Fit Assumed, Direction Lie, LineTile... Team>
+  template <Fit Assumed, Direction PackDirection, LineTile... Team>
   void add_streams(std::initializer_list<int> strips) {
     const auto consider = [&]<LineTile One>(int kilobytes, int strip_bytes, bool staged) {
       const detail::StreamTile tile{One, kilobytes << 10, One.packs, strip_bytes};
       add(entry(staged ? "StreamTile" : "unstaged StreamTile", entry_of(One),
                 std::to_string(kilobytes).append(" << 10"), tile.fewest_steps, strip_bytes),
           [=](const Launcher& on) {
-            on.template streamed<Assumed, Lie, width, One>(tile, staged);
+            on.template streamed<Assumed, PackDirection, width, One>(tile, staged);
           });
     };
     for (const int strip_bytes : strips) {

@@ -1,11 +1,14 @@
 // Fused attention. A team owns a block of one head's queries, and walks over the keys that any of
 // them sees. So keys and values are read once for each block, and not at all where they are hidden.
+// The queries and a tile each of keys and values are in scratch; the scores, states and output are
+// in registers.
 #pragma once
 
 #include <type_traits>
 
 #include "core/kernels/key_walk.hpp"
 #include "core/kernels/score_rules.hpp"
+#include "core/kernels/stager.hpp"
 
 namespace quern::detail {
 
@@ -61,7 +64,7 @@ class TiledAttention {
     const auto block = blocks_.at(problem_, static_cast<Position>(rank), lane);
     if (block.queries == 0) return;
 
-    const Position end = block.last_key(block.queries);
+    const Position end = block.end_of_keys(block.queries);
     const auto keys_in = [&](const Heads<const void>& tensor) {
       auto rows = tensor.at<const T>(block.batch, block.head / problem_.heads_per_key_head);
       rows.rows = block.key_row + end;
@@ -79,7 +82,7 @@ class TiledAttention {
     const Rules rules(problem_, plan.block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
     const Position own_end = !stops_early          ? end
-                             : row < block.queries ? block.last_key(row + Walk::subgroup_queries)
+                             : row < block.queries ? block.end_of_keys(row + Walk::subgroup_queries)
                                                    : 0;
     team.await_inputs();
     scratch.walk.run(team, plan.q, plan.k, plan.v, problem_.q.first.cols,

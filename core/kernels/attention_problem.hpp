@@ -61,6 +61,24 @@ struct PageTable {
 /// A query sees the keys from `left` before its position to `right` after it. Neither is more than
 /// the number of queries and keys together, which stands for no limit.
 struct Band {
+  /// The position of a sequence's first query.
+  template <class Position>
+  QUERN_INLINE Position origin(Position queries, Position keys) const {
+    return from_end ? keys - queries : 0;
+  }
+
+  // The query at `position` sees `[low, high)`.
+
+  template <class Position>
+  QUERN_INLINE Position low(Position position) const {
+    return position - static_cast<Position>(left);
+  }
+
+  template <class Position>
+  QUERN_INLINE Position high(Position position) const {
+    return position + static_cast<Position>(right) + 1;
+  }
+
   bool from_end;  ///< whether the last query is at the last key, or the first at the first
   Index left;
   Index right;
@@ -70,7 +88,7 @@ struct Band {
 struct AttentionProblem {
   /// Whether the scale must come before the softmax, and cannot be a part of it.
   QUERN_INLINE bool needs_scaled_scores() const {
-    return bias || softcap != 0 || scale < 0x1p-64 || scale > 0x1p64;
+    return bias || softcap != 0 || is_beyond_rates(scale);
   }
 
   /// Whether it has options that only the general kernels take.

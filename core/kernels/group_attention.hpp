@@ -1,6 +1,7 @@
 // Attention for few queries, which is bound by reading the keys and values. A team has the queries
 // of all the heads that share a key head, so it reads those once for them all. The keys may lie in
-// pages, and may be split among teams, which then leave their results for a merge.
+// pages, and may be split among teams, which then leave their results for a merge. Scratch and
+// registers hold what they do in attention.hpp.
 #pragma once
 
 #include <type_traits>
@@ -45,7 +46,7 @@ class GroupAttention {
 
   GroupAttention(const AttentionProblem& problem, const PartialResults<Real>& partial)
       : partial_(partial),
-        heads_(problem.q.first.rows),
+        head_runs_(problem.q.first.rows),
         key_heads_(static_cast<Position>(problem.heads / problem.heads_per_key_head)),
         groups_(static_cast<Position>(problem.groups())),
         rows_(static_cast<Position>(problem.group_rows())),
@@ -126,7 +127,7 @@ class GroupAttention {
 
   QUERN_INLINE Block block_of(const Piece& piece, const Place& at,
                               const SequenceKeys<Position>& keys) const {
-    const RunPlace<Position> first = heads_[piece.first_row];
+    const RunPlace<Position> first = head_runs_[piece.first_row];
     return {{.batch = at.sequence,
              .head = at.key_head * static_cast<Position>(problem_.heads_per_key_head) + first.run,
              .query_row = first.place,
@@ -136,7 +137,7 @@ class GroupAttention {
              .low = keys.low,
              .high = keys.high,
              .is_bad = keys.is_bad},
-            heads_};
+            head_runs_};
   }
 
   /// To the group's keys from the tile `at` up to `end`.
@@ -192,7 +193,7 @@ class GroupAttention {
   }
 
   PartialResults<Real> partial_;
-  Runs heads_;
+  Runs head_runs_;
   Position key_heads_;
   Position groups_;
   Position rows_;    ///< of a group

@@ -10,7 +10,7 @@ namespace quern::detail {
 /// their number, and `low` and `high` are for the sequence's first query.
 template <class Position>
 struct GroupBlock : QueryBlock<Position> {
-  QUERN_INLINE Position shift(int row) const { return heads.after(this->query_row, row).place; }
+  QUERN_INLINE Position shift(int row) const { return head_runs.after(this->query_row, row).place; }
 
   QUERN_INLINE Position least_shift(int first, int count) const {
     return shift(first) + count > per_head() ? 0 : shift(first);
@@ -22,14 +22,14 @@ struct GroupBlock : QueryBlock<Position> {
   template <class Element, class Void>
   QUERN_INLINE RunMatrix<Element, Position> rows_in(const Heads<Void>& tensor, int first) const {
     const RunMatrix<Element, Position> all{
-        QueryBlock<Position>::template rows_in<Element>(tensor, 0), tensor.head_stride, heads,
+        QueryBlock<Position>::template rows_in<Element>(tensor, 0), tensor.head_stride, head_runs,
         this->query_row};
     return all.from(first, 0);
   }
 
-  QUERN_INLINE Position per_head() const { return static_cast<Position>(heads.length()); }
+  QUERN_INLINE Position per_head() const { return static_cast<Position>(head_runs.length()); }
 
-  const Runs& heads;
+  const Runs& head_runs;
 };
 
 /// A block's queries, for a `TokenStager`.

@@ -26,9 +26,9 @@ struct SequenceKeys {
     is_bad = given < 0 || given > problem.k.first.rows;
     length = is_bad ? 0 : static_cast<Position>(given);
     const auto queries = static_cast<Position>(problem.q.first.rows);
-    const Position position = problem.band.from_end ? length - queries : 0;
-    low = position - static_cast<Position>(problem.band.left);
-    high = position + static_cast<Position>(problem.band.right) + 1;
+    const Position position = problem.band.origin(queries, length);
+    low = problem.band.low(position);
+    high = problem.band.high(position);
     begin = max(low, 0) & -16;
     end = min(high + queries - 1, length);
   }

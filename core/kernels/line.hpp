@@ -14,19 +14,18 @@ class Line {
   using T = std::remove_const_t<Element>;
 
  public:
-  /// Packs will start at multiples of `Width`, less `lead`.
-  QUERN_INLINE Line(Element* data, Index stride, Index length, int lead = 0)
+  QUERN_INLINE Line(Element* data, Index stride, Index length)
       : data_(data),
         stride_(stride),
         length_(length),
-        packed_(Width > 1 && stride == 1 && misalignment<Width>(data) == lead) {}
+        packed_(Width > 1 && stride == 1 && misalignment<Width>(data) == 0) {}
 
-  /// Elements from `first` on, with `outside` for those that the line does not have.
-  QUERN_INLINE Pack<T, Width> load(Index first, T outside = {}) const {
+  /// Elements from `first`, a multiple of `Width`, with zeros for those that the line lacks.
+  QUERN_INLINE Pack<T, Width> load(Index first) const {
     if (has_whole_pack(first)) return Backend::template load<Width>(data_ + first);
-    if (first >= length_) return Pack<T, Width>::filled(outside);
+    if (first >= length_) return Pack<T, Width>::filled(T{});
     return Pack<T, Width>::generate(
-        [&](int i) { return has(first + i) ? data_[(first + i) * stride_] : outside; });
+        [&](int i) { return has(first + i) ? data_[(first + i) * stride_] : T{}; });
   }
 
   QUERN_INLINE void store(Index first, const Pack<T, Width>& pack) const {
@@ -38,10 +37,10 @@ class Line {
   }
 
  private:
-  QUERN_INLINE bool has(Index i) const { return i >= 0 && i < length_; }
+  QUERN_INLINE bool has(Index i) const { return i < length_; }
 
   QUERN_INLINE bool has_whole_pack(Index first) const {
-    return packed_ && first >= 0 && first + Width <= length_;
+    return packed_ && first + Width <= length_;
   }
 
   Element* data_;

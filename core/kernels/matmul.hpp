@@ -8,10 +8,10 @@
 #include <type_traits>
 
 #include "core/kernels/epilogue.hpp"
-#include "core/kernels/operand_tile.hpp"
 #include "core/kernels/output_tiles.hpp"
 #include "core/kernels/register_tile.hpp"
 #include "core/kernels/shifted_staging.hpp"
+#include "core/kernels/stager.hpp"
 #include "core/kernels/tiles.hpp"
 
 namespace quern::detail {

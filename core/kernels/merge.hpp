@@ -1,6 +1,7 @@
-// Merges attention over separate keys. A thread owns a few columns of one row, and reads each of
-// its parts once. Where the rows are too few to occupy the device, several threads share the parts,
-// and then merge with each other through scratch, in a fixed order.
+// Merges attention over separate keys. A team owns some rows. A thread has a few columns of one,
+// reads each of their parts once, and keeps their running state in registers. Where the rows are
+// too few to occupy the device, several threads share the parts, and then merge with each other
+// through scratch, in a fixed order.
 #pragma once
 
 #include "core/kernels/line.hpp"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/kernels/moments.hpp"
-#include "core/kernels/reduce.hpp"
+#include "core/kernels/row_groups.hpp"
 #include "core/kernels/row_slice.hpp"
 #include "core/kernels/rows.hpp"
 

@@ -30,6 +30,12 @@ inline constexpr Real not_a_number = std::numeric_limits<Real>::quiet_NaN();
 template <class Real>
 inline constexpr Real lowest_finite = std::numeric_limits<Real>::lowest();
 
+/// A softmax applies a positive, moderate scale for free, as a part of its exponential's rate. Any
+/// other would reverse the order of the scores, or bring their differences out of float's range.
+QUERN_INLINE constexpr bool is_beyond_rates(double scale) {
+  return scale < 0x1p-64 || scale > 0x1p64;
+}
+
 // These take values, unlike the standard's, so device code may pass them constants.
 
 template <class A, class B>

@@ -11,11 +11,11 @@ template <class PositionType>
 struct QueryBlock {
   using Position = PositionType;
 
-  /// The first key to visit for the queries from `query` on. It is aligned for any pack.
-  QUERN_INLINE Position first_key(int query = 0) const { return max(low + query, 0) & -16; }
+  /// The first key to visit. It is aligned for any pack.
+  QUERN_INLINE Position first_key() const { return max(low, 0) & -16; }
 
   /// Where the keys end for the first `count` queries.
-  QUERN_INLINE Position last_key(int count) const { return min(high + count - 1, keys); }
+  QUERN_INLINE Position end_of_keys(int count) const { return min(high + count - 1, keys); }
 
   /// How far a query's band is from that of `low` and `high`, and the extremes for some queries.
   QUERN_INLINE static int shift(int query) { return query; }
@@ -88,9 +88,9 @@ class QueryBlocks {
     }
     block.query_row += first;
     block.queries = clamp_to(queries - first, Queries);
-    const Position position = first + (problem.band.from_end ? block.keys - queries : 0);
-    block.low = position - static_cast<Position>(problem.band.left);
-    block.high = position + static_cast<Position>(problem.band.right) + 1;
+    const Position position = first + problem.band.origin(queries, block.keys);
+    block.low = problem.band.low(position);
+    block.high = problem.band.high(position);
     return block;
   }
 

@@ -99,7 +99,7 @@ class RegisterTile {
   }
 
   /// Adds `Depth` terms of the product of two `OperandTile`s, or parts of them.
-  template <int Depth, int Unroll = 8, class Left, class Right>
+  template <int Depth, int Unroll, class Left, class Right>
   QUERN_INLINE void add_product_of(const Left& a, const Right& b) {
     QUERN_UNROLL_BY(Unroll)
     for (int deep = 0; deep < Depth; deep += Atom::depth) {

@@ -3,7 +3,7 @@
 // few lanes take each row, element by element. Each byte is read once and written once.
 #pragma once
 
-#include "core/kernels/reduce.hpp"
+#include "core/kernels/row_groups.hpp"
 #include "core/kernels/row_slice.hpp"
 #include "core/kernels/tiles.hpp"
 

@@ -60,7 +60,7 @@ struct SoftmaxProblem : Rows<5> {
 
   /// Whether it has options that only the kernels for any fit take.
   bool has_rare_options() const {
-    return has(bias) || has(mask) || dropout.is_on() || scale < 0x1p-64 || scale > 0x1p64;
+    return has(bias) || has(mask) || dropout.is_on() || is_beyond_rates(scale);
   }
 
   /// The tensors that have an element for each of the input's, and those that are often broadcast.

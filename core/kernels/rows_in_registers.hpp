@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-#include "core/kernels/reduce.hpp"
+#include "core/kernels/row_groups.hpp"
 #include "core/kernels/row_slice.hpp"
 #include "core/kernels/tiles.hpp"
 

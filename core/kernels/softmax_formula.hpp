@@ -13,7 +13,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "core/kernels/reduce.hpp"
+#include "core/kernels/row_groups.hpp"
 #include "core/kernels/row_slice.hpp"
 #include "core/kernels/rows.hpp"
 #include "core/kernels/softmax_state.hpp"

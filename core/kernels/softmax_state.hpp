@@ -16,9 +16,7 @@ struct SoftmaxState {
   static constexpr Real natural = std::numbers::log2e_v<Real>;
 
   /// `exp(x - max)`. Subtracting first keeps huge values exact.
-  QUERN_INLINE Real weight(Real x, Real rate = natural) const {
-    return Backend::exp2((x - max) * rate);
-  }
+  QUERN_INLINE Real weight(Real x, Real rate) const { return Backend::exp2((x - max) * rate); }
 
   /// The same in one instruction fewer, and within 2^-13 while `|max| * rate` is at most this.
   static constexpr Real rough_limit = 1024;
@@ -28,7 +26,7 @@ struct SoftmaxState {
 
   /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so
   /// must anything else that was weighted so far.
-  QUERN_INLINE Real raise(Real candidate, Real rate = natural) {
+  QUERN_INLINE Real raise(Real candidate, Real rate) {
     const Real before = max;
     max = Backend::max(max, candidate);
     const Real factor = weight(before, rate);
@@ -36,7 +34,7 @@ struct SoftmaxState {
     return factor;
   }
 
-  QUERN_INLINE void merge(const SoftmaxState& other, Real rate = natural) {
+  QUERN_INLINE void merge(const SoftmaxState& other, Real rate) {
     raise(other.max, rate);
     sum += other.sum * weight(other.max, rate);
   }

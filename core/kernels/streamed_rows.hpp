@@ -5,7 +5,8 @@
 // slots of lanes taking turns along them. If the part fits in scratch it is staged there, and each
 // byte is read once. Otherwise it is read twice, the second time backwards, to start with what the
 // cache still holds. The parts of a strip share their states within a cluster, or through the
-// workspace from a launch that gathers to one that finishes.
+// workspace from a launch that gathers to one that finishes. Registers hold one slice, and the
+// states of its rows.
 #pragma once
 
 #include <cstdint>
@@ -29,12 +30,13 @@ struct StreamPlan {
 };
 
 template <class Backend, class T, template <class, class, Fit> class FormulaOf, Fit Assumed,
-          Direction Lie, int Width, LineTile Tile>
+          Direction PackDirection, int Width, LineTile Tile>
 class StreamedRows {
   using Formula = FormulaOf<Backend, T, Assumed>;
   using Problem = typename Formula::Problem;
   using State = typename Formula::State;
-  using Slice = RowSlice<Backend, T, Problem, SliceShape{Assumed, Lie, Width, Tile.packs}>;
+  using Slice =
+      RowSlice<Backend, T, Problem, SliceShape{Assumed, PackDirection, Width, Tile.packs}>;
   using Position = typename Slice::Position;
   using States = State[Slice::rows];
   static constexpr int subgroup = Backend::subgroup_width;
@@ -42,7 +44,7 @@ class StreamedRows {
  public:
   static constexpr int threads = Tile.threads;
   static constexpr int resident_teams = Tile.resident_teams;
-  static constexpr Direction direction = Lie;
+  static constexpr Direction direction = PackDirection;
   static constexpr int bytes_of_a_pack = Width * sizeof(T);
   static constexpr bool can_stage = threads > 1 && Width == pack_width<T>;
 
@@ -143,7 +145,7 @@ class StreamedRows {
 
  private:
   QUERN_INLINE PowerOfTwo lanes() const {
-    return Lie == Direction::across && threads > 1 ? plan_.lanes : PowerOfTwo(1, 1);
+    return PackDirection == Direction::across && threads > 1 ? plan_.lanes : PowerOfTwo(1, 1);
   }
 
   QUERN_INLINE int slots() const { return threads / lanes(); }

@@ -1,6 +1,7 @@
 // The product of a vector with a matrix whose depth is contiguous. A team owns a few elements of
 // one row of the output, and its threads lie along their depth. The matrix goes straight to
-// registers, each byte once; the vector comes from the cache.
+// registers, each byte once; the vector comes from the cache. Scratch holds only the subgroups'
+// sums.
 #pragma once
 
 #include "core/kernels/epilogue.hpp"

@@ -34,9 +34,12 @@ Planes planes_of(const Lines& lines) {
           .starts = without(lines.starts, closest)};
 }
 
+bool is_finer(Index stride, Index other) {
+  return stride != 0 && std::abs(stride) < std::abs(other);
+}
+
 bool packed_across(const Planes& planes) {
-  const Index across = std::abs(planes.across.strides[0]);
-  return across != 0 && across < std::abs(planes.along.strides[0]);
+  return is_finer(planes.across.strides[0], planes.along.strides[0]);
 }
 
 bool lines_are_packed(const Lines& lines, int tensor) {

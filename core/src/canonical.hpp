@@ -112,6 +112,9 @@ Lines lines_of(const TensorRef& x, const MutableTensorRef& y);
 /// Groups the lines along the axis on which the input is most closely packed.
 Planes planes_of(const Lines& lines);
 
+/// Whether `stride` moves at all, and by less than `other`.
+bool is_finer(Index stride, Index other);
+
 /// Whether the input is more closely packed from line to line than along a line.
 bool packed_across(const Planes& planes);
 

@@ -61,8 +61,7 @@ Rows<Tensors> rows_of(const std::array<const TensorRef*, std::size_t{Tensors}>& 
 /// Whether the input is more closely packed from row to row than along a row.
 template <int Tensors>
 bool lie_side_by_side(const Rows<Tensors>& rows) {
-  const Index across = std::abs(rows.starts.axes[0].strides[0]);
-  return across != 0 && across < std::abs(rows.along.strides[0]);
+  return is_finer(rows.starts.axes[0].strides[0], rows.along.strides[0]);
 }
 
 /// Whether `tensor` holds the input's type and is contiguous in `direction`, and each of its lines

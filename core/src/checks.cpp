@@ -6,6 +6,7 @@
 #include <limits>
 #include <string>
 
+#include "core/kernels/numbers.hpp"
 #include "core/src/canonical.hpp"
 #include "core/src/overlap.hpp"
 
@@ -120,8 +121,7 @@ void Checks::data_or_float(Memory memory, const Named& argument, const Named& li
 }
 
 void Checks::statistic(Memory memory, const Named& argument, const Named& like) const {
-  const ElementType data = like.tensor.type();
-  elements(memory, argument, {size_of(data) == 2 ? ElementType::float32 : data});
+  elements(memory, argument, {real_type_of(like.tensor.type())});
 }
 
 void Checks::integers(Memory memory, const Named& argument) const {

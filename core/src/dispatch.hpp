@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
-#include <variant>
+#include <tuple>
 
-#include <quern/detail/entry_points.hpp>
+#include <quern/element_type.hpp>
+#include <quern/float16.hpp>
 
 namespace quern::detail {
 
@@ -38,16 +38,6 @@ template <class Table, class Visit>
 void with_entry(const Table& table, const typename Table::value_type* chosen, const Visit& visit) {
   with_first_fit(
       table, [&](const auto& entry) { return &entry == chosen; }, visit);
-}
-
-/// Chooses a schedule for `problem` and launches it. Each operation's `instantiate.cpp` is compiled
-/// once for each space to provide this.
-template <class Space, class Problem>
-void enqueue_on(const Space& exec, const Problem& problem);
-
-template <class Problem>
-void enqueue(const Executor& executor, const Problem& problem) {
-  std::visit([&](const auto* exec) { enqueue_on(*exec, problem); }, executor.instance);
 }
 
 }  // namespace quern::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 
 // The tests compile the same schedules for emulated GPUs, by naming a header of their own here.
 #ifdef QUERN_SELECT_BACKEND

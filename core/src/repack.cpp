@@ -7,7 +7,7 @@
 
 #include "core/kernels/pack.hpp"
 #include "core/src/canonical.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 #include "core/src/permute/problem.hpp"
 
 namespace quern::detail {

@@ -24,7 +24,7 @@ struct Stack {
 /// A place for one copy. A call first reserves all its places, and then takes the workspace.
 class Repacked {
  public:
-  /// Reserves the next `bytes` of the workspace, and adds its own to them.
+  /// It begins `bytes` into the workspace, and adds its own size to them.
   Repacked(const Stack& original, Index& bytes);
 
   /// The copy, with packed rows.

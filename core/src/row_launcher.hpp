@@ -26,24 +26,27 @@ struct RowLauncher {
     return true;
   }
 
-  template <Fit Assumed, LineTile Span, const auto& Table>
+  /// Only the tiles that rows up to `Longest` need are compiled.
+  template <Fit Assumed, LineTile Span, const auto& Table, int Longest = Table.back().longest()>
   bool in_spans() const {
-    const auto holds = [&](SpanTile tile) { return rows.along.extent <= tile.longest(); };
-    if (rows.along.extent == 0 || !holds(Table.back()) || !are_one_line(rows, pack_width<T>)) {
-      return false;
-    }
+    static_assert(Longest <= Table.back().longest());
+    const Index length = rows.along.extent;
+    if (length == 0 || length > Longest || !are_one_line(rows, pack_width<T>)) return false;
+    const auto holds = [&](SpanTile tile) { return length <= tile.longest(); };
     with_first_fit(Table, holds, [&]<std::size_t Entry>() {
       constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
-      using Kernel = RowSpans<Backend, T, Formula, Assumed, Span, Table[Entry], shorter>;
-      launch<Backend>(exec, {rows.operation(), "spans"}, Kernel(rows));
+      if constexpr (shorter < Longest) {
+        using Kernel = RowSpans<Backend, T, Formula, Assumed, Span, Table[Entry], shorter>;
+        launch<Backend>(exec, {rows.operation(), "spans"}, Kernel(rows));
+      }
     });
     return true;
   }
 
   /// `stageable` says that the input moves in whole packs.
-  template <Fit Assumed, Direction Lie, int Width, LineTile Team>
+  template <Fit Assumed, Direction PackDirection, int Width, LineTile Team>
   void streamed(const StreamTile& tile, bool stageable) const {
-    using Kernel = StreamedRows<Backend, T, Formula, Assumed, Lie, Width, Team>;
+    using Kernel = StreamedRows<Backend, T, Formula, Assumed, PackDirection, Width, Team>;
     StreamPlanner<Backend, Kernel, Space, Problem>(exec, rows, tile).run(stageable);
   }
 

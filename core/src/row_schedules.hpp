@@ -6,9 +6,9 @@
 
 namespace quern::detail {
 
-template <Fit Assumed, Direction Lie, int Width, StreamTile Tile, class Launcher>
+template <Fit Assumed, Direction PackDirection, int Width, StreamTile Tile, class Launcher>
 void stream_rows(const Launcher& on, bool stageable) {
-  on.template streamed<Assumed, Lie, Width, Tile.team>(Tile, stageable);
+  on.template streamed<Assumed, PackDirection, Width, Tile.team>(Tile, stageable);
 }
 
 template <class Tiles, class Launcher>
@@ -27,10 +27,11 @@ bool schedule_spans(const Launcher& on) {
   const auto& rows = on.rows;
   const Index length = rows.along.extent;
   const bool has_loose = length % Tiles::width != 0 || !moves_in_packs(rows, Tiles::width, rows.y);
-  if (!take_schedule("spans", has_loose && length <= Tiles::spans_up_to)) return false;
+  if (!take_schedule("spans", has_loose)) return false;
+  constexpr int longest = Tiles::spans_up_to;
   return fit_along(rows, 1) == Fit::whole
-             ? on.template in_spans<Fit::whole, Tiles::span, Tiles::spans>()
-             : on.template in_spans<Fit::any, Tiles::span, Tiles::spans_any>();
+             ? on.template in_spans<Fit::whole, Tiles::span, Tiles::spans, longest>()
+             : on.template in_spans<Fit::any, Tiles::span, Tiles::spans_any, longest>();
 }
 
 template <class Tiles, class Launcher>

@@ -10,7 +10,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/src/attention/problem.hpp"
+#include "core/src/attention/checks.hpp"
 #include "core/src/canonical.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/merge/problem.hpp"

@@ -27,4 +27,6 @@ def test_samples_run(page):
         code = compile(sample, page.name, "exec")
         if has_gpu or "cuda" not in sample:
             exec(code, names)
+        for name in re.findall(r"\bquern\.(\w+)\(", sample):
+            assert hasattr(quern, name)
     assert names["quern"] is quern

@@ -11,13 +11,7 @@ check_emulated() {
   ((${#gpus[@]} > 0)) || gpus=(ampere cdna)
   for gpu in "${gpus[@]}"; do targets+=("quern_${gpu}_tests"); done
 
-  use_kokkos
-  if [[ $(kokkos_setting DEVICES) =~ CUDA|HIP|SYCL ]]; then
-    need libgtest-dev
-    configure emulated default -DKokkos_ENABLE_{CUDA,HIP,SYCL}=OFF -DQUERN_{BUILD,EMULATED}_TESTS=ON
-  else
-    configure_part libgtest-dev QUERN_BUILD_TESTS -DQUERN_EMULATED_TESTS=ON
-  fi
+  configure_host_tests QUERN_EMULATED_TESTS
   build "${targets[@]}"
   run_tests --parallel "$jobs" -L "$(IFS='|' && echo "${gpus[*]}")" "$@"
 }

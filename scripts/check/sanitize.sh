@@ -1,10 +1,8 @@
 # shellcheck shell=bash
-# Runs the tests under AddressSanitizer and UBSan. The arguments go to ctest.
+# Runs the tests on the host's library under AddressSanitizer and UBSan. The arguments go to ctest.
 
 check_sanitize() {
-  use_kokkos
-  need libgtest-dev
-  configure sanitize sanitize
-  build all
-  UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} run_tests "$@"
+  configure_host_tests QUERN_SANITIZED_TESTS
+  build quern_all_sanitized
+  run_tests --parallel "$jobs" -L 'sanitized|portable' "$@"
 }

@@ -25,6 +25,7 @@ RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*, true>$)"
 
 NVIDIA_WIDE_LOAD = r"ld\.global\S*\.(?:v4\.[bfsu]32|v2\.[bfsu]64)|cp\.async\.cg.*\], 16"
 AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"
+FLOAT_ATOMIC = r"\b(?:atom|red)\.\S*\.b?f\d\d|\b(?:\w+_atomic|ds)_(?:pk_)?(?:add|min|max)\w*_b?f\d\d"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def rules_for(arch: str) -> list[Rule]:
             "keep all their values in registers", [tuned], lambda kernel: kernel.private_bytes == 0
         ),
         Rule("load 16 bytes at a time", ALIGNED_STREAMS, has(wide_load)),
+        Rule("have no floating-point atomic", [""], lambda kernel: not has(FLOAT_ATOMIC)(kernel)),
     ]
     if is_nvidia:
         families = [name + UNLESS_PLAIN_FLOAT for name in MATRIX_KERNELS]

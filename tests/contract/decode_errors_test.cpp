@@ -49,6 +49,7 @@ TEST_P(PagedErrors, TensorsThatDoNotGoTogether) {
   EXPECT_TRUE(refused(v, tensor({7, 1, 5, 8}), {"v_pages [7, 1, 5, 8]", "heads"}));
   EXPECT_TRUE(refused(v, tensor({7, 2, 4, 8}), {"v_pages [7, 2, 4, 8]", "length"}));
   EXPECT_TRUE(refused(v, tensor({7, 2, 5, 0}), {"v_pages [7, 2, 5, 0]", "1 to 1024"}));
+  EXPECT_TRUE(refused(v, tensor({7, 2, 5, 1025}), {"v_pages [7, 2, 5, 1025]", "1 to 1024"}));
   EXPECT_TRUE(refused(k, tensor({7, 2, 5, 9}), {"k_pages [7, 2, 5, 9]", "dimension"}));
   EXPECT_TRUE(refused(q, tensor({2, 3, 1, 8}), {"q [2, 3, 1, 8]", "multiple"}));
   EXPECT_TRUE(refused(table, tensor({3, 3}, int32), {"page_table [3, 3]", "do not broadcast"}));

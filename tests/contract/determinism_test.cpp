@@ -11,23 +11,25 @@ using Determinism = SampleTest;
 QUERN_TEST_SAMPLES(Determinism);
 
 TEST_P(Determinism, HoldsAfterACallThatLeavesNanInScratch) {
-  const Problem problem = GetParam().problem();
-  Problem dirty = problem;
-  for (Input& input : dirty.inputs) {
-    if (is_floating(input.type)) input.values = poisoned(input.values.extents);
-  }
-  const Trial trial(problem, GetParam().layouts());
-  const Trial dirtying(dirty, GetParam().layouts());
-
   const detail::ForcedSchedule force(GetParam().schedule);
-  trial.run();
-  ASSERT_TRUE(trial.verdict());
-  const Bytes first = trial.output().bytes();
-  for (int repeat = 1; repeat <= (on_gpu() ? 100 : 5); ++repeat) {
-    trial.output().restore();
-    dirtying.run();
+  for (const bool has_options : {false, true}) {
+    const Problem problem = GetParam().problem(has_options);
+    Problem dirty = problem;
+    for (Input& input : dirty.inputs) {
+      if (is_floating(input.type)) input.values = poisoned(input.values.extents);
+    }
+    const Trial trial(problem, GetParam().layouts());
+    const Trial dirtying(dirty, GetParam().layouts());
+
     trial.run();
-    ASSERT_TRUE(trial.output().bytes() == first) << "repeat " << repeat;
+    ASSERT_TRUE(trial.verdict());
+    const std::vector<Bytes> first = trial.results();
+    for (int repeat = 1; repeat <= (on_gpu() ? 100 : 5); ++repeat) {
+      trial.restore();
+      dirtying.run();
+      trial.run();
+      ASSERT_TRUE(trial.results() == first) << problem.options << ", repeat " << repeat;
+    }
   }
 }
 
@@ -49,7 +51,7 @@ void expect_threads_agree(const std::vector<Instance>& instances) {
   const std::vector<Sample> samples = available_samples(ElementType::bfloat16);
   std::vector<Problem> problems;
   problems.reserve(samples.size());
-  for (const Sample& sample : samples) problems.push_back(sample.problem());
+  for (const Sample& sample : samples) problems.push_back(sample.problem(problems.size() % 2 == 1));
 
   std::vector<std::vector<Trial>> trials(instances.size());
   for (std::vector<Trial>& own : trials) {
@@ -73,7 +75,7 @@ void expect_threads_agree(const std::vector<Instance>& instances) {
   for (const std::vector<Trial>& own : trials) {
     for (std::size_t i = 0; i < samples.size(); ++i) {
       EXPECT_TRUE(own[i].verdict());
-      EXPECT_TRUE(own[i].output().bytes() == trials[0][i].output().bytes()) << samples[i];
+      EXPECT_TRUE(own[i].results() == trials[0][i].results()) << samples[i];
     }
   }
 }

@@ -63,24 +63,42 @@ void copy_inputs(const Trial& from, const Trial& to) {
 using Graph = SampleTest;
 QUERN_TEST_SAMPLES(Graph);
 
-TEST_P(Graph, ReplaysACapturedCall) {
+/// Makes the instance take a larger workspace than any sample needs, and use it.
+void grow_workspace(const Instance& caller) {
+  const Operand x(filled({2}, 1), ElementType::float32);
+  const Allocation y = allocate(space_memory(), 8 << 20);
+  const Dims rows{1 << 20, 2};
+  const detail::ForcedSchedule force("split");
+  const Trace growth = trace_of([&] {
+    detail::softmax(caller.executor(), x.ref().with_layout(rows, {0, 1}),
+                    {y.get(), ElementType::float32, space_memory(), rows, {2, 1}}, {});
+  });
+  EXPECT_FALSE(growth.allocations.empty());
+  EXPECT_TRUE(growth.deallocations.empty());
+  caller.fence();
+}
+
+TEST_P(Graph, ReplaysACapturedCallEvenAfterTheWorkspaceHasGrown) {
   if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
   const Instance caller = instance().sibling();
-  const Problem problem = GetParam().problem();
   const detail::ForcedSchedule force(GetParam().schedule);
+  for (const bool has_options : {false, true}) {
+    release_workspace();
+    const Problem problem = GetParam().problem(has_options);
+    const Trial warm_up(problem, GetParam().layouts());
+    const Trace trace = trace_of([&] { warm_up.run(caller); });
+    const Trial trial(problem, GetParam().layouts());
 
-  const Trial warm_up(problem, GetParam().layouts());
-  const Trace trace = trace_of([&] { warm_up.run(caller); });
-  const Trial trial(problem, GetParam().layouts());
-
-  const Captured graph(caller, [&] { trial.run(caller); });
-  EXPECT_TRUE(trial.output().unchanged()) << "some work escaped the capture";
-  EXPECT_EQ(graph.nodes(), trace.kernels.size());
-  for (int round = 0; round < 2; ++round) {
-    warm_up.run(caller);  // a replay must not depend on what the latest call left behind
-    trial.output().restore();
-    graph.replay();
-    EXPECT_TRUE(trial.verdict());
+    const Captured graph(caller, [&] { trial.run(caller); });
+    EXPECT_TRUE(trial.output().unchanged()) << "some work escaped the capture";
+    EXPECT_EQ(graph.nodes(), trace.kernels.size());
+    for (const bool grows : {false, true}) {
+      if (grows) grow_workspace(caller);
+      warm_up.run(caller);  // a replay must not depend on what the latest call left behind
+      trial.restore();
+      graph.replay();
+      EXPECT_TRUE(trial.verdict());
+    }
   }
 }
 
@@ -106,23 +124,6 @@ TEST_F(GraphOfSoftmax, ThrowsIfTheWorkspaceMustGrow) {
   EXPECT_EQ(graph.nodes(), 0U);
   trial.run(caller);
   EXPECT_TRUE(trial.verdict());
-}
-
-TEST_F(GraphOfSoftmax, ReplaysAfterTheWorkspaceHasGrown) {
-  const Problem small = of_rows(10);
-  const Problem large = of_rows(100'000);
-  const Trial captured(small, {right});
-  const Trial growing(large, {right});
-  captured.run(caller);
-  const Captured graph(caller, [&] { captured.run(caller); });
-
-  const Trace growth = trace_of([&] { growing.run(caller); });
-  ASSERT_FALSE(growth.allocations.empty());
-  EXPECT_TRUE(growth.deallocations.empty());
-  captured.output().restore();
-  graph.replay();
-  EXPECT_TRUE(captured.verdict());
-  EXPECT_TRUE(growing.verdict());
 }
 
 TEST_F(GraphOfSoftmax, DrawsAnewWhenTheOffsetChanges) {

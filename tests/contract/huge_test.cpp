@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <map>
 
 #include "backends/serial/philox.hpp"
 #include "core/src/schedule.hpp"
@@ -69,6 +70,15 @@ std::vector<Index> sampled_rows(const MutableTensorRef& tensor, Index length) {
     rows.push_back(std::min(offset / tensor.stride(0) - length / 2, last));
   }
   return rows;
+}
+
+/// Makes a call with `schedule` forced, and expects it to be taken.
+void run_by(std::string_view operation, std::string_view schedule,
+            const std::function<void()>& call) {
+  const detail::ForcedSchedule force(schedule);
+  const Trace trace = trace_of(call);
+  EXPECT_TRUE(shows(trace, operation, schedule))
+      << schedule << testing::PrintToString(trace.kernels);
 }
 
 class Huge : public testing::Test {
@@ -158,11 +168,13 @@ TEST_F(Huge, Axpby) {
   const MutableTensorRef x = random({two_to_32 + 100'003});
   const MutableTensorRef y = uninitialised(x.extents());
   for (const std::string_view schedule : {"packed", "scalar"}) {
-    const detail::ForcedSchedule force(schedule);
-    detail::axpby(executor(), 0.3, x, 0, poison(y));
-    for (const Index first : sampled_rows(x, length)) {
-      const Values part = download(slice(x, 0, first, length));
-      EXPECT_TRUE(answers(axpby_problem(type, 0.3, part, 0, poisoned({length})),
+    fill(y, uniform({period}));
+    std::map<Index, Values> before;
+    for (const Index first : sampled_rows(x, length))
+      before[first] = download(slice(y, 0, first, length));
+    run_by("axpby", schedule, [&] { detail::axpby(executor(), 0.3, x, 2, y); });
+    for (const auto& [first, old] : before) {
+      EXPECT_TRUE(answers(axpby_problem(type, 0.3, download(slice(x, 0, first, length)), 2, old),
                           download(slice(y, 0, first, length))))
           << schedule << ", from " << first;
     }
@@ -178,8 +190,8 @@ TEST_F(Huge, ManyRows) {
     const Index length = sample.schedule == "spans" ? 250 : 1000;
     const MutableTensorRef in = x.with_layout({x.size() / length, length}, {length, 1});
     const MutableTensorRef out = poison(y).with_layout(in.extents(), in.strides());
-    const detail::ForcedSchedule force(sample.schedule);
-    sample.problem().call(executor(), {in}, {out});
+    run_by(sample.operation, sample.schedule,
+           [&] { sample.problem().call(executor(), {in}, {out}); });
     for (const Index first : sampled_rows(in, 4)) {
       EXPECT_TRUE(answers(row_problem(sample.operation, type, download(slice(in, 0, first, 4))),
                           download(slice(out, 0, first, 4))))
@@ -199,9 +211,10 @@ TEST_F(Huge, ManyRowsSideBySide) {
   for (const Sample& sample : available_samples(type)) {
     if (sample.operation != "log_softmax" && sample.operation != "rms_norm") continue;
     if (!sample.schedule.starts_with("strided")) continue;
-    const detail::ForcedSchedule force(sample.schedule);
-    sample.problem().call(executor(), {x.with_layout({rows, length}, {1, rows})},
-                          {poison(y).with_layout({rows, length}, {1, rows})});
+    const MutableTensorRef out = poison(y).with_layout({rows, length}, {1, rows});
+    run_by(sample.operation, sample.schedule, [&] {
+      sample.problem().call(executor(), {x.with_layout(out.extents(), out.strides())}, {out});
+    });
     for (const Index first : {Index{0}, rows - 4}) {
       EXPECT_TRUE(
           answers(row_problem(sample.operation, type, rows_from(x, first)), rows_from(y, first)))
@@ -257,8 +270,8 @@ TEST_F(Huge, Transpose) {
   const MutableTensorRef x = random({65'544, 65'560});
   const MutableTensorRef y = uninitialised({65'560, 65'544});
   for (const std::string_view schedule : {"packed_tiles", "boxes"}) {
-    const detail::ForcedSchedule force(schedule);
-    detail::transpose(executor(), x, poison(y));
+    poison(y);
+    run_by("transpose", schedule, [&] { detail::transpose(executor(), x, y); });
     for (const Index i : sampled_rows(x, side)) {
       for (const Index j : sampled_rows(y, side)) {
         const Values block = download(slice(slice(x, 0, i, side), 1, j, side));
@@ -343,9 +356,11 @@ TEST_F(Huge, AttentionWithABiasForEveryScore) {
   const MutableTensorRef bias = random({length, length});
   const MutableTensorRef out = uninitialised(x.extents());
   for (const std::string_view schedule : attention_schedules) {
-    const detail::ForcedSchedule force(schedule);
+    if (!has_schedule(schedule)) continue;
     fill(out, poisoned({8}));
-    detail::attention(executor(), x, x, x, out, {.window = {left_side, 0}, .bias = bias});
+    run_by("attention", schedule, [&] {
+      detail::attention(executor(), x, x, x, out, {.window = {left_side, 0}, .bias = bias});
+    });
     for (const Index query : {length / 2 + 100, length - 1}) {
       const auto seen = [&](const MutableTensorRef& tensor, int dim) {
         return download(slice(tensor, dim, query - left_side, left_side + 1));
@@ -368,9 +383,11 @@ TEST_F(Huge, PackedSequences) {
   const Values tokens = download(slice(x, 0, first, length));
   const Problem alone = varlen_problem(type, tokens, tokens, tokens, {{0, length}, {0, length}});
   for (const std::string_view schedule : {"tiles", "short_tiles", "warpgroups"}) {
-    const detail::ForcedSchedule force(schedule);
+    if (!has_schedule(schedule)) continue;
     upload(poisoned(tokens.extents), slice(out, 0, first, length));
-    detail::attention_varlen(executor(), x, x, x, offsets.ref(), offsets.ref(), out, {});
+    run_by("attention_varlen", schedule, [&] {
+      detail::attention_varlen(executor(), x, x, x, offsets.ref(), offsets.ref(), out, {});
+    });
     EXPECT_TRUE(answers(alone, download(slice(out, 0, first, length)))) << schedule;
   }
 }
@@ -385,10 +402,11 @@ TEST_F(Huge, PagesAtTheFarEndOfAPool) {
   const Operand table(mapped(order, [&](double page) { return page + double(first); }),
                       ElementType::int32);
   for (const std::string_view schedule : paged_schedules) {
-    const detail::ForcedSchedule force(schedule);
     const Trial trial(problem, {right});
     const Inputs in = trial.inputs();
-    problem.call(executor(), {in[0], pool, pool, table.ref(), in[4]}, trial.outputs());
+    run_by(problem.operation, schedule, [&] {
+      problem.call(executor(), {in[0], pool, pool, table.ref(), in[4]}, trial.outputs());
+    });
     EXPECT_TRUE(trial.verdict()) << schedule;
   }
 }

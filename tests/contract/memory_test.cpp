@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <new>
+#include <stdexcept>
 #include <vector>
 
 #include <quern/workspace.hpp>
@@ -46,6 +47,20 @@ TEST(OutOfMemory, ThrowsWritesNothingAndLeavesTheLibraryUsable) {
   }
   EXPECT_TRUE(c.unchanged());
   EXPECT_TRUE(solves(random_product(type, 19, 21, 600), "repack", {left}));
+}
+
+TEST(OutOfMemory, ForPartialSumsDoesTheSame) {
+  if (on_gpu()) GTEST_SKIP() << "it would copy these operands, as in the test above";
+  // So long a sum is split into parts, each with an output of its own: 8 TB or more for all.
+  constexpr Index depth = Index{1} << 51;
+  constexpr Index side = 1 << 10;
+  const Operand one(filled({1}, 1), ElementType::float32);
+  const Operand c(filled({side, side}, 7), ElementType::float32);
+  EXPECT_THROW(detail::matmul(executor(), one.ref().with_layout({side, depth}, {0, 0}),
+                              one.ref().with_layout({depth, side}, {0, 0}), c.ref(), {}),
+               std::runtime_error);
+  EXPECT_TRUE(c.unchanged());
+  EXPECT_TRUE(solves(random_product(ElementType::float32, 19, 21, 600), "split"));
 }
 
 TEST(OutOfMemory, IsNotCausedByGrowingMoreThanACallNeeds) {

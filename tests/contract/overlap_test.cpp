@@ -1,4 +1,6 @@
 // Which tensors of one buffer a call accepts.
+#include <quern/tensor_ref.hpp>
+
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/samples.hpp"
 
@@ -35,18 +37,46 @@ class Overlap : public testing::Test {
           transpose_problem(float32, x), permute_problem(float32, x, {1, 0}),
           matmul_problem(float32, x, x, y, {.beta = 1, .bias = x}),
           attention_problem(float32, x, x, x, {.bias = x})}) {
-      buffer_.restore();
-      problem.call(executor(), Inputs(problem.inputs.size(), ref(in)), {ref(out)});
-      Values after = buffer_.values();
-      EXPECT_TRUE(answers(problem, part(after, out))) << problem.operation;
-      for (const Index offset : offsets_of(square_, out.strides)) {
-        after.elements[out.first + offset] = contents_.elements[out.first + offset];
-      }
-      EXPECT_EQ(after.elements, contents_.elements) << problem.operation;
+      expect_solved(problem, Inputs(problem.inputs.size(), ref(in)), ref(out), out);
     }
+    expect_accepted_by_caches(in, out);
   }
 
  private:
+  /// Their tensors have more dimensions, of extent 1, and their integers lie elsewhere.
+  void expect_accepted_by_caches(const Slice& in, const Slice& out) const {
+    const auto as = [&](const Dims& extents) {
+      return Values{extents, part(contents_, in).elements};
+    };
+    const Values tokens = as({side, 1, side});
+    const Values heads = as({1, 1, side, side});
+    const Values lses = filled({1, side}, 0);
+    for (const Problem& problem :
+         {varlen_problem(float32, tokens, tokens, tokens, {{0, side}, {0, side}}),
+          paged_problem(float32, heads, {heads, heads, filled({1, 1}, 0), filled({1}, side)}),
+          merge_problem(float32, as({1, side, side}), lses)}) {
+      const Trial others(problem, {right});
+      Inputs inputs = others.inputs();
+      for (TensorRef& input : inputs) {
+        if (input.size() == side * side) input = reshaped(ref(in), input.extents());
+      }
+      expect_solved(problem, inputs, reshaped(ref(out), problem.output().before.extents), out);
+    }
+  }
+
+  void expect_solved(const Problem& problem, const Inputs& inputs, const MutableTensorRef& output,
+                     const Slice& out) const {
+    buffer_.restore();
+    problem.call(executor(), inputs, {output});
+    Values after = buffer_.values();
+    EXPECT_TRUE(answers(problem, {output.extents(), part(after, out).elements}))
+        << problem.operation;
+    for (const Index offset : offsets_of(square_, out.strides)) {
+      after.elements[out.first + offset] = contents_.elements[out.first + offset];
+    }
+    EXPECT_EQ(after.elements, contents_.elements) << problem.operation;
+  }
+
   Values part(const Values& whole, const Slice& slice) const {
     Values result{square_, {}};
     for (const Index offset : offsets_of(square_, slice.strides)) {

@@ -97,7 +97,8 @@ TEST_P(PageEdge, IsNeverCrossed) {
   const Extras extras = general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::lean;
   const Layout layout = schedule.starts_with("strided") ? left : right;
   const Index rows = needs_packs_of_rows(schedule) ? 8 : 3;
-  for (const Index length : {40, 141}) {
+  for (const Index wanted : {40, 141}) {
+    const Index length = std::min(wanted, longest_row_held_by(schedule, type) - 1);
     expect_solved_between_walls(row_problem(operation, type, uniform({rows, length}), extras),
                                 {layout});
   }
@@ -125,6 +126,12 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
       expect_solved_between_walls(paged_problem(type, uniform({3, 2, 3, 8}), cache,
                                                 with_rare_options({.lse = true}, {2, 3, 72})));
     }
+  }
+}
+
+TEST(PageEdgeOfManyRows, IsNotCrossedByAThinTranspose) {
+  for (const Dims& extents : {Dims{2'097'152, 2}, Dims{2, 2'097'152}}) {
+    expect_solved_between_walls(transpose_problem(ElementType::float16, uniform(extents)), {right});
   }
 }
 

@@ -28,6 +28,17 @@ TEST_P(Tools, SeeAWarmCallAsLabelledKernelsOnTheCallersInstance) {
   }
 }
 
+TEST_P(Tools, SeeNoFenceOrAllocationForAnyOption) {
+  const Problem problem = GetParam().problem(true);
+  const Trial trial(problem, GetParam().layouts());
+  const detail::ForcedSchedule force(GetParam().schedule);
+  trial.run();
+  const Trace trace = trace_of([&] { trial.run(); });
+  EXPECT_TRUE(shows(trace, GetParam().operation, any_schedule));
+  EXPECT_EQ(trace.fences, Labels());
+  EXPECT_EQ(trace.allocations, Labels());
+}
+
 TEST(ToolCallbacks, SeeAFence) {
   EXPECT_FALSE(trace_of([] { instance().fence(); }).fences.empty());
 }

@@ -95,8 +95,10 @@ TEST_P(Workspace, IsFreedOnRequestAndComesBack) {
   const Labels more = traced(problem, other).allocations;
   blocks.insert(blocks.end(), more.begin(), more.end());
   std::erase_if(blocks, [](const std::string& label) { return label != "quern::workspace"; });
-  EXPECT_NE(blocks, Labels());
-  EXPECT_EQ(trace_of(release_workspace).deallocations, blocks);
+  EXPECT_EQ(blocks.size(), 2U);
+  const Trace release = trace_of(release_workspace);
+  EXPECT_EQ(release.deallocations, blocks);
+  EXPECT_GT(std::ranges::count(release.fences, "quern::release_workspace"), 0);
   EXPECT_EQ(trace_of(release_workspace).deallocations, Labels());
   EXPECT_NE(traced(problem).allocations, Labels());
 }

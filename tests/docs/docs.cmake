@@ -27,6 +27,12 @@ foreach(page IN LISTS pages)
   endwhile()
 endforeach()
 
+# So are the whole calls in the table of PyTorch's, which leaves out the namespace.
+file(READ "${PROJECT_SOURCE_DIR}/docs/from_pytorch.md" text)
+string(REGEX MATCHALL "[a-z_]+\\(exec, [^`]*" calls "${text}")
+list(JOIN calls ";\n" calls)
+string(APPEND fragments "${calls};\n")
+
 file(CONFIGURE OUTPUT "${folder}/fragments.inc" CONTENT "@fragments@" @ONLY)
 add_library(quern_doc_fragments OBJECT docs/fragments.cpp)
 target_include_directories(quern_doc_fragments SYSTEM PRIVATE "${folder}")

@@ -14,9 +14,9 @@ struct Fragments {
   }
 
   Kokkos::DefaultExecutionSpace exec;
-  Matrix x, y, a, b, c, lse;
+  Matrix x, y, a, b, c, r, lse;
   Vector w, bias;
-  Kokkos::View<bool**> visible;
+  Kokkos::View<bool**> visible, m;
   Tokens q, k, v, out, partial_lses;
   Kokkos::View<float****> k_pages, v_pages, partial_outs;
   Integers q_offsets, kv_offsets, kv_lengths;
@@ -26,7 +26,9 @@ struct Fragments {
   const void* address;
   Index n, rows, cols;
   Memory memory;
-  Dims extents, strides;
+  Dims extents, strides, order;
+  double alpha, beta, s, eps;
+  int d;
 };
 
 }  // namespace quern::test

@@ -2,12 +2,8 @@
 # executables have the library's checks and schedules, and the kernels on that GPU's primitives. The
 # kernels run under AddressSanitizer and UBSan; the tests around them would only be slower for it.
 
-if("Cuda" IN_LIST QUERN_SPACES OR "HIP" IN_LIST QUERN_SPACES OR "SYCL" IN_LIST QUERN_SPACES)
-  message(FATAL_ERROR "quern: QUERN_EMULATED_TESTS needs a build for host spaces alone")
-endif()
-
 # Cases with so many teams or steps that each would take a minute.
-set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "AttentionOfManyHeads.*")
+set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "*OfManyHeads*" "PageEdgeOfManyRows.*")
 list(APPEND left_out "Matmul.Handles*_vector" "Matmul.Mixes*_vector" "*OnWholeTiles*_vector")
 # Sweeps, where another variant has the same tiles: `tiles`, `groups`, and bfloat16.
 foreach(sweep IN ITEMS Matmul.Handles Matmul.Mixes Matmul.Follows Matmul.Stays Attention.Handles
@@ -24,7 +20,6 @@ list(APPEND left_out "Matmul.HandlesDepths*_split" "Matmul.HandlesWhole*_split"
      "Attention.HandlesDimensions*_split" "Attention.HandlesSeveral*_split")
 list(JOIN left_out ":" left_out)
 
-set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
 # a thread's own arrays.
 set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>")
@@ -32,8 +27,9 @@ set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:--para
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator)
 
+target_sources(quern_tests PRIVATE emulator/team_test.cpp)
 target_link_libraries(quern_tests PRIVATE quern_emulator)
-quern_add_tests(FILES emulator/team_test.cpp SPACES none)
+quern_register_test(none emulator/team_test.cpp COMMAND quern_tests --space=none)
 
 foreach(gpu IN ITEMS Ampere Cdna Rdna)
   string(TOLOWER "${gpu}" label)
@@ -48,7 +44,7 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
     quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
                                      QUERN_EMULATED_GPU=${gpu})
   target_compile_options(quern_${label}_backend INTERFACE -O1 ${sanitizers} ${lighter})
-  quern_add_kernels(${tests} quern_${label} quern_${label}_backend)
+  quern_add_kernels(${tests} quern_${label} SETTINGS quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)
     quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${left_out}")

@@ -28,15 +28,14 @@ struct Operation {
 
 const std::vector<Operation>& all_operations();
 
-/// Random data of rank 3 or 4, over a few tiles with ragged edges.
-Problem sample_problem(std::string_view operation, ElementType type);
-
 struct Sample {
   std::string_view operation;
   std::string_view schedule;
   ElementType type;
 
-  Problem problem() const { return sample_problem(operation, type); }
+  /// Random data of rank 3 or 4, over a few tiles with ragged edges. If it `has_options`, those are
+  /// all the tensors and outputs that the schedule can take besides.
+  Problem problem(bool has_options = false) const;
 
   /// Layouts in which the schedule holds the problem.
   Layouts layouts() const;
@@ -53,6 +52,10 @@ std::vector<Sample> all_samples();
 
 /// Those of one type whose schedules the space under test has.
 std::vector<Sample> available_samples(ElementType type);
+
+inline Problem sample_problem(std::string_view operation, ElementType type) {
+  return Sample{operation, any_schedule, type}.problem();
+}
 
 class SampleTest : public testing::TestWithParam<Sample> {
  protected:

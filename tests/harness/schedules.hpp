@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tests/harness/layout.hpp"
+#include "tests/harness/space.hpp"
 
 namespace quern::test {
 
@@ -43,6 +44,8 @@ inline bool holds_type(std::string_view schedule, ElementType type) {
 /// Whether the space under test has CUDA's or HIP's back end, real or emulated.
 bool runs_gpu_kernels();
 
+inline bool is_emulated() { return runs_gpu_kernels() && !on_gpu(); }
+
 /// Whether it has the host's SIMD kernels, which move misaligned data as they do aligned.
 bool runs_simd_kernels();
 
@@ -70,7 +73,8 @@ inline bool holds_any_strides(std::string_view schedule) {
 
 /// On every back end that has the schedule.
 inline Index longest_row_held_by(std::string_view schedule, ElementType type) {
-  if (schedule == "spans" || schedule == "strided_scratch") return 256;
+  if (schedule == "spans") return size_of(type) == 8 ? 32 : 512 / size_of(type);
+  if (schedule == "strided_scratch") return 256;
   if (schedule == "strided_cluster") return 1024;
   if (schedule == "registers") return 4096;
   if (schedule == "scratch") return (32 << 10) / size_of(type);

@@ -62,6 +62,17 @@ Outputs Trial::outputs() const {
   return refs;
 }
 
+std::vector<Bytes> Trial::results() const {
+  std::vector<Bytes> all;
+  all.reserve(outputs_.size());
+  for (const Operand& output : outputs_) all.push_back(output.bytes());
+  return all;
+}
+
+void Trial::restore() const {
+  for (const Operand& output : outputs_) output.restore();
+}
+
 void Trial::run(const Instance& on) const { problem_.call(on.executor(), inputs(), outputs()); }
 
 testing::AssertionResult Trial::verdict() const {

@@ -27,6 +27,10 @@ class Trial {
   Outputs outputs() const;
   const Operand& output(std::size_t position = 0) const { return outputs_[position]; }
 
+  /// The memory of all the outputs, and setting it back to what it held at first.
+  std::vector<Bytes> results() const;
+  void restore() const;
+
   /// Only enqueues.
   void run(const Instance& on = instance()) const;
 

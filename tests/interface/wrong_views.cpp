@@ -5,11 +5,47 @@
 
 #ifdef QUERN_COMPILE_WRONG_VIEWS
 
+/// A compiler reports the same types only once.
+template <int Distinct>
+using ReadOnly = Kokkos::View<const float** [Distinct]>;
+
+void write_to_constants(const Kokkos::View<float***>& batch, const Kokkos::View<float****>& pages,
+                        const Kokkos::View<int*>& integers, const quern::TensorRef& reference) {
+  // error: quern: the output is read-only
+  quern::axpby(1, batch, 1, ReadOnly<1>());
+  // error: quern: the output is read-only
+  quern::softmax(batch, ReadOnly<2>());
+  // error: quern: the output is read-only
+  quern::log_softmax(batch, ReadOnly<3>());
+  // error: quern: the output is read-only
+  quern::layer_norm(batch, ReadOnly<4>());
+  // error: quern: the output is read-only
+  quern::rms_norm(batch, ReadOnly<5>());
+  // error: quern: the output is read-only
+  quern::transpose(batch, ReadOnly<6>());
+  // error: quern: the output is read-only
+  quern::permute(batch, ReadOnly<7>(), {0, 1, 2});
+  // error: quern: the output is read-only
+  quern::matmul(batch, batch, ReadOnly<8>());
+  // error: quern: the output is read-only
+  quern::attention(batch, batch, batch, ReadOnly<9>());
+  // error: quern: the output is read-only
+  quern::attention_varlen(batch, batch, batch, integers, integers, ReadOnly<10>());
+  // error: quern: the output is read-only
+  quern::attention_paged(batch, pages, pages, integers, integers, ReadOnly<11>());
+  // error: quern: the output is read-only
+  quern::merge_attention(pages, batch, ReadOnly<12>());
+  // error: quern: the output is read-only
+  quern::softmax(batch, reference);
+  // error: quern: an output cannot be a const View
+  quern::layer_norm(batch, batch, {.sum = ReadOnly<20>()});
+  // error: quern: this View's elements are of a type that quern lacks
+  quern::softmax(batch, batch, {.mask = Kokkos::View<short*>()});
+}
+
 void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>& vector,
                   const Kokkos::View<float**>& matrix, const Kokkos::View<float***>& batch,
                   const Kokkos::View<float*****>& rank_5) {
-  // error: quern: the output is read-only
-  quern::axpby(1, vector, 1, Kokkos::View<const float*>(vector));
   // error: quern: elements must be double, float, quern::float16 or quern::bfloat16
   quern::softmax(Kokkos::View<int*>(), Kokkos::View<int*>());
   // error: quern: the tensors of a call must have one element type

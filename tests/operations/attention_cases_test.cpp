@@ -114,6 +114,18 @@ TEST_P(AttentionCases, IgnoresWhateverAHiddenKeyHolds) {
   }
 }
 
+TEST_P(AttentionCases, IgnoresWhateverAKeyBeforeTheWindowHolds) {
+  for (const double junk : {not_a_number, infinity, -infinity}) {
+    Values k = uniform({150, 8});
+    std::fill(&k.at({0, 0}), &k.at({75, 0}), junk);
+    const Problem problem =
+        attention_problem(type(), uniform({70, 8}), k, uniform({150, 8}), {.window = {.left = 5}});
+    EXPECT_TRUE(std::ranges::all_of(problem.output().exact.elements,
+                                    [](double x) { return std::isfinite(x); }));
+    EXPECT_TRUE(solves(problem, schedule()));
+  }
+}
+
 TEST_P(AttentionCases, ConfinesNanToTheQueriesThatMeetIt) {
   Values q = uniform({2, 40, 8});
   Values k = uniform({2, 40, 8});
@@ -127,15 +139,12 @@ TEST_P(AttentionCases, ConfinesNanToTheQueriesThatMeetIt) {
   EXPECT_TRUE(solves(problem, schedule()));
 }
 
-TEST(AttentionOfManyHeads, TreatsEachAsIfAlone) {
+using AttentionOfManyHeads = VariantTest;
+QUERN_TEST_VARIANTS_OF(AttentionOfManyHeads, attention_schedules);
+
+TEST_P(AttentionOfManyHeads, TreatsEachAsIfAlone) {
   const Dims extents{65'536, 10, 1};
-  const Problem problem = random_attention(ElementType::bfloat16, extents, extents, extents);
-  EXPECT_TRUE(solves(problem, any_schedule));
-  if (!on_gpu()) return;
-  for (const std::string_view schedule : attention_schedules) {
-    if (!has_schedule(schedule)) continue;
-    EXPECT_TRUE(solves(problem, schedule));
-  }
+  EXPECT_TRUE(solves(random_attention(type(), extents, extents, extents), schedule()));
 }
 
 }  // namespace

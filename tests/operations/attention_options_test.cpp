@@ -33,7 +33,7 @@ class AttentionOption : public VariantTest {
     return random_attention(type(), {2, 4, 19, 8}, {2, 2, 70, 8}, {2, 2, 70, 8}, setup);
   }
 };
-QUERN_TEST_VARIANTS(AttentionOption, "tiles", "short_tiles", "warpgroups", "groups", "split");
+QUERN_TEST_VARIANTS_OF(AttentionOption, attention_schedules);
 
 /// `[sequences, 1, keys, dim]`, with NaN beyond each length.
 Values cache_of(const std::vector<double>& lengths, Index keys, Index dim, double magnitude) {

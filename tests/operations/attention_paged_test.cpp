@@ -31,6 +31,11 @@ class AttentionPaged : public VariantTest {
 };
 QUERN_TEST_VARIANTS_OF(AttentionPaged, paged_schedules);
 
+TEST_P(AttentionPaged, TakesMoreSequencesThanAGridDimensionHolds) {
+  const PagedCache cache = random_cache(std::vector<double>(66'000, 3), 2, 1, 1);
+  EXPECT_TRUE(solves(random_problem(cache, 1, 1), schedule()));
+}
+
 TEST_P(AttentionPaged, LeavesTheRestOfALastPageWithoutEffect) {
   const Values v{{1, 1, 13, 8}, numbered_rows(13, 8).elements};
   const Problem problem =

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "backends/cuda/matrix_tuning.hpp"
+#include "backends/cuda/attention_tuning.hpp"
 #include "core/src/attention/choice.hpp"
 
 namespace quern::detail {

@@ -76,7 +76,7 @@ TEST_P(AttentionVarlen, FindsEachOfManySequences) {
 }
 
 TEST_P(AttentionVarlen, HandlesEveryClassOfDimensions) {
-  for (const Index dim : {1, 33, 72, 128, 192, 256, 264}) {
+  for (const Index dim : {1, 33, 72, 128, 192, 256, 264, 1024}) {
     ASSERT_TRUE(solves(
         random_problem(packing_of({3, 18}, {37, 5}), {.lse = true}, {.heads = 1, .dim = dim}),
         schedule()));
@@ -157,6 +157,8 @@ TEST_P(AttentionVarlen, StaysInBoundsWhateverTheOffsets) {
   // The result is unspecified. But NaN lies around the inputs, and a guard around the outputs.
   constexpr ElementType int64 = ElementType::int64;
   const std::vector<double> good = {0, 7, 30, 40};
+  const AttentionSetup lean{.lse = true};
+  const detail::ForcedSchedule force(schedule());
   for (const std::vector<double>& bad :
        std::vector<std::vector<double>>{{40, 30, 7, 0},
                                         {-9, 7, 30, 45},
@@ -164,14 +166,15 @@ TEST_P(AttentionVarlen, StaysInBoundsWhateverTheOffsets) {
                                         {0, 40, 0, 40}}) {
     for (const Packing& packing :
          {Packing{bad, good, int64}, Packing{good, bad}, Packing{bad, bad, int64}}) {
-      const Problem problem = varlen_problem(type(), uniform({40, 2, 8}), uniform({40, 2, 8}),
-                                             uniform({40, 2, 8}), packing, {.lse = true});
-      const Trial trial(problem, {right});
-      const detail::ForcedSchedule force(schedule());
-      trial.run();
-      EXPECT_TRUE(trial.output(0).filler_unchanged() && trial.output(1).filler_unchanged());
-      EXPECT_TRUE(std::ranges::none_of(trial.output().values().elements,
-                                       [](double x) { return std::isnan(x); }));
+      for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, 40})}) {
+        const Problem problem = varlen_problem(type(), uniform({40, 2, 8}), uniform({40, 2, 8}),
+                                               uniform({40, 2, 8}), packing, setup);
+        const Trial trial(problem, {right});
+        trial.run();
+        EXPECT_TRUE(trial.output(0).filler_unchanged() && trial.output(1).filler_unchanged());
+        EXPECT_TRUE(std::ranges::none_of(trial.output().values().elements,
+                                         [](double x) { return std::isnan(x); }));
+      }
     }
   }
 }

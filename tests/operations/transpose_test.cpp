@@ -140,8 +140,13 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
 
 TEST(TransposeOfThinMatrices, GoesThereAndBack) {
   constexpr Index length = 2'097'152;
-  EXPECT_TRUE(solves(random_transpose(ElementType::float16, {length, 2}), any_schedule));
-  EXPECT_TRUE(solves(random_transpose(ElementType::float16, {2, length}), any_schedule));
+  for (const Dims& extents : {Dims{length, 2}, Dims{2, length}}) {
+    const Problem problem = random_transpose(ElementType::float16, extents);
+    for (const std::string_view forced : {"", "packed_tiles", "boxes", "scalar"}) {
+      if (forced.empty() || !is_emulated())
+        EXPECT_TRUE(chooses(problem, any_schedule, {right}, forced));
+    }
+  }
 }
 
 }  // namespace

@@ -102,11 +102,15 @@ Case any_matmul(ElementType type) {
   } while (count_of(batches) * count_of(sizes) > most_products() ||
            count_of(batches) * (sizes[0] + sizes[1]) * (sizes[2] + 100) > most_products() / 5);
   const bool a_has_all = once_in(2);
-  const Values a = any_values(
-      joined(a_has_all ? batches : any_part_of(batches), {sizes[0], sizes[2]}), specials);
-  const Values b = any_values(
-      joined(a_has_all ? any_part_of(batches) : batches, {sizes[2], sizes[1]}), specials);
-  const Dims c = joined(batches, {sizes[0], sizes[1]});
+  Dims a_extents = joined(a_has_all ? batches : any_part_of(batches), {sizes[0], sizes[2]});
+  Dims b_extents = joined(a_has_all ? any_part_of(batches) : batches, {sizes[2], sizes[1]});
+  Dims c = joined(batches, {sizes[0], sizes[1]});
+  if (once_in(8)) {  // the other operand is a vector
+    (a_has_all ? b_extents : a_extents) = {sizes[2]};
+    c = joined(batches, {sizes[a_has_all ? 0 : 1]});
+  }
+  const Values a = any_values(a_extents, specials);
+  const Values b = any_values(b_extents, specials);
   MatmulSetup setup{.precision = once_in(4) ? Precision::tf32 : Precision::full,
                     .wide_output = once_in(5)};
   if (once_in(2)) {
@@ -187,9 +191,21 @@ Case any_attention(ElementType type) {
     return {paged_problem(type, q, cache, any_attention_setup({batches, heads, queries, capacity})),
             any_of(paged_schedules)};
   }
-  AttentionSetup setup = any_attention_setup({batches, heads, queries, keys});
+
+  // Leading dimensions of 1 may be left out.
+  const int fewest = batches > 1 ? 4 : heads > 1 ? 3 : queries == 1 ? 1 : 2;
+  const auto rank = static_cast<int>(random_integer(fewest, 4));
+  const auto last = [](const Dims& extents, int count) -> Dims {
+    return std::ranges::subrange(extents.end() - count, extents.end());
+  };
+  const auto of_rank = [&](const Values& values, int count) {
+    return Values{last(values.extents, count), values.elements};
+  };
+  AttentionSetup setup = any_attention_setup(last({batches, heads, queries, keys}, rank));
   if (once_in(3)) setup.kv_lengths = Values{{batches}, lengths};
-  return {attention_problem(type, q, k, v, setup), any_of(attention_schedules)};
+  return {attention_problem(type, of_rank(q, rank), of_rank(k, std::max(rank, 2)),
+                            of_rank(v, std::max(rank, 2)), setup),
+          any_of(attention_schedules)};
 }
 
 Case any_packed_attention(ElementType type) {
@@ -205,8 +221,16 @@ Case any_packed_attention(ElementType type) {
       any_values({static_cast<Index>(packing.queries.back()), heads, dim}, {not_a_number});
   const Values k = any_values({key_tokens, key_heads, dim}, {not_a_number});
   const Values v = any_values({key_tokens, key_heads, value_dim});
-  return {varlen_problem(type, q, k, v, packing, any_attention_setup({heads, key_tokens})),
-          any_of(varlen_schedules)};
+  AttentionSetup setup = any_attention_setup({heads, key_tokens});
+  if (once_in(4)) {
+    setup.kv_lengths = tabulated({batches}, [&](const Dims& i) {
+      const double length = packing.keys[i[0] + 1] - packing.keys[i[0]];
+      return static_cast<double>(random_integer(0, static_cast<Index>(length)));
+    });
+  }
+  // Only the host's kernels split the keys of packed sequences.
+  return {varlen_problem(type, q, k, v, packing, setup),
+          once_in(5) ? "split" : any_of(varlen_schedules)};
 }
 
 Case any_merge(ElementType type) {

@@ -9,8 +9,6 @@
 namespace quern::test {
 
 /// The lane emulator gets fewer and smaller cases.
-inline bool is_emulated() { return runs_gpu_kernels() && !on_gpu(); }
-
 struct Case {
   Problem problem;
   std::string_view schedule;  ///< which the library takes only if it can

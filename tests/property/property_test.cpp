@@ -32,7 +32,10 @@ testing::AssertionResult holds_for(std::uint64_t seed) {
 }
 
 std::string command_for(std::uint64_t seed) {
-  std::string command = "QUERN_SEED=" + std::to_string(seed) + " QUERN_CASES=1";
+  // The emulator's order of lanes follows from all the earlier cases.
+  const std::uint64_t first = is_emulated() ? setting("QUERN_SEED", 0) : seed;
+  std::string command =
+      "QUERN_SEED=" + std::to_string(first) + " QUERN_CASES=" + std::to_string(seed - first + 1);
   for (const std::string& argument : testing::internal::GetArgvs()) {
     if (!argument.starts_with("--gtest")) command += " " + argument;
   }

@@ -1,6 +1,8 @@
 // Problems that span several of the SIMD kernels' blocks, which are larger than a GPU's tiles.
 #include <numeric>
 
+#include <Kokkos_Core.hpp>
+
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/samples.hpp"
 
@@ -29,6 +31,28 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   const AttentionSetup band{.causal = Causal::bottom_right, .window = {.left = 150}, .lse = true};
   for (const AttentionSetup& setup : {band, with_rare_options(band, {131, 197})}) {
     ASSERT_TRUE(chooses(random_attention(type(), q, k, k, setup), "tiles", {heads_inner}));
+  }
+}
+
+TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
+  // Some tokens at each end are in no sequence.
+  const Packing packing{offsets_for({1, 0, 35, 2}, 3), offsets_for({700, 5, 90, 0}, 2)};
+  const Values q = uniform({43, 6, 24}, 2);
+  const Values k = uniform({800, 2, 24}, 2);
+  const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
+  const AttentionSetup bad_length{.kv_lengths = Values{{4}, {600, 5, 91, 0}}};
+  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {6, 800}), bad_length}) {
+    EXPECT_TRUE(solves(varlen_problem(type(), q, k, k, packing, setup), "split"));
+  }
+  if (Kokkos::DefaultHostExecutionSpace().concurrency() == 1) return;
+  const Values keys = uniform({9000, 1, 8}, 2);
+  EXPECT_TRUE(chooses(varlen_problem(type(), uniform({1, 1, 8}), keys, keys, {{0, 1}, {0, 9000}}),
+                      "split", {right}));
+}
+
+TEST_P(SimdBlocks, OfATallMatrixGoToThreadsByRows) {
+  for (const Index rows : {1, 3}) {
+    EXPECT_TRUE(solves(random_product(type(), rows, 301, 2003), any_schedule));
   }
 }
 

@@ -1,6 +1,7 @@
 // Fused attention on Hopper. A team stays on its multiprocessor and takes one block of queries
 // after another. One warp keeps the copy engine filling rings of queries, keys and values. Each
-// consumer has 64 of the queries, with their scores and output in its registers.
+// consumer has 64 of the queries, with their scores and output in its registers. Keys and values
+// are read once for each block.
 //
 // The softmax of one tile of keys runs during two products: this consumer's own of the previous
 // weights and values, and then those of the other consumers, which take turns to start.
@@ -103,7 +104,7 @@ class WarpgroupAttention {
     const int count = static_cast<int>(blocks_.count());
     for (int number = rank * at_a_time_; number < count;) {
       const Block block = blocks_.at(problem_, number, lane_afresh(), at_a_time_ == 2);
-      if (block.queries > 0) visit(block, block.first_key(), block.last_key(block.queries));
+      if (block.queries > 0) visit(block, block.first_key(), block.end_of_keys(block.queries));
       if ((++number & (at_a_time_ - 1)) == 0) number += (teams_ - 1) * at_a_time_;
     }
   }

@@ -1,6 +1,7 @@
 // Matrix product on Hopper. A team stays on its multiprocessor and takes one output tile after
 // another. One thread keeps the copy engine filling a ring of stages, on into the next tile while
-// the present one is stored; each consumer keeps 64 rows of the tile in its registers.
+// the present one is stored; each consumer keeps 64 rows of the tile in its registers. Each
+// operand is read once for each tile of the other.
 //
 // Rows that do not start on 32-byte sectors take the copy engine twice as long. Teams then come in
 // pairs, one tile above the other, and each copies half of their common operand to both.
@@ -108,7 +109,7 @@ class WarpgroupMatmul {
 
   template <class Team>
   __device__ __forceinline__ void produce(const Team& team, Scratch& scratch) const {
-    const Half half{paired_, static_cast<int>(team.rank() & int{paired_})};
+    const PairShare share{paired_, static_cast<int>(team.rank() & int{paired_})};
     Cursor<stages> place;
     for_each_tile(team, [&](Index number) {
       const OutputTile tile = tile_of(team, number);
@@ -127,7 +128,7 @@ class WarpgroupMatmul {
         Barrier& full = scratch.ring.claim(place);
         full.arrive_and_expect(sizeof(A) + sizeof(B));
         scratch.a[place.stage].fill(a_, corner(A::along_depth, tile.row, deep), full);
-        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full, half);
+        scratch.b[place.stage].fill(b_, corner(B::along_depth, tile.col, deep), full, share);
       }
     });
     // A team must not end while the other may still arrive at its barriers.
@@ -162,8 +163,9 @@ class WarpgroupMatmul {
       }
       const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
       const int row = static_cast<int>(tile.row) + warp * warp_rows;
-      if (const void* bias = epilogue.bias_at(row, tile.col + lane * (Cols / warp_size))) {
-        asm volatile("prefetch.global.L1 [%0];" ::"l"(bias));
+      if constexpr (consumers > 1) {
+        const void* bias = epilogue.bias_at(row, tile.col + lane * (Cols / warp_size));
+        if (bias != nullptr) asm volatile("prefetch.global.L1 [%0];" ::"l"(bias));
       }
       await_products<0>(sum);
       leave(place.advance());

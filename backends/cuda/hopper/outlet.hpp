@@ -80,7 +80,8 @@ class Outlet {
  private:
   using Backend = cuda::Backend;
   static constexpr int pack = pack_width<T>;
-  static constexpr bool is_wide = Width > 64;
+  /// The copy engine takes longer than the lanes do, which only a long tile hides.
+  static constexpr bool is_wide = Width > 128;
 
   alignas(pack_bytes) T rows_[warp_rows][Width + pack];  ///< padded to spread over the banks
 };

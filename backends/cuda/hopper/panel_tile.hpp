@@ -11,7 +11,7 @@
 namespace quern::detail::hopper {
 
 /// If the two teams of a cluster need the same tile, each copies half of the rows to both.
-struct Half {
+struct PairShare {
   bool is_shared = false;
   int own = 0;
 };
@@ -23,12 +23,12 @@ class PanelTile {
   static constexpr int rows = along_depth ? Outer : Depth;
 
   __device__ __forceinline__ void fill(const TensorMap& map, Corner corner, Barrier& barrier,
-                                       Half half = {}) {
-    const int first = rows / 2 * half.own;
+                                       PairShare share = {}) {
+    const int first = rows / 2 * share.own;
     corner.row += first;
     QUERN_UNROLL
     for (auto& panel : panels_) {
-      map.copy(panel[first], corner, barrier, half.is_shared);
+      map.copy(panel[first], corner, barrier, share.is_shared);
       corner.col += panel_cols;
     }
   }

@@ -17,7 +17,7 @@ template <class Real>
 class AttentionSchedules {
   using Tiled = TiledAttention<Real>;
   using Grouped = GroupAttention<Real>;
-  static constexpr Index few_queries = 16;
+  static constexpr int few_queries = 16;
 
  public:
   AttentionSchedules(const Threads& threads, const AttentionProblem& problem)
@@ -27,24 +27,29 @@ class AttentionSchedules {
         operation_(problem.pages       ? "attention_paged"
                    : problem.q_offsets ? "attention_varlen"
                                        : "attention"),
-        queries_of_task_(clamp_to(problem.q.first.rows, Grouped::most_rows)),
+        packed_blocks_(problem),
+        queries_of_task_(
+            clamp_to(problem.q.first.rows, problem.q_offsets ? few_queries : Grouped::most_rows)),
         heads_of_task_(min(problem.heads_per_key_head, Grouped::most_rows / queries_of_task_)),
-        query_blocks_(divide_up(problem.q.first.rows, queries_of_task_)),
+        query_blocks_(problem.q_offsets
+                          ? packed_blocks_.count() / problem.heads
+                          : problem.sequences * divide_up(problem.q.first.rows, queries_of_task_)),
         head_blocks_(divide_up(problem.heads_per_key_head, heads_of_task_)) {}
 
   void run() const {
-    if (problem_.q_offsets) return in_tiles();
-    const Index queries = problem_.q.first.rows;
-    const Index keys = problem_.k.first.rows;
+    const Index queries = problem_.mean_queries();
+    const Index keys = problem_.mean_keys();
     const bool is_few = queries <= few_queries;
-    const bool is_short_of_tasks = group_tasks() < (problem_.kv_lengths ? 4 : 2) * threads_.count();
+    const bool is_short_of_tasks =
+        group_tasks() < (problem_.has_lengths() ? 4 : 2) * threads_.count();
     const Index parts = min(divide_up(8 * threads_.count(), group_tasks()), keys / 256);
     const bool splits = is_short_of_tasks && parts > 1 && threads_.count() > 1;
     const bool lacks_tiles = 2 * blocks_of(panel_width<Real>) <= threads_.count();
     if (take_schedule("split", splits && (is_few || problem_.pages || lacks_tiles)))
       return split(max(parts, 2));
     const bool shares_keys = is_few && problem_.heads_per_key_head > 1;
-    if (problem_.pages || take_schedule("groups", shares_keys || wastes_lanes(queries))) {
+    const bool groups = shares_keys || wastes_lanes(queries);
+    if (problem_.pages || (!problem_.q_offsets && take_schedule("groups", groups))) {
       return in_groups("groups", 1, [&](Index /*part*/) { return outputs_; });
     }
     in_tiles();
@@ -83,7 +88,7 @@ class AttentionSchedules {
         if (block.queries == 0) continue;
         if (problem_.q_offsets && wastes_lanes(block.queries)) {
           scratch.as<Grouped>().attend(problem_, block, 1, max(block.low, 0),
-                                       block.last_key(block.queries), outputs_);
+                                       block.end_of_keys(block.queries), outputs_);
         } else {
           scratch.as<Tiled>().attend(problem_, block, outputs_);
         }
@@ -92,7 +97,8 @@ class AttentionSchedules {
     threads_.share({operation_, "tiles"}, blocks.count(), nanoseconds(), work);
   }
 
-  Index group_tasks() const { return problem_.groups() * head_blocks_ * query_blocks_; }
+  Index group_tasks() const { return key_heads() * head_blocks_ * query_blocks_; }
+  Index key_heads() const { return problem_.heads / problem_.heads_per_key_head; }
 
   /// Each task takes one of `parts` equal parts of the keys that its queries see.
   template <class OutputsOf>
@@ -102,12 +108,12 @@ class AttentionSchedules {
       for (Index task = first; task < last; ++task) {
         Index rest = task;
         const Index part = take_digit(rest, parts);
-        const Index query = take_digit(rest, query_blocks_) * queries_of_task_;
         const Index head = take_digit(rest, head_blocks_) * heads_of_task_;
-        const Index key_head = take_digit(rest, problem_.heads / sharers);
-        const QueryBlock<Index> block = block_at(rest, key_head * sharers + head, query);
+        const Index key_head = take_digit(rest, key_heads());
+        const QueryBlock<Index> block = block_at(rest, key_head * sharers + head);
+        if (block.queries == 0) continue;
         const Index begin = max(block.low, 0);
-        const Index end = block.last_key(block.queries);
+        const Index end = block.end_of_keys(block.queries);
         const Index share = divide_up(max(end - begin, 0), 16 * parts) * 16;
         scratch.as<Grouped>().attend(problem_, block, min(heads_of_task_, sharers - head),
                                      begin + part * share, min(begin + (part + 1) * share, end),
@@ -117,7 +123,11 @@ class AttentionSchedules {
     threads_.share({operation_, name}, group_tasks() * parts, nanoseconds(), work);
   }
 
-  QueryBlock<Index> block_at(Index sequence, Index head, Index query) const {
+  /// `number` is one of the `query_blocks_`.
+  QueryBlock<Index> block_at(Index number, Index head) const {
+    if (problem_.q_offsets) return packed_blocks_.at(problem_, number * problem_.heads + head, 0);
+    Index sequence = number;
+    const Index query = take_digit(sequence, query_blocks_ / problem_.sequences) * queries_of_task_;
     const SequenceKeys<Index> keys(problem_, sequence);
     const bool is_bad = keys.is_bad || !has_pages(sequence, keys.length);
     return {.batch = sequence,
@@ -153,7 +163,7 @@ class AttentionSchedules {
     };
     add_axis(queries, lse.first.row_stride, out.first.row_stride);
     add_axis(problem_.heads, lse.head_stride, out.head_stride);
-    add_axis(problem_.sequences, lse.batch_stride, out.batch_stride);
+    add_axis(problem_.q_offsets ? 1 : problem_.sequences, lse.batch_stride, out.batch_stride);
 
     const Index count = parts * rows.count;
     threads_.with_workspace(count * (dim + 2) * Index{sizeof(Real)}, [&](void* workspace) {
@@ -169,19 +179,35 @@ class AttentionSchedules {
         };
         return AttentionOutputs{type, dense(outs, dim), {}, dense(maxima, 1), dense(sums, 1)};
       });
-      schedule<Real>(threads_, LabelledMerge{{.type = problem_.type,
-                                              .partial_type = type,
-                                              .outs = {outs, parts, dim, rows.count * dim, 1},
-                                              .lses = maxima,
-                                              .lse_stride = rows.count,
-                                              .out = out.first.data,
-                                              .out_stride = out.first.col_stride,
-                                              .lse = lse.first.data,
-                                              .rows = rows,
-                                              .sums = sums,
-                                              .scale = pending_scale(problem_)},
-                                             {operation_, "split"}});
+      merge({.type = problem_.type,
+             .partial_type = type,
+             .outs = {outs, parts, dim, rows.count * dim, 1},
+             .lses = maxima,
+             .lse_stride = rows.count,
+             .out = out.first.data,
+             .out_stride = out.first.col_stride,
+             .lse = lse.first.data,
+             .rows = rows,
+             .sums = sums,
+             .scale = pending_scale(problem_)});
     });
+  }
+
+  /// Block by block, as a packed token that is in no sequence must stay as it is.
+  void merge(const MergeProblem& parts) const {
+    const Index queries = problem_.q.first.rows;
+    const auto work = [&](Index first, Index last, Scratch& scratch) {
+      for (Index task = first; task < last; ++task) {
+        const QueryBlock<Index> block = block_at(task / problem_.heads, task % problem_.heads);
+        const Index row = (block.batch * problem_.heads + block.head) * queries + block.query_row;
+        for (int query = 0; query < block.queries; ++query) {
+          merge_columns(parts, parts.rows[row + query], 0, max_head_dim,
+                        scratch.as<Real[2 * max_head_dim]>());
+        }
+      }
+    };
+    threads_.share({operation_, "split"}, query_blocks_ * problem_.heads, nanoseconds_of(parts),
+                   work);
   }
 
   const Threads& threads_;
@@ -190,9 +216,10 @@ class AttentionSchedules {
   std::string_view operation_;
 
   // How groups are cut.
+  QueryBlocks<portable::Subgroup, few_queries, Index> packed_blocks_;
   int queries_of_task_;
   Index heads_of_task_;
-  Index query_blocks_;
+  Index query_blocks_;  ///< of all sequences, for one head
   Index head_blocks_;
 };
 

@@ -8,7 +8,7 @@
 #include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/query_panel.hpp"
 #include "backends/openmp/simd/streamed_products.hpp"
-#include "core/src/attention/problem.hpp"
+#include "core/src/attention/checks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {

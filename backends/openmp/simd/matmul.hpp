@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 #include <string_view>
 
 #include "backends/openmp/simd/blocked_matmul.hpp"
@@ -73,8 +74,19 @@ class MatmulSchedules {
     constexpr Index most_steps = 4096;
     const Index depth = problem_.a.cols;
     const Index step = blocking.products == Products::blends ? stretches : blocking.depth;
-    return max(min(threads_.count() / tasks, depth / (4 * step_depth)),
-               depth / (step * most_steps));
+    const Index for_threads =
+        blocking.products == Products::blends && is_tall() && tasks < 4 * threads_.count()
+            ? threads_.count() / std::gcd(threads_.count(), tasks)
+            : min(threads_.count() / tasks, depth / (4 * step_depth));
+    return max(for_threads, depth / (step * most_steps));
+  }
+
+  /// Whether the threads should share the rows of a large `b` that lies across its depth. With its
+  /// columns, each would read less than a page at a time.
+  bool is_tall() const {
+    const Index row_bytes = problem_.c.cols * size_of(problem_.type) * problem_.batches.count;
+    const Index share = problem_.a.cols / threads_.count();
+    return row_bytes < 4096 * threads_.count() && share >= 32 && share >= (256 << 10) / row_bytes;
   }
 
   /// Blocks of up to `most` columns, and narrower ones down to `fewest` to occupy the threads.
@@ -96,7 +108,9 @@ class MatmulSchedules {
   MatmulBlocking blocking_for_few_rows() const {
     if (problem_.c.rows <= most_blended_rows && problem_.b.row_stride == 1 &&
         problem_.c.cols >= 8 * lanes<Real>) {
-      const Index cols = cols_for_threads(4 * 4096 / sizeof(Real) / problem_.c.rows, 256);
+      const Index most = 4 * 4096 / sizeof(Real) / problem_.c.rows;
+      const Index cols = is_tall() ? even_blocks(problem_.c.cols, most, panel_width<Real>)
+                                   : cols_for_threads(most, 256);
       return {Products::blends, few_rows, cols, step_depth};
     }
     const Index cols = cols_for_threads(4096 / sizeof(Real), 128);

@@ -47,6 +47,11 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
       hn::GetLane(log_sum_exp(row, weights, problem.scale));
 }
 
+inline double nanoseconds_of(const MergeProblem& problem) {
+  const double parts = static_cast<double>(problem.rows.count) * double(problem.outs.rows + 1);
+  return parts * static_cast<double>(problem.outs.cols + 64) / 6;
+}
+
 template <class Real>
 void schedule(const Threads& threads, const LabelledMerge& problem) {
   constexpr Index width = 256;
@@ -56,9 +61,7 @@ void schedule(const Threads& threads, const LabelledMerge& problem) {
       merge_columns(problem, offsets, piece * width, width, scratch.as<Real[2 * width]>());
     });
   };
-  const double parts = static_cast<double>(problem.rows.count) * double(problem.outs.rows + 1);
-  threads.share(problem.label, problem.rows.count * pieces,
-                parts * static_cast<double>(problem.outs.cols + 64) / 6, work);
+  threads.share(problem.label, problem.rows.count * pieces, nanoseconds_of(problem), work);
 }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

@@ -10,7 +10,7 @@
 
 #include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/query_panel.hpp"
-#include "core/src/attention/problem.hpp"
+#include "core/src/attention/checks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -34,7 +34,7 @@ class TiledAttention {
       load_block(panels_[p].rows_in(problem.q, problem.type).transposed(), queries_of(p, dim));
     }
 
-    const Index end = block.last_key(block.queries);
+    const Index end = block.end_of_keys(block.queries);
     for (Index key = max(block.low, 0); key < end; key += keys_per_step) {
       const Index count = min(keys_per_step, end - key);
       const auto factor = [&](const Heads<const void>& tensor, Real* room) {
@@ -58,7 +58,7 @@ class TiledAttention {
             Matrix<const Real> values) {
     const QueryBlock<Index>& block = panel.block();
     const Index first = max(block.low, key);
-    const Index count = min(block.last_key(block.queries), key + keys.rows) - first;
+    const Index count = min(block.end_of_keys(block.queries), key + keys.rows) - first;
     if (count <= 0) return;
     keys = keys.from(first - key, 0);
     values = values.from(first - key, 0);

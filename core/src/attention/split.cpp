@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "core/src/canonical.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 #include "core/src/merge/problem.hpp"
 
 namespace quern::detail {

@@ -23,7 +23,7 @@ class KeySplit {
   /// The keys stay whole.
   KeySplit() = default;
 
-  /// Reserves the next `bytes` of the workspace, and adds its own to them.
+  /// It begins `bytes` into the workspace, and adds its own size to them.
   KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes);
 
   KeySharing sharing() const { return sharing_; }

@@ -32,7 +32,7 @@ struct WarpgroupShape {
   MatmulSchedule schedule;
   int rows;
   int cols;
-  int speed;  ///< in percent
+  int speed = 0;  ///< in percent, of those that are chosen by it
   int resident_teams = 1;
 };
 
@@ -40,7 +40,10 @@ inline constexpr std::array warpgroup_shapes{
     WarpgroupShape{MatmulSchedule::warpgroups, 128, 256, 100},
     WarpgroupShape{MatmulSchedule::small_warpgroups, 128, 128, 90},
     WarpgroupShape{MatmulSchedule::smallest_warpgroups, 64, 128, 75},
-    WarpgroupShape{MatmulSchedule::shallow_warpgroups, 64, 128, 60, 2}};
+    WarpgroupShape{.schedule = MatmulSchedule::shallow_warpgroups,
+                   .rows = 64,
+                   .cols = 128,
+                   .resident_teams = 2}};
 
 /// What a back end offers for one type of data.
 struct MatmulOffer {

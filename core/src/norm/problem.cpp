@@ -2,7 +2,7 @@
 
 #include "core/src/canonical_rows.hpp"
 #include "core/src/checks.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 
 namespace quern::detail {
 namespace {
@@ -10,11 +10,7 @@ namespace {
 /// A statistic with its last dimension of extent 1, which it may have left out.
 std::optional<TensorRef> as_column(const std::optional<MutableTensorRef>& statistic, int rank) {
   if (!statistic || statistic->rank() == rank) return statistic;
-  Dims extents = statistic->extents();
-  Dims strides = statistic->strides();
-  extents.push_back(1);
-  strides.push_back(0);
-  return statistic->with_layout(extents, strides);
+  return with_unit_dimension(*statistic, 0);
 }
 
 void check_statistic(const Checks& checks, Memory memory, const Named& statistic,

@@ -2,7 +2,7 @@
 
 #include "core/src/canonical.hpp"
 #include "core/src/checks.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/src/enqueue.hpp"
 
 namespace quern::detail {
 namespace {

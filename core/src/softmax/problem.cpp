@@ -2,8 +2,8 @@
 
 #include "core/src/canonical_rows.hpp"
 #include "core/src/checks.hpp"
-#include "core/src/dispatch.hpp"
 #include "core/src/dropout.hpp"
+#include "core/src/enqueue.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,0 +1,54 @@
+# The tests once more on the host's library under AddressSanitizer and UBSan: as sanitized.<name> on
+# its SIMD kernels, if it has them, and as portable.<name> on the portable ones. The tests' own code
+# is not compiled again.
+
+add_library(quern_sanitizers INTERFACE)
+target_compile_options(quern_sanitizers INTERFACE -O1 -g1 ${sanitizers})
+target_link_options(quern_sanitizers INTERFACE ${sanitizers})
+
+get_target_property(common_sources quern_common SOURCES)
+list(TRANSFORM common_sources PREPEND "${PROJECT_SOURCE_DIR}/core/")
+add_library(quern_sanitized_common OBJECT ${common_sources})
+quern_library_settings(quern_sanitized_common)
+target_link_libraries(quern_sanitized_common PRIVATE quern_sanitizers)
+
+# _quern_add_sanitized_tests(<label> FILES <file>... [ENVIRONMENT <variable=value>...])
+function(_quern_add_sanitized_tests label)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;ENVIRONMENT")
+  set(tests quern_${label}_tests)
+  add_executable(${tests})
+  target_link_libraries(${tests} PRIVATE ${test_objects} quern_sanitized_common quern_sanitizers)
+  list(APPEND arg_ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1)
+  foreach(file IN LISTS arg_FILES)
+    set(command ${tests})
+    if(file IN_LIST spaceless_tests)
+      list(APPEND command --space=none)
+    endif()
+    quern_register_test(${label} "${file}" COMMAND ${command} EXCEPT "${many_tasks}"
+                        ENVIRONMENT ${arg_ENVIRONMENT})
+  endforeach()
+endfunction()
+
+_quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests})
+quern_add_kernels(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
+
+add_custom_target(quern_all_sanitized DEPENDS quern_portable_tests)
+
+if(QUERN_SIMD_TARGETS)
+  # One target is enough, as all have one source: avx2, which most machines can run, or neon.
+  list(LENGTH QUERN_SIMD_TARGETS count)
+  math(EXPR middle "${count} / 2")
+  list(GET QUERN_SIMD_TARGETS ${middle} simd)
+  quern_add_simd_objects(quern_sanitized_${simd} ${simd} ../backends/openmp/simd/kernels.cpp)
+  target_link_libraries(quern_sanitized_${simd} PRIVATE quern_sanitizers)
+  set(objects ${QUERN_SIMD_TARGETS} simd_targets)
+  list(TRANSFORM objects REPLACE "^${simd}$" "sanitized_${simd}")
+  list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:quern_\\0>")
+
+  _quern_add_sanitized_tests(sanitized FILES ${contract_tests} ${kernel_tests} ${simd_tests}
+                             ENVIRONMENT QUERN_SIMD=${simd})
+  quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
+  target_sources(quern_sanitized_tests PRIVATE ${objects})
+  target_link_libraries(quern_sanitized_tests PRIVATE quern_simd_tests)
+  add_dependencies(quern_all_sanitized quern_sanitized_tests)
+endif()
