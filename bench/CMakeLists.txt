@@ -17,6 +17,7 @@ add_executable(quern_bench contest.cpp main.cpp summary.cpp)
 target_link_libraries(quern_bench PRIVATE quern_contests benchmark::benchmark)
 quern_warnings(quern_bench)
 
+add_subdirectory(compile_time)
 add_subdirectory(sweep)
 
 find_package(OpenBLAS CONFIG QUIET)

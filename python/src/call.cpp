@@ -159,7 +159,9 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds h
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
   const ElementType type = settle_type(name, array, tensor, holds);
   if (tensor.rank > max_rank) {
-    fail(PyExc_ValueError, name, "has " + std::to_string(tensor.rank) + " dimensions, more than 8");
+    fail(PyExc_ValueError, name,
+         "has " + std::to_string(tensor.rank) + " dimensions, more than " +
+             std::to_string(max_rank));
   }
   ++taken_;
   const Dims extents(std::span(tensor.extents, tensor.rank));

@@ -92,7 +92,8 @@ Dims order_of(nb::handle order) {
                              .c_str());
   }
   if (dims.size() > max_rank) {
-    throw std::invalid_argument("quern.permute: order names more than 8 dimensions");
+    throw std::invalid_argument("quern.permute: order names more than " + std::to_string(max_rank) +
+                                " dimensions");
   }
   return dims;
 }

@@ -29,6 +29,16 @@ Instance instance_of(const Space& space) {
   return Instance(std::make_shared<const Instance::State>(Instance::State{space}));
 }
 
+template <class Space>
+Space another(const Space& space) {
+  return Kokkos::Experimental::partition_space(space, std::vector<int>{1})[0];
+}
+
+#ifdef QUERN_WITH_OPENMP
+/// Without nested parallelism, a partition would be the default instance again.
+Kokkos::OpenMP another(const Kokkos::OpenMP& space) { return Kokkos::OpenMP(space.concurrency()); }
+#endif
+
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
   return text;
@@ -76,11 +86,7 @@ void deep_copy_bytes(void* to, const void* from, Index bytes) {
 Instance::Instance(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 Instance Instance::sibling() const {
-  return std::visit(
-      [](const auto& space) {
-        return instance_of(Kokkos::Experimental::partition_space(space, std::vector<int>{1})[0]);
-      },
-      state_->any);
+  return std::visit([](const auto& space) { return instance_of(another(space)); }, state_->any);
 }
 
 detail::Executor Instance::executor() const { return detail::executor_of(state_->any); }

@@ -1,6 +1,7 @@
 // What follows matmul's sums: the bias, the activation and a float output. And TF32.
 #include <array>
 
+#include "core/src/enqueue.hpp"
 #include "core/src/matmul/choice.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "tests/harness/fixtures.hpp"

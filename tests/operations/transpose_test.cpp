@@ -143,8 +143,8 @@ TEST(TransposeOfThinMatrices, GoesThereAndBack) {
   for (const Dims& extents : {Dims{length, 2}, Dims{2, length}}) {
     const Problem problem = random_transpose(ElementType::float16, extents);
     for (const std::string_view forced : {"", "packed_tiles", "boxes", "scalar"}) {
-      if (forced.empty() || !is_emulated())
-        EXPECT_TRUE(chooses(problem, any_schedule, {right}, forced));
+      if (is_emulated() && !forced.empty()) break;
+      EXPECT_TRUE(chooses(problem, any_schedule, {right}, forced));
     }
   }
 }

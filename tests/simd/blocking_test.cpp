@@ -9,6 +9,8 @@
 namespace quern::test {
 namespace {
 
+Index threads() { return Kokkos::DefaultHostExecutionSpace().concurrency(); }
+
 using SimdBlocks = VariantTest;
 QUERN_TEST_VARIANTS(SimdBlocks, any_schedule);
 
@@ -42,17 +44,23 @@ TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
   const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
   const AttentionSetup bad_length{.kv_lengths = Values{{4}, {600, 5, 91, 0}}};
   for (const AttentionSetup& setup : {lean, with_rare_options(lean, {6, 800}), bad_length}) {
-    EXPECT_TRUE(solves(varlen_problem(type(), q, k, k, packing, setup), "split"));
+    const Problem problem = varlen_problem(type(), q, k, k, packing, setup);
+    EXPECT_TRUE(solves(problem, "groups"));
+    EXPECT_TRUE(solves(problem, "split"));
   }
-  if (Kokkos::DefaultHostExecutionSpace().concurrency() == 1) return;
+  if (threads() == 1) return;
   const Values keys = uniform({9000, 1, 8}, 2);
-  EXPECT_TRUE(chooses(varlen_problem(type(), uniform({1, 1, 8}), keys, keys, {{0, 1}, {0, 9000}}),
-                      "split", {right}));
+  const Packing one_of_many{offsets_for({0, 0, 0, 1, 0, 0, 0, 0}),
+                            offsets_for({0, 0, 0, 9000, 0, 0, 0, 0})};
+  EXPECT_TRUE(chooses(varlen_problem(type(), uniform({1, 1, 8}), keys, keys, one_of_many), "split",
+                      {right}));
 }
 
 TEST_P(SimdBlocks, OfATallMatrixGoToThreadsByRows) {
+  if (threads() == 1 || threads() > 16) GTEST_SKIP() << "it takes a few threads";
   for (const Index rows : {1, 3}) {
-    EXPECT_TRUE(solves(random_product(type(), rows, 301, 2003), any_schedule));
+    const Index cols = 2400 / size_of(type());
+    EXPECT_TRUE(chooses(random_product(type(), rows, cols, 251 * threads()), "split", {right}));
   }
 }
 

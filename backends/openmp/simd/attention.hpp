@@ -7,7 +7,6 @@
 #include "backends/openmp/simd/merge.hpp"
 #include "backends/openmp/simd/tiled_attention.hpp"
 #include "backends/portable/subgroup.hpp"
-#include "core/kernels/key_shares.hpp"
 #include "core/src/canonical.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -27,29 +26,27 @@ class AttentionSchedules {
         operation_(problem.pages       ? "attention_paged"
                    : problem.q_offsets ? "attention_varlen"
                                        : "attention"),
-        packed_blocks_(problem),
-        queries_of_task_(
-            clamp_to(problem.q.first.rows, problem.q_offsets ? few_queries : Grouped::most_rows)),
-        heads_of_task_(min(problem.heads_per_key_head, Grouped::most_rows / queries_of_task_)),
-        query_blocks_(problem.q_offsets
-                          ? packed_blocks_.count() / problem.heads
-                          : problem.sequences * divide_up(problem.q.first.rows, queries_of_task_)),
+        group_blocks_(problem),
+        heads_of_task_(heads_beside(clamp_to(problem.mean_queries(), Grouped::most_rows))),
         head_blocks_(divide_up(problem.heads_per_key_head, heads_of_task_)) {}
 
   void run() const {
     const Index queries = problem_.mean_queries();
-    const Index keys = problem_.mean_keys();
     const bool is_few = queries <= few_queries;
-    const bool is_short_of_tasks =
-        group_tasks() < (problem_.has_lengths() ? 4 : 2) * threads_.count();
-    const Index parts = min(divide_up(8 * threads_.count(), group_tasks()), keys / 256);
+    // If there are more packed sequences than queries, only one in so many has any.
+    const Index dilution =
+        problem_.q_offsets ? max(problem_.sequences / problem_.q.first.rows, 1) : 1;
+    const Index keys = problem_.mean_keys() * dilution;
+    const Index tasks = divide_up(group_tasks(), dilution);
+    const bool is_short_of_tasks = tasks < (problem_.has_lengths() ? 4 : 2) * threads_.count();
+    const Index parts = min(divide_up(8 * threads_.count(), tasks), keys / 256);
     const bool splits = is_short_of_tasks && parts > 1 && threads_.count() > 1;
     const bool lacks_tiles = 2 * blocks_of(panel_width<Real>) <= threads_.count();
     if (take_schedule("split", splits && (is_few || problem_.pages || lacks_tiles)))
       return split(max(parts, 2));
     const bool shares_keys = is_few && problem_.heads_per_key_head > 1;
-    const bool groups = shares_keys || wastes_lanes(queries);
-    if (problem_.pages || (!problem_.q_offsets && take_schedule("groups", groups))) {
+    const bool groups = shares_keys || (wastes_lanes(queries) && !problem_.q_offsets);
+    if (problem_.pages || take_schedule("groups", groups)) {
       return in_groups("groups", 1, [&](Index /*part*/) { return outputs_; });
     }
     in_tiles();
@@ -97,48 +94,53 @@ class AttentionSchedules {
     threads_.share({operation_, "tiles"}, blocks.count(), nanoseconds(), work);
   }
 
-  Index group_tasks() const { return key_heads() * head_blocks_ * query_blocks_; }
   Index key_heads() const { return problem_.heads / problem_.heads_per_key_head; }
+  Index group_tasks() const {
+    return group_blocks_.count() / problem_.heads * key_heads() * head_blocks_;
+  }
+
+  /// How many heads of a group fit one pass over the keys, with so many queries each.
+  Index heads_beside(int queries) const {
+    return min(problem_.heads_per_key_head, Grouped::most_rows / max(queries, 1));
+  }
 
   /// Each task takes one of `parts` equal parts of the keys that its queries see.
   template <class OutputsOf>
   void in_groups(std::string_view name, Index parts, const OutputsOf& outputs_of) const {
     const Index sharers = problem_.heads_per_key_head;
+    const Index turns =
+        problem_.q_offsets ? 1 : divide_up(problem_.q.first.rows, Grouped::most_rows);
     const auto work = [&](Index first, Index last, Scratch& scratch) {
       for (Index task = first; task < last; ++task) {
         Index rest = task;
         const Index part = take_digit(rest, parts);
-        const Index head = take_digit(rest, head_blocks_) * heads_of_task_;
-        const Index key_head = take_digit(rest, key_heads());
-        const QueryBlock<Index> block = block_at(rest, key_head * sharers + head);
-        if (block.queries == 0) continue;
-        const Index begin = max(block.low, 0);
-        const Index end = block.end_of_keys(block.queries);
-        const Index share = divide_up(max(end - begin, 0), 16 * parts) * 16;
-        scratch.as<Grouped>().attend(problem_, block, min(heads_of_task_, sharers - head),
-                                     begin + part * share, min(begin + (part + 1) * share, end),
-                                     outputs_of(part));
+        const Index turn = take_digit(rest, turns);
+        const Index sharer = take_digit(rest, head_blocks_) * heads_of_task_;
+        const Index head = take_digit(rest, key_heads()) * sharers + sharer;
+        const Index number = (rest * problem_.heads + head) * turns + turn;
+        attend(group_blocks_.at(problem_, number, 0), min(heads_of_task_, sharers - sharer), part,
+               parts, outputs_of(part), scratch.as<Grouped>());
       }
     };
     threads_.share({operation_, name}, group_tasks() * parts, nanoseconds(), work);
   }
 
-  /// `number` is one of the `query_blocks_`.
-  QueryBlock<Index> block_at(Index number, Index head) const {
-    if (problem_.q_offsets) return packed_blocks_.at(problem_, number * problem_.heads + head, 0);
-    Index sequence = number;
-    const Index query = take_digit(sequence, query_blocks_ / problem_.sequences) * queries_of_task_;
-    const SequenceKeys<Index> keys(problem_, sequence);
-    const bool is_bad = keys.is_bad || !has_pages(sequence, keys.length);
-    return {.batch = sequence,
-            .head = head,
-            .query_row = query,
-            .key_row = 0,
-            .queries = clamp_to(problem_.q.first.rows - query, queries_of_task_),
-            .keys = is_bad ? 0 : keys.length,
-            .low = keys.low + query,
-            .high = keys.high + query,
-            .is_bad = is_bad};
+  void attend(QueryBlock<Index> block, Index heads, Index part, Index parts,
+              const AttentionOutputs& outputs, Grouped& group) const {
+    if (block.queries == 0) return;
+    if (!has_pages(block.batch, block.keys)) {
+      block.is_bad = true;
+      block.keys = 0;
+    }
+    const Index begin = max(block.low, 0);
+    const Index end = block.end_of_keys(block.queries);
+    const Index share = divide_up(max(end - begin, 0), 16 * parts) * 16;
+    // A packed sequence with more queries than the mean may need several passes.
+    for (const Index most = heads_beside(block.queries); heads > 0;
+         heads -= most, block.head += most) {
+      group.attend(problem_, block, min(most, heads), begin + part * share,
+                   min(begin + (part + 1) * share, end), outputs);
+    }
   }
 
   bool has_pages(Index sequence, Index keys) const {
@@ -198,7 +200,7 @@ class AttentionSchedules {
     const Index queries = problem_.q.first.rows;
     const auto work = [&](Index first, Index last, Scratch& scratch) {
       for (Index task = first; task < last; ++task) {
-        const QueryBlock<Index> block = block_at(task / problem_.heads, task % problem_.heads);
+        const QueryBlock<Index> block = group_blocks_.at(problem_, task, 0);
         const Index row = (block.batch * problem_.heads + block.head) * queries + block.query_row;
         for (int query = 0; query < block.queries; ++query) {
           merge_columns(parts, parts.rows[row + query], 0, max_head_dim,
@@ -206,8 +208,7 @@ class AttentionSchedules {
         }
       }
     };
-    threads_.share({operation_, "split"}, query_blocks_ * problem_.heads, nanoseconds_of(parts),
-                   work);
+    threads_.share({operation_, "split"}, group_blocks_.count(), nanoseconds_of(parts), work);
   }
 
   const Threads& threads_;
@@ -216,10 +217,8 @@ class AttentionSchedules {
   std::string_view operation_;
 
   // How groups are cut.
-  QueryBlocks<portable::Subgroup, few_queries, Index> packed_blocks_;
-  int queries_of_task_;
+  QueryBlocks<portable::Subgroup, Grouped::most_rows, Index> group_blocks_;
   Index heads_of_task_;
-  Index query_blocks_;  ///< of all sequences, for one head
   Index head_blocks_;
 };
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "backends/openmp/simd/epilogue.hpp"
+#include "backends/openmp/simd/factors.hpp"
 #include "backends/openmp/simd/positions.hpp"
 #include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/streamed_products.hpp"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/openmp/simd/epilogue.hpp"
+#include "backends/openmp/simd/factors.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {

@@ -101,19 +101,5 @@ HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, co
   }
 }
 
-/// The tensors of the batch at `offsets`.
-struct Factors {
-  Factors(const MatmulProblem& problem, const Offsets<4>& offsets)
-      : a(Source{problem.a, problem.type}.moved(offsets[0])),
-        b(Source{problem.b, problem.type}.moved(offsets[1])),
-        bias(Source{problem.bias, problem.bias_type}.moved(offsets[2])),
-        c(Sink{problem.c, problem.c_type}.moved(offsets[3])) {}
-
-  Source a;
-  Source b;  ///< with its depth as columns
-  Source bias;
-  Sink c;
-};
-
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET
 HWY_AFTER_NAMESPACE();

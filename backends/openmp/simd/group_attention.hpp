@@ -65,8 +65,7 @@ class GroupAttention {
 
  private:
   /// Calls `visit(place among them, rows, lead)` for the parts of some keys that lie in one page
-  /// each.
-  /// A page's lead is the way to the next page.
+  /// each. A page's lead is the way to the next page.
   template <class Visit>
   HWY_INLINE static void for_each_run(const AttentionProblem& problem,
                                       const Heads<const void>& tensor,

@@ -86,7 +86,7 @@ class MatmulSchedules {
   bool is_tall() const {
     const Index row_bytes = problem_.c.cols * size_of(problem_.type) * problem_.batches.count;
     const Index share = problem_.a.cols / threads_.count();
-    return row_bytes < 4096 * threads_.count() && share >= 32 && share >= (256 << 10) / row_bytes;
+    return row_bytes < 4096 * threads_.count() && share >= 32 && share >= (512 << 10) / row_bytes;
   }
 
   /// Blocks of up to `most` columns, and narrower ones down to `fewest` to occupy the threads.
