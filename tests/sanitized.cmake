@@ -29,7 +29,10 @@ function(_quern_add_sanitized_tests label)
   endforeach()
 endfunction()
 
-_quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests})
+# The emulator has the long sweeps of these kernels.
+set(files ${spaceless_tests} ${contract_tests} ${kernel_tests})
+list(FILTER files EXCLUDE REGEX "/(attention|attention_options|matmul|memory)_test")
+_quern_add_sanitized_tests(portable FILES ${files})
 quern_add_kernels(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
 
 add_custom_target(quern_all_sanitized DEPENDS quern_portable_tests)

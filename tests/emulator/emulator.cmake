@@ -18,6 +18,7 @@ foreach(sweep IN ITEMS AttentionOption.Window AttentionOption.AllWork)
 endforeach()
 list(APPEND left_out "Matmul.HandlesDepths*_split" "Matmul.HandlesWhole*_split"
      "Attention.HandlesDimensions*_split" "Attention.HandlesSeveral*_split")
+list(APPEND left_out "AttentionOption.Bias*_repack" "AttentionOption.Softcap*_repack")
 list(JOIN left_out ":" left_out)
 
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond

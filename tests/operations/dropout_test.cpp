@@ -39,7 +39,8 @@ TEST_P(SoftmaxDropout, CountsRepeatedRowsApart) {
 }
 
 TEST_P(SoftmaxDropout, KeepsAllOrNothingAtTheEnds) {
-  const Values x = uniform({2, 45});
+  const Index n = length(45);
+  const Values x = uniform({2, n});
   const Problem all = softmax_problem(type(), x, {.dropout = {.p = 0, .seed = seed, .offset = 3}});
   EXPECT_TRUE(solves_at_home(with_answer(all, softmax_problem(type(), x).output().exact.elements)));
   const Problem nothing = softmax_problem(type(), x, {.dropout = {.p = 1}});
@@ -47,7 +48,8 @@ TEST_P(SoftmaxDropout, KeepsAllOrNothingAtTheEnds) {
 }
 
 TEST_P(SoftmaxDropout, LeavesNanInARowThatEarnsIt) {
-  Values x = uniform({2, 45});
+  const Index n = length(45);
+  Values x = uniform({2, n});
   x.at({1, 20}) = not_a_number;
   EXPECT_TRUE(solves_at_home(in_place(softmax_problem(type(), x, {.dropout = {.p = 0.5}}))));
 }
@@ -65,7 +67,8 @@ TEST_P(SoftmaxDropout, GivesASingleVisibleElementZeroOrDouble) {
 }
 
 TEST_P(SoftmaxDropout, TakesAnOffsetOfEitherWidthAndSign) {
-  const Values x = uniform({2, 45});
+  const Index n = length(45);
+  const Values x = uniform({2, n});
   for (const auto& [offset, width] :
        {std::pair{-3.0, ElementType::int32}, {0x1p40 + 5, ElementType::int64}}) {
     const DropoutSetup dropout{.p = 0.5, .seed = seed, .offset = offset, .offset_type = width};

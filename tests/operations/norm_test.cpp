@@ -43,7 +43,7 @@ TEST_P(Norm, GivesTheWorkedExample) {
 TEST_P(Norm, KeepsASmallSpreadBesideALargeOffset) {
   // A row that climbs has parts of different means, and one outlier is a poor origin for the rest.
   const double offset = std::max(8.0, 0x1p-9 / limits_of(type()).epsilon);
-  for (const Index n : {Index{37}, length(5003)}) {
+  for (const Index n : {length(37), length(5003)}) {
     Values x = mapped(uniform({rows(4), n}), [&](double spread) { return offset + spread; });
     std::sort(x.elements.begin(), x.elements.begin() + n);
     for (Index i = 0; i < n; ++i) x.at({1, i}) *= -1;
@@ -67,9 +67,10 @@ TEST_P(Norm, TurnsAConstantRowIntoTheBias) {
 }
 
 TEST_P(Norm, SquaresLargeAndSmallValuesInItsArithmetic) {
+  const Index n = length(45);
   // Neither has a square that float16 holds.
   const Values sizes{{2, 1}, {std::min(1e15, limits_of(type()).largest), 1e-4}};
-  const Values x = combined(uniform({2, 45}), sizes, std::multiplies<>());
+  const Values x = combined(uniform({2, n}), sizes, std::multiplies<>());
   EXPECT_TRUE(solves_at_home(with_statistics(fitted(x), {.eps = 0})));
 }
 
@@ -88,10 +89,11 @@ using FusedNorm = Norm;
 QUERN_TEST_ROWS(FusedNorm, row_kernels({"layer_norm", "rms_norm"}));
 
 TEST_P(FusedNorm, TakesEachOptionAlone) {
-  const Dims extents{rows(3), 45};
+  const Index n = length(45);
+  const Dims extents{rows(3), n};
   const Values x = uniform(extents, 4);
-  const NormSetup setups[] = {{.weight = uniform({45}, 2)},
-                              {.bias = uniform({45})},
+  const NormSetup setups[] = {{.weight = uniform({n}, 2)},
+                              {.bias = uniform({n})},
                               {.eps = 2.5},
                               {.residual = uniform(extents)},
                               {.residual = uniform(extents), .sum = true},
@@ -138,11 +140,12 @@ using NormParameters = Norm;
 QUERN_TEST_ROWS(NormParameters, taking_all_options(row_kernels({"layer_norm", "rms_norm"})));
 
 TEST_P(NormParameters, AreBroadcast) {
-  const std::vector<Dims> shapes = {Dims(), {45}, {3, 1}, {2, 1, 45}, {2, 3, 45}};
+  const Index n = length(45);
+  const std::vector<Dims> shapes = {Dims(), {n}, {3, 1}, {2, 1, n}, {2, 3, n}};
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const NormSetup setup{.weight = uniform(shapes[i], 2),
                           .bias = uniform(shapes[(i + 2) % shapes.size()])};
-    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, 45}, 4), setup), 1));
+    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, n}, 4), setup), 1));
   }
 }
 

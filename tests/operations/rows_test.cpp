@@ -88,15 +88,17 @@ TEST_P(RowShapes, HaveEveryRank) {
 }
 
 TEST_P(RowShapes, LieInAnyMixOfLayouts) {
+  const Index n = length(43);
   for (const Extras wanted : all_extras) {
-    ASSERT_TRUE(solves_anywhere(random_problem({rows(2), 3, 43}, wanted), 5));
+    ASSERT_TRUE(solves_anywhere(random_problem({rows(2), 3, n}, wanted), 5));
   }
 }
 
 TEST_P(RowShapes, StartAtEveryMisalignment) {
+  const Index n = length(77);
   if (needs_packs_of_rows(schedule())) GTEST_SKIP() << "it holds only aligned packs";
-  const Problem problems[] = {random_problem({2, 77}, Extras::none),
-                              random_problem({2, 77}, Extras::general)};
+  const Problem problems[] = {random_problem({2, n}, Extras::none),
+                              random_problem({2, n}, Extras::general)};
   for (Index shift = 1; shift < pack(); ++shift) {
     Layout moved = held_layouts().front();
     moved.shift = shift;

@@ -23,15 +23,17 @@ class SoftmaxScale : public RowTest {
 QUERN_TEST_ROWS(SoftmaxScale, row_kernels({"softmax", "log_softmax"}));
 
 TEST_P(SoftmaxScale, MayHaveAnySign) {
+  const Index n = length(75);
   // The range is such that the maximum of the unscaled row would let an exponential overflow.
-  const Values x = uniform({rows(3), 75}, 400);
+  const Values x = uniform({rows(3), n}, 400);
   for (const double scale : {0.125, -3.0, 0.0}) EXPECT_TRUE(solves_scaled(x, scale));
 }
 
 TEST_P(SoftmaxScale, MayHaveAnySize) {
+  const Index n = length(75);
   for (const double scale : {1e-30, 1e-10, 1e10, 1e30}) {
     const double size = std::min(4 / scale, limits_of(type()).largest);
-    EXPECT_TRUE(solves_scaled(uniform({rows(2), 75}, size), scale));
+    EXPECT_TRUE(solves_scaled(uniform({rows(2), n}, size), scale));
   }
 }
 
@@ -61,15 +63,17 @@ class FusedSoftmax : public SoftmaxScale {
 QUERN_TEST_ROWS(FusedSoftmax, taking_all_options(row_kernels({"softmax", "log_softmax"})));
 
 TEST_P(FusedSoftmax, BroadcastsTheBias) {
-  for (const Dims& extents : broadcasts(45)) {
+  const Index n = length(45);
+  for (const Dims& extents : broadcasts(n)) {
     const SoftmaxSetup setup{.bias = uniform(extents, 3), .wide_bias = extents.size() % 2 == 1};
-    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, 45}, 4), setup), 1));
+    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, n}, 4), setup), 1));
   }
 }
 
 TEST_P(FusedSoftmax, BroadcastsTheMask) {
-  for (const Dims& extents : broadcasts(45)) {
-    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, 45}, 4), {.mask = random_mask(extents)}), 1));
+  const Index n = length(45);
+  for (const Dims& extents : broadcasts(n)) {
+    ASSERT_TRUE(solves_anywhere(of(uniform({2, 3, n}, 4), {.mask = random_mask(extents)}), 1));
   }
 }
 
@@ -154,8 +158,9 @@ TEST_P(FusedSoftmax, TakesABiasThatMasks) {
 }
 
 TEST_P(FusedSoftmax, IsUniformUnderTheLowestFiniteBias) {
-  Problem problem = of(filled({2, 64}, 0), {.bias = filled({64}, -limits_of(type()).largest)});
-  problem.output() = of(filled({2, 64}, 0), {}).output();
+  const Index n = length(64);
+  Problem problem = of(filled({2, n}, 0), {.bias = filled({n}, -limits_of(type()).largest)});
+  problem.output() = of(filled({2, n}, 0), {}).output();
   EXPECT_TRUE(solves_at_home(problem));
 }
 

@@ -55,7 +55,7 @@ TEST_P(Softmax, IsUniformOverAMisalignedRowOfZeros) {
 
 TEST_P(Softmax, FindsTheOnlyFiniteElementAnywhere) {
   const Index n = length(1000);
-  const std::vector<Index> positions = {0, 1, 8, 33, n / 2 - 1, n / 2, n - 2, n - 1};
+  const std::vector<Index> positions = {0, 1, 8, 33 % n, n / 2 - 1, n / 2, n - 2, n - 1};
   EXPECT_TRUE(solves_at_home(known(peaks(positions, n, 10, -infinity), peaks(positions, n, 1, 0))));
 }
 
@@ -92,7 +92,7 @@ TEST_P(Softmax, IsAccurateOverAWideRangeInAnyOrder) {
 
 TEST_P(Softmax, ConfinesNanToTheRowsThatEarnIt) {
   for (const auto& [n, position] :
-       {std::pair<Index, Index>{1, 0}, {5, 4}, {70, 0}, {length(999), 131}}) {
+       {std::pair<Index, Index>{1, 0}, {5, 4}, {length(70), 0}, {length(999), length(132) - 1}}) {
     Values x = uniform({8, n});
     for (Index i = 0; i < n; ++i) x.at({4, i}) = x.at({6, i}) = -infinity;
     x.at({1, position}) = x.at({6, position}) = not_a_number;

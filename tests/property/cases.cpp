@@ -106,7 +106,7 @@ Case any_matmul(ElementType type) {
   Dims b_extents = joined(a_has_all ? any_part_of(batches) : batches, {sizes[2], sizes[1]});
   Dims c = joined(batches, {sizes[0], sizes[1]});
   if (once_in(8)) {  // the other operand is a vector
-    (a_has_all ? b_extents : a_extents) = {sizes[2]};
+    (a_has_all ? b_extents : a_extents) = Dims{sizes[2]};
     c = joined(batches, {sizes[a_has_all ? 0 : 1]});
   }
   const Values a = any_values(a_extents, specials);
