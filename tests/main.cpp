@@ -73,6 +73,7 @@ int run(const Flags& flags) {
       return QUERN_SKIP_RETURN_CODE;
     }
     space.emplace(flags.space);
+    if (on_gpu()) exclude("Simd*");
   }
   testing::UnitTest& tests = *testing::UnitTest::GetInstance();
   tests.listeners().Append(new RandomRestarter);

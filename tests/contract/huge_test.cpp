@@ -76,9 +76,10 @@ std::vector<Index> sampled_rows(const MutableTensorRef& tensor, Index length) {
 void run_by(std::string_view operation, std::string_view schedule,
             const std::function<void()>& call) {
   const detail::ForcedSchedule force(schedule);
-  const Trace trace = trace_of(call);
-  EXPECT_TRUE(shows(trace, operation, schedule))
-      << schedule << testing::PrintToString(trace.kernels);
+  // So many threads may take several launches of each kernel.
+  const std::vector<std::string> kernels = trace_of(call).kernels;
+  const std::string label = "quern::" + std::string(operation) + "::" + std::string(schedule);
+  EXPECT_NE(std::ranges::count(kernels, label), 0) << label << testing::PrintToString(kernels);
 }
 
 class Huge : public testing::Test {
