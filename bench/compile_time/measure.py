@@ -32,7 +32,7 @@ def main() -> None:
         for _ in range(ROUNDS)
     ]
     alone, calling = map(statistics.median, zip(*rounds, strict=True))
-    print(f"Kokkos alone {alone:.2f} s, every operation {calling:.2f} s: {calling / alone:.2f} times")
+    print(f"Kokkos alone {alone:.2f} s, every operation {calling:.2f} s: {calling / alone:.2f}x")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*, true>$)"
 
 NVIDIA_WIDE_LOAD = r"ld\.global\S*\.(?:v4\.[bfsu]32|v2\.[bfsu]64)|cp\.async\.cg.*\], 16"
 AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"
-FLOAT_ATOMIC = r"\b(?:atom|red)\.\S*\.b?f\d\d|\b(?:\w+_atomic|ds)_(?:pk_)?(?:add|min|max)\w*_b?f\d\d"
+FLOAT_ATOMIC = (
+    r"\b(?:atom|red)\.\S*\.b?f\d\d|\b(?:\w+_atomic|ds)_(?:pk_)?(?:add|min|max)\w*_b?f\d\d"
+)
 
 
 @dataclass(frozen=True)
