@@ -12,9 +12,10 @@ add_library(quern_sanitized_common OBJECT ${common_sources})
 quern_library_settings(quern_sanitized_common)
 target_link_libraries(quern_sanitized_common PRIVATE quern_sanitizers)
 
-# _quern_add_sanitized_tests(<label> FILES <file>... [ENVIRONMENT <variable=value>...])
+# _quern_add_sanitized_tests(<label> FILES <file>... [EXCEPT <GoogleTest filter>]
+#                            [ENVIRONMENT <variable=value>...])
 function(_quern_add_sanitized_tests label)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCEPT "FILES;ENVIRONMENT")
   set(tests quern_${label}_tests)
   add_executable(${tests})
   target_link_libraries(${tests} PRIVATE ${test_objects} quern_sanitized_common quern_sanitizers)
@@ -24,15 +25,17 @@ function(_quern_add_sanitized_tests label)
     if(file IN_LIST spaceless_tests)
       list(APPEND command --space=none)
     endif()
-    quern_register_test(${label} "${file}" COMMAND ${command} EXCEPT "${many_tasks}"
+    quern_register_test(${label} "${file}" COMMAND ${command} EXCEPT "${many_tasks}:${arg_EXCEPT}"
                         ENVIRONMENT ${arg_ENVIRONMENT})
   endforeach()
 endfunction()
 
 # The emulator has the long sweeps of these kernels.
-set(files ${spaceless_tests} ${contract_tests} ${kernel_tests})
-list(FILTER files EXCLUDE REGEX "/(attention|attention_options|matmul|memory)_test")
-_quern_add_sanitized_tests(portable FILES ${files})
+set(sweeps Attention.Handles* Attention.Mixes* Attention.Puts* AttentionOption.*Anywhere*
+           AttentionOption.*Every* Matmul.Handles* Matmul.Mixes*)
+list(JOIN sweeps ":" sweeps)
+_quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
+                           EXCEPT "${sweeps}")
 quern_add_kernels(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
 
 add_custom_target(quern_all_sanitized DEPENDS quern_portable_tests)

@@ -5,9 +5,11 @@ import json
 import resource
 import statistics
 import subprocess
+import sys
 from pathlib import Path
 
 ROUNDS = 5
+HIGHEST_RATIO = 1.5
 FILES = ("kokkos_alone.cpp", "every_operation.cpp")
 
 
@@ -18,7 +20,8 @@ def processor_seconds(command: str, folder: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def main() -> None:
+def main() -> int:
+    """Returns 1 if the calls cost too much."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tree", type=Path, help="a build tree that has the benchmarks")
     database = parser.parse_args().tree / "compile_commands.json"
@@ -33,7 +36,8 @@ def main() -> None:
     ]
     alone, calling = map(statistics.median, zip(*rounds, strict=True))
     print(f"Kokkos alone {alone:.2f} s, every operation {calling:.2f} s: {calling / alone:.2f}x")
+    return int(calling > HIGHEST_RATIO * alone)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

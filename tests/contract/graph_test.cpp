@@ -155,7 +155,7 @@ TEST(GraphOfAttention, ReadsOffsetsAndLengthsWhenItIsReplayed) {
   const Problem before = with(10, 7, 0);
   const Problem after = with(170, 130, 1);
   const Instance caller = instance().sibling();
-  for (const std::string_view schedule : varlen_schedules) {
+  for (const std::string_view schedule : attention_schedules) {
     const detail::ForcedSchedule force(schedule);
     const Trial trial(before, {right});
     const Trial changed(after, {right});

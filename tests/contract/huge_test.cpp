@@ -383,8 +383,8 @@ TEST_F(Huge, PackedSequences) {
   const Operand offsets({{2}, offsets_for({length}, first)}, ElementType::int32);
   const Values tokens = download(slice(x, 0, first, length));
   const Problem alone = varlen_problem(type, tokens, tokens, tokens, {{0, length}, {0, length}});
-  for (const std::string_view schedule : {"tiles", "short_tiles", "warpgroups"}) {
-    if (!has_schedule(schedule)) continue;
+  for (const std::string_view schedule : {"tiles", "short_tiles", "warpgroups", "groups"}) {
+    if (!has_schedule("attention_varlen", schedule)) continue;
     upload(poisoned(tokens.extents), slice(out, 0, first, length));
     run_by("attention_varlen", schedule, [&] {
       detail::attention_varlen(executor(), x, x, x, offsets.ref(), offsets.ref(), out, {});

@@ -19,7 +19,7 @@ const std::vector<Operation>& all_operations() {
                                                     {"permute", copies},
                                                     {"matmul", all(matmul_schedules)},
                                                     {"attention", all(attention_schedules)},
-                                                    {"attention_varlen", all(varlen_schedules)},
+                                                    {"attention_varlen", all(attention_schedules)},
                                                     {"attention_paged", all(paged_schedules)},
                                                     {"merge_attention", {"rows"}}};
   return operations;
@@ -93,7 +93,7 @@ std::vector<Sample> all_samples() {
 std::vector<Sample> available_samples(ElementType type) {
   std::vector<Sample> samples = all_samples();
   std::erase_if(samples, [&](const Sample& sample) {
-    return sample.type != type || !has_schedule(sample.schedule);
+    return sample.type != type || !has_schedule(sample.operation, sample.schedule);
   });
   return samples;
 }

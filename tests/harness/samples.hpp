@@ -60,7 +60,8 @@ inline Problem sample_problem(std::string_view operation, ElementType type) {
 class SampleTest : public testing::TestWithParam<Sample> {
  protected:
   void SetUp() override {
-    if (!has_schedule(GetParam().schedule)) GTEST_SKIP() << "this space lacks the schedule";
+    if (!has_schedule(GetParam().operation, GetParam().schedule))
+      GTEST_SKIP() << "this space lacks the schedule";
   }
 };
 

@@ -31,8 +31,6 @@ inline constexpr std::array<std::string_view, 12> matmul_schedules = {"elements"
                                                                       "shallow_warpgroups"};
 inline constexpr std::array<std::string_view, 6> attention_schedules = {
     "tiles", "short_tiles", "repack", "warpgroups", "groups", "split"};
-inline constexpr std::array<std::string_view, 4> varlen_schedules = {"tiles", "short_tiles",
-                                                                     "repack", "warpgroups"};
 inline constexpr std::array<std::string_view, 2> paged_schedules = {"groups", "split"};
 
 inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
@@ -56,6 +54,13 @@ bool use_lesser_simd_target(std::string_view target);
 /// Whether the space under test must have a schedule. The library is not asked, so that a schedule
 /// which goes missing fails its tests.
 bool has_schedule(std::string_view schedule);
+
+/// Only the SIMD kernels take packed sequences in groups.
+inline bool has_schedule(std::string_view operation, std::string_view schedule) {
+  const bool is_grouped = schedule == "groups" || schedule == "split";
+  return has_schedule(schedule) &&
+         (operation != "attention_varlen" || !is_grouped || runs_simd_kernels());
+}
 
 /// How many kernels a call runs besides its copies, by its schedule or its label.
 inline std::size_t kernels_of(std::string_view schedule) {

@@ -22,6 +22,11 @@ Packing packing_of(const std::vector<Index>& queries, const std::vector<Index>& 
 
 class AttentionVarlen : public VariantTest {
  protected:
+  void SetUp() override {
+    if (!has_schedule("attention_varlen", schedule()))
+      GTEST_SKIP() << "this space lacks the schedule";
+  }
+
   static Problem random_problem(const Packing& packing, const AttentionSetup& setup = {},
                                 HeadShape shape = {}) {
     const Dims q{static_cast<Index>(packing.queries.back()), shape.heads, shape.dim};
@@ -39,7 +44,7 @@ class AttentionVarlen : public VariantTest {
     return solves(random_problem(packing, with_rare_options(setup, per_key), shape), schedule());
   }
 };
-QUERN_TEST_VARIANTS_OF(AttentionVarlen, varlen_schedules);
+QUERN_TEST_VARIANTS_OF(AttentionVarlen, attention_schedules);
 
 TEST_P(AttentionVarlen, GivesTwoRowsAroundAnEmptySequence) {
   const Values v = tabulated({8, 3, 1}, [](const Dims& i) { return double(i[0] + 10 * i[1]); });

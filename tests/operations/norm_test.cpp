@@ -75,7 +75,8 @@ TEST_P(Norm, SquaresLargeAndSmallValuesInItsArithmetic) {
 }
 
 TEST_P(Norm, ConfinesNanToTheRowsThatEarnIt) {
-  for (const auto& [n, position] : {std::pair<Index, Index>{1, 0}, {5, 4}, {length(999), 131}}) {
+  for (const auto& [n, position] :
+       {std::pair<Index, Index>{1, 0}, {5, 4}, {length(999), length(132) - 1}}) {
     Values x = uniform({8, n});
     x.at({1, position}) = not_a_number;
     x.at({3, position}) = infinity;

@@ -228,9 +228,7 @@ Case any_packed_attention(ElementType type) {
       return static_cast<double>(random_integer(0, static_cast<Index>(length)));
     });
   }
-  // Only the host's kernels split the keys of packed sequences.
-  return {varlen_problem(type, q, k, v, packing, setup),
-          once_in(5) ? "split" : any_of(varlen_schedules)};
+  return {varlen_problem(type, q, k, v, packing, setup), any_of(attention_schedules)};
 }
 
 Case any_merge(ElementType type) {

@@ -1,15 +1,16 @@
 // Problems that span several of the SIMD kernels' blocks, which are larger than a GPU's tiles.
 #include <numeric>
 
-#include <Kokkos_Core.hpp>
-
 #include "tests/harness/fixtures.hpp"
+#include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {
 namespace {
 
-Index threads() { return Kokkos::DefaultHostExecutionSpace().concurrency(); }
+Index threads() {
+  return std::visit([](const auto& space) { return space.concurrency(); }, instance().state().any);
+}
 
 using SimdBlocks = VariantTest;
 QUERN_TEST_VARIANTS(SimdBlocks, any_schedule);
@@ -56,6 +57,15 @@ TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
                       {right}));
 }
 
+TEST_P(SimdBlocks, OfOneQueryOrOneRowGoToEveryThread) {
+  if (threads() == 1) GTEST_SKIP() << "it takes several threads";
+  EXPECT_TRUE(chooses(random_head(type(), 1, 9000, 8), "split", {right}));
+  for (const std::string_view operation : {"softmax", "layer_norm"}) {
+    const Problem row = row_problem(operation, type(), uniform({1, 150'001}, 4), Extras::none);
+    EXPECT_TRUE(chooses(row, "split", {right}));
+  }
+}
+
 TEST_P(SimdBlocks, OfATallMatrixGoToThreadsByRows) {
   if (threads() == 1 || threads() > 16) GTEST_SKIP() << "it takes a few threads";
   for (const Index rows : {1, 3}) {
@@ -71,6 +81,24 @@ TEST_P(SimdBlocks, OfLongRowsSideBySideFillTheWidestStrip) {
     ASSERT_TRUE(solves(problem, "strided_split", {left}));
   }
 }
+
+#ifdef QUERN_WITH_OPENMP
+TEST(SimdThreads, AreNotWokenForASmallProblem) {
+  if (!std::holds_alternative<Kokkos::OpenMP>(instance().state().any) || threads() == 1) {
+    GTEST_SKIP() << "it takes several OpenMP threads";
+  }
+  // A new instance allocates its threads' scratch when it first wakes them.
+  const auto wakes_threads = [](Index rows) {
+    const Problem problem =
+        row_problem("softmax", ElementType::float32, uniform({rows, 64}), Extras::none);
+    const Trial trial(problem, {right});
+    const Instance fresh = instance().sibling();
+    return !trace_of([&] { trial.run(fresh); }).allocations.empty();
+  };
+  EXPECT_FALSE(wakes_threads(8));
+  EXPECT_TRUE(wakes_threads(4096));
+}
+#endif
 
 TEST(SimdSums, OfOneSignDoNotDriftInAWideRow) {
   constexpr Index depth = 1 << 20;

@@ -119,15 +119,21 @@ class AttentionSchedules {
         const Index head = take_digit(rest, key_heads()) * sharers + sharer;
         const Index number = (rest * problem_.heads + head) * turns + turn;
         attend(group_blocks_.at(problem_, number, 0), min(heads_of_task_, sharers - sharer), part,
-               parts, outputs_of(part), scratch.as<Grouped>());
+               parts, outputs_of(part), scratch);
       }
     };
     threads_.share({operation_, name}, group_tasks() * parts, nanoseconds(), work);
   }
 
   void attend(QueryBlock<Index> block, Index heads, Index part, Index parts,
-              const AttentionOutputs& outputs, Grouped& group) const {
+              const AttentionOutputs& outputs, Scratch& scratch) const {
     if (block.queries == 0) return;
+    if (problem_.q_offsets && parts == 1 && block.queries > few_queries) {
+      // A prompt that is packed among single queries.
+      static_assert(Grouped::most_rows <= Tiled::most_queries);
+      for (; heads > 0; --heads, ++block.head) scratch.as<Tiled>().attend(problem_, block, outputs);
+      return;
+    }
     if (!has_pages(block.batch, block.keys)) {
       block.is_bad = true;
       block.keys = 0;
@@ -138,8 +144,8 @@ class AttentionSchedules {
     // A packed sequence with more queries than the mean may need several passes.
     for (const Index most = heads_beside(block.queries); heads > 0;
          heads -= most, block.head += most) {
-      group.attend(problem_, block, min(most, heads), begin + part * share,
-                   min(begin + (part + 1) * share, end), outputs);
+      scratch.as<Grouped>().attend(problem_, block, min(most, heads), begin + part * share,
+                                   min(begin + (part + 1) * share, end), outputs);
     }
   }
 
