@@ -74,7 +74,8 @@ def layout_left(shapes: Sequence[tuple[int, ...]]) -> dict[int, Order]:
 
 def compiled(formula: Contender) -> Contender:
     torch.compiler.reset()  # or the cases would use up one function's recompilations
-    return torch.compile(formula, dynamic=False)
+    # Without the option, the cache may return a host kernel for another number of threads.
+    return torch.compile(formula, dynamic=False, options={"cpp.threads": torch.get_num_threads()})
 
 
 def pytorch_peers(
