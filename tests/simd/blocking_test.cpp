@@ -119,7 +119,8 @@ class SimdStreaming : public testing::Test {
   static constexpr Index rows = 2603;
   static constexpr Index cols = 2605;
 
-  static MutableTensorRef matrix(std::vector<float>& data, const Dims& extents) {
+  template <class T>
+  static MutableTensorRef matrix(std::vector<T>& data, const Dims& extents) {
     return {data.data(), Memory::host, extents};
   }
 
@@ -144,6 +145,21 @@ TEST_F(SimdStreaming, WritesSoftmaxesAlongAndAcross) {
   for (Index i = 0; i < rows * cols; ++i) {
     const float share = i / cols < cols - rows ? 0.5 : 1;
     ASSERT_EQ(y[i], is_chosen(i) ? share : 0) << i;
+  }
+}
+
+TEST_F(SimdStreaming, RoundsSoftmaxesToSixteenBits) {
+  const Dims extents{2 * rows, cols};
+  const auto is_chosen = [](Index i) { return i / cols % cols == i % cols; };
+  std::vector<bfloat16> scores(2 * rows * cols);
+  for (Index i = 0; i < 2 * rows * cols; ++i) scores[i] = is_chosen(i) ? 0.0F : -1000.0F;
+  for (const int dim : {0, 1}) {
+    std::vector<bfloat16> weights(scores.size(), -1.0F);
+    detail::softmax(executor(), matrix(scores, extents), matrix(weights, extents), {.dim = dim});
+    for (Index i = 0; i < 2 * rows * cols; ++i) {
+      const float share = dim == 0 && i % cols < 2 * rows - cols ? 0.5 : 1;
+      ASSERT_EQ(static_cast<float>(weights[i]), is_chosen(i) ? share : 0) << i;
+    }
   }
 }
 

@@ -141,6 +141,28 @@ HWY_NOINLINE void store_rows(Readable<Real> from, const Sink& sink) {
   });
 }
 
+/// To contiguous rows. Narrower elements are rounded in pieces that stay in the first cache.
+template <class Real>
+HWY_NOINLINE void stream_rows(Readable<Real> from, const Sink& sink) {
+  constexpr Index piece = 2048;
+  with_element<Real>(sink.type, [&]<class T>(T /*tag*/) {
+    for (Index row = 0; row < sink.rows; ++row) {
+      T* const to = sink.as<T>(row * sink.row_stride).data;
+      if constexpr (std::is_same_v<T, Real>) {
+        stream(to, from[row], sink.cols * Index{sizeof(T)});
+      } else {
+        alignas(cache_line) T rounded[piece];
+        for (Index col = 0; col < sink.cols; col += piece) {
+          const Index count = min(piece, sink.cols - col);
+          for (Index i = 0; i < count; i += lanes<Real>)
+            store(load(from[row] + col + i), rounded + i);
+          stream(to + col, rounded, count * Index{sizeof(T)});
+        }
+      }
+    }
+  });
+}
+
 /// Calls `move(part, row, col, patch)` for parts of a column-major block, each transposed, and with
 /// room for it that stays in the first cache.
 template <class Real, class Void, class Move>
@@ -175,15 +197,13 @@ HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
 /// If it `streams`, as streaming.hpp says, wherever the sink allows that.
 template <class Real>
 HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool streams = false) {
-  auto* const data = static_cast<Real*>(to.data);
-  if (streams && to.holds<Real>() && to.col_stride == 1) {
-    for (Index row = 0; row < to.rows; ++row) {
-      stream(data + row * to.row_stride, from[row], to.cols * Index{sizeof(Real)});
-    }
+  // A short row of narrow elements has too few whole lines.
+  if (streams && to.col_stride == 1 && (to.holds<Real>() || to.cols >= 512)) {
+    stream_rows<Real>(from, to);
   } else if (!to.is_column_major()) {
     store_rows<Real>(from, to);
   } else if (to.holds<Real>()) {
-    turn(from.data, from.pitch, to.rows, to.cols, data, to.col_stride);
+    turn(from.data, from.pitch, to.rows, to.cols, static_cast<Real*>(to.data), to.col_stride);
   } else {
     for_each_patch<Real>(to, [&](const Sink& part, Index row, Index col, Dense<Real> patch) {
       turn(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);

@@ -50,6 +50,7 @@ void copy_lines(const Threads& threads, const Label& label, const Lines& lines, 
 template <class T>
 class TileCopy {
   static constexpr Index edge = 512 / sizeof(T);
+  static constexpr Index band = cache_line / sizeof(T);  ///< rows that are turned together
   struct Tile {
     T elements[edge * pitch_for<T>(edge)];
   };
@@ -91,9 +92,24 @@ class TileCopy {
       turn(from.data, from.row_stride, from.rows, from.cols, to.data, to.col_stride);
     } else {
       const Dense<T> turned{tile.elements, pitch_for<T>(edge)};
-      turn(from.data, from.row_stride, from.rows, from.cols, turned.data, turned.pitch);
+      for (Index top = 0; top < from.rows; top += band) {
+        if (streams_) fetch_band(from, top + band);
+        turn(from.from(top, 0).data, from.row_stride, min(band, from.rows - top), from.cols,
+             turned.data + top, turned.pitch);
+      }
       for (Index col = 0; col < from.cols; ++col) {
         copy_run(turned[col], to.from(0, col).data, from.rows, streams_);
+      }
+    }
+  }
+
+  /// A tile's rows are too short for the processor to fetch ahead by itself. The band after the
+  /// last is the first of the next tile.
+  HWY_INLINE static void fetch_band(const Matrix<const T>& from, Index top) {
+    const Index first = top < from.rows ? top * from.row_stride : edge;
+    for (Index row = 0; row < band; ++row) {
+      for (Index col = 0; col < edge; col += band) {
+        prefetch(from.data, (first + row * from.row_stride + col) * Index{sizeof(T)});
       }
     }
   }

@@ -147,6 +147,7 @@ HWY_INLINE V lane_by_lane(V values, const Function& function) {
 inline constexpr int stretches = 4;
 
 /// Starts to bring the line at `base + bytes` into the cache. There need be no such memory.
+/// A function that does nothing else must be inlined, or GCC drops the calls to it.
 HWY_INLINE void prefetch(const void* base, Index bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
