@@ -31,8 +31,8 @@ function(_quern_refuse_missing_kokkos)
   list(REMOVE_DUPLICATES found)
   list(JOIN found "\n  Found: " found)
   _quern_refuse_kokkos(
-    "no usable Kokkos. (On Debian, ./dev provides one for the host.)" "${found}"
-    "of version ${QUERN_KOKKOS_MINIMUM} or newer")
+    "no usable Kokkos. (On Debian, `./dev exec cmake --fresh ...` provides one for the host.)"
+    "${found}" "of version ${QUERN_KOKKOS_MINIMUM} or newer")
 endfunction()
 
 # Sets `enabled` and `disabled` to the spaces that the cache turns on and off.

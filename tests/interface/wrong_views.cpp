@@ -39,7 +39,7 @@ void write_to_constants(const Kokkos::View<float***>& batch, const Kokkos::View<
   quern::softmax(batch, reference);
   // error: quern: an output cannot be a const View
   quern::layer_norm(batch, batch, {.sum = ReadOnly<20>()});
-  // error: quern: this View's elements are of a type that quern lacks
+  // error: quern: a View must hold double, float, float16 or bfloat16
   quern::softmax(batch, batch, {.mask = Kokkos::View<short*>()});
 }
 

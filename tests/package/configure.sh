@@ -68,6 +68,8 @@ test_refusals() {
     "$(find prefix -name quernConfig.cmake)")
   refuses 'This quern needs Kokkos.*Found: Kokkos [0-9.]+ \(HPX\)' \
     "${installed[@]}" -DMOCK_VERSION="$series.0" -DMOCK_DEVICES=HPX
+  refuses 'This quern needs Kokkos.*Found: none' \
+    "${installed[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_Kokkos=ON
   refuses 'This quern needs Kokkos.*Found: Kokkos 99.0.0' \
     "${installed[@]}" -DMOCK_VERSION=99.0.0 '-DMOCK_DEVICES=CUDA;HIP;OPENMP;SERIAL'
 }

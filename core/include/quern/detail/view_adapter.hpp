@@ -42,7 +42,9 @@ struct ViewAdapter {
 
   template <class Void>
   static BasicTensorRef<Void> convert(const View& view) {
-    static_assert(type.has_value(), "quern: this View's elements are of a type that quern lacks");
+    static_assert(type.has_value(),
+                  "quern: a View must hold double, float, float16 or bfloat16; bool for a mask; "
+                  "or 32- or 64-bit integers for lengths");
     static_assert(writable || std::is_const_v<Void>, "quern: an output cannot be a const View");
     Dims extents;
     Dims strides;
