@@ -39,9 +39,6 @@ struct Contest {
   bool with_copies = true;  ///< false where another contest times those of this size
 };
 
-/// `quern` on each operation, beside its peers.
-std::vector<Contest> contests();
-
 /// Registers a benchmark `operation/type description/contender` for each contender, which checks
 /// the result and then times it on a cold cache. With `with_copies`, two more time a copy of the
 /// same size.

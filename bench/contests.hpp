@@ -1,5 +1,5 @@
-// Contests of the memory-bound operations, for programs that choose their own sizes. In each, the
-// library is the first contender.
+// The benchmark's contests, and those of the memory-bound operations for programs that choose their
+// own sizes. In each, the library is the first contender.
 #pragma once
 
 #include <vector>
@@ -7,6 +7,9 @@
 #include "bench/contest.hpp"
 
 namespace quern::bench {
+
+/// `quern` on each operation, beside its peers.
+std::vector<Contest> contests();
 
 /// How many slices of so many elements make a tensor far larger than a GPU's cache.
 Index slices_for(ElementType type, Index elements);

@@ -9,7 +9,7 @@
 #include <benchmark/benchmark.h>
 
 #include "backends/gpu_runtime.hpp"
-#include "bench/contest.hpp"
+#include "bench/contests.hpp"
 #include "bench/space.hpp"
 #include "bench/summary.hpp"
 

@@ -32,6 +32,7 @@ add_library(
   src/attention/stacks.cpp
   src/matmul/choice.cpp
   src/matmul/pieces.cpp
+  src/matmul/waves.cpp
   src/canonical.cpp
   src/checks.cpp
   src/overlap.cpp

@@ -38,7 +38,7 @@ class TiledAttention {
 
   struct Scratch {
     Walk walk;
-    Plan plan;  ///< if the walk needs all the registers
+    Plan plan;  ///< if the team `shares_plan`
   };
 
   explicit TiledAttention(const AttentionProblem& problem)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include <quern/options.hpp>
 
@@ -84,8 +85,15 @@ struct Band {
   Index right;
 };
 
+/// Up to so many queries of a sequence go by groups.
+inline constexpr int few_queries = 16;
+
 /// Packed sequences are one batch, in which the offsets say which rows belong together.
 struct AttentionProblem {
+  std::string_view operation() const {
+    return pages ? "attention_paged" : q_offsets ? "attention_varlen" : "attention";
+  }
+
   /// Whether the scale must come before the softmax, and cannot be a part of it.
   QUERN_INLINE bool needs_scaled_scores() const {
     return bias || softcap != 0 || is_beyond_rates(scale);

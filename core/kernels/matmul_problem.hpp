@@ -29,11 +29,37 @@ struct MatmulProblem {
     return other;
   }
 
-  /// Whether the sums need only be rounded to the operands' type.
-  QUERN_INLINE bool is_plain() const {
-    return alpha == 1 && beta == 0 && bias.data == nullptr && activation == Activation::none &&
-           c_type == type;
+  /// The problem of the bare sums over `count` parts of the depth, as `[batch, part, row, col]`
+  /// with rows `pitch` apart. Its output still lacks data.
+  MatmulProblem in_parts(Index count, Index depth, Index pitch) const {
+    MatmulProblem partial = *this;
+    partial.bias = {};
+    partial.alpha = 1;
+    partial.beta = 0;
+    partial.activation = Activation::none;
+    partial.c_type = real_type_of(type);
+    partial.c = {nullptr, c.rows, c.cols, pitch, 1};
+    partial.parts = {count, depth, c.rows * pitch};
+    Index stride = count * partial.parts.stride;
+    for (Axis<4>& axis : partial.batches.axes) {
+      axis.strides[2] = 0;
+      axis.strides[3] = stride;
+      stride *= axis.extent;
+    }
+    return partial;
   }
+
+  /// Of the output of a problem in parts.
+  Index bytes_of_parts() const {
+    return batches.count * parts.count * parts.stride * size_of(c_type);
+  }
+
+  QUERN_INLINE bool has_epilogue() const {
+    return alpha != 1 || beta != 0 || bias.data != nullptr || activation != Activation::none;
+  }
+
+  /// Whether the sums need only be rounded to the operands' type.
+  QUERN_INLINE bool is_plain() const { return !has_epilogue() && c_type == type; }
 
   QUERN_INLINE Index start_of(Index part) const { return part * parts.depth; }
   QUERN_INLINE Index depth_of(Index part) const {

@@ -121,8 +121,7 @@ class Merge {
     out.store(col, narrow<Backend, T, width>([&](int i) { return state.sums[i] * factor; }));
     if (problem_.lse == nullptr || col != 0) return;
     static_cast<Real*>(problem_.lse)[offsets[2]] =
-        sum == 0 ? -infinity<Real>
-                 : state.weights.max * static_cast<Real>(problem_.scale) + Backend::log(sum);
+        state.weights.log_sum_exp(static_cast<Real>(problem_.scale));
   }
 
   MergeProblem problem_;

@@ -37,7 +37,6 @@ template <class BackendType, class T, int Outer, int Depth, Contiguous Order>
 struct OperandTile {
   using Backend = BackendType;
   using Element = T;
-  static constexpr int depth = Depth;
   static constexpr bool along_depth = Order == Contiguous::depth;
 
   /// As it lies in scratch.

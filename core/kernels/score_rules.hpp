@@ -6,6 +6,7 @@
 
 #include "core/kernels/pack.hpp"
 #include "core/kernels/query_blocks.hpp"
+#include "core/kernels/softmax_state.hpp"
 
 namespace quern::detail {
 
@@ -106,8 +107,7 @@ class ScoreRules {
   /// Stores a query's log-sum-exp, if that is wanted.
   QUERN_INLINE void record(int query, Real largest_score, Real sum) const {
     if (!problem_.lse || query >= block_.queries - first_query_) return;
-    const Real lse =
-        sum == 0 ? -infinity<Real> : largest_score * pending_scale() + Backend::log(sum);
+    const Real lse = SoftmaxState<Backend, Real>{largest_score, sum}.log_sum_exp(pending_scale());
     *rows_in<Real>(problem_.lse).from(query, 0).data = block_.is_bad ? not_a_number<Real> : lse;
   }
 

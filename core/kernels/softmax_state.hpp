@@ -39,6 +39,11 @@ struct SoftmaxState {
     sum += other.sum * weight(other.max, rate);
   }
 
+  /// Of values that still lack the factor `scale`.
+  QUERN_INLINE Real log_sum_exp(Real scale) const {
+    return sum == 0 ? -infinity<Real> : max * scale + Backend::log(sum);
+  }
+
   Real max = lowest_finite<Real>;
   Real sum = 0;  ///< of the weights
 };

@@ -7,7 +7,7 @@ namespace quern::detail {
 
 /// Fills `OperandTile`s from an outer x depth matrix. The whole team, of `Threads`, must make each
 /// call; `Backend::await_staging` tells when it is done. A `Position` holds the extents.
-template <class Tile, int Threads, class Position = Index>
+template <class Tile, int Threads, class Position>
 class Stager {
   using Backend = typename Tile::Backend;
   using T = typename Tile::Element;

@@ -91,7 +91,7 @@ def attention(
         precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
         out: Where to write the result.
     """
-    fields = None if dropout is None else fields_of(dropout)
+    fields = fields_of(dropout)
     return _core.attention(
         q, k, v, None, None, scale, causal, window, softcap,
         bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
@@ -173,7 +173,7 @@ def attention_varlen(
         bias: For each key, broadcast to `[heads, key tokens]`.
         mask: Likewise.
     """
-    fields = None if dropout is None else fields_of(dropout)
+    fields = fields_of(dropout)
     return _core.attention_varlen(
         q, k, v, q_offsets, kv_offsets, scale, causal, window, softcap,
         bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
@@ -253,7 +253,7 @@ def attention_paged(
         bias: Broadcast to `[batch, heads, queries, pages * slots]`, with the keys in their order.
         mask: Likewise.
     """
-    fields = None if dropout is None else fields_of(dropout)
+    fields = fields_of(dropout)
     return _core.attention_paged(
         q, k_pages, v_pages, page_table, kv_lengths, scale, causal, window, softcap,
         bias, mask, None, fields, lse, return_lse, precision, out,

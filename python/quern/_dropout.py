@@ -23,8 +23,10 @@ class Dropout:
     offset: object = None
 
 
-def fields_of(dropout: Dropout) -> tuple[float, int, object]:
+def fields_of(dropout: Dropout | None) -> tuple[float, int, object] | None:
     """The option as the extension takes it, which checks `p` and `offset`."""
+    if dropout is None:
+        return None
     if not isinstance(dropout, Dropout):
         raise TypeError(f"quern: dropout must be a quern.Dropout or None, not {dropout!r}")
     try:

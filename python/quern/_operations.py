@@ -40,7 +40,7 @@ def softmax(
             0, and so does a whole row with nothing visible.
         dropout: Applied to the result.
     """
-    fields = None if dropout is None else fields_of(dropout)
+    fields = fields_of(dropout)
     return _core.softmax(x, dim, out, scale, bias, mask, fields)
 
 

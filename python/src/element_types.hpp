@@ -8,6 +8,7 @@
 
 #include <quern/element_type.hpp>
 
+#include "core/kernels/numbers.hpp"
 #include "python/src/dlpack.hpp"
 
 namespace quern::python {
@@ -38,7 +39,7 @@ inline std::optional<ElementType> element_type_of(const dlpack::Tensor& tensor) 
 }
 
 inline bool allows(Holds holds, ElementType data, ElementType type) {
-  const ElementType computed_in = size_of(data) == 2 ? ElementType::float32 : data;
+  const ElementType computed_in = detail::real_type_of(data);
   switch (holds) {
     case Holds::data:
       return type == data;

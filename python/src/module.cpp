@@ -1,5 +1,5 @@
-// quern._core: each operation with all its arguments in place. quern/_operations.py gives them
-// their defaults and their documentation.
+// quern._core: each operation with all its arguments in place. The package's Python files give
+// them their defaults and their documentation.
 #include <cstdint>
 #include <optional>
 #include <stdexcept>

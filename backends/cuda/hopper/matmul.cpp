@@ -3,6 +3,7 @@
 #include "backends/cuda/hopper/warpgroups.hpp"
 #include "core/src/dispatch.hpp"
 #include "core/src/launch.hpp"
+#include "core/src/matmul/waves.hpp"
 
 namespace quern::detail::hopper {
 namespace {

@@ -7,7 +7,7 @@
 #include "backends/openmp/simd/merge.hpp"
 #include "backends/openmp/simd/tiled_attention.hpp"
 #include "backends/portable/subgroup.hpp"
-#include "core/src/canonical.hpp"
+#include "core/src/attention/parts.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -16,16 +16,12 @@ template <class Real>
 class AttentionSchedules {
   using Tiled = TiledAttention<Real>;
   using Grouped = GroupAttention<Real>;
-  static constexpr int few_queries = 16;
 
  public:
   AttentionSchedules(const Threads& threads, const AttentionProblem& problem)
       : threads_(threads),
         problem_(problem),
         outputs_{problem.type, problem.out, problem.lse},
-        operation_(problem.pages       ? "attention_paged"
-                   : problem.q_offsets ? "attention_varlen"
-                                       : "attention"),
         group_blocks_(problem),
         heads_of_task_(heads_beside(clamp_to(problem.mean_queries(), Grouped::most_rows))),
         head_blocks_(divide_up(problem.heads_per_key_head, heads_of_task_)) {}
@@ -91,7 +87,7 @@ class AttentionSchedules {
         }
       }
     };
-    threads_.share({operation_, "tiles"}, blocks.count(), nanoseconds(), work);
+    threads_.share({problem_.operation(), "tiles"}, blocks.count(), nanoseconds(), work);
   }
 
   Index key_heads() const { return problem_.heads / problem_.heads_per_key_head; }
@@ -122,7 +118,7 @@ class AttentionSchedules {
                parts, outputs_of(part), scratch);
       }
     };
-    threads_.share({operation_, name}, group_tasks() * parts, nanoseconds(), work);
+    threads_.share({problem_.operation(), name}, group_tasks() * parts, nanoseconds(), work);
   }
 
   void attend(QueryBlock<Index> block, Index heads, Index part, Index parts,
@@ -161,19 +157,10 @@ class AttentionSchedules {
   /// The workspace holds the outputs, the maxima and the sums, each as `[part, batch, head,
   /// query]`.
   void split(Index parts) const {
-    const Heads<void>& out = problem_.out;
-    const Heads<void>& lse = problem_.lse;
-    const Index queries = out.first.rows;
-    const Index dim = out.first.cols;
-    IndexMap<4> rows;
-    const auto add_axis = [&](Index extent, Index lse_stride, Index out_stride) {
-      append(rows, {extent, {rows.count * dim, rows.count, lse_stride, out_stride}});
-    };
-    add_axis(queries, lse.first.row_stride, out.first.row_stride);
-    add_axis(problem_.heads, lse.head_stride, out.head_stride);
-    add_axis(problem_.q_offsets ? 1 : problem_.sequences, lse.batch_stride, out.batch_stride);
-
-    const Index count = parts * rows.count;
+    const Index queries = problem_.out.first.rows;
+    const Index dim = problem_.out.first.cols;
+    const Index rows = (problem_.q_offsets ? 1 : problem_.sequences) * problem_.heads * queries;
+    const Index count = parts * rows;
     threads_.with_workspace(count * (dim + 2) * Index{sizeof(Real)}, [&](void* workspace) {
       Real* const outs = static_cast<Real*>(workspace);
       Real* const maxima = outs + count * dim;
@@ -181,23 +168,13 @@ class AttentionSchedules {
       const ElementType type = real_type_of(problem_.type);
       in_groups("split", parts, [&](Index part) {
         const auto dense = [&](Real* all, Index cols) {
-          return Heads<void>{{all + part * rows.count * cols, queries, cols, cols, 1},
+          return Heads<void>{{all + part * rows * cols, queries, cols, cols, 1},
                              problem_.heads * queries * cols,
                              queries * cols};
         };
         return AttentionOutputs{type, dense(outs, dim), {}, dense(maxima, 1), dense(sums, 1)};
       });
-      merge({.type = problem_.type,
-             .partial_type = type,
-             .outs = {outs, parts, dim, rows.count * dim, 1},
-             .lses = maxima,
-             .lse_stride = rows.count,
-             .out = out.first.data,
-             .out_stride = out.first.col_stride,
-             .lse = lse.first.data,
-             .rows = rows,
-             .sums = sums,
-             .scale = pending_scale(problem_)});
+      merge(merge_of_parts(problem_, parts, outs, maxima, sums, pending_scale(problem_)));
     });
   }
 
@@ -214,13 +191,13 @@ class AttentionSchedules {
         }
       }
     };
-    threads_.share({operation_, "split"}, group_blocks_.count(), nanoseconds_of(parts), work);
+    threads_.share({problem_.operation(), "split"}, group_blocks_.count(), nanoseconds_of(parts),
+                   work);
   }
 
   const Threads& threads_;
   const AttentionProblem& problem_;
   AttentionOutputs outputs_;
-  std::string_view operation_;
 
   // How groups are cut.
   QueryBlocks<portable::Subgroup, Grouped::most_rows, Index> group_blocks_;

@@ -8,8 +8,8 @@
 
 #include "backends/openmp/simd/epilogue.hpp"
 #include "backends/openmp/simd/factors.hpp"
+#include "backends/openmp/simd/packing.hpp"
 #include "backends/openmp/simd/positions.hpp"
-#include "backends/openmp/simd/product.hpp"
 #include "backends/openmp/simd/streamed_products.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -72,7 +72,8 @@ class BlockedMatmul {
   static bool should_stream(const MatmulProblem& problem) {
     const auto elements =
         static_cast<double>(problem.batches.count * problem.c.rows * problem.c.cols);
-    return problem.beta == 0 && problem.c.cols >= 256 && outgrows_cache(elements * sizeof(Real));
+    return problem.beta == 0 && problem.c.cols >= 256 &&
+           outgrows_cache(elements * size_of(problem.c_type));
   }
 
   /// A task's part of a batch.

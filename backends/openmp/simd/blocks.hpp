@@ -1,9 +1,10 @@
-// Moves blocks of tensors to and from scratch. This is the one place that knows element types and
-// strides: in scratch a block is row-major, of float or double, and each row is whole vectors.
+// Moves blocks of tensors, of any element type and strides, to and from scratch. There a block is
+// row-major, of float or double, and each row is whole vectors.
 #pragma once
 
 #include <cstddef>
 #include <type_traits>
+#include <utility>
 
 #include "backends/openmp/simd/streaming.hpp"
 #include "backends/openmp/simd/turn.hpp"
@@ -164,17 +165,26 @@ HWY_NOINLINE void stream_rows(Readable<Real> from, const Sink& sink) {
 }
 
 /// Calls `move(part, row, col, patch)` for parts of a column-major block, each transposed, and with
-/// room for it that stays in the first cache.
+/// room for it that stays in the first cache. Columns with no gaps between them get none there.
 template <class Real, class Void, class Move>
 HWY_INLINE void for_each_patch(const Block<Void>& block, const Move& move) {
   constexpr Index height = 128;
-  constexpr Index width = 16;
-  alignas(cache_line) Real patch[width * height];
+  constexpr Index fewest = 16;
+  alignas(cache_line) Real patch[fewest * height];
+  const Index pitch = block.col_stride == block.rows ? min(block.rows, height) : height;
+  const Index width = height / pitch * fewest;
   for (Index col = 0; col < block.cols; col += width) {
     for (Index row = 0; row < block.rows; row += height) {
-      move(block.part(row, col, height, width).transposed(), row, col, Dense<Real>{patch, height});
+      move(block.part(row, col, height, width).transposed(), row, col, Dense<Real>{patch, pitch});
     }
   }
+}
+
+/// A patch's part as one row, if it has no gaps. Short rows would be converted element by element.
+template <class Void>
+Block<Void> joined(Block<Void> part, Index pitch) {
+  if (part.row_stride == part.cols && pitch == part.cols) part.cols *= std::exchange(part.rows, 1);
+  return part;
 }
 
 /// Fills each row's last vector up with zeros.
@@ -189,7 +199,7 @@ HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
                 to.pitch);
   }
   for_each_patch<Real>(from, [&](const Source& part, Index row, Index col, Dense<Real> patch) {
-    load_rows(part, patch);
+    load_rows(joined(part, patch.pitch), patch);
     turn(patch.data, patch.pitch, part.rows, part.cols, to[row] + col, to.pitch);
   });
 }
@@ -207,7 +217,7 @@ HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool streams 
   } else {
     for_each_patch<Real>(to, [&](const Sink& part, Index row, Index col, Dense<Real> patch) {
       turn(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);
-      store_rows<Real>(patch, part);
+      store_rows<Real>(patch, joined(part, patch.pitch));
     });
   }
 }

@@ -148,28 +148,15 @@ class MatmulSchedules {
   /// order.
   void split(const MatmulBlocking& blocking, Index parts) const {
     const Index rows = problem_.c.rows;
-    const Index pitch = in_whole_vectors<Real>(problem_.c.cols);
-    MatmulProblem partial = problem_;
-    partial.parts = {parts, problem_.a.cols / parts, rows * pitch};
-    partial.c = {nullptr, rows, problem_.c.cols, pitch, 1};
-    partial.c_type = real_type_of(problem_.type);
-    partial.alpha = 1;
-    partial.beta = 0;
-    partial.bias = {};
-    partial.activation = Activation::none;
-    Index elements = parts * partial.parts.stride;
-    for (Axis<4>& axis : partial.batches.axes) {
-      axis.strides[2] = 0;
-      axis.strides[3] = elements;
-      elements *= axis.extent;
-    }
-
-    threads_.with_workspace(elements * Index{sizeof(Real)}, [&](void* workspace) {
+    MatmulProblem partial =
+        problem_.in_parts(parts, problem_.a.cols / parts, in_whole_vectors<Real>(problem_.c.cols));
+    const Index bytes = partial.bytes_of_parts();
+    threads_.with_workspace(bytes, [&](void* workspace) {
       partial.c.data = workspace;
       const BlockedMatmul<Real> kernel(partial, blocking);
       threads_.share({"matmul", "split"}, kernel.tasks(), nanoseconds(), kernel);
       threads_.share({"matmul", "split"}, problem_.batches.count * rows,
-                     static_cast<double>(elements) / 4,
+                     static_cast<double>(bytes) / (4 * sizeof(Real)),
                      [&](Index first, Index last, Scratch& /*scratch*/) {
                        for (Index task = first; task < last; ++task) add_parts(partial, task);
                      });

@@ -8,7 +8,7 @@
 
 #include <cstdlib>
 
-#include "backends/openmp/simd/product.hpp"
+#include "backends/openmp/simd/packing.hpp"
 #include "backends/openmp/simd/query_panel.hpp"
 #include "core/src/attention/checks.hpp"
 

@@ -39,17 +39,16 @@ KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& of
   return may_be_unequal || is_long || 2 * groups > room ? stretches : parts;
 }
 
-AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer& offer,
-                          std::string_view operation) {
+AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer& offer) {
   const KeySharing sharing = sharing_for(problem, offer);
-  return {
-      AttentionSchedule::groups, {operation, sharing.is_split() ? "split" : "groups"}, {}, sharing};
+  const Label label{problem.operation(), sharing.is_split() ? "split" : "groups"};
+  return {AttentionSchedule::groups, label, {}, sharing};
 }
 
 }  // namespace
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer) {
-  if (problem.pages) return by_groups(problem, offer, "attention_paged");
+  if (problem.pages) return by_groups(problem, offer);
   const Index queries = problem.mean_queries();
   const Index keys = problem.mean_keys();
   std::array<bool, 4> are_loose{};
@@ -63,7 +62,7 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool is_worth_repacking =
       offer.gains_from_packs && (is_strided ? scores >= 0x1p14 : scores >= 0x1p18 && queries >= 64);
 
-  const std::string_view operation = problem.q_offsets ? "attention_varlen" : "attention";
+  const std::string_view operation = problem.operation();
   AttentionChoice choice{AttentionSchedule::tiles, {operation, "tiles"}};
   const bool fills_warpgroups = queries > 64 || keys >= 512;
   const bool are_packed = !are_loose[0] && !are_loose[1] && !are_loose[2];
@@ -73,7 +72,7 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   // Many short sequences have leaner kernels, unless heads share their keys.
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
-    choice = by_groups(problem, offer, operation);
+    choice = by_groups(problem, offer);
   } else if (offer.has_warpgroups && warpgroups_hold(problem) &&
              take_schedule("warpgroups", fills_warpgroups && (are_packed || is_worth_repacking))) {
     choice = {AttentionSchedule::warpgroups, {operation, "warpgroups"}, are_loose};

@@ -15,9 +15,6 @@ namespace quern::detail {
 
 enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, warpgroups };
 
-/// Up to so many queries of a sequence go by groups.
-inline constexpr int few_queries = 16;
-
 /// What a back end offers for one type of data.
 struct AttentionOffer {
   bool gains_from_packs;

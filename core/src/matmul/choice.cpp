@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <utility>
 
+#include "core/src/matmul/waves.hpp"
 #include "core/src/schedule.hpp"
 
 namespace quern::detail {
@@ -33,7 +33,8 @@ class Chooser {
 
   MatmulChoice choice() const {
     MatmulChoice choice{preferred()};
-    if (choice.schedule == MatmulSchedule::warpgroups) choice = fewest_waves();
+    if (choice.schedule == MatmulSchedule::warpgroups)
+      choice = fewest_waves(problem_, offer_.processors);
     for (std::size_t i = 0; i < names.size(); ++i) {
       const auto other = static_cast<MatmulSchedule>(i);
       if (take_schedule(names[i], false) && (!takes_warpgroups(other) || warpgroups_hold())) {
@@ -115,46 +116,6 @@ class Chooser {
     choice.is_wide = lies_across_depth(matrix == 0 ? problem_.a : problem_.b) &&
                      (choice.shifts || longer_ * problem_.batches.count >
                                            offer_.wide_rows.cols * offer_.processors / 2);
-  }
-
-  /// Roughly the microseconds of a launch for so much of each output.
-  double time_of(const WarpgroupShape& shape, Index rows, Index cols) const {
-    const Index tiles =
-        divide_up(rows, shape.rows) * divide_up(cols, shape.cols) * problem_.batches.count;
-    const double tile_time = shape.rows * shape.cols *
-                             (double(depth_) * size_of(problem_.type) + 400) /
-                             (shape.speed * 6.8e4);
-    return 3 + double(divide_up(tiles, offer_.processors)) * tile_time;
-  }
-
-  /// The quickest way to cover the output with warpgroup tiles.
-  MatmulChoice fewest_waves() const {
-    const Index rows = problem_.c.rows;
-    const Index cols = problem_.c.cols;
-    const WarpgroupShape& large = warpgroup_shapes.front();
-    MatmulChoice best{large.schedule};
-    double least = time_of(large, rows, cols);
-    const auto consider = [&](double time, const MatmulChoice& choice) {
-      if (time < least) best = choice;
-      least = min(least, time);
-    };
-
-    const Index in_full_waves =
-        teams(large.rows, large.cols) / offer_.processors * offer_.processors;
-    const Index row = in_full_waves / teams(rows, large.cols) * large.rows;
-    const Index col = in_full_waves / teams(large.rows, cols) * large.cols;
-    for (const WarpgroupShape& shape : std::span(warpgroup_shapes).subspan(1, 2)) {
-      consider(time_of(shape, rows, cols), {shape.schedule});
-      if (row > 0 && row < rows) {
-        consider(time_of(large, row, cols) + time_of(shape, rows - row, cols),
-                 {.schedule = large.schedule, .tail_row = row, .tail = shape.schedule});
-      }
-      if (col > 0 && col < cols) {
-        consider(time_of(large, rows, col) + time_of(shape, rows, cols - col),
-                 {.schedule = large.schedule, .tail_col = col, .tail = shape.schedule});
-      }
-    }
-    return best;
   }
 
   /// They take 16-bit types and TF32. Their copy engine has two batch axes, and counts in 32 bits.

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdlib>
-#include <span>
 #include <type_traits>
 
 namespace quern::detail {
@@ -53,25 +52,10 @@ std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Ind
 }
 
 MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {
-  MatmulProblem partial = problem;
-  partial.bias.data = nullptr;
-  partial.alpha = 1;
-  partial.beta = 0;
-  partial.activation = Activation::none;
-  partial.c_type = real_type_of(problem.type);
-  partial.c = {nullptr, problem.c.rows, problem.c.cols, divide_up(problem.c.cols, 4) * 4, 1};
-
   const Index unit = 512 / size_of(problem.type);  // a multiple of every tile's depth
   const Index depth = max(divide_up(problem.a.cols, parts * unit), 1) * unit;
-  partial.parts = {.count = max(divide_up(problem.a.cols, depth), 1),
-                   .depth = depth,
-                   .stride = partial.c.rows * partial.c.row_stride};
-  Index stride = partial.parts.count * partial.parts.stride;
-  for (Axis<4>& axis : std::span(partial.batches.axes, partial.batches.rank)) {
-    axis.strides[3] = stride;
-    stride *= axis.extent;
-  }
-  return partial;
+  return problem.in_parts(max(divide_up(problem.a.cols, depth), 1), depth,
+                          divide_up(problem.c.cols, 4) * 4);
 }
 
 }  // namespace quern::detail

@@ -31,8 +31,7 @@ void replace(MatmulProblem& problem, int operand, const Stack& copy, bool along_
 /// The problems before and from one row or one column of the output. The other index is zero.
 std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col);
 
-/// The problem of the partial sums over `parts` parts of the depth, as a dense
-/// `[batch, part, row, col]` that still lacks its data.
+/// `problem` in up to so many parts, each of whole tiles.
 MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts);
 
 }  // namespace quern::detail

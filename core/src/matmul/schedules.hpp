@@ -122,9 +122,9 @@ void schedule(const Space& exec, MatmulProblem problem) {
     if (choice.repacks[operand])
       copies[operand].emplace(stack_of(problem, operand, choice.along_depth), copies_bytes);
   }
-  const DepthParts parts = partial_sums_of(problem, choice.parts).parts;
-  const Index sums = choice.parts > 1 ? problem.batches.count * parts.count * parts.stride : 0;
-  const auto workspace = workspace_of<Backend>(exec, copies_bytes + sums * Index{sizeof(Real)});
+  const Index sums_bytes =
+      choice.parts > 1 ? partial_sums_of(problem, choice.parts).bytes_of_parts() : 0;
+  const auto workspace = workspace_of<Backend>(exec, copies_bytes + sums_bytes);
   for (const int operand : {0, 1}) {
     if (!copies[operand]) continue;
     copies[operand]->fill(executor_of(exec), label.operation, workspace.data());
@@ -135,9 +135,9 @@ void schedule(const Space& exec, MatmulProblem problem) {
   MatmulProblem partial = partial_sums_of(problem, choice.parts);
   partial.c.data = static_cast<std::byte*>(workspace.data()) + copies_bytes;
   launch_products<Backend, T>(exec, label, choice, partial);
-  launch_elements<Backend, T>(
-      exec, label, problem,
-      PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data), partial.c.row_stride, parts});
+  launch_elements<Backend, T>(exec, label, problem,
+                              PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data),
+                                                         partial.c.row_stride, partial.parts});
 }
 
 }  // namespace quern::detail
