@@ -51,6 +51,11 @@ std::optional<Index> checked_product(const Dims& extents) {
   return product;
 }
 
+bool is_countable(const Dims& factors) {
+  const std::optional<Index> product = checked_product(factors);
+  return product && *product <= Index{1} << 60;
+}
+
 void Checks::print(std::ostream& stream, const Dims& dims) {
   stream << '[';
   for (int dim = 0; dim < dims.size(); ++dim) stream << (dim > 0 ? ", " : "") << dims[dim];

@@ -20,6 +20,9 @@ struct Named {
 /// Nothing if an extent is negative or the product overflows.
 std::optional<Index> checked_product(const Dims& extents);
 
+/// Whether the product is at most 2^60, which leaves the kernels room for their sums of positions.
+bool is_countable(const Dims& factors);
+
 /// Each check throws `std::invalid_argument`, with the operation's name, unless it holds.
 class Checks {
  public:

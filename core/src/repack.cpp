@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 
 #include "core/kernels/pack.hpp"
 #include "core/src/canonical.hpp"
+#include "core/src/checks.hpp"
 #include "core/src/enqueue.hpp"
 #include "core/src/permute/problem.hpp"
 
@@ -51,6 +53,10 @@ bool Stack::has_packed_rows() const {
 Repacked::Repacked(const Stack& original, Index& bytes)
     : original_(original), dense_(original), offset_(bytes) {
   const Index size = size_of(original.type);
+  // Even with the rows' padding, an element takes at most a pack.
+  if (!is_countable({tensor_of(original, Memory::host).size(), pack_bytes})) {
+    throw std::runtime_error("quern: no memory can hold the workspace that this call needs");
+  }
   const Index row_bytes = original.first.cols * size;
   const Index unit = row_bytes < 4 * line_bytes ? pack_bytes : line_bytes;
   dense_.first.col_stride = 1;

@@ -78,6 +78,14 @@ TEST_P(MatmulErrors, ValuesThatAreNoEnumerators) {
   EXPECT_TRUE(refused({.precision = static_cast<Precision>(2)}, {"precision = 2"}));
 }
 
+TEST_P(MatmulErrors, MoreProductsThanCanBeCounted) {
+  for (const int bits : {57, 60}) {
+    a = a.with_layout({3, Index{1} << bits}, {0, 0});
+    b = b.with_layout({Index{1} << bits, 4}, {0, 0});
+    EXPECT_TRUE(refused({}, {"a [3, ", " times b [", "2^60"}));
+  }
+}
+
 /// The tensors suit both operations: as one batch of 3 heads with 3 queries and 3 keys, or as one
 /// sequence of 3 tokens with 3 heads.
 class AttentionErrors : public RefusalTest {
@@ -130,6 +138,22 @@ TEST_P(AttentionErrors, ValuesOutOfRange) {
                           {"window.right = -2", "negative"}));
   EXPECT_TRUE(both_refuse({.causal = static_cast<Causal>(3)}, {"causal = 3"}));
   EXPECT_TRUE(both_refuse({.precision = static_cast<Precision>(2)}, {"precision = 2"}));
+}
+
+TEST_P(AttentionErrors, MoreScoresThanCanBeCounted) {
+  const Phrases phrases = {"out [3, 3, 4] over k [", "2^60"};
+  const AttentionOptions near = {.window = {.left = 3}};
+  const AttentionOptions dropping = {.window = {.left = 3}, .dropout = {.p = 0.5}};
+  k = v = k.with_layout({1, Index{1} << 58, 4}, {0, 0, 1});
+  EXPECT_TRUE(batched_refuses({}, phrases));
+  EXPECT_TRUE(batched_refuses(dropping, phrases));
+  k = v = k.with_layout({1, Index{1} << 59, 4}, {0, 0, 1});
+  EXPECT_TRUE(batched_refuses(near, phrases));
+
+  k = v = k.with_layout({Index{1} << 58, 1, 4}, {0, 0, 1});
+  EXPECT_TRUE(packed_refuses(dropping, phrases));
+  k = v = k.with_layout({Index{1} << 59, 1, 4}, {0, 0, 1});
+  EXPECT_TRUE(packed_refuses({}, phrases));
 }
 
 TEST_P(AttentionErrors, OptionsOfAnotherType) {

@@ -1,6 +1,5 @@
 // How much memory a call takes besides its tensors, and what happens when there is too little.
 #include <algorithm>
-#include <exception>
 #include <memory>
 #include <new>
 #include <stdexcept>
@@ -16,19 +15,34 @@
 namespace quern::test {
 namespace {
 
+constexpr ElementType type = ElementType::float32;
+
+Problem of_length(std::string_view operation, Index queries, Index keys) {
+  constexpr ElementType narrow = ElementType::bfloat16;
+  if (operation == "attention") return random_head(narrow, queries, keys, 8);
+  if (operation == "attention_paged") {
+    return paged_problem(narrow, uniform({1, 1, queries, 8}), random_cache({double(keys)}, 16));
+  }
+  return varlen_problem(narrow, uniform({queries, 1, 8}), uniform({keys, 1, 8}),
+                        uniform({keys, 1, 8}), {{0, double(queries)}, {0, double(keys)}});
+}
+
 TEST(MemoryOfAttention, GrowsNoFasterThanTheLength) {
-  const auto bytes_for = [](Index length, std::string_view schedule) {
-    const Problem problem = random_head(ElementType::bfloat16, length, length, 8);
-    const Trial trial(problem, {left});
-    const detail::ForcedSchedule force(schedule);
-    release_workspace();
-    return trace_of([&] { trial.run(); }).allocated_bytes;
-  };
-  // The longer one's scores would take 16 MB.
-  for (const std::string_view schedule : attention_schedules) {
-    const std::uint64_t at_first = bytes_for(200, schedule);
-    EXPECT_LE(bytes_for(2000, schedule), 10 * std::max<std::uint64_t>(at_first, 256 << 10))
-        << schedule;
+  // Kokkos allocates the scratch of all its threads once, when they first work.
+  ASSERT_TRUE(solves(of_length("attention", 300, 300), any_schedule));
+  for (const Sample& sample : available_samples(ElementType::bfloat16)) {
+    if (!sample.operation.starts_with("attention")) continue;
+    const auto bytes_for = [&](Index queries, Index keys) {
+      const Problem problem = of_length(sample.operation, queries, keys);
+      const Trial trial(problem, {left});
+      const detail::ForcedSchedule force(sample.schedule);
+      release_workspace();
+      return std::max<std::uint64_t>(trace_of([&] { trial.run(); }).allocated_bytes, 256 << 10);
+    };
+    const std::uint64_t of_many = bytes_for(120, 120);  // the longer one's scores would take 5.8 MB
+    EXPECT_LE(bytes_for(1200, 1200), 10 * of_many) << sample;
+    const std::uint64_t of_one = bytes_for(1, 2000);
+    EXPECT_LE(bytes_for(1, 20'000), 10 * of_one) << sample;
   }
 }
 
@@ -36,31 +50,44 @@ TEST(OutOfMemory, ThrowsWritesNothingAndLeavesTheLibraryUsable) {
   if (!has_schedule("repack")) GTEST_SKIP() << "this space copies no tensor";
   // Each row of `a` is the one before it, moved by one. A copy of that would take 16 TB.
   constexpr Index size = Index{1} << 21;
-  constexpr ElementType type = ElementType::float32;
   const Operand diagonals(filled({2 * size}, 1), type);
   const Operand c(filled({size, 1}, 7), type);
   const TensorRef a = diagonals.ref().with_layout({size, size}, {1, 1});
   const TensorRef b = diagonals.ref().with_layout({size, 1}, {1, 1});
   {
     const detail::ForcedSchedule force("repack");
-    EXPECT_THROW(detail::matmul(executor(), a, b, c.ref(), {}), std::exception);
+    EXPECT_THROW(detail::matmul(executor(), a, b, c.ref(), {}), std::runtime_error);
   }
   EXPECT_TRUE(c.unchanged());
   EXPECT_TRUE(solves(random_product(type, 19, 21, 600), "repack", {left}));
 }
 
+TEST(OutOfMemory, ForAttentionsCopiesDoesTheSame) {
+  if (!has_schedule("repack")) GTEST_SKIP() << "this space copies no tensor";
+  const Operand q(filled({1, 8}, 1), type);
+  const Operand out(filled({1, 8}, 7), type);
+  for (const int bits : {40, 59}) {  // for 32 TB, and for more bytes than 64 bits can count
+    const TensorRef keys = q.ref().with_layout({Index{1} << bits, 8}, {0, 1});
+    const detail::ForcedSchedule force("repack");
+    EXPECT_THROW(detail::attention(executor(), q.ref(), keys, keys, out.ref(), {}),
+                 std::runtime_error);
+  }
+  EXPECT_TRUE(out.unchanged());
+  EXPECT_TRUE(solves(random_head(type, 19, 21, 8), "repack", {left}));
+}
+
 TEST(OutOfMemory, ForPartialSumsDoesTheSame) {
-  if (on_gpu()) GTEST_SKIP() << "it would copy these operands, as in the test above";
-  // So long a sum is split into parts, each with an output of its own: 8 TB or more for all.
-  constexpr Index depth = Index{1} << 51;
+  if (!runs_simd_kernels()) GTEST_SKIP() << "this space takes far longer parts";
+  // So long a sum is split into parts, each with an output of its own: 4 TB or more for all.
+  constexpr Index depth = Index{1} << 40;
   constexpr Index side = 1 << 10;
-  const Operand one(filled({1}, 1), ElementType::float32);
-  const Operand c(filled({side, side}, 7), ElementType::float32);
+  const Operand one(filled({1}, 1), type);
+  const Operand c(filled({side, side}, 7), type);
   EXPECT_THROW(detail::matmul(executor(), one.ref().with_layout({side, depth}, {0, 0}),
                               one.ref().with_layout({depth, side}, {0, 0}), c.ref(), {}),
                std::runtime_error);
   EXPECT_TRUE(c.unchanged());
-  EXPECT_TRUE(solves(random_product(ElementType::float32, 19, 21, 600), "split"));
+  EXPECT_TRUE(solves(random_product(type, 19, 21, 600), "split"));
 }
 
 TEST(OutOfMemory, IsNotCausedByGrowingMoreThanACallNeeds) {

@@ -31,7 +31,8 @@ void check_operands(const Checks& checks, HeadOrder order, const Named& queries,
     checks.fail(keys, " and ", values, " differ in their number of heads");
   }
   if (heads != 0 && (key_heads == 0 || heads % key_heads != 0)) {
-    checks.fail("the heads of ", queries, " are not a multiple of those of ", keys);
+    checks.fail("the heads of ", queries, " are not a multiple of those of ", keys,
+                "; heads are dimension ", order.heads);
   }
 }
 
@@ -88,17 +89,26 @@ void check_options(const Checks& checks, Memory memory, std::initializer_list<Na
   checks.separate(lse, {output});
 }
 
-/// How many keys a row of the table has room for. Throws unless every score has a number, with room
-/// to spare for the kernels' sums of positions.
+/// A window or packing leaves so few scores that only dropout needs a number for every one.
+void check_count(const Checks& checks, HeadOrder order, const Named& keys, const Named& output,
+                 bool are_sparse, const Dropout& dropout) {
+  const TensorRef& out = output.tensor;
+  if (out.size() == 0) return;
+  const Index uncounted = are_sparse && dropout.p == 0 ? extent_from_end(out, order.tokens) : 1;
+  if (!is_countable({out.size() / out.extent(-1) / uncounted, keys.tensor.extent(order.tokens)})) {
+    checks.fail(output, " over ", keys, " takes more than 2^60 scores");
+  }
+}
+
+/// How many keys a row of the table has room for.
 Index capacity_of(const Checks& checks, const Named& table, const Named& pages,
                   const TensorRef& out) {
-  const Index queries = std::max<Index>(out.size() / out.extent(-1), 1);
-  const std::optional<Index> scores =
-      checked_product({queries, table.tensor.extent(-1), pages.tensor.extent(batched.tokens)});
-  if (!scores || *scores > Index{1} << 60) {
+  const Index width = table.tensor.extent(-1);
+  const Index slots = pages.tensor.extent(batched.tokens);
+  if (!is_countable({std::max<Index>(out.size() / out.extent(-1), 1), width, slots})) {
     checks.fail(table, " and ", pages, " have room for more than 2^60 scores");
   }
-  return *scores / queries;
+  return width * slots;
 }
 
 }  // namespace
@@ -139,6 +149,7 @@ void check_attention(Memory memory, const TensorRef& q, const TensorRef& k, cons
   scores.push_back(k.extent(batched.tokens));
   check_options(checks, memory, {queries, keys, values}, output,
                 {"the scores", scores, extent_from_end(out, batch_axis)}, options);
+  check_count(checks, batched, keys, output, options.window.left.has_value(), options.dropout);
 }
 
 Dims attention_varlen_extents(const TensorRef& q, const TensorRef& k, const TensorRef& v) {
@@ -177,6 +188,7 @@ void check_attention_varlen(Memory memory, const TensorRef& q, const TensorRef& 
                  {q.extent(packed.heads), k.extent(packed.tokens)},
                  q_offsets.size() - 1},
                 options);
+  check_count(checks, packed, keys, output, true, options.dropout);
 }
 
 Dims attention_paged_extents(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages,

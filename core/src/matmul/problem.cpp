@@ -126,6 +126,9 @@ void check_matmul(Memory memory, const TensorRef& a, const TensorRef& b, const T
   checks.data(memory, {left, right});
   checks.data_or_float(memory, output, left);
   checks.extents(output, matmul_extents(a, b), {left, right});
+  if (!is_countable({c.size(), a.extent(-1)})) {
+    checks.fail(left, " times ", right, " takes more than 2^60 products");
+  }
   checks.factor("alpha", options.alpha, c.type());
   checks.factor("beta", options.beta, c.type());
   checks.separate(output, {left, right});
