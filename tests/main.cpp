@@ -85,6 +85,13 @@ int run(const Flags& flags) {
 }  // namespace
 }  // namespace quern::test
 
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the sanitizers' names
+extern "C" const char* __asan_default_options() {
+  return "abort_on_error=1:allocator_may_return_null=1";
+}
+extern "C" const char* __ubsan_default_options() { return "abort_on_error=1:print_stacktrace=1"; }
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
 int main(int argc, char** argv) {
   try {
     testing::InitGoogleTest(&argc, argv);

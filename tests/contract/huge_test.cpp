@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <map>
 
+#include <quern/workspace.hpp>
+
 #include "backends/serial/philox.hpp"
 #include "core/src/schedule.hpp"
 #include "tests/harness/samples.hpp"
@@ -84,6 +86,8 @@ void run_by(std::string_view operation, std::string_view schedule,
 
 class Huge : public testing::Test {
  protected:
+  void TearDown() override { release_workspace(); }
+
   MutableTensorRef uninitialised(const Dims& extents) {
     allocations_.push_back(allocate(space_memory(), count_of(extents) * element_bytes));
     return {allocations_.back().get(), type, space_memory(), extents,
@@ -135,6 +139,25 @@ class Huge : public testing::Test {
     }
     problem.call(executor(), Inputs(tensors.begin(), tensors.end() - 1), {tensors.back()});
     return answers(problem, download(tensors.back()));
+  }
+
+  /// In every schedule but `split`, whose partial sums would not fit beside the tensors.
+  void expect_product(Index rows, Index cols, Index depth) {
+    const MutableTensorRef a = random({rows, depth});
+    const MutableTensorRef b = random({depth, cols});
+    const MutableTensorRef c = uninitialised({rows, cols});
+    for (const std::string_view schedule : matmul_schedules) {
+      if (!has_schedule(schedule) || schedule == "split") continue;
+      poison(c);
+      run_by("matmul", schedule, [&] { detail::matmul(executor(), a, b, c, {}); });
+      for (const Index first : sampled_rows(cols > depth ? c : a, 2)) {
+        const Values found = download(slice(c, 0, first, 2));
+        EXPECT_TRUE(answers(matmul_problem(type, download(slice(a, 0, first, 2)), download(b),
+                                           poisoned(found.extents)),
+                            found))
+            << schedule << ", from row " << first;
+      }
+    }
   }
 
  private:
@@ -295,19 +318,9 @@ TEST_F(Huge, PermuteOfSmallMatrices) {
   }
 }
 
-TEST_F(Huge, Matmul) {
-  const MutableTensorRef a = random({65'544, 2});
-  const MutableTensorRef b = random({2, 65'560});
-  const MutableTensorRef c = poison(uninitialised({65'544, 65'560}));
-  detail::matmul(executor(), a, b, c, {});
-  for (const Index first : sampled_rows(c, 2)) {
-    const Values rows = download(slice(c, 0, first, 2));
-    EXPECT_TRUE(answers(
-        matmul_problem(type, download(slice(a, 0, first, 2)), download(b), poisoned(rows.extents)),
-        rows))
-        << "from row " << first;
-  }
-}
+TEST_F(Huge, MatmulsOutput) { expect_product(65'544, 65'560, 8); }
+
+TEST_F(Huge, MatmulsOperand) { expect_product(two_to_32 / 128 + 50, 8, 128); }
 
 TEST_F(Huge, Attention) {
   const MutableTensorRef q = random({two_to_32 / 128 + 50, 128});
@@ -320,6 +333,26 @@ TEST_F(Huge, Attention) {
         answers(attention_problem(type, download(slice(q, 0, first, 4)), download(k), download(v)),
                 download(slice(out, 0, first, 4))))
         << "from query " << first;
+  }
+}
+
+TEST_F(Huge, AttentionAtTheFarEndOfACache) {
+  constexpr Index seen = 700;
+  const MutableTensorRef wide = random({two_to_32 / 128 + seen / 2, 128});
+  const MutableTensorRef narrow = slice(wide, 1, 8, 8);
+  const auto last_of = [](const MutableTensorRef& cache) {
+    return download(slice(cache, 0, cache.extent(0) - seen, seen));
+  };
+  for (const auto& [k, v] : {std::pair{wide, narrow}, {narrow, wide}}) {
+    const Problem problem = attention_problem(type, uniform({4, 1, k.extent(1)}), last_of(k),
+                                              last_of(v), {.window = {.left = seen - 1}});
+    for (const std::string_view schedule : attention_schedules) {
+      if (!has_schedule(schedule)) continue;
+      const Trial trial(problem, {right});
+      const Inputs in = {trial.inputs()[0], k, v};
+      run_by("attention", schedule, [&] { problem.call(executor(), in, trial.outputs()); });
+      EXPECT_TRUE(trial.verdict()) << schedule;
+    }
   }
 }
 

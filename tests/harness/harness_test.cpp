@@ -1,9 +1,11 @@
 // The harness must fail the faults that it is there to find.
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstdint>
 #include <set>
 
+#include "tests/harness/last_words.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {
@@ -216,6 +218,15 @@ TEST(Placement, HasTheStridesThatItsNameSays) {
   EXPECT_EQ(strides(upside_down), Dims(-24, -8, 1));
   EXPECT_EQ(strides(reversed), Dims(-15, -5, -1));
   EXPECT_EQ(strides(broadcast), Dims(8, 0, 1));
+}
+
+TEST(LastWordsDeathTest, AreSaidBeforeACrash) {
+  const auto crash = [](int signal) {
+    const LastWords words("the seed was 7");
+    return std::raise(signal);
+  };
+  EXPECT_DEATH(crash(SIGSEGV), "the seed was 7");
+  EXPECT_DEATH(crash(SIGABRT), "the seed was 7");
 }
 
 }  // namespace

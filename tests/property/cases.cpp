@@ -72,18 +72,22 @@ Case any_softmax(ElementType type) {
 }
 
 Case any_norm(ElementType type) {
-  const Values x = any_values(any_shape(1), {not_a_number, 0});
-  const auto factors = [&] {
-    return any_values(once_in(4) ? any_part_of(x.extents) : Dims{x.ref().extent(-1)});
-  };
   const auto statistic = [] {
     return any_of({Statistic::none, Statistic::flat, Statistic::column});
+  };
+  // A row with an infinity may have that or NaN as its mean.
+  const Statistic mean = statistic();
+  const Dims shape = any_shape(1);
+  const Values x =
+      mean == Statistic::none ? any_values(shape, specials) : any_values(shape, {not_a_number, 0});
+  const auto factors = [&] {
+    return any_values(once_in(4) ? any_part_of(x.extents) : Dims{x.ref().extent(-1)});
   };
   NormSetup setup{.weight = perhaps(2, factors),
                   .bias = perhaps(2, factors),
                   .eps = any_of({1e-5, 0.5}),
                   .residual = perhaps(3, [&] { return any_values(x.extents); }),
-                  .mean = statistic(),
+                  .mean = mean,
                   .rstd = statistic(),
                   .wide_weight = once_in(4),
                   .wide_bias = once_in(4)};
@@ -180,8 +184,8 @@ std::vector<Index> any_lengths(Index count, Index most) {
 
 Case any_attention(ElementType type) {
   const auto [batches, key_heads, heads, queries, keys, dim, value_dim] = any_attention_shape();
-  const Values q = any_values({batches, heads, queries, dim}, {not_a_number});
-  const Values k = any_values({batches, key_heads, keys, dim}, {not_a_number});
+  const Values q = any_values({batches, heads, queries, dim}, specials);
+  const Values k = any_values({batches, key_heads, keys, dim}, specials);
   const Values v = any_values({batches, key_heads, keys, value_dim});
   const std::vector<Index> counts = any_lengths(batches, keys);
   const std::vector<double> lengths(counts.begin(), counts.end());
@@ -217,9 +221,8 @@ Case any_packed_attention(ElementType type) {
   const Packing packing{offsets(batches, queries), offsets(batches, keys), any_integer_type(),
                         any_integer_type()};
   const auto key_tokens = static_cast<Index>(packing.keys.back());
-  const Values q =
-      any_values({static_cast<Index>(packing.queries.back()), heads, dim}, {not_a_number});
-  const Values k = any_values({key_tokens, key_heads, dim}, {not_a_number});
+  const Values q = any_values({static_cast<Index>(packing.queries.back()), heads, dim}, specials);
+  const Values k = any_values({key_tokens, key_heads, dim}, specials);
   const Values v = any_values({key_tokens, key_heads, value_dim});
   AttentionSetup setup = any_attention_setup({heads, key_tokens});
   if (once_in(4)) {

@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "core/src/schedule.hpp"
+#include "tests/harness/last_words.hpp"
 #include "tests/property/cases.hpp"
 
 namespace quern::test {
@@ -47,10 +48,12 @@ TEST(AnyCall, AgreesWithTheReference) {
   const std::uint64_t end = first + setting("QUERN_CASES", is_emulated() ? 100 : 1000);
   int failures = 0;
   for (std::uint64_t seed = first; seed < end && failures < 10; ++seed) {
+    const std::string advice = "\nTo repeat it: " + command_for(seed) + "\n";
+    const LastWords in_case_of_a_crash(advice);
     const testing::AssertionResult result = holds_for(seed);
     if (result) continue;
     ++failures;
-    ADD_FAILURE() << result.message() << "\nTo repeat it: " << command_for(seed);
+    ADD_FAILURE() << result.message() << advice;
   }
 }
 
