@@ -27,6 +27,13 @@ TEST_P(SimdBlocks, OfAProductAreCrossedInEveryDirection) {
   }
 }
 
+TEST_P(SimdBlocks, HoldTheLongestRowThatIsReadOnceWithEveryOption) {
+  for (const std::string_view operation : {"softmax", "layer_norm"}) {
+    const Problem problem = row_problem(operation, type(), uniform({65'536}), Extras::general);
+    EXPECT_TRUE(solves(problem, "scratch", {reversed}));
+  }
+}
+
 TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   // Enough blocks of queries that each may be large, on up to 16 threads.
   const Dims q{32, 131, 4};

@@ -142,24 +142,12 @@ HWY_NOINLINE void store_rows(Readable<Real> from, const Sink& sink) {
   });
 }
 
-/// To contiguous rows. Narrower elements are rounded in pieces that stay in the first cache.
+/// To contiguous rows.
 template <class Real>
 HWY_NOINLINE void stream_rows(Readable<Real> from, const Sink& sink) {
-  constexpr Index piece = 2048;
   with_element<Real>(sink.type, [&]<class T>(T /*tag*/) {
     for (Index row = 0; row < sink.rows; ++row) {
-      T* const to = sink.as<T>(row * sink.row_stride).data;
-      if constexpr (std::is_same_v<T, Real>) {
-        stream(to, from[row], sink.cols * Index{sizeof(T)});
-      } else {
-        alignas(cache_line) T rounded[piece];
-        for (Index col = 0; col < sink.cols; col += piece) {
-          const Index count = min(piece, sink.cols - col);
-          for (Index i = 0; i < count; i += lanes<Real>)
-            store(load(from[row] + col + i), rounded + i);
-          stream(to + col, rounded, count * Index{sizeof(T)});
-        }
-      }
+      stream(from[row], sink.cols, sink.as<T>(row * sink.row_stride).data);
     }
   });
 }

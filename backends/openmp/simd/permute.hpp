@@ -21,7 +21,7 @@ HWY_INLINE void copy_line(const T* from, Index from_stride, T* to, Index to_stri
 
 template <class T>
 HWY_INLINE void copy_run(const T* from, T* to, Index count, bool streams) {
-  if (streams) return stream(to, from, count * Index{sizeof(T)});
+  if (streams) return stream(from, count, to);
   if (count < lanes<T>) return copy_line(from, 1, to, 1, count);
   for (Index i = 0; i < count - lanes<T>; i += lanes<T>) store(load(from + i), to + i);
   store(load(from + count - lanes<T>), to + count - lanes<T>);

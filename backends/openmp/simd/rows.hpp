@@ -61,7 +61,7 @@ class RowSchedules {
     // A narrow strip of long rows is many short pieces of memory, which cost more than a second
     // pass.
     const bool is_scattered = across && length_ > 128 && adjacent_ > 2 * fewest_across;
-    const bool fits = length_ * fewest_rows <= Buffers::most_elements / (across ? 1 : 2);
+    const bool fits = length_ * fewest_rows <= Buffers::most_elements;
     if (const char* name = across ? "strided_scratch" : "scratch";
         fits && take_schedule(name, !lacks_strips && !is_scattered)) {
       return read_once(name, fewest_rows);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "backends/openmp/simd/threads.hpp"
 #include "backends/openmp/simd/vector.hpp"
@@ -13,18 +14,36 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 inline bool outgrows_cache(double bytes) { return bytes >= 24 << 20; }
 
-/// As `memcpy`. The thread must call `finish_streaming` before another reads the result.
-inline void stream(void* to, const void* from, Index bytes) {
-  auto* const target = static_cast<std::uint8_t*>(to);
-  const auto* const source = static_cast<const std::uint8_t*>(from);
+/// As `std::copy_n`, which rounds if `T` is narrower; `count` is then a cache line or more. The
+/// thread must call `finish_streaming` before another reads the result.
+template <class From, class T>
+HWY_INLINE void stream(const From* from, Index count, T* to) {
+  constexpr Index line = cache_line / sizeof(T);
   const auto misplaced = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(to) % cache_line);
-  const Index begin = min(misplaced, bytes);
-  const Index end = bytes - (bytes - begin) % cache_line;
-  if (begin > 0) std::memcpy(target, source, begin);
-  for (Index i = begin; i < end; i += lanes<std::uint8_t>) {
-    hn::Stream(load(source + i), Tag<std::uint8_t>(), target + i);
+  const Index begin = min(misplaced / Index{sizeof(T)}, count);
+  const Index end = count - (count - begin) % line;
+  const auto store_loose = [&](Index first, Index loose) {
+    if constexpr (std::is_same_v<From, T>) {
+      std::memcpy(to + first, from + first, loose * sizeof(T));
+    } else {
+      T rounded[line];
+      const Index start = min(first, count - line);
+      for (Index i = 0; i < line; i += lanes<From>) store(load(from + start + i), rounded + i);
+      std::memcpy(to + first, rounded + first - start, loose * sizeof(T));
+    }
+  };
+  if (begin > 0) store_loose(0, begin);
+  for (Index i = begin; i < end; i += lanes<T>) {
+    if constexpr (std::is_same_v<From, T>) {
+      hn::Stream(load(from + i), Tag<T>(), to + i);
+    } else {
+      constexpr Tag<std::uint16_t> bits;
+      hn::Stream(hn::Combine(bits, rounded_to<T>(load(from + i + lanes<From>)),
+                             rounded_to<T>(load(from + i))),
+                 bits, reinterpret_cast<std::uint16_t*>(to + i));
+    }
   }
-  if (end < bytes) std::memcpy(target + end, source + end, bytes - end);
+  if (end < count) store_loose(end, count - end);
 }
 
 inline void finish_streaming() { hwy::FlushStream(); }

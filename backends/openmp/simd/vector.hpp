@@ -84,29 +84,37 @@ HWY_INLINE Vec<T> load(const T* from) {
   return hn::LoadU(Tag<T>(), from);
 }
 
-/// Rounds to nearest even, if `T` is narrower.
-template <class V, class T>
-HWY_INLINE void store(V values, T* to) {
-  using Real = LaneOf<V>;
-  constexpr hn::Rebind<std::uint16_t, Tag<Real>> halves;
-  if constexpr (std::is_same_v<T, Real>) {
-    hn::StoreU(values, Tag<Real>(), to);
-  } else if constexpr (std::is_same_v<T, bfloat16>) {
+/// The bits of the nearest 16-bit numbers, with ties to even.
+template <class T>
+HWY_INLINE auto rounded_to(Vec<float> values) {
+  constexpr hn::Rebind<std::uint16_t, Tag<float>> halves;
+  if constexpr (std::is_same_v<T, bfloat16>) {
     using Word = std::uint32_t;
     const auto bits = hn::BitCast(Tag<Word>(), values);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), splat<Word>(1));
     const auto rounded =
         hn::IfThenElse(hn::RebindMask(Tag<Word>(), hn::IsNaN(values)), splat<Word>(T::nan_bits),
                        hn::ShiftRight<16>(bits + splat<Word>(0x7fff) + odd));
-    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(Tag<std::int32_t>(), rounded)), halves,
-               reinterpret_cast<std::uint16_t*>(to));
+    return hn::DemoteTo(halves, hn::BitCast(Tag<std::int32_t>(), rounded));
   } else if constexpr (converts_float16) {
-    const auto rounded = hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<Real>>(), values);
-    hn::StoreU(hn::BitCast(halves, rounded), halves, reinterpret_cast<std::uint16_t*>(to));
+    return hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), values));
   } else {
-    Real wide[lanes<Real>];
-    hn::StoreU(values, Tag<Real>(), wide);
-    for (int i = 0; i < lanes<Real>; ++i) to[i] = wide[i];
+    float wide[lanes<float>];
+    std::uint16_t bits[lanes<float>];
+    hn::StoreU(values, Tag<float>(), wide);
+    for (int i = 0; i < lanes<float>; ++i) bits[i] = T(wide[i]).bits();
+    return hn::LoadU(halves, bits);
+  }
+}
+
+/// Rounds, if `T` is narrower.
+template <class V, class T>
+HWY_INLINE void store(V values, T* to) {
+  if constexpr (std::is_same_v<T, LaneOf<V>>) {
+    hn::StoreU(values, Tag<T>(), to);
+  } else {
+    hn::StoreU(rounded_to<T>(values), hn::Rebind<std::uint16_t, Tag<float>>(),
+               reinterpret_cast<std::uint16_t*>(to));
   }
 }
 
