@@ -16,7 +16,7 @@ namespace quern::test {
 class LastWords {
  public:
   explicit LastWords(std::string words) : words_(std::move(words)) {
-    living_ = this;
+    living = this;
     struct sigaction action {};
     action.sa_sigaction = &say;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
@@ -31,8 +31,8 @@ class LastWords {
 
   /// The earlier handler then gets the signal. A fault repeats by itself, with its address.
   static void say(int signal, siginfo_t* origin, void* /*context*/) {
-    living_->restore();
-    std::ignore = write(STDERR_FILENO, living_->words_.data(), living_->words_.size());
+    living->restore();
+    std::ignore = write(STDERR_FILENO, living->words_.data(), living_->words_.size());
     if (origin->si_code <= 0) std::ignore = raise(signal);
   }
 
@@ -40,7 +40,7 @@ class LastWords {
     for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &earlier_[i], nullptr);
   }
 
-  static inline const LastWords* living_ = nullptr;
+  static inline const LastWords* living = nullptr;
   std::string words_;
   std::array<struct sigaction, signals.size()> earlier_{};
 };
