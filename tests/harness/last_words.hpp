@@ -32,7 +32,7 @@ class LastWords {
   /// The earlier handler then gets the signal. A fault repeats by itself, with its address.
   static void say(int signal, siginfo_t* origin, void* /*context*/) {
     living->restore();
-    std::ignore = write(STDERR_FILENO, living->words_.data(), living_->words_.size());
+    std::ignore = write(STDERR_FILENO, living->words_.data(), living->words_.size());
     if (origin->si_code <= 0) std::ignore = raise(signal);
   }
 
