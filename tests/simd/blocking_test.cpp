@@ -27,6 +27,13 @@ TEST_P(SimdBlocks, OfAProductAreCrossedInEveryDirection) {
   }
 }
 
+TEST_P(SimdBlocks, OfAFewRowsWidenWithTheProduct) {
+  for (const Index rows : {1, 3}) {
+    const Problem problem = random_product(type(), rows, 4096 * min(threads(), 4) + 3, 35);
+    EXPECT_TRUE(chooses(problem, rows == 1 ? "vector" : "few_rows", {right, left, right}));
+  }
+}
+
 TEST_P(SimdBlocks, HoldTheLongestRowThatIsReadOnceWithEveryOption) {
   for (const std::string_view operation : {"softmax", "layer_norm"}) {
     const Problem problem = row_problem(operation, type(), uniform({65'536}), Extras::general);

@@ -29,8 +29,8 @@ struct Axpby {
     const Index stretch = count < 1024 * line ? 0 : ((count / line / stretches - 1) | 1) * line;
     for (Index first = 0; first < stretch; first += line) {
       for (Index at = first; at < stretches * stretch; at += stretch) {
-        if (alpha != 0) prefetch(x + at, 8 * cache_line);
-        prefetch(y + at, 8 * cache_line);
+        if (alpha != 0) prefetch<Cache::first>(x + at, 8 * cache_line);
+        prefetch<Cache::first>(y + at, 8 * cache_line);
         HWY_UNROLL(4)
         for (Index i = 0; i < line; i += lanes<Real>) update_vector(at + i);
       }

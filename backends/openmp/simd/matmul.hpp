@@ -1,6 +1,7 @@
 // Which schedule a matrix product takes, and how it is cut into blocks for the threads.
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <numeric>
@@ -97,11 +98,14 @@ class MatmulSchedules {
     return even_blocks(cols, min(max(divide_up(cols, wanted), fewest), most), panel_width<Real>);
   }
 
-  /// `b` is read along its depth, in long stretches unless it has to be copied.
+  /// `b` is read along its depth, in long stretches unless it has to be copied. Each block starts
+  /// them cold, so the blocks are wide while that leaves each thread many.
   MatmulBlocking blocking_for_dots() const {
     const bool copies = problem_.b.col_stride != 1;
     const Index depth = copies ? step_depth : Buffers::most_depth;
-    return {Products::dots, few_rows, 64, even_blocks(problem_.a.cols, depth, lanes<Real>)};
+    const Index units = std::clamp<Index>(problem_.c.cols / (1024 * threads_.count()), 1, 4);
+    return {Products::dots, few_rows, copies ? 64 : 64 * units,
+            even_blocks(problem_.a.cols, depth, lanes<Real>)};
   }
 
   /// `b` is read across its depth, a few long rows side by side.

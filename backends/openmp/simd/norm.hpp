@@ -101,7 +101,7 @@ class NormFormula {
 
   HWY_INLINE Values read(const Tile& tile, bool last) const {
     return {tile, problem_.has(Problem::residual) ? with_residual(tile, last) : tile.input(),
-            tile.input_ahead(), last ? tile.output_ahead() : Fetcher{this, 0, 0, 0}};
+            tile.next_input(), last ? tile.own_output() : tile.idle()};
   }
 
   /// `x + residual`. The sum may overwrite either, so only the `last` reading stores it.

@@ -13,7 +13,8 @@ struct RowTiling {
   bool across;
   Index rows;
   Index length;
-  bool streams;  ///< whether the output does
+  bool output_is_cold;  ///< too large for the cache, and not the input
+  bool streams;         ///< whether the output does
 };
 
 template <class Real>
@@ -60,7 +61,7 @@ class RowTile : public Strands<Real> {
         problem_(problem),
         offsets_(offsets),
         position_(position),
-        streams_(tiling.streams),
+        tiling_(tiling),
         buffers_(buffers) {}
 
   /// Room for the values that are being worked on.
@@ -96,12 +97,12 @@ class RowTile : public Strands<Real> {
   /// Where to leave the results for `commit`: the output itself, or `values()`.
   Dense<Real> output() const {
     const Sink y = block(Problem::y);
-    const bool in_place = !streams_ && this->reach(y);
+    const bool in_place = !tiling_.streams && this->reach(y);
     return in_place ? Dense<Real>{static_cast<Real*>(y.data), y.row_stride} : values();
   }
 
   void commit(Dense<Real> results, int tensor = Problem::y) const {
-    if (results.data == buffers_.values) store_block<Real>(results, block(tensor), streams_);
+    if (results.data == buffers_.values) store_block<Real>(results, block(tensor), tiling_.streams);
   }
 
   /// Stores a strand's value for each row in a tensor, if there is that and this is the rows'
@@ -111,20 +112,27 @@ class RowTile : public Strands<Real> {
     Strands<Real>::record(statistic, strand, rows_in(tensor));
   }
 
-  /// For the next tile, which continues these rows, or if they end here, has the following ones.
-  Fetcher input_ahead() const {
-    const Index step = problem_.along.strides[Problem::x];
-    const bool goes_on = position_ + this->length() < problem_.along.extent;
-    return fetcher(Problem::x, goes_on ? this->length() * step
-                                       : this->rows() * row_stride(Problem::x) - position_ * step);
-  }
+  Fetcher next_input() const { return fetcher(Problem::x, way_to_next(Problem::x)); }
 
   /// For the lines that the results will go to, unless they bypass the cache.
-  Fetcher output_ahead() const {
-    return streams_ ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y, 0);
+  Fetcher own_output() const { return tiling_.streams ? idle() : fetcher(Problem::y, 0); }
+
+  /// The same for the next tile, which repays only if they come from memory.
+  Fetcher next_output() const {
+    return tiling_.output_is_cold && !tiling_.streams ? fetcher(Problem::y, way_to_next(Problem::y))
+                                                      : idle();
   }
 
+  Fetcher idle() const { return {&buffers_, 0, 0, 0}; }
+
  private:
+  /// The next tile continues these rows, or if they end here, has the following ones.
+  Index way_to_next(int tensor) const {
+    const Index step = problem_.along.strides[tensor];
+    const bool goes_on = position_ + this->length() < problem_.along.extent;
+    return goes_on ? this->length() * step : this->rows() * row_stride(tensor) - position_ * step;
+  }
+
   Fetcher fetcher(int tensor, Index offset) const {
     const Index size = size_of(problem_.types[tensor]);
     const Index row = row_stride(tensor) * (this->across() ? lanes<Real> : 1);
@@ -149,7 +157,7 @@ class RowTile : public Strands<Real> {
   const Problem& problem_;
   const Offsets<Problem::tensors>& offsets_;
   Index position_;
-  bool streams_;
+  const RowTiling& tiling_;
   RowBuffers<Real>& buffers_;
 };
 

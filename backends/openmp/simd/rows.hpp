@@ -49,8 +49,11 @@ class RowSchedules {
     const bool is_short = length_ < 3 * lanes<Real> && length_ != 2 * lanes<Real>;
     tiling_.across = take_family(
         "strided", (lie_side_by_side(problem) || is_short) && adjacent_ >= lanes<Real> / 2);
-    tiling_.streams = outgrows_cache(problem.elements() * size_of(problem.types[Problem::y])) &&
-                      problem.data[Problem::y] != problem.data[Problem::x];
+    const Index size = size_of(problem.types[Problem::y]);
+    tiling_.output_is_cold = outgrows_cache(problem.elements() * size) &&
+                             problem.data[Problem::y] != problem.data[Problem::x];
+    const bool stores_in_place = !tiling_.across && size == sizeof(Real);
+    tiling_.streams = tiling_.output_is_cold && !(stores_in_place && streams_slowly(threads));
   }
 
   void run() {

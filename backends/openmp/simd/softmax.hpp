@@ -34,19 +34,23 @@ class SoftmaxFormula {
   void apply(const Tile& tile) const {
     const Scores scores = read(tile);
     const Dense<Real> results = tile.output();
+    const Fetcher fetch_output = tile.next_output();
     for (Index strand = 0; strand < scores.count(); ++strand) {
       const Strand<Real> y = scores.of(results, strand);
       State state{{scores.largest(scores[strand]), zeros<Real>()},
                   scores.visible_in(strand),
                   zeros<Real>()};
       if (problem_.logarithm) {
-        state.weights.sum = scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {});
+        state.weights.sum = scores.weigh(
+            strand, state.weights, [=](auto step, V /*weight*/) { fetch_output(strand, step); });
         conclude(scores, state);
         scores.for_each_step(
             [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });
       } else {
-        state.weights.sum =
-            scores.weigh(strand, state.weights, [y](auto step, V weight) { y.set(step, weight); });
+        state.weights.sum = scores.weigh(strand, state.weights, [=](auto step, V weight) {
+          fetch_output(strand, step);
+          y.set(step, weight);
+        });
         conclude(scores, state);
         scores.for_each_step([&](auto step) { y.set(step, y[step] * state.ending); });
       }
@@ -155,7 +159,7 @@ class SoftmaxFormula {
     return {tile,
             is_lean_ ? tile.input() : with_options(tile, mask),
             mask,
-            tile.input_ahead(),
+            tile.next_input(),
             static_cast<Real>(pending_scale_),
             rate_};
   }

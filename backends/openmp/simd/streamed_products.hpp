@@ -23,7 +23,7 @@ HWY_INLINE void for_each_vector(Index cols, Index lead, const Use& use) {
   Index col = 0;
   for (; col + lanes<Real> <= cols; col += lanes<Real>) {
     use(col, [&](const auto* row) {
-      prefetch(row + col, lead);
+      prefetch<Cache::first>(row + col, lead);
       return load_as<Real>(row + col);
     });
   }

@@ -14,6 +14,17 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 inline bool outgrows_cache(double bytes) { return bytes >= 24 << 20; }
 
+/// A core of the Skylake Xeons has so few such stores in flight that ordinary ones to lines that
+/// were fetched ahead are faster, while the threads are too few to saturate the memory.
+inline bool streams_slowly([[maybe_unused]] const Threads& threads) {
+#if HWY_ARCH_X86
+  return threads.count() <= 4 &&
+         (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake"));
+#else
+  return false;
+#endif
+}
+
 /// As `std::copy_n`, which rounds if `T` is narrower; `count` is then a cache line or more. The
 /// thread must call `finish_streaming` before another reads the result.
 template <class From, class T>

@@ -154,12 +154,15 @@ HWY_INLINE V lane_by_lane(V values, const Function& function) {
 /// one.
 inline constexpr int stretches = 4;
 
-/// Starts to bring the line at `base + bytes` into the cache. There need be no such memory.
+enum class Cache : std::uint8_t { second = 2, first = 3 };
+
+/// Starts to bring the line at `base + bytes` into a cache. There need be no such memory.
 /// A function that does nothing else must be inlined, or GCC drops the calls to it.
+template <Cache Into = Cache::second>
 HWY_INLINE void prefetch(const void* base, Index bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Into));
 }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET
