@@ -11,7 +11,7 @@ from bench.scoreboard.results import Run, peer_of
 from bench.scoreboard.table import speedup_text
 
 _FASTER, _SLOWER = "#1f6fb4", "#d9822b"
-_LOWEST = 1 / 40
+_LOWEST = 1 / 4
 """A longer bar is cut off here. Its label still gives the figure."""
 
 
@@ -26,13 +26,13 @@ def _draw(axes: Axes, run: Run) -> None:
     axes.set_ylim(len(timed) - 0.4, -0.6)
     axes.set_xscale("log", base=2)
     axes.set_xlim(_LOWEST, 2.5 * max(2, *(speedup for _, speedup in timed)))
-    axes.set_xticks([1 / 32, 1 / 8, 1 / 2, 1, 2, 4], ["1/32", "1/8", "1/2", "1", "2", "4"])
+    axes.set_xticks([1 / 4, 1 / 2, 1, 2, 4, 8], ["1/4", "1/2", "1", "2", "4", "8"])
     axes.axvline(1, color="black", linewidth=0.8)
     axes.grid(axis="x", color="0.9")
     axes.set_axisbelow(True)
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.set_title(run.hardware, loc="left", fontsize=10, fontweight="bold")
+    axes.set_title(run.hardware, loc="right", fontsize=10, fontweight="bold")
 
 
 def save_chart(runs: Sequence[Run], path: Path) -> None:
