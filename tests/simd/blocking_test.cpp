@@ -51,6 +51,19 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   }
 }
 
+TEST_P(SimdBlocks, OfStreamedKeysAreCrossedWithEveryOption) {
+  constexpr Index keys = 4103;
+  const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
+  const Values q = uniform({1, 1, 2, 8}, 2);
+  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, keys})}) {
+    EXPECT_TRUE(solves(random_head(type(), 2, keys, 8, setup), "groups", {right}));
+    for (const Index slots : {16, 700}) {
+      const Problem problem = paged_problem(type(), q, random_cache({keys}, slots), setup);
+      EXPECT_TRUE(solves(problem, "groups", {right})) << slots;
+    }
+  }
+}
+
 TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
   // Some tokens at each end are in no sequence.
   const Packing packing{offsets_for({1, 0, 35, 2}, 3), offsets_for({700, 5, 90, 0}, 2)};

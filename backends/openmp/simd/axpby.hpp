@@ -24,18 +24,20 @@ struct Axpby {
     const auto update_vector = [&](Index at) {
       store(result(x + at, y + at, [](const T* from) { return load_as<Real>(from); }), y + at);
     };
-    // An odd number of lines keeps the stretches in different sets of the cache.
+    // A core draws more from memory in a few distant stretches than in one. An odd number of lines
+    // keeps them in different sets of the cache.
+    constexpr Index ways = 4;
     constexpr Index line = cache_line / sizeof(T);
-    const Index stretch = count < 1024 * line ? 0 : ((count / line / stretches - 1) | 1) * line;
+    const Index stretch = count < 1024 * line ? 0 : ((count / line / ways - 1) | 1) * line;
     for (Index first = 0; first < stretch; first += line) {
-      for (Index at = first; at < stretches * stretch; at += stretch) {
+      for (Index at = first; at < ways * stretch; at += stretch) {
         if (alpha != 0) prefetch<Cache::first>(x + at, 8 * cache_line);
         prefetch<Cache::first>(y + at, 8 * cache_line);
         HWY_UNROLL(4)
         for (Index i = 0; i < line; i += lanes<Real>) update_vector(at + i);
       }
     }
-    Index i = stretches * stretch;
+    Index i = ways * stretch;
     for (; i + lanes<Real> <= count; i += lanes<Real>) update_vector(i);
     if (i == count) return;
     const auto read_rest = [&](const T* from) { return load_some<Real>(from, count - i); };

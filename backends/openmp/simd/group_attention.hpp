@@ -15,13 +15,17 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
 class GroupAttention {
-  static constexpr Index most_keys = 512;
+  /// An odd number of keys in each stretch keeps the stretches in different sets of the cache.
+  static constexpr Index most_streamed_keys = 255 * stretches;
   static constexpr Index most_copied_keys = 64;
-  static constexpr Index score_pitch = pitch_for<Real>(most_keys + lanes<Real>);
+  static constexpr Index longest_fetched_page = 512;
+
+  static constexpr Index score_pitch(Index keys) { return pitch_for<Real>(keys + lanes<Real>); }
 
  public:
   static constexpr int most_rows = 64;
   static_assert(most_rows * most_copied_keys <= ScoreBuffers<Real>::most_scores);
+  static_assert(most_blended_rows * most_streamed_keys <= ScoreBuffers<Real>::most_scores);
 
   /// The block's queries in its own and the following `heads`, over the keys from `begin` to `end`.
   void attend(const AttentionProblem& problem, const QueryBlock<Index>& block, Index heads,
@@ -29,7 +33,6 @@ class GroupAttention {
     const Index rows = heads * block.queries;
     const Dense<Real> queries{queries_, pitch_for<Real>(problem.k.first.cols)};
     const Dense<Real> output{outputs_, pitch_for<Real>(problem.v.first.cols)};
-    const Dense<Real> scores{scores_, score_pitch};
     for (Index head = 0; head < heads; ++head) {
       const Index row = head * block.queries;
       QueryBlock<Index> own = block;
@@ -40,7 +43,8 @@ class GroupAttention {
 
     const bool streams = rows <= most_blended_rows && problem.k.first.col_stride == 1 &&
                          problem.v.first.col_stride == 1;
-    const Index keys_per_step = streams ? most_keys : most_copied_keys;
+    const Index keys_per_step = streams ? most_streamed_keys : most_copied_keys;
+    const Dense<Real> scores{scores_, score_pitch(keys_per_step)};
     for (Index key = begin; key < end; key += keys_per_step) {
       const Index count = min(keys_per_step, end - key);
       for_each_run(
@@ -55,7 +59,7 @@ class GroupAttention {
           problem, problem.v, block, key, count, [&](Index at, const Source& values, Index lead) {
             if (streams)
               return blends(scores.from(0, at), rows, values, lead, output, adds || at > 0);
-            const Matrix<const Real> weights{scores_ + at, rows, values.rows, score_pitch, 1};
+            const Matrix<const Real> weights{scores_ + at, rows, values.rows, scores.pitch, 1};
             multiply(weights, Panels<Real>::of(view(values, Dense<Real>{copy_, output.pitch})),
                      values.cols, output, adds || at > 0);
           });
@@ -77,7 +81,7 @@ class GroupAttention {
       const Source rows = keys_in(problem, tensor, block, first + at, min(room, count - at));
       Index lead = lead_in(rows);
       if (const Index next = first + at + room;
-          problem.pages && room <= most_keys && next < block.keys) {
+          problem.pages && room <= longest_fetched_page && next < block.keys) {
         lead = static_cast<const std::byte*>(keys_in(problem, tensor, block, next, 1).data) -
                static_cast<const std::byte*>(rows.data);
       }
@@ -86,7 +90,10 @@ class GroupAttention {
     }
   }
 
-  alignas(cache_line) Real scores_[most_rows * score_pitch];
+  static constexpr Index most_scores = max(score_pitch(most_streamed_keys) * most_blended_rows,
+                                           score_pitch(most_copied_keys) * most_rows);
+
+  alignas(cache_line) Real scores_[most_scores];
   alignas(cache_line) Real queries_[most_rows * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real outputs_[most_rows * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real copy_[most_copied_keys * pitch_for<Real>(max_head_dim)];

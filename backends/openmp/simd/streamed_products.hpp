@@ -10,6 +10,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
+/// One core draws more from memory by reading so many distant stretches at once than by reading
+/// one. AVX-512 has the registers for more of them.
+inline constexpr int stretches = HWY_MAX_BYTES < 64 ? 4 : 8;
+
 /// How many bytes further on to fetch, while reading the rows of a matrix in order.
 inline Index lead_in(const Source& rows) {
   const Index lead = 1024 / size_of(rows.type);
@@ -46,7 +50,7 @@ template <class Real>
 HWY_INLINE std::array<Real, stretches> sums_of(const Vec<Real> (&vectors)[stretches]) {
   constexpr int size = block_lanes<Real>;
   std::array<Real, stretches> sums;
-  HWY_UNROLL(2)
+  HWY_UNROLL(4)
   for (int first = 0; first < stretches; first += size) {
     Vec<Real> square[size];
     HWY_UNROLL(4)
@@ -65,14 +69,14 @@ HWY_INLINE void dot_tile(Dense<const Real> a, const Matrix<const T>& b, Index fi
                          Index lead, Dense<Real> c, bool adds) {
   const T* lines[stretches];
   Vec<Real> sums[Rows][stretches];
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (int j = 0; j < stretches; ++j) {
     lines[j] = b.from(min(first + j * spacing, b.rows - 1), 0).data;
     HWY_UNROLL(2)
     for (int i = 0; i < Rows; ++i) sums[i][j] = zeros<Real>();
   }
   for_each_vector<Real>(b.cols, lead, [&](Index k, const auto& read) {
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int j = 0; j < stretches; ++j) {
       const Vec<Real> line = read(lines[j]);
       HWY_UNROLL(2)
@@ -113,7 +117,7 @@ HWY_INLINE void blend_tile(Dense<const Real> a, const Matrix<const T>& b, Index 
                            Index spacing, Index lead, Dense<Real> c) {
   const T* lines[Count];
   Vec<Real> factors[Rows][Count];
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (int j = 0; j < Count; ++j) {
     lines[j] = b.from(first + j * spacing, 0).data;
     HWY_UNROLL(2)
@@ -121,7 +125,7 @@ HWY_INLINE void blend_tile(Dense<const Real> a, const Matrix<const T>& b, Index 
   }
   for_each_vector<Real>(b.cols, lead, [&](Index col, const auto& read) {
     Vec<Real> sums[Rows];
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int j = 0; j < Count; ++j) {
       const Vec<Real> line = read(lines[j]);
       HWY_UNROLL(2)

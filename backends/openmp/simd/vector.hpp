@@ -150,10 +150,6 @@ HWY_INLINE V lane_by_lane(V values, const Function& function) {
   return load(each);
 }
 
-/// One core draws more from memory by reading so many distant stretches at once than by reading
-/// one.
-inline constexpr int stretches = 4;
-
 enum class Cache : std::uint8_t { second = 2, first = 3 };
 
 /// Starts to bring the line at `base + bytes` into a cache. There need be no such memory.
