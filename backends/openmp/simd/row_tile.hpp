@@ -117,11 +117,10 @@ class RowTile : public Strands<Real> {
   /// For the lines that the results will go to, unless they bypass the cache.
   Fetcher own_output() const { return tiling_.streams ? idle() : fetcher(Problem::y, 0); }
 
-  /// The same for the next tile, which repays only if they come from memory.
-  Fetcher next_output() const {
-    return tiling_.output_is_cold && !tiling_.streams ? fetcher(Problem::y, way_to_next(Problem::y))
-                                                      : idle();
-  }
+  /// Whether those lines are far enough away to be worth fetching a whole tile ahead.
+  bool output_comes_from_memory() const { return tiling_.output_is_cold && !tiling_.streams; }
+
+  Fetcher next_output() const { return fetcher(Problem::y, way_to_next(Problem::y)); }
 
   Fetcher idle() const { return {&buffers_, 0, 0, 0}; }
 

@@ -31,31 +31,10 @@ class SoftmaxFormula {
 
   static State start() { return {no_weights<Real>(), zeros<Real>(), zeros<Real>()}; }
 
+  /// Even a fetch of a line that is there slows the exponentials, so most outputs go without.
   void apply(const Tile& tile) const {
-    const Scores scores = read(tile);
-    const Dense<Real> results = tile.output();
-    const Fetcher fetch_output = tile.next_output();
-    for (Index strand = 0; strand < scores.count(); ++strand) {
-      const Strand<Real> y = scores.of(results, strand);
-      State state{{scores.largest(scores[strand]), zeros<Real>()},
-                  scores.visible_in(strand),
-                  zeros<Real>()};
-      if (problem_.logarithm) {
-        state.weights.sum = scores.weigh(
-            strand, state.weights, [=](auto step, V /*weight*/) { fetch_output(strand, step); });
-        conclude(scores, state);
-        scores.for_each_step(
-            [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });
-      } else {
-        state.weights.sum = scores.weigh(strand, state.weights, [=](auto step, V weight) {
-          fetch_output(strand, step);
-          y.set(step, weight);
-        });
-        conclude(scores, state);
-        scores.for_each_step([&](auto step) { y.set(step, y[step] * state.ending); });
-      }
-    }
-    commit(tile, results);
+    if (tile.output_comes_from_memory()) return apply(tile, tile.next_output());
+    apply(tile, [](Index /*strand*/, Index /*step*/) {});
   }
 
   HWY_FLATTEN void absorb(const Tile& tile, State* states) const {
@@ -152,6 +131,33 @@ class SoftmaxFormula {
     Real scale;  ///< that they still lack
     Real rate;
   };
+
+  template <class Fetch>
+  HWY_NOINLINE void apply(const Tile& tile, const Fetch fetch_output) const {
+    const Scores scores = read(tile);
+    const Dense<Real> results = tile.output();
+    for (Index strand = 0; strand < scores.count(); ++strand) {
+      const Strand<Real> y = scores.of(results, strand);
+      State state{{scores.largest(scores[strand]), zeros<Real>()},
+                  scores.visible_in(strand),
+                  zeros<Real>()};
+      if (problem_.logarithm) {
+        state.weights.sum = scores.weigh(
+            strand, state.weights, [=](auto step, V /*weight*/) { fetch_output(strand, step); });
+        conclude(scores, state);
+        scores.for_each_step(
+            [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });
+      } else {
+        state.weights.sum = scores.weigh(strand, state.weights, [=](auto step, V weight) {
+          fetch_output(strand, step);
+          y.set(step, weight);
+        });
+        conclude(scores, state);
+        scores.for_each_step([&](auto step) { y.set(step, y[step] * state.ending); });
+      }
+    }
+    commit(tile, results);
+  }
 
   HWY_INLINE Scores read(const Tile& tile) const {
     const Dense<const Real> mask =
