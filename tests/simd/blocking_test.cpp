@@ -1,4 +1,5 @@
 // Problems that span several of the SIMD kernels' blocks, which are larger than a GPU's tiles.
+#include <algorithm>
 #include <numeric>
 
 #include "tests/harness/fixtures.hpp"
@@ -28,8 +29,9 @@ TEST_P(SimdBlocks, OfAProductAreCrossedInEveryDirection) {
 }
 
 TEST_P(SimdBlocks, OfAFewRowsWidenWithTheProduct) {
+  const Index cols = 4096 * std::min<Index>(threads(), 4) + 3;
   for (const Index rows : {1, 3}) {
-    const Problem problem = random_product(type(), rows, 4096 * min(threads(), 4) + 3, 35);
+    const Problem problem = random_product(type(), rows, cols, 35);
     EXPECT_TRUE(chooses(problem, rows == 1 ? "vector" : "few_rows", {right, left, right}));
   }
 }
