@@ -54,12 +54,12 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
 }
 
 TEST_P(SimdBlocks, OfStreamedKeysAreCrossedWithEveryOption) {
-  constexpr Index keys = 4103;
+  constexpr Index keys = 11 * 373;
   const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
   const Values q = uniform({1, 1, 2, 8}, 2);
   for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, keys})}) {
     EXPECT_TRUE(solves(random_head(type(), 2, keys, 8, setup), "groups", {right}));
-    for (const Index slots : {16, 700}) {
+    for (const Index slots : {11, 373}) {
       const Problem problem = paged_problem(type(), q, random_cache({keys}, slots), setup);
       EXPECT_TRUE(solves(problem, "groups", {right})) << slots;
     }
