@@ -12,6 +12,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
+/// A core draws more from memory in a few distant stretches than in one, except on Zen 5, which is
+/// AMD's first with this instruction.
+inline Index stretches_at_once() {
+#if HWY_ARCH_X86
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect")) return 1;
+#endif
+  return 4;
+}
+
 template <class Real>
 struct Axpby {
   /// Of contiguous elements.
@@ -24,15 +33,15 @@ struct Axpby {
     const auto update_vector = [&](Index at) {
       store(result(x + at, y + at, [](const T* from) { return load_as<Real>(from); }), y + at);
     };
-    // A core draws more from memory in a few distant stretches than in one. An odd number of lines
-    // keeps them in different sets of the cache.
-    constexpr Index ways = 4;
     constexpr Index line = cache_line / sizeof(T);
+    const Index ways = stretches_at_once();
+    const Index lead = 32 * cache_line / ways;
+    // An odd number of lines keeps the stretches in different sets of the cache.
     const Index stretch = count < 1024 * line ? 0 : ((count / line / ways - 1) | 1) * line;
     for (Index first = 0; first < stretch; first += line) {
       for (Index at = first; at < ways * stretch; at += stretch) {
-        if (alpha != 0) prefetch<Cache::first>(x + at, 8 * cache_line);
-        prefetch<Cache::first>(y + at, 8 * cache_line);
+        if (alpha != 0) prefetch<Cache::first>(x + at, lead);
+        prefetch<Cache::first>(y + at, lead);
         HWY_UNROLL(4)
         for (Index i = 0; i < line; i += lanes<Real>) update_vector(at + i);
       }
