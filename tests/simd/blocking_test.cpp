@@ -1,5 +1,7 @@
 // Problems that span several of the SIMD kernels' blocks, which are larger than a GPU's tiles.
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <numeric>
 
 #include "tests/harness/fixtures.hpp"
@@ -153,16 +155,38 @@ class SimdStreaming : public testing::Test {
     return {data.data(), Memory::host, extents};
   }
 
+  /// Of elements whose bits are their numbers, as far as those fit.
+  template <class T, class Bits>
+  static void expect_transposes(Index height) {
+    std::vector<T> from(height * cols);
+    std::vector<T> to(from.size());
+    for (Index i = 0; i < height * cols; ++i) from[i] = std::bit_cast<T>(static_cast<Bits>(i));
+    detail::transpose(executor(), matrix(from, {height, cols}), matrix(to, {cols, height}));
+    for (Index i = 0; i < height * cols; ++i) {
+      ASSERT_EQ(std::bit_cast<Bits>(to[i]), static_cast<Bits>(i % height * cols + i / height)) << i;
+    }
+  }
+
   std::vector<float> x = std::vector<float>(rows * cols);
   std::vector<float> y = std::vector<float>(rows * cols, -1);
 };
 
-TEST_F(SimdStreaming, CopiesAndTransposes) {
+TEST_F(SimdStreaming, Copies) {
   std::iota(x.begin(), x.end(), 0.0F);
   detail::permute(executor(), matrix(x, {rows, cols}), matrix(y, {rows, cols}), {0, 1});
   ASSERT_TRUE(x == y);
-  detail::transpose(executor(), matrix(x, {rows, cols}), matrix(y, {cols, rows}));
-  for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], x[i % rows * cols + i / rows]) << i;
+}
+
+TEST_F(SimdStreaming, TransposesElementsOfEverySize) {
+  expect_transposes<bfloat16, std::uint16_t>(2 * rows);
+  expect_transposes<float, std::uint32_t>(rows);
+  expect_transposes<double, std::uint64_t>(rows / 2);
+}
+
+TEST_F(SimdStreaming, UpdatesEachElementOfAnAxpbyOnce) {
+  std::iota(x.begin(), x.end(), 0.0F);
+  detail::axpby(executor(), 2, matrix(x, {rows, cols}), 3, matrix(y, {rows, cols}));
+  for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], 2 * x[i] - 3) << i;
 }
 
 TEST_F(SimdStreaming, WritesSoftmaxesAlongAndAcross) {

@@ -92,26 +92,34 @@ class TileCopy {
       turn(from.data, from.row_stride, from.rows, from.cols, to.data, to.col_stride);
     } else {
       const Dense<T> turned{tile.elements, pitch_for<T>(edge)};
-      for (Index top = 0; top < from.rows; top += band) {
-        if (streams_) fetch_band(from, top + band);
-        turn(from.from(top, 0).data, from.row_stride, min(band, from.rows - top), from.cols,
-             turned.data + top, turned.pitch);
-      }
+      for (Index top = 0; top < from.rows; top += band) turn_band(from, top, turned);
       for (Index col = 0; col < from.cols; ++col) {
         copy_run(turned[col], to.from(0, col).data, from.rows, streams_);
       }
     }
   }
 
-  /// A tile's rows are too short for the processor to fetch ahead by itself. The band after the
-  /// last is the first of the next tile.
-  HWY_INLINE static void fetch_band(const Matrix<const T>& from, Index top) {
-    const Index first = top < from.rows ? top * from.row_stride : edge;
-    for (Index row = 0; row < band; ++row) {
-      for (Index col = 0; col < edge; col += band) {
-        prefetch(from.data, (first + row * from.row_stride + col) * Index{sizeof(T)});
-      }
+  /// From memory, it goes square by square, and fetches as many lines of the next band with each:
+  /// all at once would stall the core.
+  void turn_band(const Matrix<const T>& from, Index top, Dense<T> turned) const {
+    const Index rows = min(band, from.rows - top);
+    Index col = 0;
+    for (; streams_ && rows == band && col + band <= from.cols; col += band) {
+      HWY_UNROLL(32)
+      for (Index i = 0; i < band; ++i) fetch_line(from, top + band, col + i);
+      turn_lines(from.from(top, col).data, from.row_stride, turned[col] + top, turned.pitch);
     }
+    if (col == from.cols) return;
+    turn(from.from(top, col).data, from.row_stride, rows, from.cols - col, turned[col] + top,
+         turned.pitch);
+  }
+
+  /// One of the `edge` lines of the band at `top`, whose rows are too short for the processor to
+  /// fetch ahead by itself. The band after the last is the first of the next tile.
+  HWY_INLINE static void fetch_line(const Matrix<const T>& from, Index top, Index line) {
+    const Index first = top < from.rows ? top * from.row_stride : edge;
+    const Index col = take_digit(line, edge / band) * band;
+    prefetch(from.data, (first + line * from.row_stride + col) * Index{sizeof(T)});
   }
 
   const Planes& planes_;

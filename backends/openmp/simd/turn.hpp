@@ -2,6 +2,7 @@
 // blocks of different rows side by side, and the shuffles stay within them.
 #pragma once
 
+#include "backends/openmp/simd/threads.hpp"
 #include "backends/openmp/simd/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -73,6 +74,34 @@ HWY_NOINLINE void turn(const T* from, Index from_pitch, Index rows, Index cols, 
       for (Index col = 0; col < cols; ++col)
         to[col * to_pitch + row] = from[row * from_pitch + col];
     }
+  }
+}
+
+/// The same for a square with a cache line in each row. `turn` reads a line in pieces, and between
+/// them, rows at a pitch that is a power of two evict each other. So where a vector holds a line,
+/// this reads each once, at the cost of more shuffles.
+template <class T>
+HWY_INLINE void turn_lines(const T* from, Index from_pitch, T* to, Index to_pitch) {
+  constexpr Index size = cache_line / sizeof(T);
+  if constexpr (lanes<T> != size) {
+    turn(from, from_pitch, size, size, to, to_pitch);
+  } else {
+    Vec<T> rows[size];
+    HWY_UNROLL(32)
+    for (Index i = 0; i < size; ++i) rows[i] = load(from + i * from_pitch);
+    HWY_UNROLL(5)
+    for (Index done = 1; done < size; done *= 2) {
+      Vec<T> dealt[size];
+      HWY_UNROLL(16)
+      for (Index i = 0; i < size / 2; ++i) {
+        dealt[i] = hn::ConcatEven(Tag<T>(), rows[2 * i + 1], rows[2 * i]);
+        dealt[i + size / 2] = hn::ConcatOdd(Tag<T>(), rows[2 * i + 1], rows[2 * i]);
+      }
+      HWY_UNROLL(32)
+      for (Index i = 0; i < size; ++i) rows[i] = dealt[i];
+    }
+    HWY_UNROLL(32)
+    for (Index i = 0; i < size; ++i) store(rows[i], to + i * to_pitch);
   }
 }
 
