@@ -93,6 +93,19 @@ function(_quern_select_spaces result)
       "${kokkos_SUMMARY}" "that was configured with -DKokkos_ARCH_AMPERE80=ON or a later GPU")
   endif()
 
+  if("HIP" IN_LIST spaces AND kokkos_ARCHS MATCHES "AMD_(GFX906|GFX908|GFX940)")
+    _quern_refuse_kokkos(
+      "the HIP kernels need gfx90a, gfx942, gfx950 or RDNA, but this Kokkos is for ${CMAKE_MATCH_1}."
+      "${kokkos_SUMMARY}" "for one of those, or turn Kokkos_ENABLE_HIP off")
+  endif()
+
+  # Kokkos' package has found the toolkit, unless the compiler brings its own.
+  if("Cuda" IN_LIST spaces AND CUDAToolkit_VERSION AND CUDAToolkit_VERSION VERSION_LESS 12.1)
+    _quern_refuse_kokkos(
+      "the CUDA kernels need CUDA 12.1 or newer, but this Kokkos uses ${CUDAToolkit_VERSION}."
+      "${kokkos_SUMMARY}" "that was built with a newer CUDA")
+  endif()
+
   if(kokkos_SPACES MATCHES "HIP|SYCL" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     message(WARNING "quern: GCC cannot compile against this Kokkos. Set CMAKE_CXX_COMPILER to the "
                     "compiler that built it, such as hipcc or icpx.")

@@ -28,9 +28,12 @@ add_library(
   ${problems}
   src/attention/checks.cpp
   src/attention/choice.cpp
+  src/attention/offsets.cpp
+  src/attention/slabs.cpp
   src/attention/split.cpp
   src/attention/stacks.cpp
   src/matmul/choice.cpp
+  src/matmul/launches.cpp
   src/matmul/pieces.cpp
   src/matmul/waves.cpp
   src/canonical.cpp

@@ -47,6 +47,7 @@ quern_test_settings(quern_harness)
 # The tests of what the kernels compute and touch.
 set(kernel_tests
     contract/page_edge_test.cpp
+    operations/attention_carry_test.cpp
     operations/attention_cases_test.cpp
     operations/attention_options_test.cpp
     operations/attention_paged_test.cpp
@@ -61,6 +62,7 @@ set(kernel_tests
     operations/norm_test.cpp
     operations/permute_test.cpp
     operations/rows_test.cpp
+    operations/slabs_test.cpp
     operations/softmax_options_test.cpp
     operations/softmax_test.cpp
     operations/transpose_test.cpp
@@ -139,13 +141,15 @@ set(contract_tests
     contract/option_errors_test.cpp
     contract/overlap_test.cpp
     contract/tools_test.cpp
+    contract/workspace_blocks_test.cpp
     contract/workspace_test.cpp
     interface/user_kernel_test.cpp
     interface/views_test.cpp)
 quern_add_tests(FILES ${contract_tests} ${kernel_tests} SPACES ${QUERN_SPACES})
 
 if("Cuda" IN_LIST QUERN_SPACES)
-  quern_add_tests(FILES contract/graph_test.cpp operations/warpgroups_test.cpp SPACES Cuda)
+  quern_add_tests(FILES contract/device_test.cpp contract/graph_test.cpp
+                        operations/warpgroups_test.cpp SPACES Cuda)
 endif()
 
 if(QUERN_HUGE_TESTS)

@@ -37,7 +37,7 @@ constexpr AttentionTile float_tile(int queries, int keys, int dim, int subgroups
 /// float16 and bfloat16.
 template <class T>
 struct AttentionTiles {
-  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 24},
+  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 20},
                                           AttentionTile{16, 16, 64, 1, 16},
                                           AttentionTile{16, 16, 128, 1, 12}};
   static constexpr std::array general_short_tiles{sliced({16, 16, 64, 1, 12})};

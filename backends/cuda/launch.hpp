@@ -9,7 +9,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include "backends/gpu_queues.hpp"
+#include "backends/gpu_allocator.hpp"
 #include "backends/portable/launch.hpp"
 
 namespace quern::detail::cuda {
@@ -49,17 +49,24 @@ struct Probe {
   __device__ void operator()(const Team& /*team*/, Scratch& /*scratch*/) const {}
 };
 
-struct Launcher : GpuQueues {
+struct Launcher {
+  static constexpr bool runs_on_host = false;
+
+  static int processors(const Kokkos::Cuda& exec) {
+    return attribute_of(device_of(exec), cudaDevAttrMultiProcessorCount);
+  }
+
   /// Two teams with this much fit one multiprocessor.
   static Index most_scratch(const Kokkos::Cuda& exec) {
-    const cudaDeviceProp& device = properties_of(exec);
-    return static_cast<Index>(device.sharedMemPerMultiprocessor / 2 -
-                              device.reservedSharedMemPerBlock);
+    return attribute_of(device_of(exec), cudaDevAttrMaxSharedMemoryPerMultiprocessor) / 2 -
+           attribute_of(device_of(exec), cudaDevAttrReservedSharedMemoryPerBlock);
   }
 
   static Index largest_scratch(const Kokkos::Cuda& exec) {
-    return static_cast<Index>(properties_of(exec).sharedMemPerBlockOptin);
+    return attribute_of(device_of(exec), cudaDevAttrMaxSharedMemoryPerBlockOptin);
   }
+
+  static GpuAllocator allocator_of(const Kokkos::Cuda& exec) { return GpuAllocator(exec); }
 
   static int largest_cluster(const Kokkos::Cuda& exec) {
     static Answers answers;
@@ -139,7 +146,7 @@ struct Launcher : GpuQueues {
       cudaFuncAttributes code{};
       check_gpu(cudaFuncGetAttributes(&code, function_of<Kernel>()));
       allow(cudaFuncAttributeMaxDynamicSharedMemorySize,
-            properties_of(exec).sharedMemPerBlockOptin - code.sharedSizeBytes);
+            largest_scratch(exec) - code.sharedSizeBytes);
       if (code.ptxVersion >= hopper) allow(cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
       return code.ptxVersion;
     });

@@ -54,15 +54,22 @@ struct MfmaAtom {
   }
 
   QUERN_INLINE static void multiply_add(Sum& sum, const A& a, const B& b) {
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (sizeof(T) == 2 && !widens) {
       Backend::mfma(sum.values[0], b, a);
     } else {
       QUERN_UNROLL
-      for (int k = 0; k < 4; ++k) Backend::mfma(sum.values[0], Pack<T, 1>{b[k]}, Pack<T, 1>{a[k]});
+      for (int k = 0; k < 4; ++k) {
+        Backend::mfma(sum.values[0], Pack<Real, 1>{Backend::widen(b[k])},
+                      Pack<Real, 1>{Backend::widen(a[k])});
+      }
     }
   }
 
  private:
+  /// float16's subnormals begin at 6e-5, among ordinary weights and values. Where its own
+  /// instruction would lose them, it takes float's.
+  static constexpr bool widens = std::is_same_v<T, float16> && Backend::mfma_flushes_subnormals;
+
   template <class Tile>
   QUERN_INLINE static Pack<T, 4> load(const Tile& tile, int outer, int deep, int own_outer,
                                       int own_deep) {

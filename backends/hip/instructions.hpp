@@ -17,6 +17,13 @@ struct MatrixInstructions {
   static constexpr bool has_mfma = false;
 #endif
 
+  /// Whether the 16-bit instructions read a subnormal as zero.
+#ifdef KOKKOS_ARCH_AMD_GFX90A
+  static constexpr bool mfma_flushes_subnormals = true;
+#else
+  static constexpr bool mfma_flushes_subnormals = false;
+#endif
+
   /// The compiler moves no instruction across this.
   __device__ __forceinline__ static void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 

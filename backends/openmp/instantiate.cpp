@@ -10,6 +10,7 @@
 #include "backends/openmp/shares.hpp"
 #include "backends/openmp/simd/targets.hpp"
 #include "backends/select.hpp"
+#include "core/src/attention/offsets.hpp"
 #include "core/src/enqueue.hpp"
 #include "core/src/workspace.hpp"
 
@@ -76,7 +77,12 @@ class ThreadsOf final : public Threads {
 
 template <class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
-  simd::chosen_target().solve(simd::ThreadsOf(exec), &problem);
+  const auto solve = [&] { simd::chosen_target().solve(simd::ThreadsOf(exec), &problem); };
+  if constexpr (std::is_same_v<Problem, AttentionProblem>) {
+    attend_on_host(exec, problem, solve);
+  } else {
+    solve();
+  }
 }
 
 template void enqueue_on(const QUERN_SPACE&, const AxpbyProblem&);

@@ -29,8 +29,9 @@ void on_calling_thread(const Kokkos::OpenMP& exec, const std::string& label, con
 
 struct Launcher : portable::Launcher<Kokkos::OpenMP> {
   /// Kokkos gives all OpenMP instances one number.
-  static portable::Queue queue_of(const Kokkos::OpenMP& exec) {
-    return {0, reinterpret_cast<std::uintptr_t>(exec.impl_internal_space_instance())};
+  static auto allocator_of(const Kokkos::OpenMP& exec) {
+    return portable::KokkosAllocator<Kokkos::OpenMP>(
+        reinterpret_cast<std::uintptr_t>(exec.impl_internal_space_instance()));
   }
 
   template <class Kernel>

@@ -17,16 +17,13 @@
 #include <limits>
 #include <string>
 #include <type_traits>
-#include <utility>
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/portable/allocator.hpp"
 #include "core/kernels/tiles.hpp"
 
 namespace quern::detail::portable {
-
-/// A device, and something on it that runs work in order.
-using Queue = std::pair<int, std::uintptr_t>;
 
 template <class Kernel>
 TeamShape shape_of(const Kernel& kernel) {
@@ -133,6 +130,9 @@ void for_each_grid(Index teams, const Launch& launch) {
 
 template <class Space>
 struct Launcher {
+  /// Whether the calling thread can read what the kernels read.
+  static constexpr bool runs_on_host = is_host<Space>;
+
   /// How many teams it takes, at least, to occupy the hardware.
   static int processors(const Space& exec) { return exec.concurrency(); }
 
@@ -144,10 +144,9 @@ struct Launcher {
   static Index largest_scratch(const Space& /*exec*/) { return std::numeric_limits<Index>::max(); }
 
   /// Work on one queue is ordered, so it can share a workspace.
-  static Queue queue_of(const Space& exec) { return {0, exec.impl_instance_id()}; }
-
-  /// Whether launches are going into a graph, so that nothing may be allocated.
-  static bool is_capturing(const Space& /*exec*/) { return false; }
+  static KokkosAllocator<Space> allocator_of(const Space& exec) {
+    return KokkosAllocator<Space>(exec.impl_instance_id());
+  }
 
   /// Enqueues `teams` teams of `kernel` on `exec`, and shows them to Kokkos Tools as `label`.
   /// `Bound` is the second of the launch bounds.
@@ -155,7 +154,7 @@ struct Launcher {
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
     // On the host both levels are the same memory, but only level 1 is large.
-    constexpr int level = Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible ? 1 : 0;
+    constexpr int level = runs_on_host ? 1 : 0;
     using Functor = TeamFunctor<Kernel, level>;
     // A light-weight functor travels as a kernel argument, whatever its size, and so neither
     // blocks the host nor defeats graph capture.

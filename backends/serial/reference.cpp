@@ -10,6 +10,7 @@
 #include "backends/serial/merge.hpp"
 #include "backends/serial/pages.hpp"
 #include "core/src/attention/checks.hpp"
+#include "core/src/attention/offsets.hpp"
 #include "core/src/axpby/problem.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/merge/problem.hpp"
@@ -73,6 +74,12 @@ void reference_attention_varlen(const TensorRef& q, const TensorRef& k, const Te
                                 const TensorRef& q_offsets, const TensorRef& kv_offsets,
                                 const MutableTensorRef& out, const AttentionOptions& options) {
   check_attention_varlen(Memory::host, q, k, v, q_offsets, kv_offsets, out, options);
+  const auto check = [](const char* name, const TensorRef& offsets, const TensorRef& tokens) {
+    check_offsets(name, {offsets.data(), offsets.stride(0), offsets.type()}, offsets.size() - 1,
+                  tokens.extent(0));
+  };
+  check("q_offsets", q_offsets, q);
+  check("kv_offsets", kv_offsets, k);
   attend_packed(q, k, v, q_offsets, kv_offsets, out, options);
 }
 

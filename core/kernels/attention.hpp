@@ -70,26 +70,30 @@ class TiledAttention {
       rows.rows = block.key_row + end;
       return rows.from(block.key_row, 0);
     };
-    const Plan own{block, decltype(Plan::q)(block.template rows_in<const T>(problem_.q, 0)),
-                   decltype(Plan::k)(keys_in(problem_.k)),
-                   decltype(Plan::v)(keys_in(problem_.v).from(0, first_value).transposed())};
+    const Plan own_plan{block, decltype(Plan::q)(block.template rows_in<const T>(problem_.q, 0)),
+                        decltype(Plan::k)(keys_in(problem_.k)),
+                        decltype(Plan::v)(keys_in(problem_.v).from(0, first_value).transposed())};
     if constexpr (shares_plan) {
-      if (thread == 0) scratch.plan = own;
+      if (thread == 0) scratch.plan = own_plan;
       team.barrier();
     }
-    const Plan& plan = shares_plan ? scratch.plan : own;
+    const Plan& plan = shares_plan ? scratch.plan : own_plan;
 
     const Rules rules(problem_, plan.block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
     const Position own_end = !stops_early          ? end
                              : row < block.queries ? block.end_of_keys(row + Walk::subgroup_queries)
                                                    : 0;
+    const auto result_of = [&](int own) {
+      return plan.block.template rows_in<T>(problem_.out, Walk::first_query_of(own))
+          .from(0, first_value + Walk::first_dim_of(own));
+    };
     team.await_inputs();
     scratch.walk.run(team, plan.q, plan.k, plan.v, problem_.q.first.cols,
-                     KeyRange<Position>{block.first_key(), end}, own_end, state);
-    const int col = first_value + Walk::first_dim_of(thread);
-    state.finish(col == 0);
-    state.output().store(rules.template rows_in<T>(problem_.out).from(0, col));
+                     KeyRange<Position>{block.first_key(), end}, own_end, state,
+                     [&](int own, const auto& visit) { visit(result_of(own)); });
+    state.finish(first_value + Walk::first_dim_of(thread) == 0);
+    state.output().store(result_of(thread));
   }
 
  private:

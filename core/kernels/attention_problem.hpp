@@ -85,6 +85,18 @@ struct Band {
   Index right;
 };
 
+/// Which outputs get the result for no keys, 0 and -inf, at tokens that no packed sequence covers.
+struct ClearedOutputs {
+  bool out = false;
+  bool lse = false;
+};
+
+/// Where a problem lies in the call from which it was cut, whose heads dropout counts.
+struct SlabOrigin {
+  Index first_head = 0;   ///< among those of all sequences
+  Index other_heads = 0;  ///< of a sequence
+};
+
 /// Up to so many queries of a sequence go by groups.
 inline constexpr int few_queries = 16;
 
@@ -107,6 +119,11 @@ struct AttentionProblem {
     const Index blocks =
         q_offsets ? q.first.rows / 16 + sequences : divide_up(q.first.rows, 16) * sequences;
     return max(max(q.first.rows, k.first.rows), blocks * heads) < Index{1} << 28;
+  }
+
+  /// Among all of the call's.
+  QUERN_INLINE Index head_number(Index batch, Index head) const {
+    return origin.first_head + batch * (heads + origin.other_heads) + head;
   }
 
   Index widest_dim() const { return max(k.first.cols, v.first.cols); }
@@ -143,6 +160,8 @@ struct AttentionProblem {
   DropoutDraw dropout;  ///< over the elements of `[batch, heads, rows of q, rows of k]`
   Precision precision;
   PageTable pages = {};
+  ClearedOutputs cleared = {};
+  SlabOrigin origin = {};
 };
 
 }  // namespace quern::detail

@@ -7,8 +7,11 @@
 //   output += weights * values
 #pragma once
 
+#include <type_traits>
+
 #include <Kokkos_Core.hpp>
 
+#include "core/kernels/carry.hpp"
 #include "core/kernels/register_tile.hpp"
 #include "core/kernels/softmax_state.hpp"
 
@@ -20,6 +23,8 @@ class AttentionState {
   using Real = RealOf<T>;
   using Row = SoftmaxState<Backend, Real>;
   static constexpr int lane_rows = Output::lane_rows;
+  /// float16's weights go up to 2^15 and not to 1, so that many small ones do not round to nothing.
+  static constexpr int lift = std::is_same_v<T, float16> ? 15 : 0;
 
  public:
   QUERN_INLINE AttentionState(const Rules& rules, int lane)
@@ -53,6 +58,35 @@ class AttentionState {
     output_.update([&](Real value, int i, int /*j*/) { return value * factors_[i]; });
   }
 
+  /// Before a walk that will `carry`. There is a weight in scratch for each of these queries.
+  QUERN_INLINE void start_carrying(CarriedWeight<Real>* weights) const {
+    if (output_.member() != 0) return;
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) weights[output_.row(i)] = {lowest_finite<Real>, 0};
+  }
+
+  /// Carries the sums into `means`, or after the last keys brings them back. `lane` is worked out
+  /// afresh, so that nothing of this takes a register in between.
+  template <class Means>
+  QUERN_INLINE void carry(CarriedWeight<Real>* weights, const Means& means, int lane,
+                          bool is_last) {
+    const bool keeps_weight = Output::member_of(lane) == 0;
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      Row& row = rows_[i];
+      CarriedWeight<Real>& weight = weights[Output::row_of(lane, i)];
+      const Real before =
+          Output::across_row(keeps_weight ? weight.sum * row.weight(weight.max, rate_) : 0, Add{});
+      const Real recent = Output::across_row(row.sum, Add{});
+      const Real after = is_last ? 0 : before + recent;
+      const CarryStep<Backend, Real> step(before, after);
+      if (keeps_weight) weight = {row.max, after};
+      row.sum = keeps_weight ? recent - step.gained() : 0;
+      output_.exchange_row(lane, i, means,
+                           [&](Real sum, auto& mean) { return step.move(sum, mean); });
+    }
+  }
+
   /// Leaves the result in the output, and stores the log-sum-exp if this subgroup `records` it.
   QUERN_INLINE void finish(bool records = true) {
     finish_with([&](int query, Real maximum, Real sum) {
@@ -67,7 +101,7 @@ class AttentionState {
     for (int i = 0; i < lane_rows; ++i) {
       const Real sum = Output::across_row(rows_[i].sum, Add{});
       factors_[i] = rules_.normaliser(sum);
-      if (output_.col(0) == 0) record(output_.row(i), rows_[i].max, sum);
+      if (output_.col(0) == 0) record(output_.row(i), rows_[i].max, sum / (1 << lift));
     }
     shrink();
   }
@@ -90,7 +124,7 @@ class AttentionState {
       for (Row& origin : origins) origin.max = 0;
     }
     scores.update(
-        [&](Real score, int i, int /*j*/) { return origins[i].rough_weight(score, rate_); });
+        [&](Real score, int i, int /*j*/) { return origins[i].rough_weight(score, rate_, lift); });
   }
 
   const Rules& rules_;

@@ -4,6 +4,7 @@
 // terms once.
 #pragma once
 
+#include "core/kernels/compensated_sum.hpp"
 #include "core/kernels/epilogue.hpp"
 #include "core/kernels/tiles.hpp"
 
@@ -37,13 +38,14 @@ struct PartialSums {
                                      const Offsets<4>& /*offsets*/, Index batch, Index row,
                                      Index col) const {
     const Real* first = data + batch * parts.count * parts.stride + row * row_stride + col;
-    Pack<Real, width> total{};
+    CompensatedSum<Real> totals[width];
     QUERN_UNROLL_BY(8)
     for (int part = 0; part < static_cast<int>(parts.count); ++part) {
       const auto terms = Backend::template load<width>(first + part * parts.stride);
-      total = Pack<Real, width>::generate([&](int j) { return total[j] + terms[j]; });
+      QUERN_UNROLL
+      for (int j = 0; j < width; ++j) totals[j].add(terms[j]);
     }
-    return total;
+    return Pack<Real, width>::generate([&](int j) { return totals[j].value(); });
   }
 
   Index count(const MatmulProblem& /*problem*/) const { return parts.count; }

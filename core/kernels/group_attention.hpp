@@ -168,28 +168,36 @@ class GroupAttention {
     const Rules rules(problem_, block, row);
     AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
 
+    const auto slot_of = [&](int first) {
+      return Index{group_of(at) + piece.share} * rows_ + piece.first_row + first;
+    };
+    const auto with_result = [&](int own, const auto& visit) {
+      const int first = Walk::first_query_of(own);
+      const int col = piece.first_value + Walk::first_dim_of(own);
+      if (!partial_.sharing.is_split()) {
+        return visit(block.template rows_in<T>(problem_.out, first).from(0, col));
+      }
+      const Index dim = problem_.v.first.cols;
+      Real* const rows = partial_.outs + slot_of(first) * dim;
+      visit(Matrix<Real>{rows, block.queries - first, dim, dim, 1}.from(0, col));
+    };
+
     team.await_inputs();
-    walk.run(team, q, k, v, problem_.q.first.cols, range, row < block.queries ? seen : 0, state);
+    walk.run(team, q, k, v, problem_.q.first.cols, range, row < block.queries ? seen : 0, state,
+             with_result);
     if (problem_.pages &&
         !has_pages<Backend>(problem_.pages, at.sequence, at.tile == 0 ? 0 : begin, end, lane)) {
       block.is_bad = true;
     }
 
-    const int col = piece.first_value + Walk::first_dim_of(thread);
-    if (!partial_.sharing.is_split()) {
-      state.finish(col == 0);
-      state.output().store(rules.template rows_in<T>(problem_.out).from(0, col));
-      return;
-    }
-    const Index place = Index{group_of(at) + piece.share} * rows_ + piece.first_row + row;
+    const bool records = piece.first_value + Walk::first_dim_of(thread) == 0;
     state.finish_with([&](int query, Real maximum, Real sum) {
-      if (col != 0 || row + query >= block.queries) return;
-      partial_.maxima[place + query] = maximum;
-      partial_.sums[place + query] = block.is_bad ? not_a_number<Real> : sum;
+      if (!records || row + query >= block.queries) return;
+      if (!partial_.sharing.is_split()) return rules.record(query, maximum, sum);
+      partial_.maxima[slot_of(row) + query] = maximum;
+      partial_.sums[slot_of(row) + query] = block.is_bad ? not_a_number<Real> : sum;
     });
-    const Index dim = problem_.v.first.cols;
-    const Matrix<Real> outs{partial_.outs + place * dim, block.queries - row, dim, dim, 1};
-    state.output().store(outs.from(0, col));
+    with_result(thread, [&](const auto& place) { state.output().store(place); });
   }
 
   PartialResults<Real> partial_;

@@ -62,6 +62,7 @@ struct ScoreExchange<Backend, T, Tile, false> {
 template <class Backend, class T, AttentionTile Tile>
 class KeyWalk : ScoreExchange<Backend, T, Tile> {
   static constexpr Contiguous key_order = staged_as<Backend>(Contiguous::depth);
+  static constexpr int carry_period = keys_between_carries<Backend, T, Tile.atom>;
 
  public:
   static constexpr int subgroup_queries = Tile.queries * Tile.layers / Tile.subgroups;
@@ -80,9 +81,12 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
 
   /// Adds the keys to an `AttentionState`. `q`, `k` and `v` are stagers, and `dim` is the keys'.
   /// This subgroup's queries see none from `own_end` on.
-  template <class Team, class Q, class K, class V, class Position, class State>
+  /// `with_result(thread, visit)` calls `visit` with the place of the subgroup's result, which a
+  /// long walk uses to carry its sums.
+  template <class Team, class Q, class K, class V, class Position, class State, class WithResult>
   QUERN_INLINE void run(const Team& team, const Q& q, const K& k, const V& v, Index dim,
-                        const KeyRange<Position>& range, Position own_end, State& state) {
+                        const KeyRange<Position>& range, Position own_end, State& state,
+                        const WithResult& with_result) {
     const bool has_slices = Tile.sliced && dim > Tile.dim;
     const auto fetch_keys = [&](Position key, int deep, bool with_queries) {
       const int thread = team.thread_afresh();
@@ -95,8 +99,21 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       team.barrier();
     };
 
+    const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };
+
+    const auto carry = [&](bool is_last) {
+      const int thread = team.thread_afresh();
+      with_result(thread, [&](const auto& place) {
+        state.carry(weights_of(thread), place, thread % Backend::subgroup_width, is_last);
+      });
+    };
+
+    const bool is_long = range.end - range.begin > carry_period;
+    if (is_long) state.start_carrying(weights_of(team.thread()));
     if (range.begin < range.end) fetch_keys(range.begin, 0, true);
     for (Position key = range.begin; key < range.end; key += Tile.keys) {
+      if (is_long && ends_a_period<carry_period, Tile.keys>(key)) carry(false);
+
       // Everybody must have left the previous values. A lone subgroup has barriers to spare, and so
       // asks for the next ones before it waits for the keys.
       constexpr bool is_alone = Tile.subgroups == 1;
@@ -133,12 +150,14 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       state.weigh(scores, key);
       state.output().add_product(scores, values_.from(first_dim));
     }
+    if (is_long) carry(true);
   }
 
  private:
   Queries queries_;
   Keys keys_;
   Values values_;
+  CarriedWeight<RealOf<T>> carried_[Tile.subgroups][subgroup_queries];
 };
 
 }  // namespace quern::detail

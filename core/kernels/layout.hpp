@@ -1,11 +1,21 @@
 // Canonical descriptions of where elements lie. Any View's layout comes down to one of these.
 #pragma once
 
+#include <cstddef>
+#include <type_traits>
+
 #include <quern/element_type.hpp>
 
 #include "core/kernels/numbers.hpp"
 
 namespace quern::detail {
+
+/// Moves an untyped pointer by some elements, unless it is null.
+template <class Void>
+void advance(Void*& data, ElementType type, Index elements) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+  if (data != nullptr) data = static_cast<Byte*>(data) + elements * size_of(type);
+}
 
 /// One dimension that several tensors share: the inputs first, the output last.
 template <int Tensors>

@@ -23,7 +23,8 @@ class TiledMatmul {
   static constexpr int subgroup_rows = Tile.rows / grid.rows;
   static constexpr int subgroup_cols = Tile.cols / grid.cols;
   static constexpr int subgroup_depth = Tile.depth / grid.layers;
-  static constexpr int block_depth = 4096;  ///< of the inner level of a two-level sum
+  static constexpr int block_depth = inner_depth(sizeof(T) == 2 && Backend::subgroup_width > 1);
+  static_assert(block_depth % Tile.depth == 0);
   using Sum = RegisterTile<Backend, T, Tile.atom, subgroup_rows, subgroup_cols>;
   template <class Plain>
   using Panel = std::conditional_t<Tile.shifts, OverhangingTile<Plain>, Plain>;

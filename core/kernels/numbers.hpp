@@ -30,6 +30,11 @@ inline constexpr Real not_a_number = std::numeric_limits<Real>::quiet_NaN();
 template <class Real>
 inline constexpr Real lowest_finite = std::numeric_limits<Real>::lowest();
 
+template <class Real>
+QUERN_INLINE constexpr bool is_finite(Real x) {
+  return x > -infinity<Real> && x < infinity<Real>;
+}
+
 /// A softmax applies a positive, moderate scale for free, as a part of its exponential's rate. Any
 /// other would reverse the order of the scores, or bring their differences out of float's range.
 QUERN_INLINE constexpr bool is_beyond_rates(double scale) {

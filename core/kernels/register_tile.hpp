@@ -36,7 +36,8 @@ class RegisterTile {
   QUERN_INLINE int lane() const { return lane_; }
 
   /// Which of the lanes that share a row this is.
-  QUERN_INLINE int member() const { return lane_ / Atom::lane_step % lanes_per_row; }
+  QUERN_INLINE int member() const { return member_of(lane_); }
+  QUERN_INLINE static int member_of(int lane) { return lane / Atom::lane_step % lanes_per_row; }
 
   QUERN_INLINE Real& operator()(int i, int j) {
     return sums_[i / Atom::lane_rows][j / Atom::lane_cols]
@@ -44,8 +45,9 @@ class RegisterTile {
   }
 
   /// Where this lane's value `(i, j)` lies in the tile.
-  QUERN_INLINE int row(int i) const {
-    return i / Atom::lane_rows * Atom::rows + Atom::row(lane_, i % Atom::lane_rows);
+  QUERN_INLINE int row(int i) const { return row_of(lane_, i); }
+  QUERN_INLINE static int row_of(int lane, int i) {
+    return i / Atom::lane_rows * Atom::rows + Atom::row(lane, i % Atom::lane_rows);
   }
   QUERN_INLINE int col(int j) const { return Atom::col(lane_, 0) + col_step(j); }
 
@@ -176,6 +178,41 @@ class RegisterTile {
       update([&](Real value, int i, int j) {
         return with(value, line(i)[min(col(j), last_col) * source.col_stride]);
       });
+    }
+  }
+
+  /// Replaces each value of this lane's row `i` by `change(value, element)`, which changes the
+  /// element in its place in `target` too. Where `target` ends, zeros stand in.
+  ///
+  /// It is for rare use, so it saves registers and code: a short loop changes the first few values,
+  /// and rotates the row.
+  template <class Target, class Change>
+  QUERN_INLINE void exchange_row(int lane, int i, const Target& target, const Change& change) {
+    constexpr int few = lane_cols % 8 == 0 && sizeof(Real) == 4 ? 8 : Atom::lane_cols;
+    const int own_row = row_of(lane, i);
+    if (own_row >= target.rows) return;
+    const auto line = target.from(own_row, Atom::col(lane, 0));
+    auto* first = line.data;
+    int own_cols = clamp_to(line.cols, Cols);
+    QUERN_UNROLL_BY(1)
+    for (int done = 0; done < lane_cols; done += few) {
+      std::remove_pointer_t<decltype(first)> elements[few] = {};
+      Real changed[few];
+      QUERN_UNROLL
+      for (int j = 0; j < few; ++j) {
+        if (col_step(j) < own_cols) elements[j] = first[afresh(col_step(j)) * line.col_stride];
+      }
+      QUERN_UNROLL
+      for (int j = 0; j < few; ++j) {
+        changed[j] = change((*this)(i, j), elements[j]);
+        if (col_step(j) < own_cols) first[afresh(col_step(j)) * line.col_stride] = elements[j];
+      }
+      QUERN_UNROLL
+      for (int j = 0; j < lane_cols; ++j) {
+        (*this)(i, j) = j + few < lane_cols ? (*this)(i, j + few) : changed[j % few];
+      }
+      first += col_step(few) * line.col_stride;
+      own_cols -= col_step(few);
     }
   }
 

@@ -70,8 +70,8 @@ class ScoreRules {
       const int own = weights.member() * count;
       const std::uint64_t offset = problem_.dropout.read_offset();
       const Index first_row =
-          (block_.batch * problem_.heads + block_.head) * problem_.q.first.rows + block_.query_row +
-          afresh(first_query_);
+          problem_.head_number(block_.batch, block_.head) * problem_.q.first.rows +
+          block_.query_row + afresh(first_query_);
       QUERN_UNROLL
       for (int i = 0; i < Weights::lane_rows; ++i) {
         const Index first =

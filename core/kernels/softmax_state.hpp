@@ -19,9 +19,11 @@ struct SoftmaxState {
   QUERN_INLINE Real weight(Real x, Real rate) const { return Backend::exp2((x - max) * rate); }
 
   /// The same in one instruction fewer, and within 2^-13 while `|max| * rate` is at most this.
+  /// It is `2^lift` times as large.
   static constexpr Real rough_limit = 1024;
-  QUERN_INLINE Real rough_weight(Real x, Real rate) const {
-    return Backend::exp2(Backend::multiply_add(x, rate, -max * rate));
+  QUERN_INLINE Real rough_weight(Real x, Real rate, Real lift = 0) const {
+    return Backend::exp2(
+        Backend::multiply_add(x, rate, lift == 0 ? -max * rate : lift - max * rate));
   }
 
   /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so

@@ -95,6 +95,9 @@ struct MatmulTile {
   int unroll = 8;  ///< atoms of depth in one turn of the loop that does not interleave
 };
 
+/// The depth of the inner level of a two-level sum. Matrix units round once for many terms.
+constexpr int inner_depth(bool on_16_bit_units) { return on_16_bit_units ? 4096 : 256; }
+
 /// For the product of one row.
 struct VectorTile {
   int threads;
@@ -107,8 +110,9 @@ struct AttentionTile {
   /// At most.
   constexpr int scratch_bytes(int element_bytes) const {
     const int exchanged = layers > 1 ? layers * queries * keys : 0;
-    return 256 + (queries + 2 * keys) * dim * element_bytes +
-           exchanged * (element_bytes == 8 ? 8 : 4);
+    const int carried = 2 * layers * queries;
+    return 384 + (queries + 2 * keys) * dim * element_bytes +
+           (exchanged + carried) * (element_bytes == 8 ? 8 : 4);
   }
 
   int queries;

@@ -11,6 +11,11 @@ std::string_view& forced() {
   return name;
 }
 
+Index& limit() {
+  thread_local Index bytes = Index{256} << 20;
+  return bytes;
+}
+
 }  // namespace
 
 const std::string& text_of(const Label& label) {
@@ -34,5 +39,12 @@ bool take_schedule(std::string_view name, bool preferred) {
 bool take_family(std::string_view prefix, bool preferred) {
   return forced().empty() ? preferred : forced().starts_with(prefix);
 }
+
+Index workspace_limit() { return limit(); }
+
+ForcedWorkspaceLimit::ForcedWorkspaceLimit(Index bytes)
+    : previous_(std::exchange(limit(), bytes)) {}
+
+ForcedWorkspaceLimit::~ForcedWorkspaceLimit() { limit() = previous_; }
 
 }  // namespace quern::detail

@@ -1,8 +1,10 @@
-// The names of schedules, and the switch with which tests and benchmarks force one.
+// The names of schedules, and the switches with which tests and benchmarks force one.
 #pragma once
 
 #include <string>
 #include <string_view>
+
+#include <quern/dims.hpp>
 
 namespace quern::detail {
 
@@ -41,5 +43,20 @@ bool take_schedule(std::string_view name, bool preferred = true);
 
 /// The same for all the schedules whose names begin with `prefix`.
 bool take_family(std::string_view prefix, bool preferred);
+
+/// The most workspace that a call takes. One that could use more goes in slabs.
+Index workspace_limit();
+
+/// While one lives, this thread's calls have another limit.
+class ForcedWorkspaceLimit {
+ public:
+  explicit ForcedWorkspaceLimit(Index bytes);
+  ~ForcedWorkspaceLimit();
+  ForcedWorkspaceLimit(const ForcedWorkspaceLimit&) = delete;
+  ForcedWorkspaceLimit& operator=(const ForcedWorkspaceLimit&) = delete;
+
+ private:
+  Index previous_;
+};
 
 }  // namespace quern::detail

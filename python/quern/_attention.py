@@ -167,8 +167,9 @@ def attention_varlen(
 
     Args:
         q_offsets: int32 or int64, `[batch + 1]`: sequence `i` has the queries from `q_offsets[i]`
-            up to `q_offsets[i + 1]`. Offsets that fall or are out of range leave the result
-            unspecified.
+            up to `q_offsets[i + 1]`. Offsets that fall or are out of range raise `ValueError`, or
+            on a GPU make the whole result NaN. Tokens that no sequence covers get 0, and an `lse`
+            of `-inf`, but stay as they are in arrays that you pass.
         kv_offsets: The same for `k` and `v`.
         bias: For each key, broadcast to `[heads, key tokens]`.
         mask: Likewise.

@@ -11,6 +11,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/src/attention/checks.hpp"
+#include "core/src/attention/problem.hpp"
 #include "core/src/canonical.hpp"
 #include "core/src/matmul/problem.hpp"
 #include "core/src/merge/problem.hpp"
@@ -190,9 +191,12 @@ nb::object any_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle fi
   nb::object result = call.run([&](const Executor& exec) {
     if (Stored == Keys::dense)
       return detail::attention(exec, queries, keys, values, output, options);
-    const auto operation =
-        Stored == Keys::paged ? detail::attention_paged : detail::attention_varlen;
-    operation(exec, queries, keys, values, *integers[0], *integers[1], output, options);
+    if (Stored == Keys::paged) {
+      return detail::attention_paged(exec, queries, keys, values, *integers[0], *integers[1],
+                                     output, options);
+    }
+    detail::attention_varlen(exec, queries, keys, values, *integers[0], *integers[1], output,
+                             options, {.out = out.is_none(), .lse = return_lse && lse.is_none()});
   });
   if (return_lse) return nb::make_tuple(result, statistics);
   return result;

@@ -87,9 +87,9 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
 #ifdef QUERN_GPU
   if (!place.is_host()) {
     const CurrentDevice current(place.device);
-    const detail::GpuSpace& exec = instance_on(place, start);
-    work(detail::executor_of(exec));
-    if (place.wait) exec.fence("quern: result for a library without streams");
+    const BorrowedInstance exec(place, start);
+    work(detail::executor_of(exec.get()));
+    if (place.wait) exec.get().fence("quern: result for a library without streams");
     return;
   }
 #endif

@@ -1,11 +1,11 @@
 // Kokkos instances on streams that other libraries own.
 #pragma once
 
+#include <cstdint>
+#include <list>
 #include <map>
 #include <mutex>
 #include <stdexcept>
-#include <string>
-#include <utility>
 
 #include <Kokkos_Core.hpp>
 
@@ -14,59 +14,66 @@
 
 namespace quern::python {
 
-/// Makes a device current for a while. Kokkos switches devices and does not switch back.
-class CurrentDevice {
+using detail::CurrentDevice;
+
+/// An instance on the stream of a `Place`, whose device is current, for one call.
+///
+/// Making an instance allocates and touches the default stream, which a capture does not allow, and
+/// destroying one fences a stream that its owner may have destroyed. So a device has as many as it
+/// has had calls at a time, and each is lent to one stream after another. quern's kernels use
+/// nothing else of an instance.
+class BorrowedInstance {
  public:
-  explicit CurrentDevice(int device) : device_(device), before_(get()) {
-    if (before_ != device_) detail::check_gpu(QUERN_GPU(SetDevice)(device_));
-  }
-
-  ~CurrentDevice() {
-    if (before_ != device_) (void)QUERN_GPU(SetDevice)(before_);
-  }
-
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
-
-  /// Throws if there is no device, where Kokkos would abort.
-  static int get() {
-    int device = 0;
-    const auto status = QUERN_GPU(GetDevice)(&device);
-    if (status != QUERN_GPU(Success)) {
-      throw std::runtime_error(std::string("quern: this is a GPU build, which needs a GPU even "
-                                           "for host arrays: ") +
-                               QUERN_GPU(GetErrorString)(status));
+  BorrowedInstance(const Place& place, void (*start_kokkos)()) : device_(place.device) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes streams as integers
+    const auto stream = reinterpret_cast<Stream>(place.stream);
+    const std::scoped_lock lock(pool().mutex);
+    Instances& idle = pool().idle[device_];
+    if (idle.empty()) {
+      if (!Kokkos::is_initialized()) refuse_capture(stream);
+      start_kokkos();
+      const detail::RelaxedCapture relaxed;
+      idle.emplace_back(Stream{});
     }
-    return device;
+    own_.splice(own_.begin(), idle, idle.begin());
+    get().impl_internal_space_instance()->m_stream = stream;
   }
+
+  ~BorrowedInstance() {
+    const std::scoped_lock lock(pool().mutex);
+    Instances& idle = pool().idle.find(device_)->second;
+    idle.splice(idle.begin(), own_);
+  }
+
+  BorrowedInstance(const BorrowedInstance&) = delete;
+  BorrowedInstance& operator=(const BorrowedInstance&) = delete;
+
+  const detail::GpuSpace& get() const { return own_.front(); }
 
  private:
-  int device_;
-  int before_;
-};
+  using Stream = QUERN_GPU(Stream_t);
+  using Instances = std::list<detail::GpuSpace>;
 
-/// The first call on a stream makes its instance. None is ever destroyed, because that would fence
-/// a stream which its owner may have destroyed by then.
-inline const detail::GpuSpace& instance_on(const Place& place, void (*start_kokkos)()) {
-  using Instances = std::map<std::pair<int, std::uintptr_t>, detail::GpuSpace>;
-  static auto& instances = *new Instances;
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  struct Pool {
+    std::mutex mutex;
+    std::map<int, Instances> idle;
+  };
 
-  const std::pair key(place.device, place.stream);
-  if (const auto known = instances.find(key); known != instances.end()) return known->second;
-
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes streams as integers
-  const auto stream = reinterpret_cast<QUERN_GPU(Stream_t)>(place.stream);
-  QUERN_GPU(StreamCaptureStatus) capture{};
-  detail::check_gpu(QUERN_GPU(StreamIsCapturing)(stream, &capture));
-  if (capture != QUERN_GPU(StreamCaptureStatusNone)) {
-    throw std::runtime_error(
-        "quern: the first call on a stream allocates, so it cannot be captured. Warm up on the "
-        "stream that captures: torch.cuda.graph(graph, stream=warmed_up_stream)");
+  static Pool& pool() {
+    static auto& kept = *new Pool;
+    return kept;
   }
-  start_kokkos();
-  return instances.emplace(key, stream).first->second;
-}
+
+  static void refuse_capture(Stream stream) {
+    QUERN_GPU(StreamCaptureStatus) capture{};
+    detail::check_gpu(QUERN_GPU(StreamIsCapturing)(stream, &capture));
+    if (capture == QUERN_GPU(StreamCaptureStatusNone)) return;
+    throw std::runtime_error(
+        "quern: the first call starts Kokkos, so it cannot be captured. Warm up beforehand.");
+  }
+
+  int device_;
+  Instances own_;
+};
 
 }  // namespace quern::python

@@ -182,6 +182,32 @@ def test_a_packed_bias_and_mask_are_for_each_key(library, dtype, draw):
     check(library, quern.attention_varlen, arrays, expected, **options)
 
 
+def test_tokens_that_no_sequence_covers_are_zero_in_a_new_result(library, draw):
+    x, offsets = library.put(draw(100, 2, 8)), library.put(np.array([3, 30, 37]))
+    quern.attention(x, x, x, return_lse=True)  # leaves freed memory of the same size
+    out, lse = map(library.get, quern.attention_varlen(x, x, x, offsets, offsets, return_lse=True))
+    uncovered = np.r_[:3, 37:100]
+    assert (out[uncovered] == 0).all() and (out[3:37] != 0).all()
+    assert (lse[uncovered] == -np.inf).all() and np.isfinite(lse[3:37]).all()
+
+
+def test_tokens_that_no_sequence_covers_stay_in_a_given_result(mutable_library, draw):
+    x, out = (mutable_library.put(a) for a in (draw(9, 2, 8), np.full((9, 2, 8), 7, np.float32)))
+    offsets = mutable_library.put(np.array([0, 4]))
+    quern.attention_varlen(x, x, x, offsets, offsets, out=out)
+    assert (mutable_library.get(out)[4:] == 7).all()
+
+
+@pytest.mark.parametrize("bad", [[30, 7, 63], [0, 30, 37, 101], [-1, 100]])
+def test_bad_offsets_are_loud(device, bad):
+    x, offsets = torch.randn(100, 2, 8, device=device), torch.tensor(bad, device=device)
+    if device == "cpu":
+        with pytest.raises(ValueError, match=r"q_offsets\[\d\] = -?\d+ must be from"):
+            quern.attention_varlen(x, x, x, offsets, offsets)
+    else:
+        assert quern.attention_varlen(x, x, x, offsets, offsets).isnan().all()
+
+
 def in_pages(k, v, lengths, slots):
     """Both pools and the table. Pages are shuffled, and all that is unused is NaN or -1."""
     width = -(-k.shape[2] // slots)

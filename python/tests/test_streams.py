@@ -1,5 +1,8 @@
 """GPU work goes on the caller's stream, and can be captured."""
 
+import threading
+import time
+
 import pytest
 import torch
 
@@ -70,7 +73,7 @@ def test_a_graph_captures_every_operation_after_a_warm_up():
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         every_operation(x)
-    with torch.cuda.graph(graph, stream=stream):
+    with torch.cuda.graph(graph):
         result = every_operation(x)
     for _ in range(2):
         x.normal_()
@@ -93,11 +96,92 @@ def test_a_replayed_graph_draws_anew_from_the_offset():
     assert torch.equal(result, quern.softmax(x, dropout=dropout))
 
 
-def test_a_capture_on_a_cold_stream_says_what_to_do():
-    x = torch.ones(4, device="cuda")
-    cold = torch.cuda.Stream(priority=-1)
-    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=cold):
-        x.add_(1)
-        with pytest.raises(RuntimeError, match="Warm up on the stream that captures"):
-            quern.softmax(x)
-    assert quern.softmax(x).tolist() == [0.25] * 4
+def captured(function):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = function()
+    return graph, result
+
+
+def test_graphs_of_one_stream_run_at_the_same_time():
+    inputs = [torch.randn(4, 1 << 20, device="cuda") * spread for spread in (1, 5)]
+    expected = [quern.softmax(x) for x in inputs]
+    graphs = [captured(lambda x=x: [quern.softmax(x) for _ in range(20)]) for x in inputs]
+    streams = [torch.cuda.Stream() for _ in graphs]
+    quern.release_workspace()
+    for _ in range(10):
+        for stream, (graph, _) in zip(streams, graphs, strict=True):
+            with torch.cuda.stream(stream):
+                graph.replay()
+        torch.cuda.synchronize()
+        for wanted, (_, results) in zip(expected, graphs, strict=True):
+            assert all(torch.equal(result, wanted) for result in results)
+
+
+def test_cupy_captures_on_a_cold_stream():
+    cupy = pytest.importorskip("cupy")
+    x, y = cupy.ones((2, 4, 1 << 20), "float32")
+    quern.softmax(x[:1, :1])
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        quern.softmax(x, out=y)
+        stream.end_capture().launch()
+        assert (y.get() == 2.0**-20).all()
+
+
+def held_outside_pytorch():
+    torch.cuda.synchronize()
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved()
+
+
+def misaligned_product(rows):
+    a = torch.randn(rows, 50257, device="cuda", dtype=torch.bfloat16)
+    return a, torch.randn(768, 50257, device="cuda", dtype=torch.bfloat16).T
+
+
+def test_copies_of_growing_operands_leave_little_behind():
+    quern.matmul(*misaligned_product(8100))  # loads the kernels
+    quern.release_workspace()
+    before = held_outside_pytorch()
+    for rows in (1000, 2100, 4050, 8100):
+        a, b = misaligned_product(rows)
+        result = quern.matmul(a, b)
+    assert held_outside_pytorch() - before < 300e6
+    torch.testing.assert_close(result.float(), a.float() @ b.float(), rtol=2**-7, atol=0.5)
+
+
+def test_a_destroyed_graph_gives_its_memory_back():
+    a, b = misaligned_product(1000)
+    quern.matmul(a, b)
+    before = held_outside_pytorch()
+    graphs = [captured(lambda: quern.matmul(a, b)) for _ in range(4)]
+    assert held_outside_pytorch() - before > 500e6
+    del graphs
+    for _ in range(100):  # the driver lets go of a graph on a thread of its own
+        quern.matmul(a, b)
+        if held_outside_pytorch() - before < 50e6:
+            return
+        time.sleep(0.05)
+    pytest.fail("the memory is still held")
+
+
+def test_streams_that_come_and_go_leave_little_behind():
+    cupy = pytest.importorskip("cupy")
+    x, y = cupy.ones((2, 4, 1 << 20), "float32")
+    quern.softmax(x, out=y)
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(500)]
+    before = held_outside_pytorch()
+    for stream in streams:
+        with stream:
+            quern.softmax(x, out=y)
+    assert held_outside_pytorch() - before < 50e6
+
+
+def test_a_new_thread_starts_with_a_large_product():
+    a = torch.randn(2048, 2048, device="cuda", dtype=torch.bfloat16)
+    expected, out = quern.matmul(a, a), torch.empty_like(a)
+    thread = threading.Thread(target=quern.matmul, args=(a, a, out))
+    thread.start()
+    thread.join()
+    assert torch.equal(out, expected)

@@ -8,6 +8,7 @@
 #include "core/kernels/matmul.hpp"
 #include "core/kernels/merge.hpp"
 #include "core/kernels/norm_formula.hpp"
+#include "core/kernels/offset_check.hpp"
 #include "core/kernels/row_spans.hpp"
 #include "core/kernels/rows_in_registers.hpp"
 #include "core/kernels/softmax_formula.hpp"
@@ -60,6 +61,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
                                                                                            {}));
   run(GroupAttention<Backend, float, Single::Attention::group_tiles.front(), false>(heads, {}));
   run(Merge<Backend, bfloat16, float, Brain::merge>(parts, Backend::processors(exec)));
+  run(OffsetCheck<Backend, float16, Half::merge.threads>(heads, Backend::processors(exec)));
   run(TiledAttention<Backend, bfloat16, attention, true>(heads));
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
   run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,

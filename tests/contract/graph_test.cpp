@@ -1,7 +1,7 @@
-// A warm call can be captured in a CUDA graph, and replayed.
+// A call can be captured in a CUDA graph, and replayed.
 #include <cstdint>
 #include <functional>
-#include <stdexcept>
+#include <thread>
 
 #include <Kokkos_Core.hpp>
 
@@ -43,7 +43,10 @@ class Captured {
     return count;
   }
 
-  void replay() const { EXPECT_EQ(cudaGraphLaunch(replay_, stream_), cudaSuccess); }
+  void replay() const { replay_on(stream_); }
+  void replay_on(cudaStream_t stream) const {
+    EXPECT_EQ(cudaGraphLaunch(replay_, stream), cudaSuccess);
+  }
 
  private:
   cudaStream_t stream_;
@@ -74,11 +77,10 @@ void grow_workspace(const Instance& caller) {
                     {y.get(), ElementType::float32, space_memory(), rows, {2, 1}}, {});
   });
   EXPECT_FALSE(growth.allocations.empty());
-  EXPECT_TRUE(growth.deallocations.empty());
   caller.fence();
 }
 
-TEST_P(Graph, ReplaysACapturedCallEvenAfterTheWorkspaceHasGrown) {
+TEST_P(Graph, ReplaysACapturedCallWhateverBecomesOfTheInstancesWorkspace) {
   if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
   const Instance caller = instance().sibling();
   const detail::ForcedSchedule force(GetParam().schedule);
@@ -94,6 +96,7 @@ TEST_P(Graph, ReplaysACapturedCallEvenAfterTheWorkspaceHasGrown) {
     EXPECT_EQ(graph.nodes(), trace.kernels.size());
     for (const bool grows : {false, true}) {
       if (grows) grow_workspace(caller);
+      release_workspace();
       warm_up.run(caller);  // a replay must not depend on what the latest call left behind
       trial.restore();
       graph.replay();
@@ -117,13 +120,50 @@ class GraphOfSoftmax : public testing::Test {
   detail::ForcedSchedule force{"split"};
 };
 
-TEST_F(GraphOfSoftmax, ThrowsIfTheWorkspaceMustGrow) {
+TEST_F(GraphOfSoftmax, NeedsNoWarmUp) {
   const Problem problem = of_rows(10);
   const Trial trial(problem, {right});
-  const Captured graph(caller, [&] { EXPECT_THROW(trial.run(caller), std::runtime_error); });
-  EXPECT_EQ(graph.nodes(), 0U);
-  trial.run(caller);
+  const Captured graph(caller, [&] { trial.run(caller); });
+  graph.replay();
   EXPECT_TRUE(trial.verdict());
+}
+
+TEST_F(GraphOfSoftmax, RunsAtTheSameTimeAsAnotherOfItsInstance) {
+  const Problem problems[] = {softmax_problem(ElementType::float32, uniform({4, 1 << 18}, 1)),
+                              softmax_problem(ElementType::float32, uniform({4, 1 << 18}, 9))};
+  const Trial trials[] = {{problems[0], {right}}, {problems[1], {right}}};
+  const auto repeat = [&](const Trial& trial) {
+    return [&] {
+      for (int call = 0; call < 20; ++call) trial.run(caller);
+    };
+  };
+  const Captured first(caller, repeat(trials[0]));
+  const Captured second(caller, repeat(trials[1]));
+  const Instance other = caller.sibling();
+  for (int round = 0; round < 10; ++round) {
+    first.replay();
+    second.replay_on(stream_of(other));
+    ASSERT_TRUE(trials[0].verdict());
+    ASSERT_TRUE(trials[1].verdict());
+  }
+}
+
+TEST_F(GraphOfSoftmax, SurvivesAnotherThreadsGrowingWorkspace) {
+  const Problem problem = of_rows(10);
+  const Problem large = of_rows(100'000);
+  const Trial captured(problem, {right});
+  const Trial trials[] = {{problem, {right}}, {large, {right}}};
+  const Instance other = caller.sibling();
+  const Captured graph(caller, [&] {
+    captured.run(caller);
+    std::thread([&] {
+      const detail::ForcedSchedule split("split");
+      for (const Trial& trial : trials) EXPECT_NO_THROW(trial.run(other));
+    }).join();
+  });
+  graph.replay();
+  EXPECT_TRUE(captured.verdict());
+  EXPECT_TRUE(trials[1].verdict());
 }
 
 TEST_F(GraphOfSoftmax, DrawsAnewWhenTheOffsetChanges) {

@@ -1,14 +1,10 @@
 // How much memory a call takes besides its tensors, and what happens when there is too little.
 #include <algorithm>
-#include <memory>
-#include <new>
 #include <stdexcept>
-#include <vector>
 
 #include <quern/workspace.hpp>
 
 #include "core/src/schedule.hpp"
-#include "core/src/workspace.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 
@@ -56,6 +52,7 @@ TEST(OutOfMemory, ThrowsWritesNothingAndLeavesTheLibraryUsable) {
   const TensorRef b = diagonals.ref().with_layout({size, 1}, {1, 1});
   {
     const detail::ForcedSchedule force("repack");
+    const detail::ForcedWorkspaceLimit no_slabs(Index{1} << 60);
     EXPECT_THROW(detail::matmul(executor(), a, b, c.ref(), {}), std::runtime_error);
   }
   EXPECT_TRUE(c.unchanged());
@@ -88,26 +85,6 @@ TEST(OutOfMemory, ForPartialSumsDoesTheSame) {
                std::runtime_error);
   EXPECT_TRUE(c.unchanged());
   EXPECT_TRUE(solves(random_product(type, 19, 21, 600), "split"));
-}
-
-TEST(OutOfMemory, IsNotCausedByGrowingMoreThanACallNeeds) {
-  constexpr Index room = 3 << 20;
-  std::vector<Index> granted;
-  const auto take = [&](Index bytes) {
-    return detail::Workspace("of this test", {}, bytes,
-                             [&](Index size) {
-                               if (size > room) throw std::bad_alloc();
-                               granted.push_back(size);
-                               return std::make_shared<int>();
-                             })
-        .data();
-  };
-  take(room - 2);
-  const void* const block = take(room - 1);
-  EXPECT_THROW(take(room + 1), std::bad_alloc);
-  EXPECT_EQ(take(room - 1), block);
-  EXPECT_EQ(granted, (std::vector<Index>{room - 2, room - 1}));
-  release_workspace();
 }
 
 }  // namespace

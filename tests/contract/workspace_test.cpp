@@ -72,7 +72,7 @@ TEST_P(Workspace, ServesSmallerCallsWithoutAllocatingOrFencing) {
   }
 }
 
-TEST_P(Workspace, GrowsGeometricallyAndKeepsItsOldBlocks) {
+TEST_P(Workspace, GrowsGeometricallyAndGivesItsOldBlocksBack) {
   // Twelve calls, the last of which needs under four times as much as the first.
   const Operand x(filled({80'000, 2}, 1), ElementType::float32);
   const detail::ForcedSchedule force(GetParam());
@@ -82,9 +82,10 @@ TEST_P(Workspace, GrowsGeometricallyAndKeepsItsOldBlocks) {
       detail::rms_norm(executor(), part, part, {});
     }
   });
-  EXPECT_LE(trace.allocations.size(), 4U);
-  EXPECT_GE(trace.allocations.size(), 2U);
-  EXPECT_EQ(trace.deallocations, Labels());
+  const auto blocks = std::ranges::count(trace.allocations, "quern::workspace");
+  EXPECT_LE(blocks, 3);
+  EXPECT_GE(blocks, 2);
+  EXPECT_EQ(trace.deallocations, Labels(blocks - 1, "quern::workspace"));
 }
 
 TEST_P(Workspace, IsFreedOnRequestAndComesBack) {
@@ -96,9 +97,7 @@ TEST_P(Workspace, IsFreedOnRequestAndComesBack) {
   blocks.insert(blocks.end(), more.begin(), more.end());
   std::erase_if(blocks, [](const std::string& label) { return label != "quern::workspace"; });
   EXPECT_EQ(blocks.size(), 2U);
-  const Trace release = trace_of(release_workspace);
-  EXPECT_EQ(release.deallocations, blocks);
-  EXPECT_GT(std::ranges::count(release.fences, "quern::release_workspace"), 0);
+  EXPECT_EQ(trace_of(release_workspace).deallocations, blocks);
   EXPECT_EQ(trace_of(release_workspace).deallocations, Labels());
   EXPECT_NE(traced(problem).allocations, Labels());
 }

@@ -146,6 +146,7 @@ concept OfAttention = requires(Scratch scratch) {
 /// Every device of its kind has `ScratchBytes`. Attention asks whether this one has `MostBytes`.
 template <int Width, Index ScratchBytes, Index MostBytes, int LargestCluster>
 struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
+  static constexpr bool runs_on_host = false;
   static constexpr bool has_clusters = LargestCluster > 1;
 
   /// The mailbox counts the bytes still to come. On hardware a wrong count would hang.
@@ -170,8 +171,11 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
   static Index most_scratch(const auto& /*exec*/) { return 48 << 10; }
   static Index largest_scratch(const auto& /*exec*/) { return MostBytes; }
   static int largest_cluster(const auto& /*exec*/) { return LargestCluster; }
-  static detail::portable::Queue queue_of(const auto& /*exec*/) { return {}; }
-  static bool is_capturing(const auto& /*exec*/) { return false; }
+
+  template <class Space>
+  static auto allocator_of(const Space& /*exec*/) {
+    return detail::portable::KokkosAllocator<Space>(0);
+  }
 
   template <class Space, class Kernel>
   static void launch(const Space& exec, const std::string& label, Index teams,
@@ -226,6 +230,7 @@ struct Ampere : Gpu<32, 99 << 10, 227 << 10, 8>, PtxInstructions {
 template <int Width>
 struct Amd : Gpu<Width, 55 << 10, 55 << 10, 1>, CdnaInstructions {
   static constexpr bool has_mfma = Width == 64;
+  static constexpr bool mfma_flushes_subnormals = has_mfma;
 
   template <class T, detail::AtomKind>
   using Atom = detail::hip::Atom<Amd, T>;
@@ -233,7 +238,7 @@ struct Amd : Gpu<Width, 55 << 10, 55 << 10, 1>, CdnaInstructions {
   using Tuning = detail::hip::Tuning<T, Width>;
 };
 
-using Cdna = Amd<64>;  ///< gfx90a and gfx942
+using Cdna = Amd<64>;  ///< gfx90a, which is the stricter of it and gfx942
 using Rdna = Amd<32>;  ///< gfx1100
 
 }  // namespace quern::emulator

@@ -3,7 +3,9 @@
 // Most of the emulator's time goes here, so they are compiled apart from the sanitized kernels.
 #include "tests/emulator/instructions.hpp"
 
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 namespace quern::emulator {
@@ -100,14 +102,21 @@ struct Mfma {
   static constexpr int depth = sizeof(T) == 2 ? 16 : 4;
   static_assert(4 * Width == depth, "there is no such instruction");
 
+  /// On gfx90a the 16-bit instructions read a subnormal as zero, whatever the wavefront's mode.
+  static Real factor(T element) {
+    const Real value = element;
+    const Real least_normal = std::numeric_limits<T>::min();
+    return sizeof(T) == 2 && std::abs(value) < least_normal ? std::copysign(Real{0}, value) : value;
+  }
+
   static void run(const auto& lane) {
     multiply_add<Real, 16, depth>(
         [&](int i, int j) -> Real& {
           return std::is_same_v<T, double> ? lane(16 * (i % 4) + j).d[i / 4]
                                            : lane(16 * (i / 4) + j).d[i % 4];
         },
-        [&](int i, int k) -> Real { return lane(16 * (k / Width) + i).a[k % Width]; },
-        [&](int k, int j) -> Real { return lane(16 * (k / Width) + j).b[k % Width]; });
+        [&](int i, int k) { return factor(lane(16 * (k / Width) + i).a[k % Width]); },
+        [&](int k, int j) { return factor(lane(16 * (k / Width) + j).b[k % Width]); });
   }
 
   Real* d;

@@ -132,6 +132,10 @@ testing::AssertionResult answers(const Output& output, const Values& result) {
 bool shows(const Trace& trace, std::string_view operation, std::string_view schedule) {
   const std::string prefix = "quern::" + std::string(operation) + "::";
   std::vector<std::string> kernels = trace.kernels;
+  if (operation == "attention_varlen" && (runs_gpu_kernels() || on_gpu())) {
+    if (kernels.empty() || kernels.back() != prefix + "offsets") return false;
+    kernels.pop_back();
+  }
   const bool may_copy = operation == "matmul" || operation.starts_with("attention");
   const std::size_t copies = may_copy ? std::erase(kernels, prefix + "repack") : 0;
   if (kernels.empty() || copies > 4 || (schedule == "repack" && copies == 0)) return false;

@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <stdexcept>
 
+#include "core/src/attention/problem.hpp"
 #include "core/src/schedule.hpp"
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -158,28 +160,79 @@ TEST_P(AttentionVarlen, AcceptsNoQueriesAndNoSequences) {
   EXPECT_TRUE(trial.output(0).unchanged() && trial.output(1).unchanged());
 }
 
-TEST_P(AttentionVarlen, StaysInBoundsWhateverTheOffsets) {
-  // The result is unspecified. But NaN lies around the inputs, and a guard around the outputs.
-  constexpr ElementType int64 = ElementType::int64;
+/// The same call with other offsets, which the reference would refuse.
+Problem with_offsets(Problem problem, const std::vector<double>& queries,
+                     const std::vector<double>& keys) {
+  problem.inputs[3].values.elements = queries;
+  problem.inputs[4].values.elements = keys;
+  return problem;
+}
+
+/// The host throws before it writes, and a device makes every result NaN.
+void expect_bad_offsets(const Problem& problem) {
+  const Trial trial(problem, {right});
+  if (!runs_gpu_kernels() && !on_gpu()) {
+    EXPECT_THROW(trial.run(), std::invalid_argument);
+    EXPECT_THROW(problem.reference(trial.inputs(), trial.outputs()), std::invalid_argument);
+    EXPECT_TRUE(trial.output(0).unchanged() && trial.output(1).unchanged());
+    return;
+  }
+  trial.run();
+  for (const std::size_t output : {0, 1}) {
+    EXPECT_TRUE(trial.output(output).filler_unchanged());
+    EXPECT_TRUE(std::ranges::all_of(trial.output(output).values().elements,
+                                    [](double x) { return std::isnan(x); }));
+  }
+}
+
+TEST_P(AttentionVarlen, IsLoudAboutBadOffsetsAndStaysInBounds) {
   const std::vector<double> good = {0, 7, 30, 40};
   const AttentionSetup lean{.lse = true};
   const detail::ForcedSchedule force(schedule());
-  for (const std::vector<double>& bad :
-       std::vector<std::vector<double>>{{40, 30, 7, 0},
-                                        {-9, 7, 30, 45},
-                                        {0, 0x1p32 + 9, -0x1p63, 0x1p63 - 1024},
-                                        {0, 40, 0, 40}}) {
-    for (const Packing& packing :
-         {Packing{bad, good, int64}, Packing{good, bad}, Packing{bad, bad, int64}}) {
-      for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, 40})}) {
-        const Problem problem = varlen_problem(type(), uniform({40, 2, 8}), uniform({40, 2, 8}),
-                                               uniform({40, 2, 8}), packing, setup);
-        const Trial trial(problem, {right});
-        trial.run();
-        EXPECT_TRUE(trial.output(0).filler_unchanged() && trial.output(1).filler_unchanged());
-        EXPECT_TRUE(std::ranges::none_of(trial.output().values().elements,
-                                         [](double x) { return std::isnan(x); }));
-      }
+  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, 40})}) {
+    const Problem problem = random_problem({good, good, ElementType::int64}, setup);
+    for (const std::vector<double>& bad :
+         std::vector<std::vector<double>>{{30, 7, 30, 40},
+                                          {-1, 7, 30, 40},
+                                          {0, 7, 30, 41},
+                                          {0, 0x1p32 + 9, -0x1p63, 0x1p63 - 1024},
+                                          {0, 40, 0, 40}}) {
+      expect_bad_offsets(with_offsets(problem, bad, good));
+      expect_bad_offsets(with_offsets(problem, good, bad));
+      expect_bad_offsets(with_offsets(problem, bad, bad));
+    }
+  }
+}
+
+TEST(VarlenOffsets, AreAllChecked) {
+  const std::vector<double> good = offsets_for(std::vector<Index>(700, 0), 3);
+  const Values x = uniform({3, 1, 8});
+  const Problem problem =
+      varlen_problem(ElementType::float32, x, x, x, {good, good}, {.lse = true});
+  for (const int entry : {1, 255, 256, 700}) {
+    std::vector<double> bad = good;
+    bad[entry] = 2;
+    expect_bad_offsets(with_offsets(problem, good, bad));
+  }
+}
+
+TEST(VarlenOffsets, LeaveNothingUnwrittenInOutputsThatAreToBeCleared) {
+  const Values x = uniform({3000, 3, 5});
+  for (const std::vector<double>& offsets : {std::vector<double>{7, 9, 30}, {11}}) {
+    for (const bool clears_out : {false, true}) {
+      Problem problem =
+          varlen_problem(ElementType::float16, x, x, x, {offsets, offsets}, {.lse = true});
+      problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
+        detail::attention_varlen(executor, in[0], in[1], in[2], in[3], in[4], out[0],
+                                 {.lse = out[1]}, {.out = clears_out, .lse = !clears_out});
+      };
+      Output& cleared = problem.outputs[clears_out ? 0 : 1];
+      cleared.exact = combined(cleared.exact, cleared.before, [&](double exact, double before) {
+        return exact != before ? exact : clears_out ? 0 : -infinity;
+      });
+      const Trial trial(problem, {left});
+      trial.run();
+      EXPECT_TRUE(trial.verdict());
     }
   }
 }

@@ -51,6 +51,13 @@ TEST_P(MatmulSums, OfOneSignDoNotDrift) {
   }
 }
 
+TEST_P(Matmul, CountsSubnormalsOfFloat16) {
+  if (type() != ElementType::float16) GTEST_SKIP() << "other types' subnormals are far smaller";
+  EXPECT_TRUE(solves(matmul_problem(type(), uniform({19, 40}, 0x1p-15), uniform({40, 21}, 0x1p15),
+                                    poisoned({19, 21})),
+                     schedule()));
+}
+
 TEST_P(Matmul, GivesTheWorkedExamples) {
   const Values a{{3, 2}, {1, 2, 3, 4, 5, 6}};
   const Problem sums = matmul_problem(type(), a, filled({2}, 1), poisoned({3}));

@@ -58,6 +58,8 @@ test_refusals() {
   refuses 'no HIP back end' cmake mocked
   refuses 'leaves no back end' configure_quern -DKokkos_ENABLE_{CUDA,OPENMP,SERIAL}=OFF
   refuses 'need Ampere.*VOLTA70' configure_quern -DMOCK_ARCH=VOLTA70
+  refuses 'need CUDA 12.1 or newer.*12.0.76' configure_quern -DCUDAToolkit_VERSION=12.0.76
+  refuses 'need gfx90a.*GFX908' configure_quern '-DMOCK_DEVICES=HIP;SERIAL' -DMOCK_ARCH=AMD_GFX908
   refuses 'QUERN_WITH_HIGHWAY is on, but' configure_quern -DQUERN_WITH_HIGHWAY=ON \
     -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
   refuses 'no usable Kokkos.*Found: none' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_Kokkos=ON

@@ -42,6 +42,7 @@ void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionPr
 
 void Warpgroups::enqueue(const Kokkos::Cuda& exec, const Label& label,
                          const AttentionProblem& problem) {
+  const CurrentDevice current(device_of(exec));
   if (problem.type == ElementType::float16) return launch_type<float16>(exec, label, problem);
   launch_type<bfloat16>(exec, label, problem);
 }

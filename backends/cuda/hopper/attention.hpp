@@ -39,6 +39,7 @@ class WarpgroupAttention {
   using Rules = ScoreRules<Backend, T, Block, General,
                            std::conditional_t<Tile.has_inlets, Inlet<Tile.keys>, NoInlet>>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
+  static constexpr int carry_period = keys_between_carries<Backend, T, AtomKind::plain>;
 
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
@@ -52,6 +53,7 @@ class WarpgroupAttention {
     Outlet<T, 64> outlets[warps];
     std::conditional_t<Tile.has_inlets, typename Inlet<Tile.keys>::Scratch, NoInlet> inlets[warps];
     Block blocks[warps];  ///< here they leave the registers to the rare options
+    CarriedWeight<float> carried[warps][warp_rows];
     Ring<Tile.query_stages> query_ring;
     Ring<Tile.stages> key_ring;
     Ring<Tile.stages> value_ring;
@@ -161,19 +163,25 @@ class WarpgroupAttention {
                               General ? afresh(first_row) : first_row, scratch.keys[place.stage],
                               false);
     };
-    const auto attend = [&](State& state, int key, int end) {
+    const auto attend = [&](State& state, const Rules& rules, int begin, int end) {
+      const auto carry = [&](bool is_last) {
+        state.carry(scratch.carried[afresh(warp)], rules.template rows_in<T>(problem_.out),
+                    lane_afresh(), is_last);
+      };
+      const bool is_long = end - begin > carry_period;
+      if (is_long) state.start_carrying(scratch.carried[warp]);
       scratch.query_ring.await(query_place);
       start_scores();
       turns.pass();
       await_products<0>(scores);
       scratch.key_ring.leave(place, lane);
-      state.raise(scores, key);
-      state.weigh(scores, key);
+      state.raise(scores, begin);
+      state.weigh(scores, begin);
       RoundedTile<T, Tile.keys> weights(scores);
       scratch.value_ring.await(place);
 
       QUERN_UNROLL_BY(1)
-      for (key += Tile.keys; key < end; key += Tile.keys) {
+      for (int key = begin + Tile.keys; key < end; key += Tile.keys) {
         const Cursor<Tile.stages> previous = place.advance();
         start_scores();
         start_product(state.output(), weights, scratch.values[previous.stage]);
@@ -190,12 +198,14 @@ class WarpgroupAttention {
         scratch.value_ring.leave(previous, lane);
         weights = RoundedTile<T, Tile.keys>(scores);
         state.shrink();
+        if (is_long && ends_a_period<carry_period, Tile.keys>(key)) carry(false);
       }
       scratch.query_ring.leave(query_place.advance(), lane);
 
       start_product(state.output(), weights, scratch.values[place.stage]);
       await_products<0>(state.output());
       scratch.value_ring.leave(place.advance(), lane);
+      if (is_long) carry(true);
     };
 
     const auto inlet_for = [&](int begin, int end) {
@@ -215,7 +225,7 @@ class WarpgroupAttention {
       const Rules rules(problem_, General ? scratch.blocks[warp] : block, warp * warp_rows,
                         inlet_for(begin, end));
       State state(rules, lane);
-      if (begin < end) attend(state, begin, end);
+      if (begin < end) attend(state, rules, begin, end);
       state.finish();
       scratch.outlets[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
                                           lane_afresh());

@@ -33,6 +33,7 @@ void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProb
 
 void Warpgroups::enqueue(const Kokkos::Cuda& exec, const Label& label, MatmulSchedule schedule,
                          const MatmulProblem& problem) {
+  const CurrentDevice current(device_of(exec));
   const auto is_chosen = [&](const WarpgroupShape& shape) { return shape.schedule == schedule; };
   with_first_fit(warpgroup_shapes, is_chosen, [&]<std::size_t Entry>() {
     launch_shape<warpgroup_shapes[Entry]>(exec, label, problem);

@@ -13,8 +13,12 @@ namespace {
 auto* encoder() {
   static auto* const function = [] {
     void* address = nullptr;
-    check_gpu(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000,
-                                               cudaEnableDefault));
+    const char* const name = "cuTensorMapEncodeTiled";
+#if CUDART_VERSION >= 12050
+    check_gpu(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault));
+#else
+    check_gpu(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault));
+#endif
     if (address == nullptr) throw std::runtime_error("quern: this driver has no tensor maps");
     return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(address);
   }();

@@ -23,6 +23,7 @@ struct Corner {
 class TensorMap {
  public:
   /// For boxes of `box_rows` x `panel_bytes`. `stack` has packed rows and at most two batch axes.
+  /// Its device must be current.
   TensorMap(const Stack& stack, int box_rows);
 
   __device__ __forceinline__ void prefetch() const {

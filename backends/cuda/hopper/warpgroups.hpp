@@ -4,6 +4,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/gpu_runtime.hpp"
 #include "core/kernels/attention_problem.hpp"
 #include "core/src/matmul/choice.hpp"
 #include "core/src/schedule.hpp"
@@ -12,7 +13,8 @@ namespace quern::detail::hopper {
 
 struct Warpgroups {
   static bool run_on(const Kokkos::Cuda& exec) {
-    return exec.cuda_device_prop().major == 9 && exec.cuda_device_prop().minor == 0;
+    return attribute_of(device_of(exec), cudaDevAttrComputeCapabilityMajor) == 9 &&
+           attribute_of(device_of(exec), cudaDevAttrComputeCapabilityMinor) == 0;
   }
 
   static void enqueue(const Kokkos::Cuda& exec, const Label& label, MatmulSchedule schedule,

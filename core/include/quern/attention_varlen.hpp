@@ -33,7 +33,8 @@ constexpr void check_attention_varlen_types() {
 /// Enqueues `attention` for each of some packed sequences on `exec`. Tensors are
 /// `[tokens, heads, dim]`. Sequence `i` has the queries from `q_offsets[i]` up to
 /// `q_offsets[i + 1]`, and its keys and values likewise by `kv_offsets`. Tokens of `out` that no
-/// sequence covers are not written.
+/// sequence covers are not written. Offsets that decrease or leave their tensor throw on the host,
+/// and on a GPU make all of the outputs NaN.
 template <detail::Instance Exec, Tensor Q, Tensor K, Tensor V, Tensor QOffsets, Tensor KvOffsets,
           Tensor Out>
 void attention_varlen(const Exec& exec, const Q& q, const K& k, const V& v,

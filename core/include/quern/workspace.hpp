@@ -2,8 +2,8 @@
 
 namespace quern {
 
-/// Waits for all queued work, and frees the memory that the library keeps for each instance. Graphs
-/// captured before this must not be replayed. `Kokkos::finalize` frees that memory too.
+/// Frees the memory that the library keeps for each instance, after waiting for the work that uses
+/// it. A captured graph keeps its own. `Kokkos::finalize` frees both.
 void release_workspace();
 
 }  // namespace quern

@@ -1,10 +1,11 @@
 // From the three calls of attention to their one canonical problem.
+#include "core/src/attention/problem.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <optional>
 
-#include "core/kernels/attention_problem.hpp"
 #include "core/src/attention/checks.hpp"
 #include "core/src/attention/order.hpp"
 #include "core/src/canonical.hpp"
@@ -105,11 +106,18 @@ void attention(const Executor& executor, const TensorRef& q, const TensorRef& k,
 void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
                       const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
                       const MutableTensorRef& out, const AttentionOptions& options) {
+  attention_varlen(executor, q, k, v, q_offsets, kv_offsets, out, options, {});
+}
+
+void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
+                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                      const MutableTensorRef& out, const AttentionOptions& options,
+                      ClearedOutputs cleared) {
   check_attention_varlen(executor.memory, q, k, v, q_offsets, kv_offsets, out, options);
-  const Index sequences = q_offsets.size() - 1;
-  if (out.size() == 0 || sequences == 0) return;
+  if (out.size() == 0) return;
   AttentionProblem problem = problem_of(packed, q, k, v, out, options);
-  problem.sequences = sequences;
+  problem.sequences = q_offsets.size() - 1;
+  problem.cleared = cleared;
   problem.q_offsets = integers_of(q_offsets);
   problem.kv_offsets = integers_of(kv_offsets);
   enqueue(executor, problem);

@@ -1,13 +1,16 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <optional>
+#include <span>
 
 #include <quern/detail/execution.hpp>
 
 #include "core/kernels/attention.hpp"
-#include "core/src/attention/choice.hpp"
+#include "core/kernels/offset_check.hpp"
 #include "core/src/attention/group_schedules.hpp"
+#include "core/src/attention/offsets.hpp"
+#include "core/src/attention/slabs.hpp"
 #include "core/src/dispatch.hpp"
 #include "core/src/launch.hpp"
 #include "core/src/warpgroups.hpp"
@@ -56,42 +59,50 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
 }
 
 template <class Backend, class T, class Space>
-void schedule(const Space& exec, AttentionProblem problem) {
+void launch_slabs(const Space& exec, const AttentionProblem& whole) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
-  constexpr int out = attention_output;
-  AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
-                       .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
-                       .short_tile = Tiles::short_tiles.back(),
-                       .processors = Backend::processors(exec),
-                       .group_tile = {}};
-  with_group_kernel<Tiles>(problem, Backend::largest_scratch(exec),
-                           [&]<AttentionTile Tile, bool General>() { offer.group_tile = Tile; });
-  const AttentionChoice choice = choose(problem, offer);
-
-  Index bytes = 0;
-  std::array<std::optional<Repacked>, 4> copies;
-  for (int tensor = 0; tensor <= out; ++tensor) {
-    if (choice.repacks[tensor]) copies[tensor].emplace(stack_of(problem, tensor), bytes);
-  }
-  const KeySplit split =
-      choice.sharing.is_split() ? KeySplit(problem, choice.sharing, bytes) : KeySplit();
-  const auto attend = [&](void* workspace) {
-    if (choice.schedule != AttentionSchedule::groups) {
-      return launch_attention<Backend, T>(exec, choice, problem);
-    }
-    launch_groups<Backend, T>(exec, choice.label, problem, split, workspace);
+  const auto offer_for = [&](const AttentionProblem& problem) {
+    AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
+                         .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
+                         .short_tile = Tiles::short_tiles.back(),
+                         .processors = Backend::processors(exec),
+                         .group_tile = {}};
+    with_group_kernel<Tiles>(problem, Backend::largest_scratch(exec),
+                             [&]<AttentionTile Tile, bool General>() { offer.group_tile = Tile; });
+    return offer;
   };
-  if (bytes == 0) return attend(nullptr);
+  const auto run = [&](std::span<const AttentionPlan> plans) {
+    const Index bytes = std::ranges::max_element(plans, {}, &AttentionPlan::bytes)->bytes;
+    std::optional<Workspace> held;
+    void* const workspace =
+        bytes == 0 ? nullptr : held.emplace(Backend::allocator_of(exec), bytes).data();
+    for (const AttentionPlan& plan : plans) {
+      const AttentionProblem problem = plan.copy_in(executor_of(exec), workspace);
+      if (plan.choice.schedule == AttentionSchedule::groups) {
+        launch_groups<Backend, T>(exec, plan.choice.label, problem, plan.split, workspace);
+      } else {
+        launch_attention<Backend, T>(exec, plan.choice, problem);
+      }
+      plan.copy_out(executor_of(exec), workspace);
+    }
+  };
+  const AttentionPlan plan(whole, offer_for(whole));
+  if (plan.bytes <= workspace_limit()) return run({&plan, 1});
+  run(slabs_of(plan, offer_for));
+}
 
-  const auto workspace = workspace_of<Backend>(exec, bytes);
-  const std::string_view operation = choice.label.operation;
-  for (int tensor = 0; tensor <= out; ++tensor) {
-    if (!copies[tensor]) continue;
-    if (tensor != out) copies[tensor]->fill(executor_of(exec), operation, workspace.data());
-    replace(problem, tensor, copies[tensor]->in(workspace.data()));
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, const AttentionProblem& problem) {
+  const auto attend = [&] { launch_slabs<Backend, T>(exec, problem); };
+  if constexpr (Backend::runs_on_host) {
+    attend_on_host(exec, problem, attend);
+  } else {
+    if (problem.sequences > 0) attend();
+    if (!problem.q_offsets) return;
+    launch<Backend>(exec, {problem.operation(), "offsets"},
+                    OffsetCheck<Backend, T, Backend::template Tuning<T>::merge.threads>(
+                        problem, Backend::processors(exec)));
   }
-  attend(workspace.data());
-  if (copies[out]) copies[out]->write_back(executor_of(exec), operation, workspace.data());
 }
 
 }  // namespace quern::detail

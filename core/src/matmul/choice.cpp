@@ -15,9 +15,6 @@ constexpr std::array<std::string_view, 10> names = {
     "small_tiles",      "tiles",     "shallow_warpgroups", "smallest_warpgroups",
     "small_warpgroups", "warpgroups"};
 
-/// The kernels count a part's depth in 32 bits.
-constexpr Index deepest_part = Index{1} << 30;
-
 bool takes_warpgroups(MatmulSchedule schedule) {
   return schedule >= MatmulSchedule::shallow_warpgroups;
 }
@@ -56,7 +53,7 @@ class Chooser {
     const Index parts = parts_for(choice);
     if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
     if (choice.schedule != MatmulSchedule::elements) {
-      choice.parts = max(choice.parts, divide_up(depth_, deepest_part));
+      choice.parts = max(choice.parts, divide_up(depth_, deepest_part(choice.schedule)));
     }
     return choice;
   }
@@ -84,22 +81,20 @@ class Chooser {
     const MatmulTile& large = offer_.tiles;
     const bool is_small = problem_.c.rows <= large.rows / 2 || problem_.c.cols <= large.cols / 2 ||
                           teams(large.rows, large.cols) <= offer_.processors * 3 / 4;
-    // A float result would show the drift of a longer sum in one level, and in a shorter one the
-    // error of split factors.
-    const bool needs_exactness =
-        problem_.type == ElementType::float32 && problem_.precision == Precision::full &&
-        (depth_ > 1 << 16 || (depth_ < 32 && large.atom != AtomKind::plain));
+    // In a short sum, a float result would show the error of split factors.
+    const bool needs_exactness = problem_.type == ElementType::float32 &&
+                                 problem_.precision == Precision::full && depth_ < 32 &&
+                                 large.atom != AtomKind::plain;
     return is_small || needs_exactness ? MatmulSchedule::small_tiles : MatmulSchedule::tiles;
   }
 
   /// Whether one operand is a vector, and the other has lines along the depth that occupy a team.
   bool fills_vector() const {
     const Matrix<const void>& matrix = problem_.c.rows == 1 ? problem_.b : problem_.a;
-    const bool drifts = offer_.vector.threads == 1 && depth_ > 8192;  // in a lone thread's one sum
     // It would load a large misaligned matrix element by element.
     const bool is_loose =
         offer_.gains_from_packs && longer_ * depth_ >= 1 << 22 && !(is_packed(0) && is_packed(1));
-    return shorter_ == 1 && matrix.col_stride == 1 && !drifts && !is_loose &&
+    return shorter_ == 1 && matrix.col_stride == 1 && !is_loose &&
            depth_ * size_of(problem_.type) >= offer_.vector.threads * pack_bytes / 4;
   }
 
@@ -165,6 +160,25 @@ class Chooser {
     const Index tiles = teams(smallest.rows, smallest.cols);
     return schedule == smallest.schedule && 3 * tiles < offer_.processors ? parts(tiles, 1, 1024)
                                                                           : 1;
+  }
+
+  /// A running sum drifts: matrix units truncate, and the roundings of equal terms all go one way.
+  /// So a longer one is split, and its parts are added with compensation. At these depths a 16-bit
+  /// result has drifted by less than its own rounding.
+  Index deepest_part(MatmulSchedule schedule) const {
+    constexpr Index additions = 256;
+    const int size = size_of(problem_.type);
+    const bool is_lone_thread = offer_.vector.threads == 1;
+    if (schedule == MatmulSchedule::vector) {
+      return additions * offer_.vector.threads * pack_bytes / size;
+    }
+    const MatmulTile& tile = schedule == MatmulSchedule::few_rows         ? offer_.few_rows
+                             : schedule == MatmulSchedule::small_matrices ? offer_.small_matrices
+                             : schedule == MatmulSchedule::small_tiles    ? offer_.small_tiles
+                                                                          : offer_.tiles;
+    if (tile.two_level_sum) return additions * inner_depth(size == 2 && !is_lone_thread);
+    if (problem_.c_type == ElementType::bfloat16) return 1 << 17;
+    return is_lone_thread ? 1 << 12 : size == 2 ? 1 << 15 : 1 << 13;
   }
 
   const MatmulProblem& problem_;

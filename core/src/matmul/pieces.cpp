@@ -1,10 +1,19 @@
 #include "core/src/matmul/pieces.hpp"
 
-#include <cstddef>
 #include <cstdlib>
-#include <type_traits>
 
 namespace quern::detail {
+namespace {
+
+template <class Void>
+Matrix<Void> from(Matrix<Void> matrix, ElementType type, Index row, Index col) {
+  advance(matrix.data, type, row * matrix.row_stride + col * matrix.col_stride);
+  matrix.rows -= row;
+  matrix.cols -= col;
+  return matrix;
+}
+
+}  // namespace
 
 bool lies_across_depth(const Matrix<const void>& operand) {
   return operand.row_stride != 0 &&
@@ -30,16 +39,6 @@ void replace(MatmulProblem& problem, int operand, const Stack& copy, bool along_
 }
 
 std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col) {
-  const auto from = []<class Void>(Matrix<Void> matrix, ElementType type, Index down,
-                                   Index across) {
-    using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
-    if (matrix.data == nullptr) return matrix;
-    matrix.data = static_cast<Byte*>(matrix.data) +
-                  (down * matrix.row_stride + across * matrix.col_stride) * size_of(type);
-    matrix.rows -= down;
-    matrix.cols -= across;
-    return matrix;
-  };
   MatmulProblem head = problem;
   if (row > 0) head.a.rows = head.bias.rows = head.c.rows = row;
   if (col > 0) head.b.rows = head.bias.cols = head.c.cols = col;
@@ -49,6 +48,32 @@ std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Ind
   tail.bias = from(problem.bias, problem.bias_type, row, col);
   tail.c = from(problem.c, problem.c_type, row, col);
   return {head, tail};
+}
+
+std::array<MatmulProblem, 2> cut_batches(const MatmulProblem& problem, int axis, Index batch) {
+  const Axis<4>& whole = problem.batches.axes[axis];
+  const auto with_extent = [&](Index extent) {
+    MatmulProblem piece = problem;
+    piece.batches.count = problem.batches.count / whole.extent * extent;
+    piece.batches.axes[axis].extent = extent;
+    return piece;
+  };
+  MatmulProblem tail = with_extent(whole.extent - batch);
+  advance(tail.a.data, problem.type, batch * whole.strides[0]);
+  advance(tail.b.data, problem.type, batch * whole.strides[1]);
+  advance(tail.bias.data, problem.bias_type, batch * whole.strides[2]);
+  advance(tail.c.data, problem.c_type, batch * whole.strides[3]);
+  return {with_extent(batch), tail};
+}
+
+MatmulProblem part_of(const MatmulProblem& partial, Index part) {
+  MatmulProblem piece = partial;
+  piece.parts = {};
+  piece.a = from(partial.a, partial.type, 0, partial.start_of(part));
+  piece.b = from(partial.b, partial.type, 0, partial.start_of(part));
+  piece.a.cols = piece.b.cols = partial.depth_of(part);
+  advance(piece.c.data, partial.c_type, part * partial.parts.stride);
+  return piece;
 }
 
 MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts) {

@@ -31,7 +31,13 @@ void replace(MatmulProblem& problem, int operand, const Stack& copy, bool along_
 /// The problems before and from one row or one column of the output. The other index is zero.
 std::array<MatmulProblem, 2> cut_at(const MatmulProblem& problem, Index row, Index col);
 
+/// The same for one position on an axis of the batches.
+std::array<MatmulProblem, 2> cut_batches(const MatmulProblem& problem, int axis, Index batch);
+
 /// `problem` in up to so many parts, each of whole tiles.
 MatmulProblem partial_sums_of(const MatmulProblem& problem, Index parts);
+
+/// One part of that, as a problem of its own.
+MatmulProblem part_of(const MatmulProblem& partial, Index part);
 
 }  // namespace quern::detail

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <optional>
-
 #include <quern/detail/execution.hpp>
 
 #include "core/kernels/element_matmul.hpp"
 #include "core/kernels/matmul.hpp"
 #include "core/kernels/vector_matmul.hpp"
 #include "core/src/launch.hpp"
-#include "core/src/matmul/choice.hpp"
+#include "core/src/matmul/launches.hpp"
 #include "core/src/warpgroups.hpp"
-#include "core/src/workspace.hpp"
 
 namespace quern::detail {
 
@@ -93,51 +88,42 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
 }
 
 template <class Backend, class T, class Space>
-void schedule(const Space& exec, MatmulProblem problem) {
-  using Tiles = typename Backend::template Tuning<T>::Matmul;
+class MatmulKernelsOf final : public MatmulKernels {
   using Real = RealOf<T>;
-  const MatmulChoice choice =
-      choose(problem, {.processors = Backend::processors(exec),
-                       .gains_from_packs = !Backend::staging_transposes,
-                       .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
-                       .vector = Tiles::vector,
-                       .few_rows = Tiles::few_rows,
-                       .wide_rows = wide_rows_of<Tiles>(),
-                       .small_matrices = Tiles::small_matrices,
-                       .small_tiles = Tiles::small_tiles,
-                       .tiles = Tiles::tiles});
-  const Label label{"matmul", choice.parts > 1 ? "split" : name_of(choice.schedule)};
-  const auto launch_unsplit = [&] {
-    if (!choice.tail) return launch_products<Backend, T>(exec, label, choice, problem);
-    const auto [head, tail] = cut_at(problem, choice.tail_row, choice.tail_col);
-    launch_products<Backend, T>(exec, label, choice, head);
-    launch_products<Backend, T>(exec, {"matmul", name_of(*choice.tail)}, {*choice.tail}, tail);
-  };
-  if (choice.parts == 1 && !choice.repacks[0] && !choice.repacks[1]) return launch_unsplit();
 
-  // The workspace holds the copies, and then the partial sums.
-  Index copies_bytes = 0;
-  std::array<std::optional<Repacked>, 2> copies;
-  for (const int operand : {0, 1}) {
-    if (choice.repacks[operand])
-      copies[operand].emplace(stack_of(problem, operand, choice.along_depth), copies_bytes);
-  }
-  const Index sums_bytes =
-      choice.parts > 1 ? partial_sums_of(problem, choice.parts).bytes_of_parts() : 0;
-  const auto workspace = workspace_of<Backend>(exec, copies_bytes + sums_bytes);
-  for (const int operand : {0, 1}) {
-    if (!copies[operand]) continue;
-    copies[operand]->fill(executor_of(exec), label.operation, workspace.data());
-    replace(problem, operand, copies[operand]->in(workspace.data()), choice.along_depth);
-  }
-  if (choice.parts == 1) return launch_unsplit();
+ public:
+  explicit MatmulKernelsOf(const Space& exec) : exec_(exec) {}
 
-  MatmulProblem partial = partial_sums_of(problem, choice.parts);
-  partial.c.data = static_cast<std::byte*>(workspace.data()) + copies_bytes;
-  launch_products<Backend, T>(exec, label, choice, partial);
-  launch_elements<Backend, T>(exec, label, problem,
-                              PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data),
-                                                         partial.c.row_stride, partial.parts});
+  void multiply(const Label& label, const MatmulChoice& choice,
+                const MatmulProblem& problem) const override {
+    launch_products<Backend, T>(exec_, label, choice, problem);
+  }
+
+  void add_parts(const Label& label, const MatmulProblem& problem,
+                 const MatmulProblem& partial) const override {
+    launch_elements<Backend, T>(exec_, label, problem,
+                                PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data),
+                                                           partial.c.row_stride, partial.parts});
+  }
+
+ private:
+  const Space& exec_;
+};
+
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, const MatmulProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::Matmul;
+  launch_matmul(executor_of(exec), Backend::allocator_of(exec),
+                {.processors = Backend::processors(exec),
+                 .gains_from_packs = !Backend::staging_transposes,
+                 .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
+                 .vector = Tiles::vector,
+                 .few_rows = Tiles::few_rows,
+                 .wide_rows = wide_rows_of<Tiles>(),
+                 .small_matrices = Tiles::small_matrices,
+                 .small_tiles = Tiles::small_tiles,
+                 .tiles = Tiles::tiles},
+                MatmulKernelsOf<Backend, T, Space>(exec), problem);
 }
 
 }  // namespace quern::detail
