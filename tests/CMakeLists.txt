@@ -61,6 +61,7 @@ set(kernel_tests
     operations/merge_attention_test.cpp
     operations/norm_test.cpp
     operations/permute_test.cpp
+    operations/range_test.cpp
     operations/rows_test.cpp
     operations/slabs_test.cpp
     operations/softmax_options_test.cpp

@@ -53,7 +53,7 @@ struct SoftmaxTiles {
       lanes_tile(16, 2, 6), lanes_tile(16, 4, is_narrow ? 4 : 6),
       lanes_tile(32, 4, is_narrow ? 4 : 6), team_tile(512, is_narrow ? 2 : 4, 2)};
 
-  static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(6, 6, 5)};
+  static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(6, 6, 4)};
   static constexpr std::array spans{SpanTile{1, 4},   SpanTile{1, 10}, SpanTile{1, 16},
                                     SpanTile{2, 10},  SpanTile{2, 16}, SpanTile{4, 10},
                                     SpanTile{4, 16},  SpanTile{8, 10}, SpanTile{8, 16},
@@ -79,10 +79,11 @@ struct NormTiles : SoftmaxTiles<T> {
   static constexpr bool is_half = std::is_same_v<T, float16>;
   static constexpr RowTile tight = team_tile(512, 4, 2);
   static constexpr RowTile roomy = team_tile(256, 4, 3);
+  static constexpr RowTile small_team = team_tile(128, 4, is_half ? 7 : by_size<T>(8, 10, 8));
   static constexpr std::array registers{lanes_tile(4, 1, 8, 2), lanes_tile(8, 1, 8, 4),
                                         lanes_tile(8, 2, 8),    lanes_tile(16, 2, 8),
-                                        lanes_tile(32, 2, 8),   lanes_tile(32, 4, is_half ? 7 : 8),
-                                        is_half ? roomy : tight};
+                                        lanes_tile(32, 2, 8),   lanes_tile(32, 4, by_size<T>(7, 8, 8)),
+                                        small_team, is_half ? roomy : tight};
   static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
                                                sizeof(T) == 2 ? roomy : tight};
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_any;

@@ -16,6 +16,10 @@ struct Subgroup {
   __device__ __forceinline__ static Real shuffle_xor(Real value, int mask) {
     return __shfl_xor_sync(all_lanes, value, mask);
   }
+
+  __device__ __forceinline__ static bool any(bool holds) {
+    return __any_sync(all_lanes, holds) != 0;
+  }
 };
 
 }  // namespace quern::detail::cuda

@@ -17,6 +17,8 @@ struct Subgroup {
   __device__ __forceinline__ static Real shuffle_xor(Real value, int mask) {
     return __shfl_xor(value, mask, subgroup_width);
   }
+
+  __device__ __forceinline__ static bool any(bool holds) { return __any(holds) != 0; }
 };
 
 }  // namespace quern::detail::hip

@@ -20,6 +20,9 @@ struct Subgroup {
   QUERN_INLINE static Real shuffle_xor(Real value, int /*mask*/) {
     return value;
   }
+
+  /// Whether a condition holds in any lane.
+  QUERN_INLINE static bool any(bool holds) { return holds; }
 };
 
 }  // namespace quern::detail::portable

@@ -15,6 +15,7 @@ namespace quern::detail::serial {
 /// small.
 inline Wide activate(Activation activation, Wide x) {
   const auto logistic = [](Wide t) { return 1 / (1 + std::exp(-t)); };
+  if (activation != Activation::none && x == minus_infinity) return 0;  // the limit of each
   switch (activation) {
     case Activation::relu:
       return x < 0 ? 0 : x;

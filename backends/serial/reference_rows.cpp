@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/serial/dropout.hpp"
@@ -25,6 +26,12 @@ Row line_or(const std::optional<TensorRef>& option, Wide neutral, const TensorRe
   return read_line(broadcast_to(*option, x.extents()), index, dim);
 }
 
+/// Pairwise, as even in long double a running sum of many terms drifts.
+Wide sum_of(std::span<const Wide> terms) {
+  if (terms.size() <= 64) return std::accumulate(terms.begin(), terms.end(), Wide{0});
+  return sum_of(terms.first(terms.size() / 2)) + sum_of(terms.subspan(terms.size() / 2));
+}
+
 Row log_softmax_at(const TensorRef& x, const Dims& index, const SoftmaxOptions& options) {
   Row row = read_line(x, index, options.dim);
   const Row bias = line_or(options.bias, 0, x, index, options.dim);
@@ -34,16 +41,23 @@ Row log_softmax_at(const TensorRef& x, const Dims& index, const SoftmaxOptions& 
   }
   if (std::ranges::find(mask, 1) == mask.end()) return row;
 
-  const Wide largest = std::ranges::max(row);
-  Wide sum = 0;
-  for (const Wide score : row) sum += std::exp(score - largest);
-  const Wide log_sum = std::log(sum);
+  // The largest weight is 1, beside which the others might be lost.
+  const auto peak = std::ranges::max_element(row);
+  const Wide largest = *peak;
+  Row weights;
+  for (const Wide score : row) weights.push_back(std::exp(score - largest));
+  weights[peak - row.begin()] -= 1;
+  const Wide log_sum = std::log1p(sum_of(weights));
   for (Wide& score : row) score = (score - largest) - log_sum;
   return row;
 }
 
-Wide mean_of(const Row& row) {
-  return std::accumulate(row.begin(), row.end(), Wide{0}) / row.size();
+/// Corrected by the mean of the differences from it, so that a constant row's is exact.
+Wide mean_of(Row row) {
+  const Wide rough = sum_of(row) / row.size();
+  if (!std::isfinite(rough)) return rough;
+  for (Wide& value : row) value -= rough;
+  return rough + sum_of(row) / row.size();
 }
 
 /// `row` indexes `x`, whose last dimension the statistic may lack.
@@ -69,7 +83,7 @@ void normalise(const TensorRef& x, const MutableTensorRef& y, const NormOptions&
     const Wide mean = centred ? mean_of(row) : 0;
     Row squares;
     for (const Wide value : row) squares.push_back((value - mean) * (value - mean));
-    const Wide rstd = 1 / std::sqrt(mean_of(squares) + options.eps);
+    const Wide rstd = 1 / std::sqrt(sum_of(squares) / row.size() + options.eps);
 
     for (Index i = 0; i < std::ssize(row); ++i)
       row[i] = (row[i] - mean) * rstd * weight[i] + bias[i];

@@ -9,6 +9,12 @@
 
 namespace quern::detail {
 
+/// `x * gate`, but with its limit of zero at -inf, where the gate is 0. The gate of NaN is NaN.
+template <class Backend, class Real>
+QUERN_INLINE Real gated(Real x, Real gate) {
+  return Backend::max(lowest_finite<Real>, x) * gate;
+}
+
 template <class Backend, class Real>
 QUERN_INLINE Real sigmoid(Real x) {
   const Real decay = Backend::exp2(-Kokkos::fabs(x) * std::numbers::log2e_v<Real>);

@@ -1,5 +1,5 @@
 // A group is the threads that hold a row. It reduces in two rounds, `first` and `second`, which all
-// its threads must call.
+// its threads must call. After a round of `largest`, both may be taken again.
 #pragma once
 
 #include "core/kernels/reduce.hpp"
@@ -33,6 +33,14 @@ struct LaneGroup {
   QUERN_INLINE Sums second(Sums sums) const {
     return reduce_lanes<Backend>(sums, Add{}, Lanes);
   }
+
+  template <class Real>
+  QUERN_INLINE Real largest(Real value) const {
+    return first(value, Larger<Backend>{});
+  }
+
+  /// Whether a condition on a row holds for any of those whose threads must make the same calls.
+  QUERN_INLINE static bool any(bool holds) { return Backend::any(holds); }
 };
 
 /// A team of up to `Threads`. Its scratch serves for one row.
@@ -46,6 +54,7 @@ struct TeamGroup {
     Real first[subgroups];
     Real sum[subgroups];
     TwoSums<Real> sums[subgroups];
+    Real largest[subgroups];
   };
 
   template <class Team>
@@ -59,6 +68,13 @@ struct TeamGroup {
     QUERN_INLINE TwoSums<Real> second(TwoSums<Real> sums) const {
       return reduce(sums, Add{}, scratch.sums);
     }
+
+    QUERN_INLINE Real largest(Real value) const {
+      return reduce(value, Larger<Backend>{}, scratch.largest);
+    }
+
+    /// All threads agree already. The vote tells the compiler so.
+    QUERN_INLINE static bool any(bool holds) { return Backend::any(holds); }
 
     template <class Value, class Combine>
     QUERN_INLINE Value reduce(Value value, Combine combine, Value* partials) const {

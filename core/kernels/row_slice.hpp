@@ -119,6 +119,8 @@ class RowSlice {
 
   QUERN_INLINE const Problem& problem() const { return *problem_; }
 
+  QUERN_INLINE bool is_real() const { return real_; }
+
   /// Whether element `i` is part of the row, and not a filler. Any answer will do if the row is not
   /// real.
   QUERN_INLINE bool has(int i) const {
@@ -150,6 +152,18 @@ class RowSlice {
     return is_lone ? blocks + sum : sum;
   }
 
+  /// The same for each row apart.
+  template <class Sum, class Term>
+  QUERN_INLINE void add_up_by_row(Sum (&sums)[rows], const Term& term) const {
+    if constexpr (rows == 1) {
+      sums[0] = add_up(term);
+    } else {
+      QUERN_UNROLL
+      for (Sum& sum : sums) sum = {};
+      for_each([&](int i) { sums[row_of(i)] = sums[row_of(i)] + term(i); });
+    }
+  }
+
   /// Calls `visit(i, position, count)` for each pack and loose element that the slice has. Its
   /// elements are numbered from `i`, and `count` is a `std::integral_constant`.
   template <class Visit>
@@ -175,6 +189,25 @@ class RowSlice {
       return start_.template address<Element>(*problem_, tensor, 0) + first_ + (position - first_);
     } else {
       return start_.template address<Element>(*problem_, tensor, position);
+    }
+  }
+
+  template <class Element, int Count>
+  QUERN_INLINE Pack<Element, Count> load_piece(int tensor, Position position) const {
+    const Element* source = address<Element>(tensor, position);
+    if (moves_whole<Count>(tensor, source)) return Backend::template load<Count>(source);
+    return Pack<Element, Count>::generate(
+        [&](int i) { return i < filled_ ? source[i * spacing(tensor)] : Element{}; });
+  }
+
+  template <class Element, int Count>
+  QUERN_INLINE void store_piece(int tensor, Position position,
+                                const Pack<Element, Count>& piece) const {
+    Element* target = address<Element>(tensor, position);
+    if (moves_whole<Count>(tensor, target)) return Backend::store(target, piece);
+    QUERN_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (i < filled_) target[i * spacing(tensor)] = piece[i];
     }
   }
 
@@ -226,13 +259,7 @@ class RowSlice {
     for_each_place([&](int first, Position position, auto count) {
       const auto piece =
           narrow<Backend, Element, count.value>([&](int i) { return value(first + i); });
-      if (!has(first) || !reaches_memory()) return;
-      Element* target = address<Element>(tensor, position);
-      if (moves_whole<count.value>(tensor, target)) return Backend::store(target, piece);
-      QUERN_UNROLL
-      for (int i = 0; i < count.value; ++i) {
-        if (i < filled_) target[i * spacing(tensor)] = piece[i];
-      }
+      if (has(first) && reaches_memory()) store_piece(tensor, position, piece);
     });
   }
 
@@ -289,14 +316,6 @@ class RowSlice {
   QUERN_INLINE bool moves_whole(int tensor, const Element* first) const {
     return lean || Count == 1 ||
            (spacing(tensor) == 1 && filled_ == width && misalignment<Count>(first) == 0);
-  }
-
-  template <class Element, int Count>
-  QUERN_INLINE Pack<Element, Count> load_piece(int tensor, Position position) const {
-    const Element* source = address<Element>(tensor, position);
-    if (moves_whole<Count>(tensor, source)) return Backend::template load<Count>(source);
-    return Pack<Element, Count>::generate(
-        [&](int i) { return i < filled_ ? source[i * spacing(tensor)] : Element{}; });
   }
 
   const Problem* problem_;

@@ -6,7 +6,11 @@
 //   merge(state, other)
 //   absorb(slice, x, states)        takes a slice into the states of its rows
 //   summary_of(state)               what is left to know, once the state is of a whole row
+//   record(slice, summaries)        writes the rows' statistics, if the slice is their first
 //   finish(slice, x, summaries)     writes a slice's results
+//
+// Where one score dominates, the sum of the weights is 1 and a little, and its logarithm is that
+// little. So for log_softmax a state's sum leaves out the 1 of one maximum, and `log1p` ends it.
 #pragma once
 
 #include <cstdint>
@@ -60,23 +64,28 @@ class SoftmaxFormula {
     read(slice, x, scores, state);
     slice.for_each([&](int i) { state->max = Backend::max(state->max, scores[i]); });
     state->max = half(group.first(state->max, Larger<Backend>{}));
-    state->sum = slice.add_up([&](int i) {
-      const Real weight = state->weight(half(scores[i]), rate_);
-      scores[i] = logarithm_ ? half(scores[i]) - state->max : weight;
-      return weight;
-    });
-    if constexpr (fused) {
-      const auto [sum, visible] = group.second(TwoSums<Real>{state->sum, state->visible});
-      state->sum = sum;
-      state->visible = visible;
+    slice.for_each([&](int i) { scores[i] = half(scores[i]) - state->max; });
+    if (logarithm_) {
+      const auto term = [&](int i) { return ones_apart(weight_at(scores[i])); };
+      state->sum = less_one(group.second(slice.add_up(term)));
+      if constexpr (fused) {
+        if (slice.problem().has(Problem::mask)) state->visible = group.largest(state->visible);
+      }
     } else {
-      state->sum = group.second(state->sum);
+      state->sum = slice.add_up([&](int i) { return scores[i] = weight_at(scores[i]); });
+      if constexpr (fused) {
+        const auto [sum, visible] = group.second(TwoSums<Real>{state->sum, state->visible});
+        state->sum = sum;
+        state->visible = visible;
+      } else {
+        state->sum = group.second(state->sum);
+      }
     }
     write(slice, scores, {summary_of(*state)});
   }
 
   QUERN_INLINE void merge(State& state, const State& other) const {
-    state.merge(other, rate_);
+    merge_sums(state, other);
     if constexpr (fused) state.visible += other.visible;
   }
 
@@ -90,21 +99,38 @@ class SoftmaxFormula {
       largest = Backend::max(largest, scores[i]);
     });
     QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) states[r].raise(half(parts[r].max), rate_);
-    slice.for_each([&](int i) {
-      parts[Slice::row_of(i)].sum += states[Slice::row_of(i)].weight(half(scores[i]), rate_);
-    });
-    QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) states[r].sum += parts[r].sum;
+    for (Running& part : parts) part.max = half(part.max);
+    const auto weight_in = [&](const auto& rows, int i) {
+      return rows[Slice::row_of(i)].weight(half(scores[i]), rate_);
+    };
+
+    if (logarithm_) {
+      TwoSums<Real> sums[Slice::rows];
+      slice.add_up_by_row(sums, [&](int i) { return ones_apart(weight_in(parts, i)); });
+      QUERN_UNROLL
+      for (int r = 0; r < Slice::rows; ++r)
+        merge_sums(states[r], {parts[r].max, less_one(sums[r])});
+    } else {
+      QUERN_UNROLL
+      for (int r = 0; r < Slice::rows; ++r) states[r].raise(parts[r].max, rate_);
+      Real sums[Slice::rows];
+      slice.add_up_by_row(sums, [&](int i) { return weight_in(states, i); });
+      QUERN_UNROLL
+      for (int r = 0; r < Slice::rows; ++r) states[r].sum += sums[r];
+    }
   }
 
   QUERN_INLINE Summary summary_of(const State& state) const {
     Real sum = state.sum;
     if constexpr (fused) {
-      if (state.visible == 0) sum = 1;
+      if (state.visible == 0) sum = logarithm_ ? 0 : 1;
     }
-    if (logarithm_) return {state.max, 2 * (fused ? 1 : scale_), -Backend::log(sum)};
+    if (logarithm_) return {state.max, 2 * (fused ? 1 : scale_), -log1p(sum)};
     return {state.max, Backend::reciprocal(sum), 0};
+  }
+
+  template <class Slice>
+  QUERN_INLINE static void record(const Slice& /*slice*/, const Summary (& /*rows*/)[Slice::rows]) {
   }
 
   template <class Slice, class Input>
@@ -114,8 +140,7 @@ class SoftmaxFormula {
     Real scores[Slice::size];
     read(slice, x, scores, unused);
     slice.for_each([&](int i) { scores[i] = half(scores[i]) - rows[Slice::row_of(i)].max; });
-    if (!logarithm_)
-      slice.for_each([&](int i) { scores[i] = Running{0}.weight(scores[i], rate_); });
+    if (!logarithm_) slice.for_each([&](int i) { scores[i] = weight_at(scores[i]); });
     write(slice, scores, rows);
   }
 
@@ -123,6 +148,31 @@ class SoftmaxFormula {
   /// States are of half the scores, whose differences cannot overflow before the scale has shrunk
   /// them. The halving fuses with the subtraction.
   QUERN_INLINE static Real half(Real score) { return score * Real{0.5}; }
+
+  QUERN_INLINE Real weight_at(Real distance) const { return Running{0}.weight(distance, rate_); }
+
+  /// A weight as a term of two sums: of the maxima's, which are 1, and of the others.
+  QUERN_INLINE static TwoSums<Real> ones_apart(Real weight) {
+    const Real one = weight == 1 ? 1 : 0;
+    return {one, weight - one};
+  }
+
+  QUERN_INLINE static Real less_one(const TwoSums<Real>& sums) { return (sums.a - 1) + sums.b; }
+
+  /// The logarithm of `1 + value`, corrected for the rounding of that sum.
+  QUERN_INLINE static Real log1p(Real value) {
+    const Real sum = 1 + value;
+    return Backend::log(sum) + (value - (sum - 1)) * Backend::reciprocal(sum);
+  }
+
+  /// For the logarithm, the lesser of the two maxima is no longer left out. Its weight is the
+  /// product of theirs, as the other's is 1.
+  QUERN_INLINE void merge_sums(Running& state, const Running& other) const {
+    const Real ours = state.raise(other.max, rate_);
+    const Real theirs = state.weight(other.max, rate_);
+    state.sum += other.sum * theirs;
+    if (logarithm_) state.sum += ours * theirs;
+  }
 
   /// `scale * x + bias`, or -inf where the mask hides it.
   template <class Slice, class Input>

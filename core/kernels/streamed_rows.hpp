@@ -6,7 +6,7 @@
 // byte is read once. Otherwise it is read twice, the second time backwards, to start with what the
 // cache still holds. The parts of a strip share their states within a cluster, or through the
 // workspace from a launch that gathers to one that finishes. Registers hold one slice, and the
-// states of its rows.
+// states of its rows. A long part is absorbed in blocks, as one running sum would drift.
 #pragma once
 
 #include <cstdint>
@@ -40,6 +40,7 @@ class StreamedRows {
   using Position = typename Slice::Position;
   using States = State[Slice::rows];
   static constexpr int subgroup = Backend::subgroup_width;
+  static constexpr int turns_of_a_block = 64;
 
  public:
   static constexpr int threads = Tile.threads;
@@ -48,8 +49,8 @@ class StreamedRows {
   static constexpr int bytes_of_a_pack = Width * sizeof(T);
   static constexpr bool can_stage = threads > 1 && Width == pack_width<T>;
 
-  /// As many bytes follow as `shape` says: the staged packs, the states of the subgroups, and those
-  /// that a cluster's teams send.
+  /// As many bytes follow as `shape` says: the staged packs, the states of the subgroups, those
+  /// that a cluster's teams send, and those of each thread's earlier blocks.
   struct Scratch {
     Mailbox mailbox;
   };
@@ -66,7 +67,8 @@ class StreamedRows {
   Index workspace_bytes() const { return teams() * strip_bytes(); }
 
   TeamShape shape() const {
-    const Index states = (merges() ? holders() : 0) + (clustered() ? plan_.parts : 0);
+    const bool has_blocks = plan_.steps > turns_of_a_block * Tile.packs;
+    const Index states = merging_strips() + (has_blocks ? slots() : 0);
     return {.threads = threads,
             .scratch_bytes =
                 Index{sizeof(Scratch)} + staged_packs() * pack_bytes + states * strip_bytes(),
@@ -115,6 +117,7 @@ class StreamedRows {
 
     States states;
     State* const gathered = static_cast<State*>(plan_.workspace);
+    const auto merging = [&] { return reinterpret_cast<State*>(staged + staged_packs() * Width); };
     if (plan_.passes == Passes::finish) {
       QUERN_UNROLL_BY(1)
       for (Index other = slot; other < plan_.parts; other += slots()) {
@@ -123,12 +126,17 @@ class StreamedRows {
       }
     } else {
       QUERN_UNROLL_BY(1)
-      for (Position turn = 0; turn < turns; ++turn) formula_.absorb(slice, input(turn), states);
+      for (Position turn = 0; turn < turns;) {
+        const Position end = min(turn + turns_of_a_block, turns);
+        QUERN_UNROLL_BY(1)
+        for (; turn < end; ++turn) formula_.absorb(slice, input(turn), states);
+        if (turns <= turns_of_a_block) break;
+        State* const earlier =
+            merging() + merging_strips() * strip_rows() + afresh(thread) * Slice::rows;
+        end_block(states, earlier, end == turns_of_a_block, end == turns);
+      }
     }
-    if (merges()) {
-      auto* const merging = reinterpret_cast<State*>(staged + staged_packs() * Width);
-      merge(team, scratch.mailbox, static_cast<int>(part), merging, states);
-    }
+    if (merges()) merge(team, scratch.mailbox, static_cast<int>(part), merging(), states);
     if (plan_.passes == Passes::gather) {
       State* const ours = gathered + team.rank() * strip_rows();
       if (slot == 0) for_each_row(thread, [&](int r, int row) { ours[row] = states[r]; });
@@ -138,6 +146,8 @@ class StreamedRows {
     typename Formula::Summary summaries[Slice::rows];
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) summaries[r] = formula_.summary_of(states[r]);
+    slice.set_first(part == 0, cut, slot);
+    formula_.record(slice, summaries);
     QUERN_UNROLL_BY(1)
     for (Position turn = turns - 1; turn >= 0; --turn)
       formula_.finish(slice, input(turn), summaries);
@@ -161,6 +171,21 @@ class StreamedRows {
 
   /// How many states of a row are left once each subgroup has merged its own.
   QUERN_INLINE int holders() const { return min(slots(), threads / subgroup); }
+
+  QUERN_INLINE int merging_strips() const {
+    return (merges() ? holders() : 0) + (clustered() ? static_cast<int>(plan_.parts) : 0);
+  }
+
+  /// Adds a block's states to those of the earlier ones. Then they start anew, or are the total.
+  QUERN_INLINE void end_block(States& states, State* earlier, bool is_first, bool is_last) const {
+    QUERN_UNROLL
+    for (int r = 0; r < Slice::rows; ++r) {
+      State total = is_first ? State{} : earlier[r];
+      formula_.merge(total, states[r]);
+      earlier[r] = total;
+      states[r] = is_last ? total : State{};
+    }
+  }
 
   QUERN_INLINE static void stage(const Slice& slice, Position first, int step, int left,
                                  T* target) {

@@ -26,7 +26,7 @@ class StreamPlanner {
   void run(bool stageable) const {
     if (Kernel::can_stage && stageable && run_staged()) return;
 
-    // A thread's running sum drifts unless its part is of limited length.
+    // Even a sum in blocks drifts unless a thread's part is of limited length.
     constexpr Index longest_part = Index{1} << 16;
     const Index to_occupy = Index{processors_} * Kernel::resident_teams / strips_;
     const Index parts = max(min(to_occupy, steps_ / tile_.fewest_steps), steps_ / longest_part);

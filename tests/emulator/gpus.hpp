@@ -56,6 +56,18 @@ struct Subgroup {
   static Real shuffle_xor(Real value, int mask) {
     return Shuffle<Real, true>::exchange(value, mask);
   }
+
+  struct Vote {
+    static void run(const auto& lane) {
+      bool any = false;
+      for (int i = 0; i < Width; ++i) any = any || lane(i).holds;
+      for (int i = 0; i < Width; ++i) lane(i).holds = any;
+    }
+
+    bool holds;
+  };
+
+  static bool any(bool holds) { return together(Vote{holds}).holds; }
 };
 
 /// As on a GPU, a misaligned pack is a fault. Staging is asynchronous, as on the GPUs that can.

@@ -6,6 +6,7 @@
 #include "core/src/matmul/problem.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"
+#include "tests/harness/solving.hpp"
 
 namespace quern::test {
 namespace {
@@ -93,8 +94,9 @@ TEST_P(MatmulEpilogue, AppliesEachActivationLast) {
 }
 
 TEST_P(MatmulEpilogue, ActivatesTinyHugeAndSpecialValues) {
-  std::vector<double> points = {0, infinity, not_a_number};
-  for (const double size : {1e-30, 1e-3, 0.75, 3.0, 6.0, 11.0, 100.0, 1e4, 1e30}) {
+  std::vector<double> points = {0, infinity, -infinity, not_a_number};
+  const double largest = arithmetic_of(type()).largest;
+  for (const double size : {1e-30, 1e-3, 0.75, 3.0, 6.0, 11.0, 100.0, 1e4, 1e30, largest}) {
     points.insert(points.end(), {size, -size});
   }
   const Dims c{1, points.size()};

@@ -68,6 +68,10 @@ TEST(Reference, LogSoftmaxOutlivesAnExponentialThatUnderflows) {
   EXPECT_TRUE(gives(softmax_problem("log_softmax", float64, {{2}, {-1e6, 0}}), {-1e6, 0}));
 }
 
+TEST(Reference, LogSoftmaxIsRelativelyAccurateNearZero) {
+  EXPECT_TRUE(gives(softmax_problem("log_softmax", float64, {{2}, {0, 60}}), {-60, -8.75651076269652e-27}));
+}
+
 TEST(Reference, DropoutFollowsTheRowMajorIndex) {
   // Random123's first known answer has the words 0.40, 0.88, 0.74 and 0.61 of 2^32.
   for (const int dim : {0, 1}) {
@@ -90,6 +94,11 @@ TEST(Reference, LayerNorm) {
   EXPECT_TRUE(gives(problem, {1, 7, 9, 3}, "sum"));
   EXPECT_TRUE(gives(problem, {4, 6}, "mean"));
   EXPECT_TRUE(gives(problem, {0.2, 0.2}, "rstd"));
+}
+
+TEST(Reference, LayerNormOfAHugeConstantIsZero) {
+  const Values x = filled({100'003}, 1.2345678e300);
+  EXPECT_TRUE(gives(norm_problem("layer_norm", float64, x), filled(x.extents, 0).elements));
 }
 
 TEST(Reference, RmsNorm) {
@@ -158,6 +167,16 @@ TEST(Reference, MatmulAddsTheBiasAndThenActivates) {
   EXPECT_TRUE(gives(with(Activation::gelu), {-0.15865525393145705, 1.9544997361036416}));
   EXPECT_TRUE(gives(with(Activation::gelu_tanh), {-0.1588080093917233, 1.954597694087775}));
   EXPECT_TRUE(gives(with(Activation::silu), {-0.2689414213699951, 1.7615941559557649}));
+}
+
+TEST(Reference, ActivationsHaveTheirLimits) {
+  const Values points{{1, 5}, {-infinity, -1e308, 1e308, infinity, not_a_number}};
+  for (const Activation activation :
+       {Activation::relu, Activation::gelu, Activation::gelu_tanh, Activation::silu}) {
+    EXPECT_TRUE(gives(matmul_problem(float64, filled({1, 1}, 1), points, poisoned({1, 5}),
+                                     {.activation = activation}),
+                      {0, 0, 1e308, infinity, not_a_number}));
+  }
 }
 
 TEST(Reference, AttentionScalesByTheRootOfTheDimension) {

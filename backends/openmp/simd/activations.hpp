@@ -10,6 +10,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
+/// `x * gate`, but with its limit of zero at -inf, where the gate is 0. The gate of NaN is NaN.
+template <class V>
+HWY_INLINE V gated(V x, V gate) {
+  return larger(splat(lowest_finite<LaneOf<V>>), x) * gate;
+}
+
 template <class V>
 HWY_INLINE V sigmoid(V x) {
   const V one = splat<LaneOf<V>>(1);
@@ -53,14 +59,14 @@ void activate(Activation activation, const Strands<Real>& shape, Dense<Real> sum
   if (activation == Activation::relu) {
     map([](V x) { return hn::IfThenZeroElse(x < zeros<Real>(), x); });
   } else if (activation == Activation::gelu) {
-    map([](V x) { return x * normal_below(x); });
+    map([](V x) { return gated(x, normal_below(x)); });
   } else if (activation == Activation::silu) {
-    map([](V x) { return x * sigmoid(x); });
+    map([](V x) { return gated(x, sigmoid(x)); });
   } else if (activation == Activation::gelu_tanh) {  // (1 + tanh(u)) / 2 is sigmoid(2u)
     constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     map([](V x) {
-      return x *
-             sigmoid(x * hn::MulAdd(splat<Real>(0.044715 * linear), x * x, splat<Real>(linear)));
+      const V slope = hn::MulAdd(splat<Real>(0.044715 * linear), x * x, splat<Real>(linear));
+      return gated(x, sigmoid(slope * x));
     });
   }
 }

@@ -34,6 +34,7 @@ struct RowBuffers {
   };
 
   alignas(cache_line) Real values[room];
+  alignas(cache_line) Real spare[room];
   alignas(cache_line) Real operands[slots][room];
   Held held[slots];
   bool flags[most_elements];
@@ -66,6 +67,9 @@ class RowTile : public Strands<Real> {
 
   /// Room for the values that are being worked on.
   Dense<Real> values() const { return this->in(buffers_.values); }
+
+  /// As much again, for rare cases.
+  Dense<Real> spare() const { return this->in(buffers_.spare); }
 
   /// The input, in place or in `values()`.
   Dense<const Real> input() const {

@@ -167,7 +167,7 @@ class RowSchedules {
 
   void absorb(const Strip& strip, Index first, Index last, State* states) const {
     const Index strands = strip.tile(0).count();
-    for (Index strand = 0; strand < strands; ++strand) states[strand] = Formula::start();
+    for (Index strand = 0; strand < strands; ++strand) states[strand] = formula_.start();
     for (Index tile = first; tile < last; ++tile) formula_.absorb(strip.tile(tile), states);
   }
 

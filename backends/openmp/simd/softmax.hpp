@@ -1,5 +1,6 @@
 // The softmaxes as a row formula. Memory would stand idle while the exponentials are taken, so that
-// loop fetches the next tile.
+// loop fetches the next tile. As in core/kernels/softmax_formula.hpp, the sum of log_softmax leaves
+// out the 1 of one maximum.
 #pragma once
 
 #include "backends/openmp/simd/rows.hpp"
@@ -17,7 +18,16 @@ class SoftmaxFormula {
   static constexpr Index steps_across = 4;
 
   struct State {
+    /// By Kahan's compensated summation, as a long row has very many tiles.
+    HWY_INLINE void add(V term) {
+      const V corrected = term - excess;
+      const V sum = weights.sum + corrected;
+      excess = (sum - weights.sum) - corrected;
+      weights.sum = sum;
+    }
+
     Weights<Real> weights;
+    V excess;   ///< what rounding has added to the sum
     V visible;  ///< only this tells a row that is all hidden from one that is all -inf
     V ending;   ///< the factor of a weight, or the term that is added to a logarithm
   };
@@ -29,7 +39,10 @@ class SoftmaxFormula {
         pending_scale_(is_lean_ ? problem.scale : 1),
         rate_(rate_of<Real>(pending_scale_)) {}
 
-  static State start() { return {no_weights<Real>(), zeros<Real>(), zeros<Real>()}; }
+  State start() const {
+    const V zero = zeros<Real>();
+    return {{splat(lowest_finite<Real>), splat<Real>(problem_.logarithm ? -1 : 0)}, zero, zero, zero};
+  }
 
   /// Even a fetch of a line that is there slows the exponentials, so most outputs go without.
   void apply(const Tile& tile) const {
@@ -38,15 +51,26 @@ class SoftmaxFormula {
   }
 
   HWY_FLATTEN void absorb(const Tile& tile, State* states) const {
+    const bool logarithm = problem_.logarithm;
     const auto absorb_all = [&](const Scores scores) {
       for (Index strand = 0; strand < scores.count(); ++strand) {
         State& state = states[strand];
         // A new maximum is soon rare, and the weights need not wait for a branch.
         const V largest = scores.largest(scores[strand]);
-        if (!hn::AllFalse(Tag<Real>(), state.weights.max < largest))
-          state.weights.raise(largest, splat(rate_));
-        state.weights.sum +=
-            scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {});
+        const auto rises = state.weights.max < largest;
+        V factor = splat<Real>(1);
+        if (!hn::AllFalse(Tag<Real>(), rises)) {
+          factor = state.weights.raise(largest, splat(rate_));
+          state.excess *= factor;
+        }
+        if (logarithm) {
+          // A new maximum is left out in place of the old one, whose weight is now `factor`.
+          const V maxima = scores.count_maxima(strand, state.weights.max);
+          state.add(hn::IfThenElse(rises, maxima - splat<Real>(1) + factor, maxima) +
+                    scores.weigh_others(strand, state.weights, [](auto /*step*/) {}));
+        } else {
+          state.add(scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {}));
+        }
         state.visible += scores.visible_in(strand);
       }
     };
@@ -62,14 +86,19 @@ class SoftmaxFormula {
   }
 
   void merge(State& state, const State& other) const {
-    state.weights.merge(other.weights, splat(rate_));
+    const V ours = state.weights.raise(other.weights.max, splat(rate_));
+    const V theirs = state.weights.weight(other.weights.max, splat(rate_));
+    state.weights.sum += other.weights.sum * theirs;
+    if (problem_.logarithm) state.weights.sum += ours * theirs;  // the lesser maximum's weight
     state.visible += other.visible;
   }
 
   HWY_INLINE void conclude(const Strands<Real>& rows, State& state) const {
     const V one = splat<Real>(1);
-    const V sum = hn::IfThenElse(state.visible == zeros<Real>(), one, state.weights.sum);
-    state.ending = problem_.logarithm ? hn::Neg(rows.log(sum)) : one / sum;
+    const auto is_hidden = state.visible == zeros<Real>();
+    state.ending = problem_.logarithm
+                       ? hn::Neg(rows.log1p(hn::IfThenZeroElse(is_hidden, state.weights.sum)))
+                       : one / hn::IfThenElse(is_hidden, one, state.weights.sum);
   }
 
   HWY_FLATTEN void finish(const Tile& tile, const State* states) const {
@@ -118,6 +147,27 @@ class SoftmaxFormula {
       });
     }
 
+    /// How many of a strand's scores are `max`, unless that is infinite.
+    HWY_INLINE V count_maxima(Index strand, V max) const {
+      const Strand<const Real> x = (*this)[strand];
+      return this->sum([&](auto step) {
+        return hn::IfThenElseZero(x[step] - max == zeros<Real>(), splat<Real>(1));
+      });
+    }
+
+    /// Calls `visit(step)` for a strand, and returns the sum of all the other scores' weights.
+    template <class Visit>
+    HWY_INLINE V weigh_others(Index strand, Weights<Real> state, const Visit& visit) const {
+      const Strand<const Real> x = (*this)[strand];
+      return this->sum([&](auto step) {
+        fetch(strand, step);
+        visit(step);
+        const V score = x[step];
+        return hn::IfThenZeroElse(score - state.max == zeros<Real>(),
+                                  state.weight(score, splat(rate)));
+      });
+    }
+
     /// The halves' differences cannot overflow before the scale has shrunk them.
     HWY_INLINE V logarithm(V x, const State& state) const {
       const V half = splat<Real>(0.5);
@@ -139,11 +189,13 @@ class SoftmaxFormula {
     for (Index strand = 0; strand < scores.count(); ++strand) {
       const Strand<Real> y = scores.of(results, strand);
       State state{{scores.largest(scores[strand]), zeros<Real>()},
+                  zeros<Real>(),
                   scores.visible_in(strand),
                   zeros<Real>()};
       if (problem_.logarithm) {
-        state.weights.sum = scores.weigh(
-            strand, state.weights, [=](auto step, V /*weight*/) { fetch_output(strand, step); });
+        state.weights.sum = scores.count_maxima(strand, state.weights.max) - splat<Real>(1) +
+                            scores.weigh_others(strand, state.weights,
+                                                [=](auto step) { fetch_output(strand, step); });
         conclude(scores, state);
         scores.for_each_step(
             [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });

@@ -130,18 +130,28 @@ class Strands {
     return across_ ? parts : hn::SumOfLanes(Tag<Real>(), parts);
   }
 
+  template <class Term>
+  HWY_INLINE V largest_of(const Term& term) const {
+    const V most = fold(splat(lowest_finite<Real>), term, [](V a, V b) { return larger(a, b); });
+    return across_ ? most : hn::MaxOfLanes(Tag<Real>(), most);
+  }
+
   template <class T>
   HWY_INLINE V largest(Strand<T> strand) const {
-    const V most = fold(
-        splat(lowest_finite<Real>), [&](auto step) { return strand[step]; },
-        [](V a, V b) { return larger(a, b); });
-    return across_ ? most : hn::MaxOfLanes(Tag<Real>(), most);
+    return largest_of([&](auto step) { return strand[step]; });
   }
 
   /// Of a value for each row.
   HWY_INLINE V log(V values) const {
     const auto scalar = [](Real value) { return std::log(value); };
     return across_ ? lane_by_lane(values, scalar) : splat(scalar(hn::GetLane(values)));
+  }
+
+  /// The logarithm of `1 + values`, corrected for the rounding of that sum.
+  HWY_INLINE V log1p(V values) const {
+    const V one = splat<Real>(1);
+    const V sum = one + values;
+    return log(sum) + (values - (sum - one)) / sum;
   }
 
   /// Stores a strand's value for each row in a column that has all the rows.
@@ -154,23 +164,30 @@ class Strands {
  private:
   Index whole_steps() const { return across_ ? length_ : length_ / lanes<Real>; }
 
-  /// In four chains, so that none waits for its last result.
+  /// In four chains, so that none waits for its last result, and in blocks, as a long chain of
+  /// sums would drift.
   template <class Term, class Combine>
   HWY_INLINE V fold(V start, const Term& term, const Combine& combine) const {
+    constexpr Index steps_of_a_block = 256;
     const Index end = whole_steps();
-    V chains[] = {start, start, start, start};
+    V blocks = start;
     Index step = 0;
-    for (; step + 4 <= end; step += 4) {
-      HWY_UNROLL(4)
-      for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(step + i));
+    while (step + 4 <= end) {
+      V chains[] = {start, start, start, start};
+      for (const Index last = min(step + steps_of_a_block, end) - 4; step <= last; step += 4) {
+        HWY_UNROLL(4)
+        for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(step + i));
+      }
+      blocks =
+          combine(blocks, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
     }
-    for (; step < end; ++step) chains[3] = combine(chains[3], term(step));
+    V rest = start;
+    for (; step < end; ++step) rest = combine(rest, term(step));
     if (end < steps()) {
       const RaggedStep last{end, length_ % lanes<Real>};
-      chains[0] = combine(chains[0],
-                          hn::IfThenElse(hn::FirstN(Tag<Real>(), last.count), term(last), start));
+      rest = combine(rest, hn::IfThenElse(hn::FirstN(Tag<Real>(), last.count), term(last), start));
     }
-    return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+    return combine(blocks, rest);
   }
 
   bool across_;
