@@ -1,10 +1,13 @@
 // Which back end serves an execution space.
 #pragma once
 
+#include <type_traits>
+
 #include <Kokkos_Core.hpp>
 
 #include <quern/config.hpp>
 
+#include "backends/openmp/backend.hpp"
 #include "backends/portable/backend.hpp"
 
 #ifdef QUERN_WITH_CUDA
@@ -13,15 +16,13 @@
 #ifdef QUERN_WITH_HIP
 #include "backends/hip/backend.hpp"
 #endif
-#ifdef QUERN_WITH_OPENMP
-#include "backends/openmp/backend.hpp"
-#endif
 
 namespace quern::detail {
 
 template <class Space>
 struct BackendOf {
-  using Type = portable::Backend<Space>;
+  using Type = std::conditional_t<portable::is_host<Space>, openmp::Backend<Space>,
+                                  portable::Backend<Space>>;
 };
 
 #ifdef QUERN_WITH_CUDA
@@ -35,13 +36,6 @@ struct BackendOf<Kokkos::Cuda> {
 template <>
 struct BackendOf<Kokkos::HIP> {
   using Type = hip::Backend;
-};
-#endif
-
-#ifdef QUERN_WITH_OPENMP
-template <>
-struct BackendOf<Kokkos::OpenMP> {
-  using Type = openmp::Backend;
 };
 #endif
 

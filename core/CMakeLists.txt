@@ -43,6 +43,7 @@ add_library(
   src/repack.cpp
   src/schedule.cpp
   src/workspace.cpp
+  ../backends/openmp/fork.cpp
   ../backends/serial/reference.cpp
   ../backends/serial/reference_rows.cpp)
 quern_library_settings(quern_common)

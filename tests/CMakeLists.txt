@@ -56,6 +56,7 @@ set(kernel_tests
     operations/attention_varlen_test.cpp
     operations/axpby_test.cpp
     operations/dropout_test.cpp
+    operations/long_sums_test.cpp
     operations/matmul_options_test.cpp
     operations/matmul_test.cpp
     operations/merge_attention_test.cpp
@@ -147,6 +148,10 @@ set(contract_tests
     interface/user_kernel_test.cpp
     interface/views_test.cpp)
 quern_add_tests(FILES ${contract_tests} ${kernel_tests} SPACES ${QUERN_SPACES})
+
+if(host_spaces AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  quern_add_tests(FILES contract/process_test.cpp SPACES ${host_spaces})
+endif()
 
 if("Cuda" IN_LIST QUERN_SPACES)
   quern_add_tests(FILES contract/device_test.cpp contract/graph_test.cpp

@@ -1,4 +1,4 @@
-// The portable primitives, with a launch that knows when not to fork.
+// The portable primitives, on the threads of a host space.
 #pragma once
 
 #include "backends/openmp/launch.hpp"
@@ -6,6 +6,7 @@
 
 namespace quern::detail::openmp {
 
-struct Backend : portable::Primitives, Launcher {};
+template <class Space>
+struct Backend : portable::Primitives, Launcher<Space> {};
 
 }  // namespace quern::detail::openmp

@@ -1,50 +1,113 @@
-// The calling thread runs the teams itself where waking the others would take longer, and inside a
-// parallel region that cannot nest, where Kokkos would abort.
+// Shares a kernel's tasks out over the threads of a host space, each with scratch of its own. That
+// is not Kokkos' team scratch, which Kokkos frees twice once it has failed to grow.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <mutex>
+#include <memory>
+#include <new>
+#include <stdexcept>
 #include <string>
 
 #include <Kokkos_Core.hpp>
-#include <omp.h>
 
+#include <quern/config.hpp>
+
+#include "backends/openmp/fork.hpp"
+#include "backends/openmp/shares.hpp"
 #include "backends/portable/launch.hpp"
+
+#ifdef QUERN_WITH_OPENMP
+#include "backends/openmp/regions.hpp"
+#endif
 
 namespace quern::detail::openmp {
 
-inline bool may_fork() { return omp_get_level() < (omp_get_max_active_levels() > 1 ? 2 : 1); }
-
-/// Runs `work` in the instance's turn, and shows it to Kokkos Tools as a kernel.
-template <class Work>
-void on_calling_thread(const Kokkos::OpenMP& exec, const std::string& label, const Work& work) {
-  std::uint64_t event = 0;
-  Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
-  {
-    const std::scoped_lock turn(exec.impl_internal_space_instance()->m_instance_mutex);
-    work();
-  }
-  Kokkos::Tools::endParallelFor(event);
+/// It lives as long as the thread. Null while there is no memory for it.
+inline simd::Scratch* own_scratch() {
+  thread_local std::unique_ptr<simd::Scratch> scratch;
+  if (!scratch) scratch.reset(new (std::nothrow) simd::Scratch);
+  return scratch.get();
 }
 
-struct Launcher : portable::Launcher<Kokkos::OpenMP> {
-  /// Kokkos gives all OpenMP instances one number.
-  static auto allocator_of(const Kokkos::OpenMP& exec) {
-    return portable::KokkosAllocator<Kokkos::OpenMP>(
-        reinterpret_cast<std::uintptr_t>(exec.impl_internal_space_instance()));
+[[noreturn]] inline void lack_scratch() {
+  throw std::runtime_error("quern: there is no memory for a thread's scratch");
+}
+
+/// A thread that has no scratch leaves its shares to the others.
+struct Taker {
+  void operator()(int thread) const {
+    if (simd::Scratch* const scratch = own_scratch()) shares->take(thread, work, *scratch);
+  }
+
+  simd::Shares* shares;
+  simd::Threads::Work work;
+};
+
+template <class Space>
+void run_shares(const Space& exec, const std::string& label, Index tasks, int shares,
+                simd::Threads::Work work) {
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<int>>;
+  const int threads = std::min(shares, exec.concurrency());
+  simd::Shares all(tasks, shares, threads);
+  Kokkos::parallel_for(label, Policy(exec, 0, threads).set_chunk_size(1), Taker{&all, work});
+  // The kernel refers to this thread's stack.
+  if constexpr (!portable::is_synchronous<Space>) exec.fence("quern::share");
+  if (all.are_untouched()) lack_scratch();
+}
+
+#ifdef QUERN_WITH_OPENMP
+/// The calling thread does all the work where waking the others would take longer, and inside a
+/// parallel region that cannot nest, where Kokkos would abort.
+inline void run_shares(const Kokkos::OpenMP& exec, const std::string& label, Index tasks,
+                       int shares, simd::Threads::Work work) {
+  if (shares > 1 && exec.concurrency() > 1 && may_open_region()) {
+    return with_live_team([&] {
+      require_room_for_team(exec.concurrency());
+      run_shares<Kokkos::OpenMP>(exec, label, tasks, shares, work);
+    });
+  }
+  simd::Scratch* const scratch = own_scratch();
+  if (scratch == nullptr) lack_scratch();
+  on_calling_thread(exec, label, [&] { work(0, tasks, *scratch); });
+}
+#endif
+
+/// As `Threads::share`. Without memory for any thread, it throws and has done no task.
+template <class Space>
+void share(const Space& exec, const std::string& label, Index tasks, double nanoseconds,
+           simd::Threads::Work work) {
+  constexpr double shortest_share = 3000;
+  constexpr Index shares_of_thread = 16;
+  const auto most = static_cast<double>(std::min(tasks, exec.concurrency() * shares_of_thread));
+  const auto shares = static_cast<int>(std::max(std::min(nanoseconds / shortest_share, most), 1.));
+  run_shares(exec, label, tasks, shares, work);
+}
+
+template <class Space>
+concept HasInternalInstance = requires(const Space& exec) {
+  exec.impl_internal_space_instance();
+};
+
+/// For the portable kernels, whose teams are single threads on the host.
+template <class Space>
+struct Launcher : portable::Launcher<Space> {
+  /// Kokkos gives all instances of OpenMP, or of Serial, one number.
+  static portable::KokkosAllocator<Space> allocator_of(const Space& exec) {
+    if constexpr (HasInternalInstance<Space>) {
+      return portable::KokkosAllocator<Space>(
+          reinterpret_cast<std::uintptr_t>(exec.impl_internal_space_instance()));
+    } else {
+      return portable::Launcher<Space>::allocator_of(exec);
+    }
   }
 
   template <class Kernel>
-  static void launch(const Kokkos::OpenMP& exec, const std::string& label, Index teams,
+  static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
-    constexpr double worth_a_fork = 4000;
-    if (may_fork() && teams > 1 && kernel.work() > worth_a_fork) {
-      return portable::Launcher<Kokkos::OpenMP>::launch(exec, label, teams, kernel);
-    }
-    on_calling_thread(exec, label, [&] {
-      typename Kernel::Scratch scratch;
-      for (Index rank = 0; rank < teams; ++rank) {
-        kernel(portable::LoneThread{rank}, scratch);
+    share(exec, label, teams, kernel.work(), [&](Index first, Index last, simd::Scratch& scratch) {
+      for (Index rank = first; rank < last; ++rank) {
+        kernel(portable::LoneThread{rank}, scratch.as<typename Kernel::Scratch>());
       }
     });
   }

@@ -34,6 +34,8 @@ class Shares {
     }
   }
 
+  bool are_untouched() const { return taken_[0].shares.load(std::memory_order_relaxed) == 0; }
+
  private:
   static constexpr int most_stretches = 64;
 

@@ -89,7 +89,7 @@ struct LoneThread {
   Index team;
 };
 
-template <class Kernel, int ScratchLevel>
+template <class Kernel>
 struct TeamFunctor {
   using Scratch = typename Kernel::Scratch;
 
@@ -108,7 +108,7 @@ struct TeamFunctor {
     } else {
       // Asking for no bytes gives the start of the scratch with no test for exhaustion, so the
       // compiler still knows which memory the pointer is in.
-      char* start = static_cast<char*>(member.team_scratch(ScratchLevel).get_shmem(0));
+      char* start = static_cast<char*>(member.team_scratch(0).get_shmem(0));
       const auto padding = -reinterpret_cast<std::uintptr_t>(start) % alignof(Scratch);
       run(*reinterpret_cast<Scratch*>(start + padding));
     }
@@ -153,9 +153,7 @@ struct Launcher {
   template <class Kernel, int Bound = Kernel::resident_teams>
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
-    // On the host both levels are the same memory, but only level 1 is large.
-    constexpr int level = runs_on_host ? 1 : 0;
-    using Functor = TeamFunctor<Kernel, level>;
+    using Functor = TeamFunctor<Kernel>;
     // A light-weight functor travels as a kernel argument, whatever its size, and so neither
     // blocks the host nor defeats graph capture.
     using Policy = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Bound>,
@@ -165,7 +163,7 @@ struct Launcher {
     const Index padding = std::is_empty_v<Scratch> ? 0 : alignof(Scratch);
     for_each_grid<Kernel>(teams, [&](Index first_rank, int count) {
       Policy policy(exec, count, shape.threads);
-      policy.set_scratch_size(level, Kokkos::PerTeam(shape.scratch_bytes + padding));
+      policy.set_scratch_size(0, Kokkos::PerTeam(shape.scratch_bytes + padding));
       Kokkos::parallel_for(label, policy, Functor{kernel, first_rank});
     });
   }

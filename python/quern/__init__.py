@@ -6,7 +6,8 @@ a type. A result is of the first input's kind, unless `out` is given: that is wr
 returned. Work on a GPU is only enqueued, on the current stream of the first input's library.
 """
 
-from quern import _core
+# The first call needs _kinds. A child that was forked while that imported it would wait for good.
+from quern import _core, _kinds  # noqa: F401
 from quern._attention import attention, attention_paged, attention_varlen, merge_attention
 from quern._dropout import Dropout
 from quern._operations import (

@@ -6,6 +6,8 @@
 #include <span>
 #include <thread>
 
+#include "python/src/torch_threads.hpp"
+
 namespace quern::python {
 namespace {
 
@@ -135,6 +137,7 @@ double Call::factor(const char* name, nb::handle number) const {
 }
 
 nb::object Call::run(const Work& work) {
+  if (place_.is_host()) place_.most_threads = torch_thread_limit();
   without_gil([&] { run_at(place_, work); });
   for (int i = 0; i < written_count_; ++i) written_[i].kind->note_write(written_[i].array);
   finished_ = true;

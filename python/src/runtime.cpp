@@ -1,9 +1,15 @@
 #include "python/src/runtime.hpp"
 
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <stdexcept>
-#include <tuple>
+#include <string>
+#include <variant>
+#include <vector>
 
 #include <Kokkos_Core.hpp>
 #include <pthread.h>
@@ -12,6 +18,7 @@
 #include <quern/workspace.hpp>
 
 #include "backends/gpu_runtime.hpp"
+#include "python/src/host_instances.hpp"
 
 #ifdef QUERN_GPU
 #include "python/src/streams.hpp"
@@ -21,8 +28,11 @@ namespace quern::python {
 namespace {
 
 struct Lifetime {
-  std::once_flag started;
+  std::mutex setting_up;  ///< Kokkos, or an instance
+  std::atomic<bool> started = false;
   std::shared_mutex in_use;
+  HostInstances host_instances;
+  int most_threads = 1;
   bool ours = false;
   bool forked = false;  ///< this process is a copy of the one that started Kokkos
 };
@@ -33,34 +43,113 @@ Lifetime& lifetime() {
   return kept;
 }
 
-void initialise() {
-  if (Kokkos::is_initialized() || Kokkos::is_finalized()) return;
+/// A fork waits for what it must not copy half done. It does not wait for calls.
+void before_fork() {
+  lifetime().setting_up.lock();
+  lifetime().host_instances.mutex.lock();
+}
+
+void after_fork() {
+  lifetime().host_instances.mutex.unlock();
+  lifetime().setting_up.unlock();
+}
+
+void after_fork_in_child() {
+  after_fork();
+  std::construct_at(&lifetime().in_use);  // the calls that held it are gone
+  lifetime().forked = lifetime().started;
+}
+
+[[maybe_unused]] const int watches_forks =
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+
+#ifdef KOKKOS_ENABLE_OPENMP
+
+/// On one thread. Each call brings its own number, and a team that starts here could exceed a
+/// limit, lack memory, or be one that a fork has left dead.
+void initialise(Kokkos::InitializationSettings settings) {
+  struct KeptLimit {
+    ~KeptLimit() { omp_set_num_threads(threads); }
+    int threads = omp_get_max_threads();
+  } const kept;
+  omp_set_num_threads(1);
+  Kokkos::initialize(settings.set_num_threads(1));
+}
+
+/// What Kokkos was told: by the program, if that started it, and else by the environment.
+int kokkos_thread_limit() {
+  if (!lifetime().ours) return Kokkos::OpenMP().concurrency();
+  constexpr int most = Kokkos::Impl::OpenMPTraits::MAX_THREAD_COUNT;
+  const char* const limit = std::getenv("KOKKOS_NUM_THREADS");
+  return limit == nullptr ? most : std::min(std::stoi(limit), most);
+}
+
+#else
+
+void initialise(const Kokkos::InitializationSettings& settings) { Kokkos::initialize(settings); }
+int kokkos_thread_limit() { return Kokkos::DefaultHostExecutionSpace().concurrency(); }
+
+#endif
+
+void start() {
+  if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
+  if (lifetime().started) return;
   Kokkos::InitializationSettings settings;
   settings.set_disable_warnings(true);
 #ifdef QUERN_GPU
   settings.set_device_id(CurrentDevice::get());
 #endif
-  Kokkos::initialize(settings);
-  lifetime().ours = true;
-  pthread_atfork(nullptr, nullptr, [] { lifetime().forked = true; });
+  const std::scoped_lock lock(lifetime().setting_up);
+  if (!Kokkos::is_initialized()) {
+    initialise(settings);
+    lifetime().ours = true;
+  }
+  if (!lifetime().started) lifetime().most_threads = kokkos_thread_limit();
+  lifetime().started = true;
 }
 
-void start() {
-  std::call_once(lifetime().started, initialise);
-  if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
-}
-
-/// A forked process has none of its parent's threads, and would wait for them for good.
-detail::AnyInstance host_instance() {
-  detail::AnyInstance best = detail::best_instance_for(Memory::host);
-  if (!lifetime().forked) return best;
 #ifdef QUERN_WITH_OPENMP
-  static const auto& one_thread = *new Kokkos::OpenMP(1);
-  return one_thread;
+
+/// A forked process is mostly one worker of many, which would crowd each other out.
+int threads_for(const Place& place) {
+  if (lifetime().forked) return 1;
+  return std::min(
+      {place.most_threads, lifetime().most_threads, omp_get_max_threads(), omp_get_thread_limit()});
+}
+
+/// Kokkos makes no instance inside a parallel region.
+bool may_borrow_instance() { return omp_get_level() == 0; }
+
+detail::AnyInstance new_host_instance(int threads) {
+  const std::scoped_lock lock(lifetime().setting_up);
+  return Kokkos::OpenMP(threads);
+}
+
 #else
-  if (std::visit([](const auto& host) { return host.concurrency(); }, best) == 1) return best;
+
+/// The other spaces keep the threads that they start with, and a forked process has none of those.
+int threads_for(const Place& /*place*/) {
+  const int threads = std::visit([](const auto& host) { return host.concurrency(); },
+                                 detail::best_instance_for(Memory::host));
+  if (!lifetime().forked || threads == 1) return threads;
   throw std::runtime_error("quern: this build's threads do not survive a fork; use 'spawn'");
+}
+
+bool may_borrow_instance() { return true; }
+
+detail::AnyInstance new_host_instance(int /*threads*/) {
+  const std::scoped_lock lock(lifetime().setting_up);
+  const auto another = [](const auto& host) -> detail::AnyInstance {
+    return Kokkos::Experimental::partition_space(host, std::vector<int>{1})[0];
+  };
+  return std::visit(another, detail::best_instance_for(Memory::host));
+}
+
 #endif
+
+void run_on_host(const detail::AnyInstance& exec, const Work& work) {
+  work(detail::executor_of(exec));
+  std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
 }
 
 template <class... Spaces>
@@ -86,6 +175,8 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   const std::shared_lock lock(lifetime().in_use);
 #ifdef QUERN_GPU
   if (!place.is_host()) {
+    if (lifetime().forked)
+      throw std::runtime_error("quern: a forked process has no GPU; use 'spawn'");
     const CurrentDevice current(place.device);
     const BorrowedInstance exec(place, start);
     work(detail::executor_of(exec.get()));
@@ -94,9 +185,9 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   }
 #endif
   start();
-  const detail::AnyInstance exec = host_instance();
-  work(detail::executor_of(exec));
-  std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
+  if (!may_borrow_instance()) return run_on_host(detail::best_instance_for(Memory::host), work);
+  const HostInstances::Loan loan(lifetime().host_instances, threads_for(place), new_host_instance);
+  run_on_host(loan.exec(), work);
 }
 
 void release_workspace_if_started() {

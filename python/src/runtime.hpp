@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,7 +19,8 @@ struct Place {
   dlpack::DeviceType type = dlpack::DeviceType::cpu;
   int device = 0;
   std::uintptr_t stream = 0;
-  bool wait = false;  ///< for a GPU's work to finish
+  bool wait = false;                                   ///< for a GPU's work to finish
+  int most_threads = std::numeric_limits<int>::max();  ///< on the host, besides OpenMP's limits
 
   bool is_host() const { return type == dlpack::DeviceType::cpu; }
 };

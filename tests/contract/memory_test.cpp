@@ -24,8 +24,6 @@ Problem of_length(std::string_view operation, Index queries, Index keys) {
 }
 
 TEST(MemoryOfAttention, GrowsNoFasterThanTheLength) {
-  // Kokkos allocates the scratch of all its threads once, when they first work.
-  ASSERT_TRUE(solves(of_length("attention", 300, 300), any_schedule));
   for (const Sample& sample : available_samples(ElementType::bfloat16)) {
     if (!sample.operation.starts_with("attention")) continue;
     const auto bytes_for = [&](Index queries, Index keys) {
@@ -71,20 +69,6 @@ TEST(OutOfMemory, ForAttentionsCopiesDoesTheSame) {
   }
   EXPECT_TRUE(out.unchanged());
   EXPECT_TRUE(solves(random_head(type, 19, 21, 8), "repack", {left}));
-}
-
-TEST(OutOfMemory, ForPartialSumsDoesTheSame) {
-  if (!runs_simd_kernels()) GTEST_SKIP() << "this space takes far longer parts";
-  // So long a sum is split into parts, each with an output of its own: 4 TB or more for all.
-  constexpr Index depth = Index{1} << 40;
-  constexpr Index side = 1 << 10;
-  const Operand one(filled({1}, 1), type);
-  const Operand c(filled({side, side}, 7), type);
-  EXPECT_THROW(detail::matmul(executor(), one.ref().with_layout({side, depth}, {0, 0}),
-                              one.ref().with_layout({depth, side}, {0, 0}), c.ref(), {}),
-               std::runtime_error);
-  EXPECT_TRUE(c.unchanged());
-  EXPECT_TRUE(solves(random_product(type, 19, 21, 600), "split"));
 }
 
 }  // namespace

@@ -159,6 +159,12 @@ TEST_P(AttentionPaged, PageThatIsBadSpoilsItsSequenceAlone) {
   }
 }
 
+TEST_P(AttentionPaged, PageThatIsBadSpoilsEveryBlockOfAPrompt) {
+  PagedCache cache = random_cache(std::vector<double>(3, 150), 4);
+  cache.table.at({1, 20}) = -1;
+  EXPECT_TRUE(spoils(random_problem(cache, 1, 140, {.window = {.left = 3, .right = 0}}), {1}));
+}
+
 TEST_P(AttentionPaged, LengthThatIsBadSpoilsItsSequenceAlone) {
   PagedCache cache = random_cache(std::vector<double>(6, 20), 4);
   cache.lengths.elements = {-1, 20, 21, 0x1p32 + 3, 3, -0x1p63};

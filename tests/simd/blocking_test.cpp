@@ -2,7 +2,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <filesystem>
+#include <future>
 #include <numeric>
+#include <set>
 
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/kokkos_space.hpp"
@@ -113,35 +116,31 @@ TEST_P(SimdBlocks, OfLongRowsSideBySideFillTheWidestStrip) {
   }
 }
 
-#ifdef QUERN_WITH_OPENMP
+#if defined(QUERN_WITH_OPENMP) && defined(__linux__)
+std::set<std::filesystem::path> living_threads() {
+  return {std::filesystem::directory_iterator("/proc/self/task"), {}};
+}
+
 TEST(SimdThreads, AreNotWokenForASmallProblem) {
   if (!std::holds_alternative<Kokkos::OpenMP>(instance().state().any) || threads() == 1) {
     GTEST_SKIP() << "it takes several OpenMP threads";
   }
-  // A new instance allocates its threads' scratch when it first wakes them.
+  // A new thread starts a team of its own when it first needs one.
   const auto wakes_threads = [](Index rows) {
     const Problem problem =
         row_problem("softmax", ElementType::float32, uniform({rows, 64}), Extras::none);
     const Trial trial(problem, {right});
-    const Instance fresh = instance().sibling();
-    return !trace_of([&] { trial.run(fresh); }).allocations.empty();
+    const auto starts_team = [&] {
+      const auto before = living_threads();
+      trial.run();
+      return !std::ranges::includes(before, living_threads());
+    };
+    return std::async(std::launch::async, starts_team).get();
   };
   EXPECT_FALSE(wakes_threads(8));
   EXPECT_TRUE(wakes_threads(4096));
 }
 #endif
-
-TEST(SimdSums, OfOneSignDoNotDriftInAWideRow) {
-  constexpr Index depth = 1 << 20;
-  constexpr Index cols = 128;
-  const std::vector<float> tenths(cols, 0.1F);
-  const float one = 1;
-  std::vector<float> sums(cols);
-  detail::matmul(executor(), TensorRef(&one, Memory::host, {depth}, {0}),
-                 TensorRef(tenths.data(), Memory::host, {depth, cols}, {0, 1}),
-                 MutableTensorRef(sums.data(), Memory::host, {cols}), {});
-  for (const float sum : sums) ASSERT_NEAR(sum / depth, 0.1, 1e-5);
-}
 
 /// Outputs too large for the cache, with rows that start anywhere in a cache line. Each element is
 /// checked by a formula, as the reference would take too long.

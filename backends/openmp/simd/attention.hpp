@@ -12,6 +12,38 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
+/// Reads a sequence's page table once for all its blocks that come in a row. Once for each block
+/// would take quadratic time, even where a window makes attention linear.
+class PageCheck {
+ public:
+  explicit PageCheck(const PageTable& pages) : pages_(pages) {}
+
+  /// The block is bad if any of its sequence's keys lies in a page that does not exist.
+  QueryBlock<Index> checked(QueryBlock<Index> block) {
+    if (!pages_) return block;
+    if (block.batch != sequence_) is_whole_ = has_pages(block.batch, block.keys);
+    sequence_ = block.batch;
+    if (!is_whole_) {
+      block.is_bad = true;
+      block.keys = 0;
+    }
+    return block;
+  }
+
+ private:
+  bool has_pages(Index sequence, Index keys) const {
+    const Index count = divide_up(keys, pages_.slots.length());
+    for (Index page = 0; page < count; ++page) {
+      if (!pages_.has(pages_.number(sequence, page))) return false;
+    }
+    return true;
+  }
+
+  const PageTable& pages_;
+  Index sequence_ = -1;
+  bool is_whole_ = false;
+};
+
 template <class Real>
 class AttentionSchedules {
   using Tiled = TiledAttention<Real>;
@@ -32,7 +64,7 @@ class AttentionSchedules {
     // If there are more packed sequences than queries, only one in so many has any.
     const Index dilution =
         problem_.q_offsets ? max(problem_.sequences / problem_.q.first.rows, 1) : 1;
-    const Index keys = problem_.mean_keys() * dilution;
+    const Index keys = keys_of_query(dilution);
     const Index tasks = divide_up(group_tasks(), dilution);
     const bool is_short_of_tasks = tasks < (problem_.has_lengths() ? 4 : 2) * threads_.count();
     const Index parts = min(divide_up(8 * threads_.count(), tasks), keys / 256);
@@ -54,9 +86,14 @@ class AttentionSchedules {
     return queries <= (problem_.k.first.cols >= 4 * lanes<Real> ? lanes<Real> / 2 : 1);
   }
 
+  /// Roughly how many a query sees, if only one in so many sequences has any.
+  Index keys_of_query(Index dilution = 1) const {
+    return min(problem_.mean_keys() * dilution, problem_.band.left + problem_.band.right + 1);
+  }
+
   double nanoseconds() const {
     const auto queries = static_cast<double>(problem_.mean_queries() + 4);
-    const auto keys = static_cast<double>(problem_.mean_keys() + 16);
+    const auto keys = static_cast<double>(keys_of_query() + 16);
     return static_cast<double>(problem_.sequences * problem_.heads) * queries * keys *
            static_cast<double>(problem_.widest_dim() + 8) / (3 * lanes<Real>);
   }
@@ -107,6 +144,7 @@ class AttentionSchedules {
     const Index turns =
         problem_.q_offsets ? 1 : divide_up(problem_.q.first.rows, Grouped::most_rows);
     const auto work = [&](Index first, Index last, Scratch& scratch) {
+      PageCheck pages(problem_.pages);
       for (Index task = first; task < last; ++task) {
         Index rest = task;
         const Index part = take_digit(rest, parts);
@@ -114,8 +152,8 @@ class AttentionSchedules {
         const Index sharer = take_digit(rest, head_blocks_) * heads_of_task_;
         const Index head = take_digit(rest, key_heads()) * sharers + sharer;
         const Index number = (rest * problem_.heads + head) * turns + turn;
-        attend(group_blocks_.at(problem_, number, 0), min(heads_of_task_, sharers - sharer), part,
-               parts, outputs_of(part), scratch);
+        attend(pages.checked(group_blocks_.at(problem_, number, 0)),
+               min(heads_of_task_, sharers - sharer), part, parts, outputs_of(part), scratch);
       }
     };
     threads_.share({problem_.operation(), name}, group_tasks() * parts, nanoseconds(), work);
@@ -130,10 +168,6 @@ class AttentionSchedules {
       for (; heads > 0; --heads, ++block.head) scratch.as<Tiled>().attend(problem_, block, outputs);
       return;
     }
-    if (!has_pages(block.batch, block.keys)) {
-      block.is_bad = true;
-      block.keys = 0;
-    }
     const Index begin = max(block.low, 0);
     const Index end = block.end_of_keys(block.queries);
     const Index share = divide_up(max(end - begin, 0), 16 * parts) * 16;
@@ -143,15 +177,6 @@ class AttentionSchedules {
       scratch.as<Grouped>().attend(problem_, block, min(most, heads), begin + part * share,
                                    min(begin + (part + 1) * share, end), outputs);
     }
-  }
-
-  bool has_pages(Index sequence, Index keys) const {
-    const PageTable& pages = problem_.pages;
-    const Index count = pages ? divide_up(keys, pages.slots.length()) : 0;
-    for (Index page = 0; page < count; ++page) {
-      if (!pages.has(pages.number(sequence, page))) return false;
-    }
-    return true;
   }
 
   /// The workspace holds the outputs, the maxima and the sums, each as `[part, batch, head,
@@ -186,8 +211,9 @@ class AttentionSchedules {
         const QueryBlock<Index> block = group_blocks_.at(problem_, task, 0);
         const Index row = (block.batch * problem_.heads + block.head) * queries + block.query_row;
         for (int query = 0; query < block.queries; ++query) {
-          merge_columns(parts, parts.rows[row + query], 0, max_head_dim,
-                        scratch.as<Real[2 * max_head_dim]>());
+          for (Index col = 0; col < parts.outs.cols; col += MergeBuffers<Real>::width) {
+            merge_columns(parts, parts.rows[row + query], col, scratch.as<MergeBuffers<Real>>());
+          }
         }
       }
     };

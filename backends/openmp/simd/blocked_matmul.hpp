@@ -1,13 +1,14 @@
 // A task is a block of the output, whose sums stay in scratch while it goes through the depth in
 // steps. In each step the block of `b` stays in the second cache, and slabs of `a` pass by it. So
 // `a` is read once for each block of columns, `b` once for each block of rows, and `c` is written
-// once.
+// once. Each step is a block of the `LongSums`.
 #pragma once
 
 #include <cstdint>
 
 #include "backends/openmp/simd/epilogue.hpp"
 #include "backends/openmp/simd/factors.hpp"
+#include "backends/openmp/simd/long_sums.hpp"
 #include "backends/openmp/simd/packing.hpp"
 #include "backends/openmp/simd/positions.hpp"
 #include "backends/openmp/simd/streamed_products.hpp"
@@ -43,6 +44,7 @@ struct MatmulBuffers {
   alignas(cache_line) Real a[few_rows * pitch_for<Real>(most_depth)];
   alignas(cache_line) Real b[2 * b_elements];
   alignas(cache_line) Real sums[sum_elements * 5 / 4];
+  alignas(cache_line) Real totals[sum_elements * 5 / 4];
 };
 
 template <class Real>
@@ -96,8 +98,14 @@ class BlockedMatmul {
     // A slab of columns must be tall enough to use whole cache lines.
     const Index slab = own.a.is_column_major() ? Buffers::slab_rows : Buffers::few_rows;
     const Dense<Real> all_sums{buffers.sums, pitch_for<Real>(cols + lanes<Real>)};
+    const Index additions =
+        blocking_.products == Products::blends ? additions_of_blends(blocking_.depth) : 1;
+    // A carry costs as much as ten terms, so additions of few terms need a longer period.
+    const Index carry_period = blocking_.depth / additions <= 16 ? 128 : 32;
+    LongSums<Real> long_sums(all_sums, buffers.totals, own.c.rows, cols, carry_period);
     for (Index k = 0; k == 0 || k < depth; k += blocking_.depth) {
       const bool is_last = k + blocking_.depth >= depth;
+      long_sums.prepare_for(additions);
       const Right b = right_factor(own.b.part(0, k, cols, blocking_.depth), buffers);
       for (Index row = 0; row < own.c.rows; row += slab) {
         const Dense<Real> sums = all_sums.from(depth > blocking_.depth ? row : 0);
@@ -105,6 +113,7 @@ class BlockedMatmul {
             row + slab < own.c.rows ? own.a.part(row + slab, k, slab, blocking_.depth) : Source{};
         add_product(own.a.part(row, k, slab, blocking_.depth), next, b, sums, k > 0, buffers);
         if (is_last) {
+          long_sums.finish(row, slab);
           finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
                       own.c.part(row, 0, slab, cols), streams_);
         }

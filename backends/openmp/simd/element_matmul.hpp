@@ -4,6 +4,7 @@
 
 #include "backends/openmp/simd/epilogue.hpp"
 #include "backends/openmp/simd/factors.hpp"
+#include "backends/openmp/simd/long_sums.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -12,6 +13,7 @@ template <class Real>
 class ElementMatmul {
   static constexpr Index strip = 4 * lanes<Real>;
   static constexpr Index edge = 8;
+  static constexpr Index carry_period = 16;
 
   /// For each of some rows or columns, a block with a column for each batch.
   using Stack = Real[edge][edge * strip];
@@ -19,6 +21,7 @@ class ElementMatmul {
     Stack a;
     Stack b;
     Stack sums;
+    Stack totals;
   };
 
  public:
@@ -56,7 +59,10 @@ class ElementMatmul {
     const Index rows = min(edge, own.c.rows - row);
     const Index cols = min(edge, own.c.cols - col);
 
+    LongSums<Real> long_sums({buffers.sums[0], edge * strip}, buffers.totals[0], rows, cols * strip,
+                             carry_period);
     for (Index start = 0; start == 0 || start < own.a.cols; start += edge) {
+      long_sums.prepare_for(1);
       for (Index i = 0; i < rows; ++i)
         load_block(of_all(own.a, 0, row + i, start), in(buffers.a[i]));
       for (Index j = 0; j < cols; ++j)
@@ -69,6 +75,7 @@ class ElementMatmul {
         }
       }
     }
+    long_sums.finish();
     for (Index i = 0; i < rows; ++i) {
       finish_sums(problem_, in(buffers.sums[i]), of_all(own.bias, 2, row + i, col),
                   of_all(own.c, 3, row + i, col));

@@ -15,8 +15,10 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
 class GroupAttention {
-  /// An odd number of keys in each stretch keeps the stretches in different sets of the cache.
-  static constexpr Index most_streamed_keys = 255 * stretches;
+  /// To the output, in one step. It is also the number of keys in each stretch, and an odd one
+  /// keeps the stretches in different sets of the cache.
+  static constexpr Index most_additions = 255;
+  static constexpr Index most_streamed_keys = most_additions * stretches;
   static constexpr Index most_copied_keys = 64;
   static constexpr Index longest_fetched_page = 512;
 
@@ -37,13 +39,18 @@ class GroupAttention {
       const Index row = head * block.queries;
       QueryBlock<Index> own = block;
       own.head += head;
-      panels_[head].start(problem, own, false, output.from(row), states_ + row);
+      panels_[head].start(problem, own, false, output.from(row), totals_ + row * output.pitch,
+                          states_ + row);
       load_block(panels_[head].rows_in(problem.q, problem.type), queries.from(row));
     }
 
     const bool streams = rows <= most_blended_rows && problem.k.first.col_stride == 1 &&
                          problem.v.first.col_stride == 1;
-    const Index keys_per_step = streams ? most_streamed_keys : most_copied_keys;
+    // The product with the values adds to the output at least once for each page.
+    const Index most_keys = streams ? most_streamed_keys : most_copied_keys;
+    const Index run = problem.pages ? min(problem.pages.slots.length(), most_keys) : most_keys;
+    const Index additions_of_run = streams ? additions_of_blends(run) : 1;
+    const Index keys_per_step = min(most_keys, most_additions * run / additions_of_run);
     const Dense<Real> scores{scores_, score_pitch(keys_per_step)};
     for (Index key = begin; key < end; key += keys_per_step) {
       const Index count = min(keys_per_step, end - key);
@@ -51,9 +58,11 @@ class GroupAttention {
           problem, problem.k, block, key, count, [&](Index at, const Source& keys, Index lead) {
             dots(queries, rows, with_contiguous_rows(keys, copy_), lead, scores.from(0, at), false);
           });
+      const Index additions = divide_up(count * additions_of_run, run);
       bool adds = false;
       for (Index head = 0; head < heads; ++head) {
-        adds = panels_[head].weigh(scores.from(head * block.queries), key, count, buffers_);
+        adds =
+            panels_[head].weigh(scores.from(head * block.queries), key, count, additions, buffers_);
       }
       for_each_run(
           problem, problem.v, block, key, count, [&](Index at, const Source& values, Index lead) {
@@ -96,8 +105,9 @@ class GroupAttention {
   alignas(cache_line) Real scores_[most_scores];
   alignas(cache_line) Real queries_[most_rows * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real outputs_[most_rows * pitch_for<Real>(max_head_dim)];
+  alignas(cache_line) Real totals_[most_rows * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real copy_[most_copied_keys * pitch_for<Real>(max_head_dim)];
-  Weights<Real> states_[most_rows];
+  QueryState<Real> states_[most_rows];
   QueryPanel<Real> panels_[most_rows];
   ScoreBuffers<Real> buffers_;
 };

@@ -53,7 +53,7 @@ struct Exponential {
   Vec<Real> slope;
 };
 
-/// Of numbers that are not positive, within 1.5 ulp. It is exactly 1 at 0, 0 where it would be
+/// Of numbers up to 1, within 1.5 ulp. It is exactly 1 at 0, 0 where it would be
 /// subnormal and at -inf, and NaN for NaN and +inf.
 template <class V>
 HWY_INLINE V exp2(V x) {

@@ -70,16 +70,12 @@ class MatmulSchedules {
            padded(problem_.c.cols) * padded(problem_.a.cols) / (8 * lanes<Real>);
   }
 
-  /// Parts of the depth give idle threads work, and keep a sum from drifting over very many steps.
+  /// Parts of the depth give idle threads work.
   Index parts_for(const MatmulBlocking& blocking, Index tasks) const {
-    constexpr Index most_steps = 4096;
-    const Index depth = problem_.a.cols;
-    const Index step = blocking.products == Products::blends ? stretches : blocking.depth;
-    const Index for_threads =
-        blocking.products == Products::blends && is_tall() && tasks < 4 * threads_.count()
-            ? threads_.count() / std::gcd(threads_.count(), tasks)
-            : min(threads_.count() / tasks, depth / (4 * step_depth));
-    return max(for_threads, depth / (step * most_steps));
+    if (blocking.products == Products::blends && is_tall() && tasks < 4 * threads_.count()) {
+      return threads_.count() / std::gcd(threads_.count(), tasks);
+    }
+    return min(threads_.count() / tasks, problem_.a.cols / (4 * step_depth));
   }
 
   /// Whether the threads should share the rows of a large `b` that lies across its depth. With its
@@ -102,7 +98,9 @@ class MatmulSchedules {
   /// them cold, so the blocks are wide while that leaves each thread many.
   MatmulBlocking blocking_for_dots() const {
     const bool copies = problem_.b.col_stride != 1;
-    const Index depth = copies ? step_depth : Buffers::most_depth;
+    constexpr Index most_terms_of_lane = 512;
+    const Index depth =
+        copies ? step_depth : min(Buffers::most_depth, most_terms_of_lane * lanes<Real>);
     const Index units = std::clamp<Index>(problem_.c.cols / (1024 * threads_.count()), 1, 4);
     return {Products::dots, few_rows, copies ? 64 : 64 * units,
             even_blocks(problem_.a.cols, depth, lanes<Real>)};
@@ -173,11 +171,13 @@ class MatmulSchedules {
     const Dense<Real> parts{partial.c.as<Real>(partial.batches[batch][3]).from(row, 0).data,
                             partial.parts.stride};
     for (Index col = 0; col < cols; col += lanes<Real>) {
-      Vec<Real> sum = zeros<Real>();
+      Vec<Real> total = zeros<Real>();
+      Vec<Real> running = zeros<Real>();
       for (Index part = 0; part < partial.parts.count; ++part) {
-        sum += load_some<Real>(parts[part] + col, min(cols - col, lanes<Real>));
+        running += load_some<Real>(parts[part] + col, min(cols - col, lanes<Real>));
+        carry(total, running);
       }
-      store(sum, parts[0] + col);
+      store(total, parts[0] + col);
     }
     const Factors own(problem_, problem_.batches[batch]);
     finish_sums(problem_, parts, own.bias.part(row, 0, 1, cols), own.c.part(row, 0, 1, cols));

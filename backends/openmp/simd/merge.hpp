@@ -2,6 +2,7 @@
 // once.
 #pragma once
 
+#include "backends/openmp/simd/long_sums.hpp"
 #include "backends/openmp/simd/positions.hpp"
 #include "backends/openmp/simd/strands.hpp"
 #include "core/src/merge/problem.hpp"
@@ -10,9 +11,21 @@ HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
-void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index col, Index width,
-                   Real* room) {
+struct MergeBuffers {
+  static constexpr Index width = 256;
+
+  alignas(cache_line) Real sums[width];
+  alignas(cache_line) Real totals[width];
+  alignas(cache_line) Real part[width];
+};
+
+/// Merges as many columns from `col` on as the buffers hold.
+template <class Real>
+void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index col,
+                   MergeBuffers<Real>& buffers) {
   using V = Vec<Real>;
+  constexpr Index width = MergeBuffers<Real>::width;
+  constexpr Index carry_period = 8;
   const Source outs = Source{problem.outs, problem.partial_type}.moved(offsets[0]);
   const Strands<Real> row(false, 1, min(width, outs.cols - col));
   const auto part_of = [&](const void* statistics, Index part) {
@@ -24,18 +37,23 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
   for (Index part = 0; part < outs.rows; ++part) {
     weights.max = larger(weights.max, splat(part_of(problem.lses, part)));
   }
-  const Dense<Real> sums{room, 0};
+  const Dense<Real> sums{buffers.sums, 0};
+  LongSums<Real> long_sums(sums, buffers.totals, 1, row.length(), carry_period);
+  V total_weight = zeros<Real>();
   row.map(sums, [] { return zeros<Real>(); });
   for (Index part = 0; part < outs.rows; ++part) {
     const Real lse = part_of(problem.lses, part);
     const Real sum = problem.sums == nullptr ? 1 : part_of(problem.sums, part);
     if (lse == -infinity<Real> || sum == 0) continue;
+    if (long_sums.prepare_for(1)) carry(total_weight, weights.sum);
     const V weight = weights.weight(splat(lse), rate) * splat(sum);
     weights.sum += weight;
     row.map(
         sums, [&](V so_far, V values) { return hn::MulAdd(weight, values, so_far); }, sums,
-        view(outs.part(part, col, 1, width), sums.from(0, width)));
+        view(outs.part(part, col, 1, width), Dense<Real>{buffers.part, 0}));
   }
+  long_sums.finish();
+  weights.sum += total_weight;
 
   const V factor = hn::IfThenZeroElse(weights.sum == zeros<Real>(), splat<Real>(1) / weights.sum);
   row.map(
@@ -54,11 +72,11 @@ inline double nanoseconds_of(const MergeProblem& problem) {
 
 template <class Real>
 void schedule(const Threads& threads, const LabelledMerge& problem) {
-  constexpr Index width = 256;
+  constexpr Index width = MergeBuffers<Real>::width;
   const Index pieces = divide_up(problem.outs.cols, width);
   const auto work = [&](Index first, Index last, Scratch& scratch) {
     for_each_piece(problem.rows, pieces, first, last, [&](const Offsets<4>& offsets, Index piece) {
-      merge_columns(problem, offsets, piece * width, width, scratch.as<Real[2 * width]>());
+      merge_columns(problem, offsets, piece * width, scratch.as<MergeBuffers<Real>>());
     });
   };
   threads.share(problem.label, problem.rows.count * pieces, nanoseconds_of(problem), work);

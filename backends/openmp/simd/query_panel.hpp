@@ -4,11 +4,16 @@
 //
 //   weigh(scores)       turns them into weights, and brings the output to the new maximum
 //   output += weights * values
+//
+// The output and the sum of weights are `LongSums`. Once they have totals, the maximum follows the
+// scores only when they have doubled the weights. Otherwise slowly rising scores would rescale the
+// totals at every step, and the roundings of all those factors would add up.
 #pragma once
 
 #include <utility>
 
 #include "backends/openmp/simd/dropout.hpp"
+#include "backends/openmp/simd/long_sums.hpp"
 #include "backends/openmp/simd/strands.hpp"
 #include "core/kernels/query_blocks.hpp"
 
@@ -48,25 +53,36 @@ struct ScoreBuffers {
   bool flags[most_scores];
 };
 
+/// Of a strand of queries. The sum of their weights is the running one and the total together.
+template <class Real>
+struct QueryState {
+  Weights<Real> running;
+  Vec<Real> total;
+};
+
 template <class Real>
 class QueryPanel {
   using V = Vec<Real>;
+  static constexpr Index carry_period = 16;
 
  public:
-  /// `states` has room for one for each strand.
+  /// `totals` is as large as `output`, and `states` has room for one for each strand.
   void start(const AttentionProblem& problem, const QueryBlock<Index>& block, bool across,
-             Dense<Real> output, Weights<Real>* states) {
+             Dense<Real> output, Real* totals, QueryState<Real>* states) {
     problem_ = &problem;
     block_ = block;
     across_ = across;
     has_output_ = false;
-    output_ = output;
+    const Strands<Real> lines = shape(problem.v.first.cols).lines();
+    sums_ = {output, totals, lines.rows(), lines.length(), carry_period};
     states_ = states;
-    for (Index strand = 0; strand < shape(0).count(); ++strand) states[strand] = no_weights<Real>();
+    for (Index strand = 0; strand < shape(0).count(); ++strand) {
+      states[strand] = {no_weights<Real>(), zeros<Real>()};
+    }
   }
 
   const QueryBlock<Index>& block() const { return block_; }
-  Dense<Real> output() const { return output_; }
+  Dense<Real> output() const { return sums_.running(); }
 
   /// What these queries have of a tensor with a row for each.
   template <class Void>
@@ -76,26 +92,37 @@ class QueryPanel {
         .part(block_.query_row, 0, block_.queries, tensor.first.cols);
   }
 
-  /// Returns whether the output has anything yet that the next product must add to.
-  bool weigh(Dense<Real> scores, Index first_key, Index keys, ScoreBuffers<Real>& buffers) {
+  /// The product with the values will make so many `additions` to the output. Returns whether that
+  /// has anything yet to add to.
+  bool weigh(Dense<Real> scores, Index first_key, Index keys, Index additions,
+             ScoreBuffers<Real>& buffers) {
     const Strands<Real> strands = shape(keys);
     const Strands<Real> outputs = shape(problem_->v.first.cols);
     if (problem_->has_rare_options()) apply_options(strands, scores, first_key, buffers);
     hide_outside_band(strands, scores, first_key);
 
+    const bool carries = sums_.prepare_for(additions);
     const V rate = splat(rate_of<Real>(pending_scale(*problem_)));
     for (Index strand = 0; strand < strands.count(); ++strand) {
       const Strand<Real> own = strands.of(scores, strand);
-      Weights<Real> state = states_[strand];
-      const V factor = state.raise(strands.largest(own), rate);
+      Weights<Real> state = states_[strand].running;
+      V& total = states_[strand].total;
+      if (carries) carry(total, state.sum);
+      V largest = strands.largest(own);
+      if (sums_.has_totals()) {
+        largest = hn::IfThenElse((largest - state.max) * rate < splat<Real>(1), state.max, largest);
+      }
+      const V factor = state.raise(largest, rate);
       state.sum += strands.sum([&](Index step) {
         const V weight = state.weight(own[step], rate);
         own.set(step, weight);
         return weight;
       });
-      states_[strand] = state;
+      states_[strand].running = state;
       if (has_output_ && !hn::AllTrue(Tag<Real>(), factor == splat<Real>(1))) {
-        scale_output(outputs, strand, factor);
+        total *= factor;
+        rescale(outputs, output(), strand, factor);
+        if (sums_.has_totals()) rescale(outputs, sums_.totals(), strand, factor);
       }
     }
     if (problem_->dropout.is_on()) drop(strands, scores, first_key, buffers);
@@ -104,13 +131,15 @@ class QueryPanel {
 
   void finish(const AttentionOutputs& to) const {
     const Strands<Real> outputs = shape(problem_->v.first.cols);
-    if (!has_output_) outputs.map(output_, [] { return zeros<Real>(); });
+    if (!has_output_) outputs.map(output(), [] { return zeros<Real>(); });
+    sums_.finish();
     const V gain = splat(static_cast<Real>(problem_->dropout.gain));
     for (Index strand = 0; strand < outputs.count(); ++strand) {
-      Weights<Real> state = states_[strand];
+      Weights<Real> state = states_[strand].running;
+      state.sum += states_[strand].total;
       if (block_.is_bad) state.sum = splat(not_a_number<Real>);
-      scale_output(outputs, strand,
-                   hn::IfThenZeroElse(state.sum == zeros<Real>(), gain / state.sum));
+      rescale(outputs, output(), strand,
+              hn::IfThenZeroElse(state.sum == zeros<Real>(), gain / state.sum));
       const auto record = [&](const Heads<void>& tensor, V values) {
         outputs.record(values, strand, rows_in(tensor, real_type_of(to.type)));
       };
@@ -118,14 +147,15 @@ class QueryPanel {
       if (to.maxima) record(to.maxima, state.max);
       if (to.sums) record(to.sums, state.sum);
     }
-    store_block<Real>(output_, outputs.oriented(rows_in(to.out, to.type)));
+    store_block<Real>(output(), outputs.oriented(rows_in(to.out, to.type)));
   }
 
  private:
   Strands<Real> shape(Index length) const { return {across_, block_.queries, length}; }
 
-  HWY_INLINE void scale_output(const Strands<Real>& outputs, Index strand, V factor) const {
-    const Strand<Real> own = outputs.of(output_, strand);
+  HWY_INLINE static void rescale(const Strands<Real>& outputs, Dense<Real> sums, Index strand,
+                                 V factor) {
+    const Strand<Real> own = outputs.of(sums, strand);
     outputs.for_each_step([&](Index step) { own.set(step, own[step] * factor); });
   }
 
@@ -199,8 +229,8 @@ class QueryPanel {
   QueryBlock<Index> block_;
   bool across_;
   bool has_output_;
-  Dense<Real> output_;
-  Weights<Real>* states_;
+  LongSums<Real> sums_;
+  QueryState<Real>* states_;
 };
 
 /// Some keys or values of a block's sequence and head, which must lie in one page if there are

@@ -165,6 +165,9 @@ HWY_NOINLINE void blends(Readable<Real> a, Index rows, const Source& b, Index le
   });
 }
 
+/// How often `blends` adds to each sum, for so many rows of `b`.
+constexpr Index additions_of_blends(Index rows) { return rows / stretches + rows % stretches; }
+
 /// Up to so many rows, `blends` is faster than the micro-kernel.
 inline constexpr Index most_blended_rows = 4;
 

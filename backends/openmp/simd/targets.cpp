@@ -1,5 +1,6 @@
 #include "backends/openmp/simd/targets.hpp"
 
+#include <atomic>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
@@ -33,21 +34,25 @@ std::vector<Target> usable_targets() {
   return targets;
 }
 
-const Target& chosen_target() {
-  static const Target chosen = [] {
-    const char* const variable = std::getenv("QUERN_SIMD");
-    const std::string wanted = variable == nullptr ? "" : variable;
-    std::string names;
-    for (const Target& target : usable_targets()) {
-      if (wanted.empty() || wanted == target.name) return target;
-      names.append(" ").append(target.name);
-    }
-    throw std::runtime_error(
-        names.empty()
-            ? "quern: this processor has none of the instruction sets that quern was built for"
-            : "quern: QUERN_SIMD is " + wanted + ", but here it must be one of:" + names);
-  }();
-  return chosen;
+Target chosen_target() {
+  const char* const variable = std::getenv("QUERN_SIMD");
+  const std::string wanted = variable == nullptr ? "" : variable;
+  std::string names;
+  for (const Target& target : usable_targets()) {
+    if (wanted.empty() || wanted == target.name) return target;
+    names.append(" ").append(target.name);
+  }
+  throw std::runtime_error(
+      names.empty()
+          ? "quern: this processor has none of the instruction sets that quern was built for"
+          : "quern: QUERN_SIMD is " + wanted + ", but here it must be one of:" + names);
+}
+
+Solver& chosen_solver() {
+  // Initialising a static by a call takes a lock, which a forked process could inherit.
+  static constinit std::atomic<Solver*> chosen = nullptr;
+  if (chosen == nullptr) chosen = chosen_target().solve;
+  return *chosen;
 }
 
 }  // namespace quern::detail::simd

@@ -31,6 +31,9 @@ std::vector<Target> usable_targets();
 
 /// The one that the environment variable QUERN_SIMD names, or else the best. Throws
 /// `std::runtime_error` if this processor does not have it.
-const Target& chosen_target();
+Target chosen_target();
+
+/// That target's, as the first call found it.
+Solver& chosen_solver();
 
 }  // namespace quern::detail::simd

@@ -13,15 +13,15 @@ namespace quern::detail::simd {
 inline constexpr Index cache_line = 64;
 
 /// A thread's own memory, with arbitrary contents. Every kernel gets the same amount, so that
-/// Kokkos allocates it once; pages that no kernel touches cost nothing.
-struct alignas(cache_line) Scratch {
+/// it is allocated once; pages that no kernel touches cost nothing.
+struct alignas(2 * cache_line) Scratch {
   template <class Buffers>
   Buffers& as() {
-    static_assert(sizeof(Buffers) <= sizeof(Scratch));
+    static_assert(sizeof(Buffers) <= sizeof(Scratch) && alignof(Buffers) <= alignof(Scratch));
     return *reinterpret_cast<Buffers*>(bytes);
   }
 
-  std::byte bytes[5 << 20];
+  std::byte bytes[7 << 20];
 };
 
 /// A function that outlives this reference to it.

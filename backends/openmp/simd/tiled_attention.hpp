@@ -29,8 +29,9 @@ class TiledAttention {
     const Index dim = problem.k.first.cols;
     const Index panels = divide_up(block.queries, width);
     for (Index p = 0; p < panels; ++p) {
+      const Index place = p * width * problem.v.first.cols;
       panels_[p].start(problem, some_queries(block, p * width, width), true,
-                       {outputs_ + p * width * problem.v.first.cols, width}, states_[p]);
+                       {outputs_ + place, width}, totals_ + place, states_[p]);
       load_block(panels_[p].rows_in(problem.q, problem.type).transposed(), queries_of(p, dim));
     }
 
@@ -66,16 +67,17 @@ class TiledAttention {
 
     const Dense<Real> scores{scores_, width};
     multiply(keys, Panels<Real>::of(queries), block.queries, scores, false);
-    const bool adds = panel.weigh(scores, first, count, buffers_);
+    const bool adds = panel.weigh(scores, first, count, 1, buffers_);
     multiply(values.transposed(), Panels<Real>::of(scores), block.queries, panel.output(), adds);
   }
 
   alignas(cache_line) Real scores_[keys_per_step * width];
   alignas(cache_line) Real queries_[most_queries * max_head_dim];
   alignas(cache_line) Real outputs_[most_queries * max_head_dim];
+  alignas(cache_line) Real totals_[most_queries * max_head_dim];
   alignas(cache_line) Real keys_[pitch_for<Real>(keys_per_step) * pitch_for<Real>(max_head_dim)];
   alignas(cache_line) Real values_[pitch_for<Real>(keys_per_step) * pitch_for<Real>(max_head_dim)];
-  Weights<Real> states_[most_queries / width][panel_vectors];
+  QueryState<Real> states_[most_queries / width][panel_vectors];
   QueryPanel<Real> panels_[most_queries / width];
   ScoreBuffers<Real> buffers_;
 };
