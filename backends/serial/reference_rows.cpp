@@ -98,6 +98,7 @@ void normalise(const TensorRef& x, const MutableTensorRef& y, const NormOptions&
 void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
                        const SoftmaxOptions& options) {
   check_softmax(Memory::host, x, y, options);
+  if (x.rank() == 0) return reference_softmax(at_least_1d(x), at_least_1d(y), options);
   if (x.size() == 0) return;
   const TensorRef dense = x.with_layout(x.extents(), row_major_strides(x.extents()));
   for_each_line(x.extents(), options.dim, [&](const Dims& index) {
@@ -114,6 +115,7 @@ void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
 void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,
                            const SoftmaxOptions& options) {
   check_log_softmax(Memory::host, x, y, options);
+  if (x.rank() == 0) return reference_log_softmax(at_least_1d(x), at_least_1d(y), options);
   for_each_line(x.extents(), options.dim, [&](const Dims& index) {
     write_line(y, index, options.dim, log_softmax_at(x, index, options));
   });

@@ -134,13 +134,70 @@ def test_gradients_are_refused(model):
         model(**batch_of(3))
 
 
-@pytest.mark.parametrize(
-    "option", [{"s_aux": torch.zeros(1)}, {"output_attentions": True}], ids=str
-)
-def test_what_would_be_ignored_is_refused(option):
+def test_the_weights_as_an_output_are_refused():
     q = torch.ones(1, 1, 2, 8)
-    with pytest.raises(ValueError, match=next(iter(option))):
-        quern.transformers.attention_forward(None, q, q, q, None, **option)
+    with pytest.raises(ValueError, match="output_attentions"):
+        quern.transformers.attention_forward(None, q, q, q, None, output_attentions=True)
+
+
+def test_a_plain_causal_mask_is_never_built(model, monkeypatch):
+    attention, biases = quern._core.attention, []
+    monkeypatch.setattr(quern._core, "attention", lambda *a: biases.append(a[9]) or attention(*a))
+    model.set_attn_implementation("quern")
+    with torch.no_grad():
+        model(**batch_of(5, 5))
+    assert biases == [None] * model.config.num_hidden_layers
+
+
+@every_padding
+def test_a_float32_model_under_autocast(lengths):
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(**SMALL | {"initializer_range": 0.1})
+    model = transformers.AutoModelForCausalLM.from_config(config).to(DEVICE).eval()
+    batch, logits = batch_of(*lengths), {}
+    for name in ("quern", "sdpa"):
+        model.set_attn_implementation(name)
+        with torch.no_grad(), torch.autocast(DEVICE, torch.bfloat16):
+            logits[name] = model(**batch).logits[batch["attention_mask"].bool()]
+    torch.testing.assert_close(logits["quern"], logits["sdpa"], rtol=0, atol=0.1)
+
+
+def bert_over_mpnet(implementation):
+    torch.manual_seed(0)
+    encoder = transformers.MPNetConfig(**SMALL)
+    config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(
+        encoder, transformers.BertConfig(**SMALL)
+    )
+    model = transformers.EncoderDecoderModel._from_config(
+        config, attn_implementation=implementation
+    )
+    return model.to(DEVICE).eval()
+
+
+@pytest.mark.parametrize("asked", ["quern", {"encoder": "quern", "decoder": "quern"}], ids=str)
+def test_a_part_that_cannot_take_quern_is_refused_and_nothing_changes(asked):
+    with pytest.raises(ValueError, match="MPNetModel computes attention itself"):
+        bert_over_mpnet(asked)
+    model = bert_over_mpnet("eager")
+    with pytest.raises(ValueError, match="MPNetModel computes attention itself"):
+        model.set_attn_implementation(asked)
+    parts = model, model.encoder, model.decoder
+    assert [part.config._attn_implementation for part in parts] == ["eager"] * 3
+
+
+def test_the_other_parts_may_take_it():
+    model = bert_over_mpnet({"encoder": "eager", "decoder": "quern"})
+    assert model.decoder.config._attn_implementation == "quern"
+    inputs = batch_of(9, 4) | {"decoder_input_ids": batch_of(5, 5)["input_ids"]}
+    with torch.no_grad():
+        assert_close(model(**inputs).logits, bert_over_mpnet("eager")(**inputs).logits)
+
+
+def test_a_checkpoint_is_refused_when_it_loads(tmp_path):
+    config = transformers.BloomConfig(vocab_size=30, hidden_size=16, n_layer=1, n_head=2)
+    transformers.BloomForCausalLM(config).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="BloomForCausalLM computes attention itself"):
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path, attn_implementation="quern")
 
 
 def test_the_docs_sample_generates_text(published_gpt2):

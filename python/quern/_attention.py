@@ -5,6 +5,7 @@ from typing import Literal, overload
 from quern import _core
 from quern._dropout import Dropout, fields_of
 from quern._operations import Array, Precision
+from quern._routing import route
 
 Causal = Literal["top_left", "bottom_right"]
 Window = tuple[int | None, int | None]
@@ -92,7 +93,7 @@ def attention(
         out: Where to write the result.
     """
     fields = fields_of(dropout)
-    return _core.attention(
+    return route(_core.attention, q, k, v, bias, mask, kv_lengths, lse, out)(
         q, k, v, None, None, scale, causal, window, softcap,
         bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
     )  # fmt: skip
@@ -175,7 +176,8 @@ def attention_varlen(
         mask: Likewise.
     """
     fields = fields_of(dropout)
-    return _core.attention_varlen(
+    arrays = q, k, v, q_offsets, kv_offsets, bias, mask, kv_lengths, lse, out
+    return route(_core.attention_varlen, *arrays)(
         q, k, v, q_offsets, kv_offsets, scale, causal, window, softcap,
         bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
     )  # fmt: skip
@@ -255,7 +257,8 @@ def attention_paged(
         mask: Likewise.
     """
     fields = fields_of(dropout)
-    return _core.attention_paged(
+    arrays = q, k_pages, v_pages, page_table, kv_lengths, bias, mask, lse, out
+    return route(_core.attention_paged, *arrays)(
         q, k_pages, v_pages, page_table, kv_lengths, scale, causal, window, softcap,
         bias, mask, None, fields, lse, return_lse, precision, out,
     )  # fmt: skip
@@ -296,4 +299,5 @@ def merge_attention(
         return_lse: Return `(result, lse)`, with a new `lse` unless one is given.
         out: Where to write the result. It may be float16 or bfloat16 for float32 parts.
     """
-    return _core.merge_attention(partial_outs, partial_lses, lse, return_lse, out)
+    merge = route(_core.merge_attention, partial_outs, partial_lses, lse, out)
+    return merge(partial_outs, partial_lses, lse, return_lse, out)

@@ -14,7 +14,7 @@ def softmax(
     scale: float,
     bias: object,
     mask: object,
-    dropout: tuple[float, int, object] | None,
+    dropout: tuple[float, int | None, object] | None,
 ) -> _Array: ...
 def log_softmax(
     x: _Array, dim: int, out: _Array | None, scale: float, bias: object, mask: object
@@ -66,7 +66,7 @@ def attention(
     bias: object,
     mask: object,
     kv_lengths: object,
-    dropout: tuple[float, int, object] | None,
+    dropout: tuple[float, int | None, object] | None,
     lse: _Array | None,
     return_lse: bool,
     precision: str,
@@ -85,7 +85,7 @@ def attention_varlen(
     bias: object,
     mask: object,
     kv_lengths: object,
-    dropout: tuple[float, int, object] | None,
+    dropout: tuple[float, int | None, object] | None,
     lse: _Array | None,
     return_lse: bool,
     precision: str,
@@ -104,7 +104,7 @@ def attention_paged(
     bias: object,
     mask: object,
     kv_lengths: None,
-    dropout: tuple[float, int, object] | None,
+    dropout: tuple[float, int | None, object] | None,
     lse: _Array | None,
     return_lse: bool,
     precision: str,

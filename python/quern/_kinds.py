@@ -1,34 +1,61 @@
 """What the extension needs to know of each array library. None of them is imported here."""
 
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 Shape = tuple[int, ...]
 
 
 class Kind:
-    """Any library that follows the array API standard."""
+    """Any library that follows the array API standard.
+
+    A `TypeError` or a `ValueError` from these methods has a text that follows the argument's name.
+    """
 
     has_streams = False
     """Whether the library orders its GPU work on a current stream. If not, a call waits."""
 
+    may_export_copies = True
+    """Whether `export_in_place` may give a copy without saying so."""
+
     def __init__(self, library: Any = None) -> None:
         self.library = library
 
-    def admit(self, array: Any, written: bool) -> Exception | None:
-        """What keeps the array from being used, if anything. Its text follows the name."""
+    def admit(self, array: Any, written: bool) -> int | None:
+        """Raise if the array cannot be used.
+
+        Returns the address at which its memory ends, if its elements could reach beyond that.
+        """
         return None
+
+    def admit_factor(self, array: Any) -> None:
+        """Raise if the array cannot be converted to a number."""
+        self.admit(array, False)
 
     def stream(self, device: int) -> int:
         """The handle of the current stream."""
         return 0
 
-    def export(self, array: Any, stream: int | None) -> object:
+    def export(self, array: Any, stream: int | None, **options: bool) -> object:
         """A DLPack capsule of the array, ready for work on the stream."""
         try:
-            return array.__dlpack__(stream=stream, max_version=(1, 0))
+            return array.__dlpack__(stream=stream, max_version=(1, 0), **options)
         except TypeError:  # from before DLPack 1.0
             return array.__dlpack__(stream=stream)
+
+    def export_in_place(self, array: Any, stream: int | None) -> object:
+        """The same for an array that will be written."""
+        try:
+            return self.export(array, stream, copy=False)
+        except BufferError as error:
+            raise ValueError(f"cannot be exported without a copy: {error}") from error
+
+    def draw_dropout(self, like: Any) -> tuple[int | None, Any]:
+        """A new seed, or a new offset on the device of `like`."""
+        # A generator's state would be copied into forked processes.
+        return int.from_bytes(os.urandom(8), "little"), None
 
     def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         """A new array on the device of `like`, and by default of its shape and type too."""
@@ -45,17 +72,20 @@ class Kind:
 
 
 class NumPy(Kind):
-    def export(self, array: Any, stream: int | None) -> object:
-        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
-        return super().export(array.view("uint16") if is_bfloat16 else array, stream)
+    may_export_copies = False
 
-    def admit(self, array: Any, written: bool) -> Exception | None:
+    def export(self, array: Any, stream: int | None, **options: bool) -> object:
+        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+        return super().export(array.view("uint16") if is_bfloat16 else array, stream, **options)
+
+    def admit(self, array: Any, written: bool) -> None:
         dtype = array.dtype
         if not (dtype.isnative and (dtype.char in "fde?bBhHiIlLqQFD" or dtype.name == "bfloat16")):
-            return TypeError(f"has dtype {dtype}, which DLPack cannot carry")
+            raise TypeError(f"has dtype {dtype}, which DLPack cannot carry")
         if type(array) is not self.library.ndarray and hasattr(array, "mask"):
-            return TypeError("is a masked array, whose mask would be ignored")
-        return ValueError("is read-only") if written and not array.flags.writeable else None
+            raise TypeError("is a masked array, whose mask would be ignored")
+        if written and not array.flags.writeable:
+            raise ValueError("is read-only")
 
     def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         if shape is None:
@@ -65,9 +95,15 @@ class NumPy(Kind):
 
 class CuPy(Kind):
     has_streams = True
+    may_export_copies = False
 
     def stream(self, device: int) -> int:
         return int(self.library.cuda.get_current_stream(device).ptr)
+
+    def draw_dropout(self, like: Any) -> tuple[int | None, Any]:
+        if self.library.cuda.get_current_stream(like.device.id).is_capturing():
+            raise ValueError("needs an offset in a graph, or each replay would draw the same mask")
+        return super().draw_dropout(like)
 
     def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         with like.device:
@@ -76,63 +112,14 @@ class CuPy(Kind):
             return self.library.empty(shape, dtype or like.dtype)
 
 
-NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
-
-
-def needs_gradient(torch: Any, tensor: Any) -> bool:
-    """Whether autograd, backward or forward, would want to follow this tensor through a call."""
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return True
-    forward = torch.autograd.forward_ad
-    return forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
-
-
-class PyTorch(Kind):
-    has_streams = True
-
-    def __init__(self, library: Any) -> None:
-        super().__init__(library)
-        # Looked up once, as that would show in a small call's time.
-        self._forward_ad = library.autograd.forward_ad
-        self._has_storage = library._C._has_storage
-        self._empty_like = library.empty_like
-
-    def admit(self, array: Any, written: bool) -> Exception | None:
-        may_need_gradient = array.requires_grad or self._forward_ad._current_level >= 0
-        if may_need_gradient and needs_gradient(self.library, array):
-            return ValueError(f"requires grad, and quern has {NO_GRADIENTS}")
-        if array.is_neg():
-            return ValueError("is a lazily negated view: resolve_neg() it")
-        if array.is_meta:
-            return ValueError("is on the meta device, which holds no data")
-        if not self._has_storage(array):
-            return TypeError("has no memory of its own, as a sparse tensor or one under vmap")
-        return None
-
-    def stream(self, device: int) -> int:
-        # The public way, torch.cuda.current_stream, takes as long as a small kernel's launch.
-        stream: int = self.library._C._cuda_getCurrentRawStream(device)
-        return stream
-
-    def export(self, array: Any, stream: int | None) -> object:
-        return super().export(array.detach(), stream)
-
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
-        if dtype is None:
-            return self._empty_like(like) if shape is None else like.new_empty(shape)
-        shape = like.shape if shape is None else shape
-        return like.new_empty(shape, dtype=getattr(self.library, dtype))
-
-    def note_write(self, array: Any) -> None:
-        # So that autograd notices if it had saved the old values.
-        self.library.autograd.graph.increment_version(array)
-
-
 class Jax(Kind):
-    def admit(self, array: Any, written: bool) -> Exception | None:
+    may_export_copies = False
+
+    def admit(self, array: Any, written: bool) -> None:
         if isinstance(array, self.library.core.Tracer):
-            return ValueError("is being traced by JAX, and quern needs concrete arrays")
-        return ValueError("is read-only, as JAX arrays are") if written else None
+            raise ValueError("is being traced by JAX, and quern needs concrete arrays")
+        if written:
+            raise ValueError("is read-only, as JAX arrays are")
 
     def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
         # JAX may share the buffer of a constant, but not that of a copy.
@@ -140,8 +127,14 @@ class Jax(Kind):
             return super().empty(like, shape, dtype).copy()
 
 
-_LIBRARIES: list[tuple[str, str, type[Kind]]] = [
-    ("torch", "Tensor", PyTorch),
+def _pytorch(library: Any) -> Kind:
+    from quern._torch_kind import PyTorch
+
+    return PyTorch(library)
+
+
+_LIBRARIES: list[tuple[str, str, Callable[[Any], Kind]]] = [
+    ("torch", "Tensor", _pytorch),
     ("numpy", "ndarray", NumPy),
     ("cupy", "ndarray", CuPy),
     ("jax", "Array", Jax),

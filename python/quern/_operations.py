@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 from quern import _core
 from quern._dropout import Dropout, fields_of
+from quern._routing import route
 
 Array = TypeVar("Array")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
@@ -16,7 +17,7 @@ def axpby(alpha: float, x: Array, beta: float, y: Array) -> Array:
 
     `x` is broadcast to `y`, and may be `y`. An array whose factor is zero is not read.
     """
-    return _core.axpby(alpha, x, beta, y)
+    return route(_core.axpby, x, y)(alpha, x, beta, y)
 
 
 def softmax(
@@ -41,7 +42,7 @@ def softmax(
         dropout: Applied to the result.
     """
     fields = fields_of(dropout)
-    return _core.softmax(x, dim, out, scale, bias, mask, fields)
+    return route(_core.softmax, x, out, bias, mask)(x, dim, out, scale, bias, mask, fields)
 
 
 def log_softmax(
@@ -57,7 +58,7 @@ def log_softmax(
 
     The arguments are those of `softmax`. A hidden element gives `-inf`.
     """
-    return _core.log_softmax(x, dim, out, scale, bias, mask)
+    return route(_core.log_softmax, x, out, bias, mask)(x, dim, out, scale, bias, mask)
 
 
 def layer_norm(
@@ -86,7 +87,8 @@ def layer_norm(
         rstd: Gets each row's `1 / sqrt(var(s) + eps)`, in the type and shape of `mean`.
         out: Where to write the result. It may be `x`.
     """
-    return _core.layer_norm(x, weight, bias, eps, residual, sum, mean, rstd, out)
+    norm = route(_core.layer_norm, x, weight, bias, residual, sum, mean, rstd, out)
+    return norm(x, weight, bias, eps, residual, sum, mean, rstd, out)
 
 
 def rms_norm(
@@ -104,12 +106,13 @@ def rms_norm(
 
     The arguments are those of `layer_norm`, and `rstd` gets `1 / sqrt(mean(s * s) + eps)`.
     """
-    return _core.rms_norm(x, weight, bias, eps, residual, sum, None, rstd, out)
+    norm = route(_core.rms_norm, x, weight, bias, residual, sum, rstd, out)
+    return norm(x, weight, bias, eps, residual, sum, None, rstd, out)
 
 
 def transpose(x: Array, out: Array | None = None) -> Array:
     """Return a copy of `x` with its last two dimensions swapped."""
-    return _core.transpose(x, out)
+    return route(_core.transpose, x, out)(x, out)
 
 
 def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
@@ -117,7 +120,7 @@ def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
 
     A negative entry counts from the last dimension. A new result is row-major.
     """
-    return _core.permute(x, order, out)
+    return route(_core.permute, x, out)(x, order, out)
 
 
 def matmul(
@@ -143,7 +146,7 @@ def matmul(
         activation: "gelu" is the exact one, and "gelu_tanh" its approximation by `tanh`.
         precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
     """
-    return _core.matmul(a, b, out, alpha, beta, bias, activation, precision)
+    return route(_core.matmul, a, b, out, bias)(a, b, out, alpha, beta, bias, activation, precision)
 
 
 def release_workspace() -> None:

@@ -1,11 +1,23 @@
 """PyTorch's own spelling of attention, over `torch.ops.quern`."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+
+from quern._torch_kind import is_causal_bias
+from quern._torch_library import factor
 
 
 def _heads_of(tensor: Tensor) -> int:
     return tensor.shape[-3] if tensor.dim() > 2 else 1
+
+
+def _causal_of(bias: Any, query: Tensor, key: Tensor) -> str:
+    """What a `CausalBias` stands for. Its elements mean nothing."""
+    if (bias.seq_len_q, bias.seq_len_kv) != (query.shape[-2], key.shape[-2]):
+        raise ValueError("quern: the CausalBias is for other lengths than those of query and key")
+    return "top_left" if bias.variant.name == "UPPER_LEFT" else "bottom_right"
 
 
 def scaled_dot_product_attention(
@@ -21,25 +33,25 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """As the function of `torch.nn.functional`, for up to 4 dimensions and without gradients.
 
-    `attn_mask` may go with `is_causal`. Dropout takes one number from PyTorch's generator, so
+    A tensor as `attn_mask` may go with `is_causal`. Dropout draws from PyTorch's generator, so
     `torch.manual_seed` repeats it and a replayed graph draws anew. Its mask is not PyTorch's.
     """
     if not enable_gqa and _heads_of(key) not in (1, _heads_of(query)):
         raise ValueError("quern: query and key differ in their heads, which needs enable_gqa=True")
     causal = "top_left" if is_causal else None
-    # By name, as importing that class would load the whole compiler. Its elements mean nothing.
-    if type(attn_mask).__name__ == "CausalBias":
-        raise TypeError("quern: for a CausalBias, call torch.ops.quern.attention with causal=")
+    if is_causal_bias(attn_mask):
+        if is_causal:
+            raise ValueError("quern: a CausalBias cannot go with is_causal")
+        causal, attn_mask = _causal_of(attn_mask, query, key), None
     is_mask = attn_mask is not None and attn_mask.dtype == torch.bool
     result: Tensor = torch.ops.quern.attention(
         query,
         key,
         value,
-        scale,
+        factor("scale", scale),
         causal,
         bias=None if is_mask else attn_mask,
         mask=attn_mask if is_mask else None,
-        dropout_p=dropout_p,
-        offset=torch.randint(2**62, (1,), device=query.device) if dropout_p else None,
+        dropout_p=factor("dropout_p", dropout_p),
     )
     return result

@@ -1,5 +1,6 @@
 #include "python/src/call.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <exception>
@@ -50,6 +51,12 @@ Dims strides_of(const dlpack::Tensor& tensor) {
   return strides;
 }
 
+std::byte* first_element(const dlpack::Tensor& tensor) {
+  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+constexpr const char* exports_a_copy = "is exported as a copy, so what is written would be lost";
+
 nb::object tuple_of(const Dims& extents) {
   nb::list list;
   for (const Index extent : extents) list.append(extent);
@@ -77,6 +84,17 @@ void without_gil(const Action& action) {
 Call::~Call() {
   while (!finished_ && std::uncaught_exceptions() == 0) {
     std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+/// Calls a method of a `Kind`. What that raises against the array gets the argument's name.
+template <class... Arguments>
+nb::object Call::ask(const char* name, nb::handle method, const Arguments&... arguments) const {
+  try {
+    return method(arguments...);
+  } catch (const nb::python_error& error) {
+    if (!error.type().is(PyExc_TypeError) && !error.type().is(PyExc_ValueError)) throw;
+    fail(error.type().ptr(), name, text_of(error.value()));
   }
 }
 
@@ -124,9 +142,13 @@ MutableTensorRef Call::own_statistics(const char* name, nb::handle array) {
   return take(name, array, Use::fresh, Holds::statistics);
 }
 
+nb::handle Call::draw_dropout() {
+  return dropout_draw_ = ask("dropout", leader_.kind->methods.attr("draw_dropout"), leader_.array);
+}
+
 double Call::factor(const char* name, nb::handle number) const {
   if (PyFloat_Check(number.ptr()) == 0 && PyLong_Check(number.ptr()) == 0) {
-    if (const Kind* kind = kind_of(number)) admit(name, number, *kind, false);
+    if (const Kind* kind = kind_of(number)) ask(name, kind->methods.attr("admit_factor"), number);
   }
   double value = 0;
   if (!nb::try_cast(number, value)) {
@@ -156,7 +178,8 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds h
          "must be an array that supports DLPack, not " + text_of(array.type().attr("__name__")));
   }
   if (taken_ == 0) leader_ = {.name = name, .array = array, .kind = kind};
-  if (use != Use::fresh) admit(name, array, *kind, use == Use::write);
+  const nb::object end_of_memory =
+      use == Use::fresh ? nb::none() : ask(name, kind->admit, array, use == Use::write);
   if (use == Use::write) written_.at(written_count_++) = {.array = array, .kind = kind};
 
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
@@ -168,9 +191,11 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds h
   }
   ++taken_;
   const Dims extents(std::span(tensor.extents, tensor.rank));
-  return {static_cast<std::byte*>(tensor.data) + tensor.byte_offset, type,
-          place_.is_host() ? Memory::host : Memory::device, extents,
-          tensor.strides == nullptr ? detail::row_major_strides(extents) : strides_of(tensor)};
+  const MutableTensorRef taken(
+      first_element(tensor), type, place_.is_host() ? Memory::host : Memory::device, extents,
+      tensor.strides == nullptr ? detail::row_major_strides(extents) : strides_of(tensor));
+  if (!end_of_memory.is_none()) check_memory(name, taken, end_of_memory);
+  return taken;
 }
 
 MutableTensorRef Call::fresh(nb::handle shape) {
@@ -178,9 +203,16 @@ MutableTensorRef Call::fresh(nb::handle shape) {
   return take("out", result_, Use::fresh);
 }
 
-void Call::admit(const char* name, nb::handle array, const Kind& kind, bool written) const {
-  const nb::object objection = kind.admit(array, written);
-  if (!objection.is_none()) fail(objection.type().ptr(), name, text_of(objection));
+void Call::check_memory(const char* name, const TensorRef& tensor, nb::handle end) const {
+  Index last = 0;
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.extent(dim) == 0) return;
+    last += (tensor.extent(dim) - 1) * std::max<Index>(tensor.stride(dim), 0);
+  }
+  const auto bytes = static_cast<std::uintptr_t>((last + 1) * size_of(tensor.type()));
+  if (reinterpret_cast<std::uintptr_t>(tensor.data()) + bytes > nb::cast<std::uintptr_t>(end)) {
+    fail(PyExc_ValueError, name, "has no memory for some elements: its storage is too small");
+  }
 }
 
 dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& kind, Use use) {
@@ -201,8 +233,21 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
   // DLPack spells CUDA's default stream 1, and ROCm's 0.
   const bool legacy = place_.stream == 0 && place_.type == DeviceType::cuda;
   const nb::object stream = place_.is_host() ? nb::none() : nb::cast(legacy ? 1 : place_.stream);
-  PyObject* capsule = (capsules_.at(taken_) = kind.methods.attr("export")(array, stream)).ptr();
+  const auto new_capsule = [&] {
+    if (use == Use::read) return kind.methods.attr("export")(array, stream);
+    return ask(name, kind.methods.attr("export_in_place"), array, stream);
+  };
+  const dlpack::Tensor tensor = unpack(name, capsules_.at(taken_) = new_capsule(), use);
+  // A producer need not own up to a copy, but two copies that are both alive cannot coincide.
+  if (use != Use::read && kind.may_export_copies &&
+      first_element(unpack(name, new_capsule(), use)) != first_element(tensor)) {
+    fail(PyExc_ValueError, name, exports_a_copy);
+  }
+  return tensor;
+}
 
+dlpack::Tensor Call::unpack(const char* name, nb::handle exported_array, Use use) const {
+  PyObject* const capsule = exported_array.ptr();
   if (PyCapsule_IsValid(capsule, dlpack::unversioned_name) != 0) {
     return *static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, dlpack::unversioned_name));
   }
@@ -212,6 +257,9 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
   if (exported->version.major != 1) fail(PyExc_BufferError, name, "is not of DLPack version 1");
   if (use == Use::write && (exported->flags & dlpack::VersionedTensor::read_only) != 0) {
     fail(PyExc_ValueError, name, "is read-only");
+  }
+  if (use != Use::read && (exported->flags & dlpack::VersionedTensor::is_copied) != 0) {
+    fail(PyExc_ValueError, name, exports_a_copy);
   }
   return exported->tensor;
 }

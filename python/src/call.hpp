@@ -43,6 +43,9 @@ class Call {
   /// An array that `new_statistics` made.
   MutableTensorRef own_statistics(const char* name, nb::handle array);
 
+  /// A new `(seed, offset)` from the first input's library. The offset is an array or None.
+  nb::handle draw_dropout();
+
   /// A number, which may be a library's scalar if that needs no gradient.
   double factor(const char* name, nb::handle number) const;
 
@@ -74,8 +77,11 @@ class Call {
 
   MutableTensorRef take(const char* name, nb::handle array, Use use, Holds holds = Holds::data);
   MutableTensorRef fresh(nb::handle shape);
-  void admit(const char* name, nb::handle array, const Kind& kind, bool written) const;
+  template <class... Arguments>
+  nb::object ask(const char* name, nb::handle method, const Arguments&... arguments) const;
+  void check_memory(const char* name, const TensorRef& tensor, nb::handle end) const;
   dlpack::Tensor describe(const char* name, nb::handle array, const Kind& kind, Use use);
+  dlpack::Tensor unpack(const char* name, nb::handle exported_array, Use use) const;
   void settle_device(const char* name, dlpack::DeviceType type, int device);
   ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
                           Holds holds);
@@ -86,6 +92,7 @@ class Call {
   int taken_ = 0;
   bool finished_ = false;
   std::array<nb::object, 12> capsules_;  ///< keep the exported arrays alive
+  nb::object dropout_draw_;
   nb::object result_;
   std::array<Written, 4> written_;
   int written_count_ = 0;

@@ -46,6 +46,7 @@ inline constexpr const char* unversioned_name = "dltensor";
 
 struct VersionedTensor {
   static constexpr std::uint64_t read_only = 1;
+  static constexpr std::uint64_t is_copied = 2;
 
   Version version;
   void* manager;

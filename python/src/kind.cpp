@@ -40,6 +40,7 @@ const Kind* kind_of(nb::handle object) {
   Kind kind{.methods = methods,
             .exchange = has_streams ? exchange_of(type) : nullptr,
             .has_streams = has_streams,
+            .may_export_copies = nb::cast<bool>(methods.attr("may_export_copies")),
             .admit = methods.attr("admit"),
             .stream = methods.attr("stream"),
             .empty = methods.attr("empty"),

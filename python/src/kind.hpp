@@ -13,6 +13,7 @@ struct Kind {
   nb::object methods;                  ///< a `quern._kinds.Kind`
   const dlpack::Exchange* exchange{};  ///< if the type has one that can describe an array
   bool has_streams{};
+  bool may_export_copies{};
 
   // Bound once, as looking them up would show in a small call's time.
   nb::object admit;

@@ -81,10 +81,17 @@ Window window_of(const Call& call, nb::handle sides) {
 
 Dropout dropout_of(Call& call, nb::handle fields) {
   if (fields.is_none()) return {};
-  const auto tuple = nb::cast<nb::tuple>(fields);
-  return {.p = call.factor("dropout.p", tuple[0]),
-          .seed = nb::cast<std::uint64_t>(tuple[1]),
-          .offset = call.option("dropout.offset", tuple[2], Holds::integers)};
+  const double p = call.factor("dropout.p", fields[0]);
+  nb::object seed = fields[1];
+  nb::object offset = fields[2];
+  if (p > 0 && seed.is_none() && offset.is_none()) {
+    const nb::handle drawn = call.draw_dropout();
+    seed = drawn[0];
+    offset = drawn[1];
+  }
+  return {.p = p,
+          .seed = seed.is_none() ? 0 : nb::cast<std::uint64_t>(seed),
+          .offset = call.option("dropout.offset", offset, Holds::integers)};
 }
 
 }  // namespace quern::python

@@ -14,7 +14,8 @@ Precision precision_of(const Call& call, nb::handle name);
 /// From None, or a pair whose items are integers or None.
 Window window_of(const Call& call, nb::handle sides);
 
-/// From None, or the fields of a `quern.Dropout`. The call must have its first input.
+/// From None, or the fields of a `quern.Dropout`, which draws anew if it has neither seed nor
+/// offset. The call must have its first input.
 Dropout dropout_of(Call& call, nb::handle fields);
 
 }  // namespace quern::python

@@ -114,6 +114,51 @@ def test_any_dlpack_producer_works_given_out(draw):
         quern.transpose(x, out=Foreign(out))
 
 
+class Copier(Foreign):
+    """Exports a copy, and owns up to that in one way or in none."""
+
+    def __init__(self, array, manner):
+        super().__init__(array)
+        self.manner = manner
+
+    def __dlpack__(self, *, stream=None, **options):
+        if self.manner == "obeys copy=False" and options.get("copy") is False:
+            raise BufferError("it needs a copy")
+        if self.manner == "sets the flag":
+            return self.array.__dlpack__(max_version=(1, 0), copy=True)
+        if self.manner == "predates both" and options:
+            raise TypeError("unexpected keyword")
+        return self.array.copy().__dlpack__(**options)
+
+
+@pytest.mark.parametrize("manner", ["obeys copy=False", "sets the flag", "predates both", "silent"])
+def test_an_exported_copy_is_read_but_never_written(draw, manner):
+    x, out = draw(3, 3), np.zeros((3, 3), np.float32)
+    rows, whole = Copier(out[0].copy(), manner), Copier(x.copy(), manner)
+    for name, call in {
+        "out": lambda: quern.softmax(x, out=whole),
+        "y": lambda: quern.axpby(1, x, 1, whole),
+        "sum": lambda: quern.rms_norm(x, residual=x, sum=whole, out=out),
+        "mean": lambda: quern.layer_norm(x, mean=rows, out=out),
+        "lse": lambda: quern.attention(x, x, x, lse=rows, out=out),
+    }.items():
+        with pytest.raises(ValueError, match=f": {name} .* a copy"):
+            call()
+    assert not out.any()
+    np.testing.assert_array_equal(quern.transpose(whole, out), x.T)
+
+
+def test_a_tensor_on_a_gpu_that_is_not_current(gpu):
+    cupy = pytest.importorskip("cupy")
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    x = torch.ones(4, device="cuda:1")
+    with cupy.cuda.Device(1):
+        other = cupy.ones(4, "float32")
+    assert float(quern.matmul(x, x)) == float(quern.matmul(other, x)) == 4
+    assert torch.cuda.current_device() == 0
+
+
 def test_a_device_that_the_build_lacks_is_refused(draw):
     absent, name = ((2, 0), "CUDA") if "HIP" in quern.spaces else ((10, 0), "ROCm")
     with pytest.raises(ValueError, match=f"x is on {name} device 0, which this build .* cannot"):

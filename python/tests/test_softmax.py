@@ -65,6 +65,13 @@ def test_float_bias_and_result_beside_16_bits(mutable_library, draw, narrow):
         assert_close(get(out), wanted, np.float32, 301)
 
 
+@pytest.mark.parametrize("dim", [-1, 0])
+def test_rank_0_is_one_row_of_one_element(library, dtype, dim):
+    x = np.array(-7, dtype)
+    assert run(library, quern.softmax, x, dim=dim).tolist() == 1
+    assert run(library, quern.log_softmax, x, dim=dim).tolist() == 0
+
+
 def test_dropout_zeroes_its_share_and_scales_the_rest(library, dtype, draw):
     x = draw(400, 50, dtype=dtype)
     result = run(library, quern.softmax, x, dropout=quern.Dropout(0.3, seed=5))
@@ -88,6 +95,6 @@ def test_dropout_follows_seed_and_offset(library):
 
 
 def test_dropout_follows_the_logical_index_alone(library):
-    by_columns = quern.softmax(np.ones((21, 10), order="F"), dropout=quern.Dropout(0.5)) != 0
+    by_columns = quern.softmax(np.ones((21, 10), order="F"), dropout=quern.Dropout(0.5, 0)) != 0
     for shape, dim in [((210,), 0), ((21, 10), -1), ((3, 7, 10), 1)]:
         np.testing.assert_array_equal(kept(library, shape, dim=dim).ravel(), by_columns.ravel())

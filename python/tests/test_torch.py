@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 
 import quern
 from quern.torch import scaled_dot_product_attention
@@ -31,6 +31,11 @@ CALLS = [
     (ops.add_rms_norm, [HALVES, HALVES, (7,)]),
     (ops.layer_norm_with_statistics, [HALVES]),
     (ops.rms_norm_with_statistics, [(7,), (7,)]),
+    (ops.softmax, [()]),
+    (ops.softmax_into, [HALVES, (3, 7), 0, 0.5]),
+    (ops.add_layer_norm_with_statistics, [HALVES, HALVES, (7,)]),
+    (ops.layer_norm_into, [(3, 7), (3, 7), (7,), None, 0.1, (3, 7), (3, 7), (3,), (3,)]),
+    (ops.attention_into, [(5, 8), (9, 8), (9, 6), (5, 6), (5,), 0.3]),
     (ops.transpose, [(2, 3, 7)]),
     (ops.permute, [(2, 3, 7), [-1, 0, 1]]),
     (ops.matmul, [(2, 1, 3, 7), (4, 7, 5), 2.0]),
@@ -158,8 +163,40 @@ def test_the_drop_in_refuses_what_it_would_misread():
     q, k = torch.ones(4, 3, 8), torch.ones(2, 5, 8)
     with pytest.raises(ValueError, match="enable_gqa"):
         scaled_dot_product_attention(q, k, k)
-    with pytest.raises(TypeError, match="CausalBias"):
-        scaled_dot_product_attention(q[:2], k, k, causal_lower_right(3, 5))
+    with pytest.raises(ValueError, match="other lengths"):
+        scaled_dot_product_attention(q[:2], k, k, causal_lower_right(3, 4))
+    with pytest.raises(ValueError, match="cannot go with is_causal"):
+        scaled_dot_product_attention(q[:2], k, k, causal_lower_right(3, 5), is_causal=True)
+
+
+@pytest.mark.parametrize("causal", [causal_upper_left, causal_lower_right])
+def test_the_drop_in_takes_a_causal_bias(device, causal):
+    q, k, v = made([(2, 4, 5, 8), (2, 4, 7, 8), (2, 4, 7, 8)], device)
+    expected = functional.scaled_dot_product_attention(q, k, v, causal(5, 7)._materialize(device))
+    torch.testing.assert_close(scaled_dot_product_attention(q, k, v, causal(5, 7)), expected)
+
+
+def test_a_factor_that_needs_a_gradient_is_refused():
+    q, learned = torch.ones(3, 3), torch.tensor(2.0, requires_grad=True)
+    for call in (
+        lambda: ops.axpby(1.0, q, learned, q),
+        lambda: ops.softmax(q, scale=learned),
+        lambda: ops.rms_norm(q, eps=learned),
+        lambda: ops.matmul(q, q, learned),
+        lambda: ops.attention(q, q, q, learned),
+        lambda: ops.attention(q, q, q, softcap=learned),
+    ):
+        with pytest.raises(RuntimeError, match="Expected a value of type"):
+            call()
+    with pytest.raises(ValueError, match="scale requires grad"):
+        scaled_dot_product_attention(q, q, q, scale=learned)
+    torch.testing.assert_close(scaled_dot_product_attention(q, q, q, scale=learned.detach()), q)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("softmax", 1), ("log_softmax", 0)])
+def test_a_softmax_of_rank_0(device, name, expected):
+    x = torch.tensor(-7.0, device=device)
+    assert getattr(ops, name)(x).tolist() == getattr(ops, name)(x, 0).tolist() == expected
 
 
 @pytest.mark.parametrize("compiles", [False, True])

@@ -193,7 +193,8 @@ TEST(ShapeErrors, Axpby) {
 
 TEST(ShapeErrors, SoftmaxesAndNorms) {
   for (const std::string_view operation : row_operations) {
-    EXPECT_TRUE(refuses_shapes(operation, {Dims(), Dims()}, {"x []"}));
+    const bool takes_rank_0 = operation.ends_with("softmax");
+    EXPECT_TRUE(refuses_shapes(operation, {Dims(), takes_rank_0 ? Dims{1} : Dims()}, {"x []"}));
     EXPECT_TRUE(refuses_shapes(operation, {{3, 4}, {12}}, {"x [3, 4]", "y [12]"}));
   }
 }

@@ -251,7 +251,7 @@ TEST_F(Huge, DropoutCountsEveryElement) {
   constexpr Index length = 1024;
   const MutableTensorRef x =
       fill(uninitialised({two_to_32 / length + 50, length}), filled({period}, 0));
-  detail::softmax(executor(), x, x, {.dropout = {.p = 0.5}});
+  detail::softmax(executor(), x, x, {.dropout = {.p = 0.5, .seed = 0}});
   for (const Index row : sampled_rows(x, 1)) {
     const Values expected = tabulated({length}, [&](const Dims& i) {
       const auto block = static_cast<std::uint32_t>((row * length + i[0]) / 4);

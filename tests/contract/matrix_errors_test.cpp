@@ -140,10 +140,14 @@ TEST_P(AttentionErrors, ValuesOutOfRange) {
   EXPECT_TRUE(both_refuse({.precision = static_cast<Precision>(2)}, {"precision = 2"}));
 }
 
+TEST_P(AttentionErrors, DropoutWithNeitherSeedNorOffset) {
+  EXPECT_TRUE(both_refuse({.dropout = {.p = 0.5}}, {"dropout.p = 0.5", "a seed or an offset"}));
+}
+
 TEST_P(AttentionErrors, MoreScoresThanCanBeCounted) {
   const Phrases phrases = {"out [3, 3, 4] over k [", "2^60"};
   const AttentionOptions near = {.window = {.left = 3}};
-  const AttentionOptions dropping = {.window = {.left = 3}, .dropout = {.p = 0.5}};
+  const AttentionOptions dropping = {.window = {.left = 3}, .dropout = {.p = 0.5, .seed = 1}};
   k = v = k.with_layout({1, Index{1} << 58, 4}, {0, 0, 1});
   EXPECT_TRUE(batched_refuses({}, phrases));
   EXPECT_TRUE(batched_refuses(dropping, phrases));

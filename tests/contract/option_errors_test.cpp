@@ -141,6 +141,10 @@ TEST_P(OptionErrors, DropoutThatIsNoProbability) {
   }
 }
 
+TEST_P(OptionErrors, DropoutWithNeitherSeedNorOffset) {
+  EXPECT_TRUE(refused("softmax", {.dropout = {.p = 0.5}}, {"dropout.p", "a seed or an offset"}));
+}
+
 TEST_P(OptionErrors, DropoutOfALogarithm) {
   EXPECT_TRUE(refused("log_softmax", {.dropout = {.p = 0.5}}, {"dropout", "only softmax"}));
 }

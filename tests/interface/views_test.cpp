@@ -155,6 +155,32 @@ auto view_of(const Space& /*space*/, const TensorRef& tensor) {
   return View(static_cast<typename View::pointer_type>(const_cast<void*>(tensor.data())), layout);
 }
 
+TEST(Views, OfRankZeroAreOneRowOfASoftmax) {
+  with_space([]<class Space>(const Space& space) {
+    const Kokkos::View<float, Space> x("x"), y("y");
+    const Kokkos::View<bool, Space> hidden("hidden");
+    const Kokkos::View<float, Kokkos::HostSpace> host("host");
+    const auto result = [&] {
+      Kokkos::deep_copy(host, y);
+      return host();
+    };
+    Kokkos::deep_copy(x, -7);
+    for (const int dim : {-1, 0}) {
+      quern::softmax(space, x, y, {.dim = dim});
+      EXPECT_EQ(result(), 1);
+      quern::reference::log_softmax(host, host, {.dim = dim});
+      EXPECT_EQ(host(), 0);
+      quern::log_softmax(space, x, y, {.dim = dim, .bias = x});
+      EXPECT_EQ(result(), 0);
+      quern::reference::softmax(host, host, {.dim = dim});
+      EXPECT_EQ(host(), 1);
+    }
+    quern::log_softmax(space, x, y, {.mask = hidden});
+    EXPECT_EQ(result(), -infinity);
+    EXPECT_THROW(quern::softmax(space, x, y, {.dim = 1}), std::invalid_argument);
+  });
+}
+
 TEST(Views, MayBeTheOptionsOfASoftmax) {
   const Problem problem = softmax_problem(
       ElementType::bfloat16, uniform({3, 5}),

@@ -57,8 +57,6 @@ void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>&
 
   // error: quern::axpby: x has more dimensions than y
   quern::axpby(1, matrix, 1, vector);
-  // error: quern::softmax: x needs at least one dimension
-  quern::softmax(scalar, scalar);
   // error: quern::softmax: x and y must have one rank
   quern::softmax(matrix, vector);
   // error: quern: a norm's x needs at least one dimension

@@ -202,7 +202,7 @@ def test_wrong_attention_dropout_is_caught(tmp_path, monkeypatch, p, gain, reaso
     right = quern.attention
 
     def changed(*tensors, dropout, **options):
-        return right(*tensors, dropout=quern.Dropout(p), **options) * gain
+        return right(*tensors, dropout=quern.Dropout(p, 0), **options) * gain
 
     monkeypatch.setattr(quern, "attention", changed)
     case = "attention f32 b2 h128/128 q1 k64 d16 dropout=0.2"

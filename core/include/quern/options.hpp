@@ -10,10 +10,10 @@ namespace quern {
 
 /// Zeroes each element with probability `p`, and divides the others by `1 - p`. Which ones it
 /// zeroes depends on `seed`, `offset` and the logical index alone, not on the back end or the
-/// layout.
+/// layout. A positive `p` needs one of the two, and the other then counts as 0.
 struct Dropout {
   double p = 0;
-  std::uint64_t seed = 0;
+  std::optional<std::uint64_t> seed = std::nullopt;
   /// One 32- or 64-bit integer beside the data. A kernel reads it when it runs, so that a replayed
   /// graph can draw anew.
   std::optional<TensorRef> offset = std::nullopt;

@@ -9,7 +9,6 @@ namespace detail {
 template <class Exec, class X, class Y>
 constexpr void check_softmax_types() {
   check_widening_tensors<Exec, Y, X>();
-  static_assert(rank_within<X>(1), "quern::softmax: x needs at least one dimension");
   static_assert(same_rank<X, Y>(), "quern::softmax: x and y must have one rank");
 }
 

@@ -14,8 +14,8 @@ void check_either(const Checks& checks, Memory memory, const TensorRef& x, const
   const Named output{"y", y};
   checks.data(memory, {input});
   checks.data_or_float(memory, output, input);
-  checks.rank(input, 1);
-  if (options.dim < -x.rank() || options.dim >= x.rank()) {
+  const int rank = at_least_1d(x).rank();
+  if (options.dim < -rank || options.dim >= rank) {
     checks.fail("dim = ", options.dim, " is not a dimension of ", input);
   }
   checks.extents(output, x.extents(), {input});
@@ -65,13 +65,15 @@ SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const Softma
 void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
              const SoftmaxOptions& options) {
   check_softmax(executor.memory, x, y, options);
-  if (y.size() > 0) enqueue(executor, softmax_rows(x, y, options, false));
+  if (y.size() == 0) return;
+  enqueue(executor, softmax_rows(at_least_1d(x), at_least_1d(y), options, false));
 }
 
 void log_softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
                  const SoftmaxOptions& options) {
   check_log_softmax(executor.memory, x, y, options);
-  if (y.size() > 0) enqueue(executor, softmax_rows(x, y, options, true));
+  if (y.size() == 0) return;
+  enqueue(executor, softmax_rows(at_least_1d(x), at_least_1d(y), options, true));
 }
 
 }  // namespace quern::detail

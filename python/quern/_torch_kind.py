@@ -1,0 +1,120 @@
+"""What the extension needs to know of PyTorch, and which tensors it can read."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._prims_common import compute_required_storage_length
+from torch.autograd import forward_ad
+
+from quern._kinds import Kind, Shape
+
+NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
+
+_ORDINARY = frozenset([Tensor, torch.nn.Parameter])
+
+
+def needs_gradient(tensor: Tensor) -> bool:
+    """Whether autograd, backward or forward, would want to follow this tensor through a call."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def is_causal_bias(tensor: object) -> bool:
+    # By name, as importing that class would load the whole compiler.
+    return any(base.__name__ == "CausalBias" for base in type(tensor).__mro__)
+
+
+def _has_own_dispatch(tensor: Tensor) -> bool:
+    """Whether its class gives the operators their meaning, as that of a DTensor or a fake does."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def _end_of_memory(tensor: Tensor) -> int:
+    """The address at which the storage ends. Raises unless the elements are to be found there."""
+    if type(tensor) not in _ORDINARY:
+        if _has_own_dispatch(tensor):
+            raise TypeError(f"is a {type(tensor).__name__}, which has no memory of its own")
+        if is_causal_bias(tensor):
+            raise TypeError("is a CausalBias, whose elements mean nothing: use causal=")
+    if tensor.is_nested:
+        raise TypeError("is a nested tensor: attention_varlen takes its values and offsets")
+    try:
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+    except RuntimeError:
+        raise TypeError("has no memory of its own, as a sparse or a zero tensor") from None
+    if not start:
+        if tensor.is_meta:
+            raise ValueError("is on the meta device, which holds no data")
+        if tensor.numel():
+            raise ValueError("has no memory: its storage was freed, or never allocated")
+    return start + storage.nbytes()
+
+
+def _check_memory(tensor: Tensor) -> None:
+    """What the extension checks of its arrays, for a tensor that PyTorch is about to read."""
+    _end_of_memory(tensor)
+    needed = compute_required_storage_length(
+        tensor.shape, tensor.stride(), int(tensor.storage_offset())
+    )
+    if needed * tensor.element_size() > tensor.untyped_storage().nbytes():
+        raise ValueError("has no memory for some elements: its storage is too small")
+
+
+def check_memory_if_real(name: str, tensor: Tensor) -> None:
+    """The same, unless the tensor stands for another: then no kernel of PyTorch's reads it."""
+    if (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or _has_own_dispatch(tensor)
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    ):
+        return
+    try:
+        _check_memory(tensor)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"quern: {name} {error}") from None
+
+
+def new_offset(like: Tensor) -> Tensor:
+    """For dropout. PyTorch's generator draws anew in a traced program and a replayed graph too."""
+    return torch.randint(2**62, (1,), device=like.device)
+
+
+class PyTorch(Kind):
+    has_streams = True
+    may_export_copies = False
+
+    def admit(self, array: Any, written: bool) -> int:
+        if (array.requires_grad or forward_ad._current_level >= 0) and needs_gradient(array):
+            raise ValueError(f"requires grad, and quern has {NO_GRADIENTS}")
+        if array.is_neg():
+            raise ValueError("is a lazily negated view: resolve_neg() it")
+        return _end_of_memory(array)
+
+    def admit_factor(self, array: Any) -> None:
+        self.admit(array, False)
+        _check_memory(array)
+
+    def stream(self, device: int) -> int:
+        # The public way, torch.cuda.current_stream, takes as long as a small kernel's launch.
+        return torch._C._cuda_getCurrentRawStream(device)
+
+    def export(self, array: Any, stream: int | None, **options: bool) -> object:
+        with torch.cuda.device_of(array):  # PyTorch exports only from the current GPU
+            return super().export(array.detach(), stream, **options)
+
+    def draw_dropout(self, like: Any) -> tuple[None, Tensor]:
+        return None, new_offset(like)
+
+    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
+        if dtype is None:
+            return torch.empty_like(like) if shape is None else like.new_empty(shape)
+        shape = like.shape if shape is None else shape
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def note_write(self, array: Any) -> None:
+        # So that autograd notices if it had saved the old values.
+        torch.autograd.graph.increment_version(array)

@@ -1,0 +1,113 @@
+"""Under autocast, each operation has the type and the values of its counterpart in PyTorch."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+import quern
+import quern.torch
+
+ops = torch.ops.quern
+sdpa = functional.scaled_dot_product_attention
+
+
+def one_sequence(x):
+    return torch.tensor([0, len(x)], device=x.device)
+
+
+def varlen(attention):
+    return lambda x, y: attention(x[:, None], *[y[:, None]] * 2, *[one_sequence(x)] * 2)[:, 0]
+
+
+def paged(attention):
+    return lambda x, y: attention(x, *[y[None, None]] * 2, *one_sequence(x)[:, None])[0]
+
+
+def layer_norm(x, weight=None):
+    """PyTorch's on the CPU takes no 16-bit weight beside float32."""
+    return functional.layer_norm(x, [8], weight if weight is None else weight.to(x.dtype))
+
+
+# PyTorch's, and then quern's spellings of it.
+COUNTERPARTS = {
+    "matmul": (torch.matmul, quern.matmul, ops.matmul),
+    "linear": (
+        lambda x, y: functional.linear(x, y, y[0]),
+        lambda x, y: quern.matmul(x, y.T, bias=y[0]),
+    ),
+    "attention": (
+        lambda x, y: sdpa(x, y, y),
+        lambda x, y: quern.attention(x, y, y, return_lse=True)[0],
+        lambda x, y: ops.attention(x, y, y),
+        varlen(quern.attention_varlen),
+        paged(quern.attention_paged),
+    ),
+    "attention with a bias": (
+        lambda x, y: sdpa(x, y, y, y),
+        lambda x, y: quern.torch.scaled_dot_product_attention(x, y, y, y),
+    ),
+    "softmax": (
+        lambda x, y: x.softmax(-1),
+        lambda x, y: quern.softmax(x),
+        lambda x, y: ops.softmax(x),
+    ),
+    "softmax of a given type": (
+        lambda x, y: x.softmax(-1, x.dtype),
+        lambda x, y: ops.softmax(x, dtype=x.dtype),
+    ),
+    "log_softmax": (lambda x, y: x.log_softmax(-1), lambda x, y: quern.log_softmax(x)),
+    "layer_norm": (
+        lambda x, y: layer_norm(x, y[0]),
+        lambda x, y: quern.layer_norm(x, y[0]),
+        lambda x, y: ops.layer_norm_with_statistics(x, y[0])[0],
+    ),
+    "rms_norm": (
+        lambda x, y: functional.rms_norm(x, [8], eps=1e-5),
+        lambda x, y: quern.rms_norm(x),
+    ),
+    "a norm of a sum": (
+        lambda x, y: (layer_norm(x + y), x + y),
+        ops.add_layer_norm,
+        lambda x, y: (quern.layer_norm(x, residual=y), x + y),
+    ),
+}
+TYPES = [(torch.float32,) * 2, (None, None), (None, torch.float32), (torch.float32, None)]
+
+
+@pytest.mark.parametrize("name", COUNTERPARTS)
+@pytest.mark.parametrize("lower", [torch.bfloat16, torch.float16], ids=str)
+def test_an_operation_follows_its_counterpart(device, name, lower):
+    stock, *ours = COUNTERPARTS[name]
+    torch.manual_seed(0)
+    for types in [*TYPES, (torch.float64,) * 2]:
+        x, y = (torch.randn(8, 8, device=device).to(dtype or lower) for dtype in types)
+        tolerance = 8 * torch.finfo(lower).eps
+        with torch.autocast(device, lower):
+            for call in ours:
+                torch.testing.assert_close(call(x, y), stock(x, y), rtol=tolerance, atol=tolerance)
+
+
+def test_a_call_that_writes_is_left_alone(device):
+    x = torch.randn(8, 8, device=device)
+    expected = quern.matmul(x, x), quern.attention(x, x, x)
+    with torch.autocast(device):
+        out, lse = torch.empty_like(x), torch.empty_like(x[0])
+        results = quern.matmul(x, x, out), quern.attention(x, x, x, lse=lse)
+    torch.testing.assert_close(results, expected, rtol=0, atol=0)
+
+
+def test_autocast_is_compiled_in(device):
+    def block(x):
+        with torch.autocast(device, torch.bfloat16):
+            return quern.softmax(ops.attention(quern.matmul(x, x), x, x))
+
+    torch.compiler.reset()
+    x = torch.randn(8, 8, device=device)
+    compiled = torch.compile(block, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(x), block(x), rtol=0, atol=0)
+
+
+def test_a_cast_does_not_hide_a_gradient(device):
+    weight = torch.ones(8, 8, device=device, requires_grad=True)
+    with torch.autocast(device), pytest.raises(RuntimeError, match="no gradients"):
+        quern.matmul(weight, weight)
