@@ -80,10 +80,14 @@ struct NormTiles : SoftmaxTiles<T> {
   static constexpr RowTile tight = team_tile(512, 4, 2);
   static constexpr RowTile roomy = team_tile(256, 4, 3);
   static constexpr RowTile small_team = team_tile(128, 4, is_half ? 7 : by_size<T>(8, 10, 8));
-  static constexpr std::array registers{lanes_tile(4, 1, 8, 2), lanes_tile(8, 1, 8, 4),
-                                        lanes_tile(8, 2, 8),    lanes_tile(16, 2, 8),
-                                        lanes_tile(32, 2, 8),   lanes_tile(32, 4, by_size<T>(7, 8, 8)),
-                                        small_team, is_half ? roomy : tight};
+  static constexpr std::array registers{lanes_tile(4, 1, 8, 2),
+                                        lanes_tile(8, 1, 8, 4),
+                                        lanes_tile(8, 2, 8),
+                                        lanes_tile(16, 2, 8),
+                                        lanes_tile(32, 2, 8),
+                                        lanes_tile(32, 4, by_size<T>(7, 8, 8)),
+                                        small_team,
+                                        is_half ? roomy : tight};
   static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
                                                sizeof(T) == 2 ? roomy : tight};
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_any;

@@ -1,9 +1,11 @@
 // Merges attention over separate keys. A team owns some rows. A thread has a few columns of one,
 // reads each of their parts once, and keeps their running state in registers. Where the rows are
 // too few to occupy the device, several threads share the parts, and then merge with each other
-// through scratch, in a fixed order.
+// through scratch, in a fixed order. A thread with very many parts finds their maximum first, and
+// adds them up with compensation.
 #pragma once
 
+#include "core/kernels/compensated_sum.hpp"
 #include "core/kernels/line.hpp"
 #include "core/kernels/merge_problem.hpp"
 #include "core/kernels/softmax_state.hpp"
@@ -16,6 +18,7 @@ class Merge {
   using Real = RealOf<T>;
   using Weights = SoftmaxState<Backend, Real>;
   static constexpr int width = pack_width<Partial>;
+  static constexpr int most_running_parts = 32;
 
   struct State {
     /// `other_sums` are scaled by `factor`, and do not count if its weights are none.
@@ -83,6 +86,12 @@ class Merge {
  private:
   QUERN_INLINE Real rate() const { return static_cast<Real>(problem_.scale) * Weights::natural; }
 
+  QUERN_INLINE Weights weights_of(const Offsets<4>& offsets, Index part) const {
+    const Index place = offsets[1] + part * problem_.lse_stride;
+    const auto* const sums = static_cast<const Real*>(problem_.sums);
+    return {static_cast<const Real*>(problem_.lses)[place], sums ? sums[place] : 1};
+  }
+
   QUERN_INLINE void gather(State& state, Index group, const Offsets<4>& offsets, Index col,
                            int sharer) const {
     auto outs = problem_.outs.as<const Partial>(offsets[0]);
@@ -93,17 +102,18 @@ class Merge {
       outs.rows = range.last + 1;
     }
     const int step = sharers_.value();
-    for (first += sharer; first < outs.rows; first += Tile.packs * step) {
+    first += sharer;
+    if (outs.rows - first > most_running_parts * step) {
+      return gather_many(state, outs, offsets, col, first);
+    }
+    for (; first < outs.rows; first += Tile.packs * step) {
       Weights weights[Tile.packs];
       Pack<Partial, width> values[Tile.packs];
       QUERN_UNROLL
       for (int n = 0; n < Tile.packs; ++n) {
         const Index part = first + n * step;
         values[n] = row_of<Backend, width>(outs, part).load(col);
-        if (part >= outs.rows) continue;
-        const Index place = offsets[1] + part * problem_.lse_stride;
-        const auto* const sums = static_cast<const Real*>(problem_.sums);
-        weights[n] = {static_cast<const Real*>(problem_.lses)[place], sums ? sums[place] : 1};
+        if (part < outs.rows) weights[n] = weights_of(offsets, part);
       }
       QUERN_UNROLL
       for (int n = 0; n < Tile.packs; ++n) {
@@ -111,6 +121,33 @@ class Merge {
           state.merge(weights[n], values[n], weights[n].sum, rate());
       }
     }
+  }
+
+  QUERN_INLINE void gather_many(State& state, const Matrix<const Partial>& outs,
+                                const Offsets<4>& offsets, Index col, Index first) const {
+    const auto for_each_part = [&](const auto& visit) {
+      QUERN_UNROLL_BY(1)
+      for (Index part = first; part < outs.rows; part += sharers_.value()) {
+        const Weights weights = weights_of(offsets, part);
+        if (weights.max != -infinity<Real> && weights.sum != 0) visit(part, weights);
+      }
+    };
+    for_each_part([&](Index /*part*/, const Weights& own) {
+      state.weights.max = Backend::max(state.weights.max, own.max);
+    });
+
+    CompensatedSum<Real> total;
+    CompensatedSum<Real> sums[width];
+    for_each_part([&](Index part, const Weights& own) {
+      const Real weight = own.sum * state.weights.weight(own.max, rate());
+      const Pack<Partial, width> values = row_of<Backend, width>(outs, part).load(col);
+      total.add(weight);
+      QUERN_UNROLL
+      for (int i = 0; i < width; ++i) sums[i].add(weight * Backend::widen(values[i]));
+    });
+    state.weights.sum = total.value();
+    QUERN_UNROLL
+    for (int i = 0; i < width; ++i) state.sums[i] = sums[i].value();
   }
 
   QUERN_INLINE void store(const State& state, const Offsets<4>& offsets, Index col) const {

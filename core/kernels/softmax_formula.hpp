@@ -130,8 +130,7 @@ class SoftmaxFormula {
   }
 
   template <class Slice>
-  QUERN_INLINE static void record(const Slice& /*slice*/, const Summary (& /*rows*/)[Slice::rows]) {
-  }
+  QUERN_INLINE static void record(const Slice& /*slice*/, const Summary (&/*rows*/)[Slice::rows]) {}
 
   template <class Slice, class Input>
   QUERN_INLINE void finish(const Slice& slice, const Input& x,

@@ -112,7 +112,8 @@ TEST_P(NormRange, AddsAResidualOfAnySize) {
   Values residual = combined(uniform({8, n}), sizes(), std::multiplies<>());
   x.at({0, 0}) = residual.at({0, 0}) = x.at({7, 1}) = limits().largest;
   residual.at({7, 1}) = -limits().largest;
-  const Problem problem = of(x, {.weight = uniform({n}), .eps = 0, .residual = residual, .sum = true});
+  const Problem problem =
+      of(x, {.weight = uniform({n}), .eps = 0, .residual = residual, .sum = true});
   EXPECT_TRUE(solves_anywhere(problem, 1));
   EXPECT_TRUE(solves_at_home(in_place(in_place(problem, "y", "residual"), "sum", "x")));
 }
@@ -162,8 +163,7 @@ TEST_P(LogSoftmaxRange, StaysSoUnderBiasAndMask) {
   bias.at({0, 1}) = 24;
   Values mask = filled({4, n}, 1);
   mask.at({0, 0}) = mask.at({1, 2}) = 0;
-  EXPECT_TRUE(solves_anywhere(
-      of(peaked(n), 64, {.scale = 0.5, .bias = bias, .mask = mask}), 1));
+  EXPECT_TRUE(solves_anywhere(of(peaked(n), 64, {.scale = 0.5, .bias = bias, .mask = mask}), 1));
 }
 
 std::vector<Sample> long_row_variants() {

@@ -69,7 +69,8 @@ TEST(Reference, LogSoftmaxOutlivesAnExponentialThatUnderflows) {
 }
 
 TEST(Reference, LogSoftmaxIsRelativelyAccurateNearZero) {
-  EXPECT_TRUE(gives(softmax_problem("log_softmax", float64, {{2}, {0, 60}}), {-60, -8.75651076269652e-27}));
+  EXPECT_TRUE(
+      gives(softmax_problem("log_softmax", float64, {{2}, {0, 60}}), {-60, -8.75651076269652e-27}));
 }
 
 TEST(Reference, DropoutFollowsTheRowMajorIndex) {

@@ -41,7 +41,8 @@ class SoftmaxFormula {
 
   State start() const {
     const V zero = zeros<Real>();
-    return {{splat(lowest_finite<Real>), splat<Real>(problem_.logarithm ? -1 : 0)}, zero, zero, zero};
+    return {
+        {splat(lowest_finite<Real>), splat<Real>(problem_.logarithm ? -1 : 0)}, zero, zero, zero};
   }
 
   /// Even a fetch of a line that is there slows the exponentials, so most outputs go without.
