@@ -10,6 +10,7 @@ namespace quern::detail::cuda {
 struct Math : portable::Math {
   using portable::Math::exp2;
   using portable::Math::max;
+  using portable::Math::multiply_add;
   using portable::Math::quotient;
   using portable::Math::reciprocal;
 

@@ -53,7 +53,10 @@ struct Math {
   }
 
   /// In one instruction, where there is one.
-  QUERN_INLINE static float multiply_add(float a, float b, float c) { return a * b + c; }
+  template <class Real>
+  QUERN_INLINE static Real multiply_add(Real a, Real b, Real c) {
+    return a * b + c;
+  }
 
   /// The larger one, or `so_far` if `candidate` is NaN. `so_far` is never NaN.
   template <class Real>

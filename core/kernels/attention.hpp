@@ -12,11 +12,12 @@
 
 namespace quern::detail {
 
-/// Unless it is `General`, the problem is small and has no rare options.
-template <class Backend, class T, AttentionTile Tile, bool General>
+/// Unless it is `General`, the problem is small and has no rare options. Unless it `Carries`, no
+/// sequence has more than one period of keys.
+template <class Backend, class T, AttentionTile Tile, bool General, bool Carries = true>
 class TiledAttention {
   using Position = std::conditional_t<General, Index, int>;
-  using Walk = KeyWalk<Backend, T, Tile>;
+  using Walk = KeyWalk<Backend, T, Tile, Carries>;
   using Rules = ScoreRules<Backend, T, QueryBlock<Position>, General>;
   static constexpr int promised_bytes = Tile.scratch_bytes(sizeof(T));
   static constexpr bool shares_plan = Tile.subgroups > 1;

@@ -26,17 +26,17 @@ struct CarriedWeight {
 };
 
 /// Over so many keys, a 16-bit result drifts by less than its own rounding.
-template <class Backend, class T, AtomKind Kind>
-inline constexpr int keys_between_carries = std::is_same_v<T, bfloat16>                 ? 1 << 16
-                                            : sizeof(T) == 2                            ? 1 << 14
-                                            : Backend::subgroup_width == 1              ? 1 << 8
-                                            : sizeof(T) == 4 && Kind == AtomKind::plain ? 1 << 10
-                                                                                        : 1 << 12;
+template <class Backend, class T>
+constexpr int keys_between_carries(const AttentionTile& tile) {
+  if (sizeof(T) == 2) return std::is_same_v<T, bfloat16> ? 1 << 16 : 1 << 14;
+  if (Backend::subgroup_width == 1 || (sizeof(T) == 8 && tile.queries <= 16)) return 1 << 8;
+  return sizeof(T) == 4 && tile.atom == AtomKind::plain ? 1 << 10 : 1 << 12;
+}
 
-/// Whether the tile of `Keys` from `key` on reaches the end of a `Period`.
+/// Whether the tile of `Keys` from `key` on is the first to begin in its `Period`.
 template <int Period, int Keys, class Position>
-QUERN_INLINE bool ends_a_period(Position key) {
-  return (~static_cast<int>(key) & (Period - 1)) < Keys;
+QUERN_INLINE bool starts_a_period(Position key) {
+  return (static_cast<int>(key) & (Period - 1)) < Keys;
 }
 
 /// One query's step from the carried weight `before` to `after`.

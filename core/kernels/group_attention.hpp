@@ -27,13 +27,13 @@ struct PartialResults {
   PartRange* ranges = nullptr;  ///< the stretches that reach into each group
 };
 
-/// Unless it is `General`, the problem is small, has no rare options, and its inputs are made of
-/// whole aligned packs.
+/// Unless it is `General`, the problem is small, has no rare options, its inputs are made of whole
+/// aligned packs, and no team has more keys than it can add up without a carry.
 template <class Backend, class T, AttentionTile Tile, bool General>
 class GroupAttention {
   using Real = RealOf<T>;
   using Position = std::conditional_t<General, Index, int>;
-  using Walk = KeyWalk<Backend, T, Tile>;
+  using Walk = KeyWalk<Backend, T, Tile, General>;
   using Block = GroupBlock<Position>;
   using Rules = ScoreRules<Backend, T, Block, General>;
   using Place = TilePlace<Position>;

@@ -58,11 +58,11 @@ struct ScoreExchange<Backend, T, Tile, false> {
   QUERN_INLINE static void add_up(const auto& /*scores*/, int /*thread*/) {}
 };
 
-/// It lives in the team's scratch.
-template <class Backend, class T, AttentionTile Tile>
+/// It lives in the team's scratch. Unless it `Carries`, it takes at most one period of keys.
+template <class Backend, class T, AttentionTile Tile, bool Carries>
 class KeyWalk : ScoreExchange<Backend, T, Tile> {
   static constexpr Contiguous key_order = staged_as<Backend>(Contiguous::depth);
-  static constexpr int carry_period = keys_between_carries<Backend, T, Tile.atom>;
+  static constexpr int carry_period = keys_between_carries<Backend, T>(Tile);
 
  public:
   static constexpr int subgroup_queries = Tile.queries * Tile.layers / Tile.subgroups;
@@ -99,21 +99,7 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       team.barrier();
     };
 
-    const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };
-
-    const auto carry = [&](bool is_last) {
-      const int thread = team.thread_afresh();
-      with_result(thread, [&](const auto& place) {
-        state.carry(weights_of(thread), place, thread % Backend::subgroup_width, is_last);
-      });
-    };
-
-    const bool is_long = range.end - range.begin > carry_period;
-    if (is_long) state.start_carrying(weights_of(team.thread()));
-    if (range.begin < range.end) fetch_keys(range.begin, 0, true);
-    for (Position key = range.begin; key < range.end; key += Tile.keys) {
-      if (is_long && ends_a_period<carry_period, Tile.keys>(key)) carry(false);
-
+    const auto step = [&](Position key) {
       // Everybody must have left the previous values. A lone subgroup has barriers to spare, and so
       // asks for the next ones before it waits for the keys.
       constexpr bool is_alone = Tile.subgroups == 1;
@@ -143,14 +129,31 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       }
       if (key + Tile.keys < range.end) fetch_keys(key + Tile.keys, 0, has_slices);
 
-      if (!sees_any) continue;
+      if (!sees_any) return;
       this->add_up(scores, thread);
       state.raise(scores, key);
       state.shrink();
       state.weigh(scores, key);
       state.output().add_product(scores, values_.from(first_dim));
+    };
+
+    const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };
+    const bool is_long = Carries && range.end - range.begin > carry_period;
+    if (is_long) state.start_carrying(weights_of(team.thread()));
+    if (range.begin < range.end) fetch_keys(range.begin, 0, true);
+    for (Position key = range.begin; key < range.end;) {
+      do {
+        step(key);
+        key += Tile.keys;
+      } while (key < range.end && !(Carries && starts_a_period<carry_period, Tile.keys>(key)));
+      if (is_long) [[unlikely]] {
+        const int thread = team.thread_afresh();
+        with_result(thread, [&](const auto& place) {
+          state.carry(weights_of(thread), place, thread % Backend::subgroup_width,
+                      key >= range.end);
+        });
+      }
     }
-    if (is_long) carry(true);
   }
 
  private:

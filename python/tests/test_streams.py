@@ -47,7 +47,7 @@ def test_cupy_work_is_queued_on_cupys_current_stream():
     x = cupy.zeros(8, "float32")
     with cupy.cuda.Stream(non_blocking=True) as stream:
         cupy.cuda.Device().synchronize()
-        x.fill(0)
+        x.fill(1)  # which compiles its kernel
         quern.axpby(1.0, x, 1.0, x)
         keep_busy(torch.cuda.ExternalStream(stream.ptr))
         x.fill(3)

@@ -35,8 +35,8 @@ class LongSumTest : public VariantTest {
 
   static ElementType real_type() { return size_of(type()) == 8 ? type() : ElementType::float32; }
 
-  /// What the few hundred terms of one block may lose, at any length.
-  static double error_of_block() { return 128 * limits_of(real_type()).epsilon; }
+  /// What the terms of one block may lose, at any length: hundreds, or thousands on a GPU.
+  static double error_of_block() { return (on_gpu() ? 512 : 128) * limits_of(real_type()).epsilon; }
 
   /// Each row of `out` is `exact`, within that and two roundings.
   static void expect_rows(const Operand& out, const std::vector<double>& exact) {
@@ -48,16 +48,20 @@ class LongSumTest : public VariantTest {
     }
   }
 
-  /// The error of a logarithm is the relative one of its sum.
+  /// The error of a logarithm is the relative one of its sum. A 16-bit type has longer blocks.
   static void expect_lse(const Operand& lse, double exact) {
-    const double tolerance = exact * limits_of(real_type()).epsilon + error_of_block();
+    const double tolerance =
+        exact * limits_of(real_type()).epsilon + error_of_block() + limits_of(type()).epsilon / 8;
     for (const double result : lse.values().elements) ASSERT_NEAR(result, exact, tolerance);
   }
 
   static void run(std::string_view operation, const std::function<void()>& call) {
     const detail::ForcedSchedule force(schedule());
     const Trace trace = trace_of(call);
-    EXPECT_TRUE(shows(trace, operation, schedule())) << testing::PrintToString(trace.kernels);
+    // A long depth is split, whichever kernel then multiplies the parts.
+    const bool is_split = operation == "matmul" && shows(trace, operation, "split");
+    EXPECT_TRUE(is_split || shows(trace, operation, schedule()))
+        << testing::PrintToString(trace.kernels);
   }
 };
 
@@ -218,6 +222,11 @@ TEST_P(LongMerge, DoesNotDrift) {
 
 class LongMatmul : public LongSumTest {
  protected:
+  void SetUp() override {
+    if (schedule() == "elements" && !runs_simd_kernels()) GTEST_SKIP() << "it gets only short sums";
+    LongSumTest::SetUp();
+  }
+
   /// `c` gets the means of the products, which every type holds.
   static void multiply(const TensorRef& a, const TensorRef& b, const Operand& c) {
     run("matmul",

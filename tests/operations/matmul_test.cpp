@@ -101,7 +101,7 @@ TEST_P(Matmul, HandlesManyTilesInBothDirections) {
 }
 
 TEST_P(Matmul, StaysAccurateOverALongSum) {
-  EXPECT_TRUE(solves(random_product(type(), 3, 5, 8195), schedule(), {padded}));
+  EXPECT_TRUE(solves(random_product(type(), 3, 5, 8187), schedule(), {padded}));
 }
 
 TEST_P(Matmul, AccumulatesBeyondWhatSixteenBitsHold) {

@@ -39,7 +39,8 @@ class WarpgroupAttention {
   using Rules = ScoreRules<Backend, T, Block, General,
                            std::conditional_t<Tile.has_inlets, Inlet<Tile.keys>, NoInlet>>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
-  static constexpr int carry_period = keys_between_carries<Backend, T, AtomKind::plain>;
+  static constexpr int carry_period =
+      keys_between_carries<Backend, T>({Tile.queries, Tile.keys, Tile.dim});
 
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
@@ -180,8 +181,7 @@ class WarpgroupAttention {
       RoundedTile<T, Tile.keys> weights(scores);
       scratch.value_ring.await(place);
 
-      QUERN_UNROLL_BY(1)
-      for (int key = begin + Tile.keys; key < end; key += Tile.keys) {
+      const auto step = [&](int key) {
         const Cursor<Tile.stages> previous = place.advance();
         start_scores();
         start_product(state.output(), weights, scratch.values[previous.stage]);
@@ -198,14 +198,24 @@ class WarpgroupAttention {
         scratch.value_ring.leave(previous, lane);
         weights = RoundedTile<T, Tile.keys>(scores);
         state.shrink();
-        if (is_long && ends_a_period<carry_period, Tile.keys>(key)) carry(false);
+      };
+      QUERN_UNROLL_BY(1)
+      for (int key = begin + Tile.keys; key < end;) {
+        const int stop = min(key + carry_period, end);
+        QUERN_UNROLL_BY(1)
+        do {
+          step(key);
+        } while ((key += Tile.keys) < stop);
+        if (key < end) [[unlikely]]
+          carry(false);
       }
       scratch.query_ring.leave(query_place.advance(), lane);
 
       start_product(state.output(), weights, scratch.values[place.stage]);
       await_products<0>(state.output());
       scratch.value_ring.leave(place.advance(), lane);
-      if (is_long) carry(true);
+      if (is_long) [[unlikely]]
+        carry(true);
     };
 
     const auto inlet_for = [&](int begin, int end) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 namespace quern::detail {
 namespace {
@@ -13,18 +14,35 @@ bool warpgroups_hold(const AttentionProblem& problem) {
          problem.is_small();
 }
 
-/// Splits the keys where whole groups would leave processors idle: because they are few, or may be
-/// unequal.
+/// How many keys the queries of a group see together, at most.
+Index keys_of_group(const AttentionProblem& problem) {
+  return min(problem.k.first.rows, problem.band.left + problem.band.right + problem.q.first.rows);
+}
+
+/// Into how many parts a group's keys must be split for none to need a carry. Nothing, if their
+/// results would be too large.
+std::optional<Index> parts_without_carry(const AttentionProblem& problem, Index carry_period) {
+  const Index parts = max(divide_up(keys_of_group(problem), carry_period), 1);
+  const double results = double(parts) * double(problem.groups()) * double(problem.group_rows()) *
+                         double(problem.v.first.cols + 16);
+  if (parts > 1 && (results > 0x1p23 || !take_schedule("split"))) return std::nullopt;
+  return parts;
+}
+
+/// Splits the keys where whole groups would leave processors idle, because they are few or may be
+/// unequal, and where that spares the teams a carry.
 KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& offer) {
   const AttentionTile& tile = offer.group_tile;
   const Index teams_of_group =
       divide_up(problem.group_rows(), tile.queries) * divide_up(problem.v.first.cols, tile.dim);
   const Index room = Index{offer.processors} * tile.resident_teams / teams_of_group;
   const Index groups = problem.groups();
-  const Index band = problem.band.left + problem.band.right + problem.q.first.rows;
-  const Index tiles = divide_up(min(problem.k.first.rows, band), tile.keys);
-  const KeySharing stretches{.stretches = clamp_to(max(min(room, groups * tiles), 2), 1 << 20)};
-  const Index tiles_of_part = max(divide_up(tiles, max(room / groups, 1)), 1);
+  const Index tiles = divide_up(keys_of_group(problem), tile.keys);
+  const Index least_parts = parts_without_carry(problem, offer.carry_period).value_or(1);
+  const Index waves = least_parts > 1 ? divide_up(groups * least_parts, max(room, 1)) : 1;
+  const KeySharing stretches{
+      .stretches = clamp_to(max(min(waves * max(room, 1), groups * tiles), 2), 1 << 20)};
+  const Index tiles_of_part = max(divide_up(tiles, max(max(room / groups, least_parts), 1)), 1);
   const KeySharing parts{.parts = clamp_to(max(divide_up(tiles, tiles_of_part), 2), 1 << 20)};
 
   // Every team reads every length to find its stretch.
@@ -32,8 +50,8 @@ KeySharing sharing_for(const AttentionProblem& problem, const AttentionOffer& of
                               problem.sequences <= 4096 && problem.q.first.rows <= few_queries;
   const bool ends_in_a_thin_wave = groups > room && groups < 4 * room && tiles > 32;
   const bool are_few = 2 * groups <= room && tiles > 4;
-  if (!take_schedule("split", room > 1 && (may_be_unequal || ends_in_a_thin_wave || are_few)))
-    return {};
+  const bool would_idle = room > 1 && (may_be_unequal || ends_in_a_thin_wave || are_few);
+  if (!take_schedule("split", would_idle || least_parts > 1)) return {};
   // Parts are quicker to find and to merge, and stretches occupy every processor to the end.
   const bool is_long = groups * tiles > 32 * room;
   return may_be_unequal || is_long || 2 * groups > room ? stretches : parts;
@@ -99,7 +117,7 @@ const AttentionTile* tile_for(std::span<const AttentionTile> table, const Attent
   return sliced;
 }
 
-bool has_lean_groups(const AttentionProblem& problem) {
+bool has_lean_groups(const AttentionProblem& problem, Index carry_period) {
   const Index width = pack_bytes / size_of(problem.type);
   const auto is_packed = [&](const Heads<const void>& tensor) {
     const Matrix<const void>& rows = tensor.first;
@@ -109,7 +127,8 @@ bool has_lean_groups(const AttentionProblem& problem) {
   const double most = max(double(problem.k.first.rows) / 16 + 2, double(problem.group_rows())) *
                       double(problem.groups());
   return problem.is_small() && most < 0x1p30 && !problem.has_rare_options() &&
-         is_packed(problem.q) && is_packed(problem.k) && is_packed(problem.v);
+         parts_without_carry(problem, carry_period) && is_packed(problem.q) &&
+         is_packed(problem.k) && is_packed(problem.v);
 }
 
 }  // namespace quern::detail

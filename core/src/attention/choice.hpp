@@ -21,7 +21,8 @@ struct AttentionOffer {
   bool has_warpgroups;
   AttentionTile short_tile;  ///< the widest
   int processors;
-  AttentionTile group_tile;  ///< for this problem
+  AttentionTile group_tile;      ///< for this problem
+  Index carry_period = 1 << 16;  ///< of that tile
 };
 
 struct AttentionChoice {
@@ -39,6 +40,6 @@ const AttentionTile* tile_for(std::span<const AttentionTile> table, const Attent
                               Index scratch, Index rows = 0);
 
 /// Whether the kernels for groups need not be `General`.
-bool has_lean_groups(const AttentionProblem& problem);
+bool has_lean_groups(const AttentionProblem& problem, Index carry_period);
 
 }  // namespace quern::detail

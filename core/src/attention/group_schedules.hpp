@@ -14,14 +14,15 @@
 namespace quern::detail {
 
 /// Calls `visit.operator()<Tile, General>()` with the kernel for the problem's groups.
-template <class Tiles, class Visit>
-void with_group_kernel(const AttentionProblem& problem, Index scratch, const Visit& visit) {
+template <class Backend, class T, class Space, class Visit>
+void with_group_kernel(const Space& exec, const AttentionProblem& problem, const Visit& visit) {
+  using Tiles = typename Backend::template Tuning<T>::Attention;
   const auto tile_in = [&](const auto& table) {
-    return tile_for(table, problem, scratch, problem.group_rows());
+    return tile_for(table, problem, Backend::largest_scratch(exec), problem.group_rows());
   };
   if constexpr (requires { Tiles::group_tiles; }) {
     if (const AttentionTile* tile = tile_in(Tiles::group_tiles);
-        tile != nullptr && has_lean_groups(problem)) {
+        tile != nullptr && has_lean_groups(problem, keys_between_carries<Backend, T>(*tile))) {
       return with_entry(Tiles::group_tiles, tile, [&]<std::size_t Entry>() {
         visit.template operator()<Tiles::group_tiles[Entry], false>();
       });
@@ -43,13 +44,12 @@ void launch_groups(const Space& exec, const Label& label, const AttentionProblem
   const PartialResults<Real> partial{split.sharing(), static_cast<Real*>(arrays.outs),
                                      static_cast<Real*>(arrays.maxima),
                                      static_cast<Real*>(arrays.sums), arrays.ranges};
-  with_group_kernel<typename Backend::template Tuning<T>::Attention>(
-      problem, Backend::largest_scratch(exec), [&]<AttentionTile Tile, bool General>() {
-        launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
-        if (!partial.sharing.is_split()) return;
-        split.merge(executor_of(exec), label, problem,
-                    problem.needs_scaled_scores() ? 1 : problem.scale, workspace);
-      });
+  with_group_kernel<Backend, T>(exec, problem, [&]<AttentionTile Tile, bool General>() {
+    launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
+    if (!partial.sharing.is_split()) return;
+    split.merge(executor_of(exec), label, problem,
+                problem.needs_scaled_scores() ? 1 : problem.scale, workspace);
+  });
 }
 
 }  // namespace quern::detail

@@ -19,12 +19,13 @@
 namespace quern::detail {
 
 /// Returns false, and does nothing, if no tile of the table holds the head dimensions.
-template <class Backend, class T, const auto& Table, bool General, class Space>
+template <class Backend, class T, const auto& Table, bool General, bool Carries = true, class Space>
 bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {
   const AttentionTile* tile = tile_for(Table, problem, Backend::largest_scratch(exec));
   if (tile == nullptr) return false;
   with_entry(Table, tile, [&]<std::size_t Entry>() {
-    launch<Backend>(exec, label, TiledAttention<Backend, T, Table[Entry], General>(problem));
+    launch<Backend>(exec, label,
+                    TiledAttention<Backend, T, Table[Entry], General, Carries>(problem));
   });
   return true;
 }
@@ -40,8 +41,13 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
   const bool is_lean = problem.is_small() && !problem.has_rare_options();
   if (choice.schedule == AttentionSchedule::short_tiles) {
     static_assert(Tiles::general_short_tiles.back().sliced);
-    if (is_lean && launch_tiles<Backend, T, Tiles::short_tiles, false>(exec, label, problem))
+    // Even a carry that never runs costs so short a kernel a miss in its instruction cache.
+    constexpr auto& lean = Tiles::short_tiles;
+    const bool carries = problem.k.first.rows > keys_between_carries<Backend, T>(lean.back());
+    if (is_lean && (carries ? launch_tiles<Backend, T, lean, false, true>(exec, label, problem)
+                            : launch_tiles<Backend, T, lean, false, false>(exec, label, problem))) {
       return;
+    }
     launch_tiles<Backend, T, Tiles::general_short_tiles, true>(exec, label, problem);
     return;
   }
@@ -67,8 +73,10 @@ void launch_slabs(const Space& exec, const AttentionProblem& whole) {
                          .short_tile = Tiles::short_tiles.back(),
                          .processors = Backend::processors(exec),
                          .group_tile = {}};
-    with_group_kernel<Tiles>(problem, Backend::largest_scratch(exec),
-                             [&]<AttentionTile Tile, bool General>() { offer.group_tile = Tile; });
+    with_group_kernel<Backend, T>(exec, problem, [&]<AttentionTile Tile, bool General>() {
+      offer.group_tile = Tile;
+      offer.carry_period = keys_between_carries<Backend, T>(Tile);
+    });
     return offer;
   };
   const auto run = [&](std::span<const AttentionPlan> plans) {

@@ -68,11 +68,11 @@ class Launches {
     const Index rows = helps(true, false) ? problem.c.rows : min(problem.c.rows, 2);
     const Index cols = helps(false, true) ? problem.c.cols : min(problem.c.cols, 2);
 
-    // The parts' sums may take half of the room.
+    // The parts' sums may take half of the room, and each part's copies should fit the other.
     const Index half = std::ssize(room) / 2;
-    const Index parts = min(min(divide_up(plan.bytes, half), 1024),
-                            half / partial_sums_of(problem, 1).bytes_of_parts());
-    if (!cuts_batches && parts > 1 && problem.a.cols > 2 * max(rows, cols)) {
+    const Index parts = min(divide_up(plan.bytes, half), 1024);
+    const bool sums_fit = partial_sums_of(problem, 1).bytes_of_parts() <= half / parts;
+    if (!cuts_batches && sums_fit && problem.a.cols > 2 * max(rows, cols)) {
       MatmulProblem partial = partial_sums_of(problem, parts);
       if (partial.parts.count > 1) {
         partial.c.data = room.data();
