@@ -9,7 +9,7 @@
 #include "bench/peers.hpp"
 #include "bench/space.hpp"
 #include "bench/summary.hpp"
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 
 namespace quern::bench {
 namespace {

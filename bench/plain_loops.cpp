@@ -5,8 +5,8 @@
 
 #include "bench/peers.hpp"
 #include "bench/views.hpp"
-#include "core/kernels/numbers.hpp"
-#include "core/src/dispatch.hpp"
+#include "core/base/numbers.hpp"
+#include "core/runtime/dispatch.hpp"
 
 namespace quern::bench {
 namespace plain {

@@ -10,7 +10,7 @@
 
 #include "backends/serial/elements.hpp"
 #include "bench/views.hpp"
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 
 namespace quern::bench {
 

@@ -3,7 +3,7 @@
 
 #include "bench/peers.hpp"
 #include "bench/views.hpp"
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 
 namespace quern::bench {
 namespace baseline {

@@ -22,27 +22,27 @@ function(quern_library_settings target)
 endfunction()
 
 # What is the same for every space: checks, canonical problems and the reference.
-list(TRANSFORM operations REPLACE ".+" "src/\\0/problem.cpp" OUTPUT_VARIABLE problems)
+list(TRANSFORM operations REPLACE ".+" "ops/\\0/operation.cpp" OUTPUT_VARIABLE problems)
 add_library(
   quern_common OBJECT
   ${problems}
-  src/attention/checks.cpp
-  src/attention/choice.cpp
-  src/attention/offsets.cpp
-  src/attention/slabs.cpp
-  src/attention/split.cpp
-  src/attention/stacks.cpp
-  src/matmul/choice.cpp
-  src/matmul/launches.cpp
-  src/matmul/pieces.cpp
-  src/matmul/waves.cpp
-  src/canonical.cpp
-  src/checks.cpp
-  src/overlap.cpp
-  src/rearrange.cpp
-  src/repack.cpp
-  src/schedule.cpp
-  src/workspace.cpp
+  ops/attention/checks.cpp
+  ops/attention/choice.cpp
+  ops/attention/offsets.cpp
+  ops/attention/slabs.cpp
+  ops/attention/split.cpp
+  ops/attention/stacks.cpp
+  ops/matmul/choice.cpp
+  ops/matmul/launches.cpp
+  ops/matmul/pieces.cpp
+  ../backends/cuda/hopper/matmul/waves.cpp
+  runtime/canonical.cpp
+  runtime/checks.cpp
+  runtime/overlap.cpp
+  runtime/rearrange.cpp
+  ops/permute/repack.cpp
+  runtime/schedule.cpp
+  runtime/workspace.cpp
   ../backends/openmp/fork.cpp
   ../backends/serial/reference.cpp
   ../backends/serial/reference_rows.cpp)
@@ -59,7 +59,7 @@ function(quern_add_kernels target prefix)
   cmake_parse_arguments(PARSE_ARGV 2 arg SIMD SETTINGS "")
   set(folder "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   get_directory_property(operations DIRECTORY "${folder}" DEFINITION operations)
-  list(TRANSFORM operations REPLACE ".+" "${folder}/src/\\0/instantiate.cpp" OUTPUT_VARIABLE kernels)
+  list(TRANSFORM operations REPLACE ".+" "${folder}/ops/\\0/instantiate.cpp" OUTPUT_VARIABLE kernels)
   foreach(space IN LISTS QUERN_SPACES)
     string(TOLOWER "${prefix}_${space}" objects)
     if(arg_SIMD AND QUERN_SIMD_TARGETS AND space IN_LIST QUERN_HOST_SPACES)
@@ -85,7 +85,7 @@ if(QUERN_SIMD_TARGETS)
   target_sources(quern PRIVATE "$<TARGET_OBJECTS:quern_simd_targets>")
 endif()
 if(QUERN_WITH_HOPPER)
-  set(hopper attention.cpp matmul.cpp tensor_map.cpp)
+  set(hopper attention/instantiate.cpp matmul/instantiate.cpp primitives/tensor_map.cpp)
   list(TRANSFORM hopper PREPEND ../backends/cuda/hopper/)
   add_library(quern_hopper OBJECT ${hopper})
   quern_library_settings(quern_hopper)

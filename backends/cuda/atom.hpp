@@ -9,7 +9,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "backends/portable/atom.hpp"
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "backends/cuda/full_float.hpp"
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

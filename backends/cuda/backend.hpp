@@ -3,7 +3,7 @@
 
 #include "backends/cuda/atom.hpp"
 #include "backends/cuda/cluster.hpp"
-#include "backends/cuda/hopper/warpgroups.hpp"
+#include "backends/cuda/hopper/tier.hpp"
 #include "backends/cuda/instructions.hpp"
 #include "backends/cuda/launch.hpp"
 #include "backends/cuda/math.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

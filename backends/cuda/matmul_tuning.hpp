@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/cuda/full_float.hpp"
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

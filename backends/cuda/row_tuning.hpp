@@ -8,7 +8,7 @@
 #include <array>
 #include <type_traits>
 
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

@@ -6,7 +6,7 @@
 #include "backends/cuda/attention_tuning.hpp"
 #include "backends/cuda/matmul_tuning.hpp"
 #include "backends/cuda/row_tuning.hpp"
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 

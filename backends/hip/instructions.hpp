@@ -5,7 +5,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include "core/kernels/pack.hpp"
+#include "core/base/pack.hpp"
 
 namespace quern::detail::hip {
 

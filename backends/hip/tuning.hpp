@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::hip {
 

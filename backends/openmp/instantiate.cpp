@@ -7,9 +7,9 @@
 #include "backends/openmp/launch.hpp"
 #include "backends/openmp/simd/targets.hpp"
 #include "backends/select.hpp"
-#include "core/src/attention/offsets.hpp"
-#include "core/src/enqueue.hpp"
-#include "core/src/workspace.hpp"
+#include "core/ops/attention/offsets.hpp"
+#include "core/runtime/enqueue.hpp"
+#include "core/runtime/workspace.hpp"
 
 namespace quern::detail {
 namespace simd {

@@ -14,7 +14,7 @@
 //   multiply_add          the product
 #pragma once
 
-#include "core/kernels/pack.hpp"
+#include "core/base/pack.hpp"
 
 namespace quern::detail::portable {
 

@@ -2,7 +2,7 @@
 // each other's scratch. A kernel asks for its size in its shape. Here every team is alone.
 #pragma once
 
-#include "core/kernels/mailbox.hpp"
+#include "core/base/mailbox.hpp"
 
 namespace quern::detail::portable {
 

@@ -21,7 +21,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "backends/portable/allocator.hpp"
-#include "core/kernels/tiles.hpp"
+#include "core/base/tuning.hpp"
 
 namespace quern::detail::portable {
 

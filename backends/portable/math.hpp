@@ -7,7 +7,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 
 namespace quern::detail::portable {
 

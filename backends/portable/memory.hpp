@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "core/kernels/pack.hpp"
+#include "core/base/pack.hpp"
 
 namespace quern::detail::portable {
 

@@ -2,7 +2,7 @@
 // values without scratch. All lanes must make each exchange together.
 #pragma once
 
-#include "backends/portable/compiler.hpp"
+#include "core/base/compiler.hpp"
 
 namespace quern::detail::portable {
 

@@ -10,7 +10,7 @@
 
 #include <quern/detail/basic_tensor_ref.hpp>
 
-#include "core/src/dispatch.hpp"
+#include "core/runtime/dispatch.hpp"
 
 namespace quern::detail::serial {
 

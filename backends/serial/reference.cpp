@@ -9,12 +9,12 @@
 #include "backends/serial/matmul.hpp"
 #include "backends/serial/merge.hpp"
 #include "backends/serial/pages.hpp"
-#include "core/src/attention/checks.hpp"
-#include "core/src/attention/offsets.hpp"
-#include "core/src/axpby/problem.hpp"
-#include "core/src/matmul/problem.hpp"
-#include "core/src/merge/problem.hpp"
-#include "core/src/permute/problem.hpp"
+#include "core/ops/attention/checks.hpp"
+#include "core/ops/attention/offsets.hpp"
+#include "core/ops/axpby/problem.hpp"
+#include "core/ops/matmul/operation.hpp"
+#include "core/ops/merge/operation.hpp"
+#include "core/ops/permute/problem.hpp"
 
 namespace quern::detail {
 namespace {

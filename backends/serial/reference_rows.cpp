@@ -9,8 +9,8 @@
 
 #include "backends/serial/dropout.hpp"
 #include "backends/serial/elements.hpp"
-#include "core/src/norm/problem.hpp"
-#include "core/src/softmax/problem.hpp"
+#include "core/ops/norm/operation.hpp"
+#include "core/ops/softmax/operation.hpp"
 
 namespace quern::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include "bench/sweep/candidates.hpp"
-#include "core/kernels/transpose.hpp"
-#include "core/src/launch.hpp"
-#include "core/src/permute/boxes.hpp"
+#include "core/ops/permute/box_plan.hpp"
+#include "core/ops/permute/kernels/transpose.hpp"
+#include "core/runtime/launch.hpp"
 
 namespace quern::bench {
 namespace {

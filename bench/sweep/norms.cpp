@@ -1,6 +1,6 @@
 #include "bench/sweep/rows.hpp"
-#include "core/kernels/norm_formula.hpp"
-#include "core/src/norm/problem.hpp"
+#include "core/ops/norm/formula.hpp"
+#include "core/ops/norm/operation.hpp"
 
 namespace quern::bench {
 

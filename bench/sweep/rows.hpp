@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "bench/sweep/candidates.hpp"
-#include "core/src/row_launcher.hpp"
+#include "core/patterns/rows/launcher.hpp"
 
 namespace quern::bench {
 

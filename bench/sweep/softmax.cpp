@@ -1,6 +1,6 @@
 #include "bench/sweep/rows.hpp"
-#include "core/kernels/softmax_formula.hpp"
-#include "core/src/softmax/problem.hpp"
+#include "core/ops/softmax/formula.hpp"
+#include "core/ops/softmax/operation.hpp"
 
 namespace quern::bench {
 

@@ -8,7 +8,7 @@
 
 #include <quern/element_type.hpp>
 
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 #include "python/src/dlpack.hpp"
 
 namespace quern::python {

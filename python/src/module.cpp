@@ -10,13 +10,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/src/attention/checks.hpp"
-#include "core/src/attention/problem.hpp"
-#include "core/src/canonical.hpp"
-#include "core/src/matmul/problem.hpp"
-#include "core/src/merge/problem.hpp"
-#include "core/src/permute/problem.hpp"
-#include "core/src/schedule.hpp"
+#include "core/ops/attention/checks.hpp"
+#include "core/ops/attention/operation.hpp"
+#include "core/ops/matmul/operation.hpp"
+#include "core/ops/merge/operation.hpp"
+#include "core/ops/permute/problem.hpp"
+#include "core/runtime/canonical.hpp"
+#include "core/runtime/schedule.hpp"
 #include "python/src/call.hpp"
 #include "python/src/options.hpp"
 

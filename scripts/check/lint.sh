@@ -74,7 +74,7 @@ lint_tidy_cuda() {
   need_llvm
   local toolkit
   toolkit=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')
-  printf '%s\n' tests/compile/one_of_each.cpp backends/cuda/hopper/*.cpp |
+  printf '%s\n' tests/compile/one_of_each.cpp backends/cuda/hopper/*/*.cpp |
     tidy -xcuda --cuda-device-only --cuda-gpu-arch="${cuda_archs[0]}" --cuda-path="$toolkit" \
       -isystem"$toolkit/include/cccl"
 }

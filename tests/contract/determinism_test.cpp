@@ -1,7 +1,7 @@
 // A call gives the same bits every time, whatever ran before it or runs beside it.
 #include <thread>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

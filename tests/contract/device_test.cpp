@@ -4,7 +4,7 @@
 
 #include <Kokkos_Core.hpp>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"

@@ -8,7 +8,7 @@
 #include <quern/workspace.hpp>
 
 #include "backends/serial/philox.hpp"
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

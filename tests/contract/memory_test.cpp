@@ -4,7 +4,7 @@
 
 #include <quern/workspace.hpp>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 

@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/src/overlap.hpp"
+#include "core/runtime/overlap.hpp"
 #include "tests/harness/values.hpp"
 
 namespace quern::test {

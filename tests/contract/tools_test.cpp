@@ -1,5 +1,5 @@
 // What Kokkos Tools see of a call.
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 

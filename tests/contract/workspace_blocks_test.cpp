@@ -10,8 +10,8 @@
 
 #include <quern/workspace.hpp>
 
-#include "core/src/schedule.hpp"
-#include "core/src/workspace.hpp"
+#include "core/runtime/schedule.hpp"
+#include "core/runtime/workspace.hpp"
 
 namespace quern::test {
 namespace {

@@ -19,7 +19,7 @@
 #include "backends/portable/launch.hpp"
 #include "backends/portable/math.hpp"
 #include "backends/portable/memory.hpp"
-#include "core/kernels/mailbox.hpp"
+#include "core/base/mailbox.hpp"
 #include "tests/emulator/instructions.hpp"
 #include "tests/emulator/team.hpp"
 

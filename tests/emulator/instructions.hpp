@@ -7,7 +7,7 @@
 #include <cstring>
 #include <span>
 
-#include "core/kernels/pack.hpp"
+#include "core/base/pack.hpp"
 #include "tests/emulator/team.hpp"
 
 namespace quern::emulator {

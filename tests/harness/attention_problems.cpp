@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "core/src/canonical.hpp"
+#include "core/runtime/canonical.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {

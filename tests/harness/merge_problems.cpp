@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/src/canonical.hpp"
+#include "core/runtime/canonical.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {

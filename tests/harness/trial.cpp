@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/schedules.hpp"
 #include "tests/harness/trace.hpp"
 

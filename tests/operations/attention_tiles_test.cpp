@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/attention_tuning.hpp"
-#include "core/src/attention/choice.hpp"
+#include "core/ops/attention/choice.hpp"
 
 namespace quern::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <stdexcept>
 
-#include "core/src/attention/problem.hpp"
-#include "core/src/schedule.hpp"
+#include "core/ops/attention/operation.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
 

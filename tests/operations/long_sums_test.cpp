@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/operand.hpp"
 #include "tests/harness/trace.hpp"

@@ -1,9 +1,9 @@
 // What follows matmul's sums: the bias, the activation and a float output. And TF32.
 #include <array>
 
-#include "core/src/enqueue.hpp"
-#include "core/src/matmul/choice.hpp"
-#include "core/src/matmul/problem.hpp"
+#include "core/ops/matmul/choice.hpp"
+#include "core/ops/matmul/operation.hpp"
+#include "core/runtime/enqueue.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"
 #include "tests/harness/solving.hpp"

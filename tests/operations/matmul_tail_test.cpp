@@ -1,10 +1,10 @@
 // Where a large product gives its last rows or columns to smaller tiles, in a second launch.
 #include <gtest/gtest.h>
 
-#include "core/src/matmul/choice.hpp"
-#include "core/src/matmul/pieces.hpp"
-#include "core/src/matmul/problem.hpp"
-#include "core/src/schedule.hpp"
+#include "core/ops/matmul/choice.hpp"
+#include "core/ops/matmul/operation.hpp"
+#include "core/ops/matmul/pieces.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/matmul_problems.hpp"
 
 namespace quern::test {

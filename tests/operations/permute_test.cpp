@@ -3,7 +3,7 @@
 #include <iterator>
 #include <numeric>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/kernels/dropout.hpp"
+#include "core/math/dropout.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

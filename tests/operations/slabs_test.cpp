@@ -1,7 +1,7 @@
 // Calls that would outgrow the workspace, at a limit so low that small ones do.
 #include <quern/workspace.hpp>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"

@@ -1,6 +1,6 @@
 #include <iterator>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/trace.hpp"
 

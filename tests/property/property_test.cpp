@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/last_words.hpp"
 #include "tests/property/cases.hpp"
 

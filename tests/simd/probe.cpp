@@ -1,7 +1,7 @@
 // Compiled once for each target, as the kernels are.
 #include "tests/simd/probe.hpp"
 
-#include "backends/openmp/simd/math.hpp"
+#include "backends/openmp/simd/vector/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/kernels/numbers.hpp"
+#include "core/base/numbers.hpp"
 
 namespace quern::test {
 

@@ -2,13 +2,13 @@
 // sees.
 #include <variant>
 
-#include "backends/openmp/simd/attention.hpp"
-#include "backends/openmp/simd/axpby.hpp"
-#include "backends/openmp/simd/matmul.hpp"
-#include "backends/openmp/simd/merge.hpp"
-#include "backends/openmp/simd/norm.hpp"
-#include "backends/openmp/simd/permute.hpp"
-#include "backends/openmp/simd/softmax.hpp"
+#include "backends/openmp/simd/attention/schedules.hpp"
+#include "backends/openmp/simd/matmul/schedules.hpp"
+#include "backends/openmp/simd/merge/schedules.hpp"
+#include "backends/openmp/simd/patterns/map.hpp"
+#include "backends/openmp/simd/patterns/norm.hpp"
+#include "backends/openmp/simd/patterns/softmax.hpp"
+#include "backends/openmp/simd/permute/schedules.hpp"
 #include "backends/openmp/simd/targets.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "backends/openmp/simd/threads.hpp"
-#include "core/kernels/attention_problem.hpp"
-#include "core/kernels/matmul_problem.hpp"
-#include "core/kernels/rows.hpp"
-#include "core/src/axpby/problem.hpp"
-#include "core/src/merge/problem.hpp"
-#include "core/src/permute/problem.hpp"
+#include "core/ops/attention/problem.hpp"
+#include "core/ops/axpby/problem.hpp"
+#include "core/ops/matmul/problem.hpp"
+#include "core/ops/merge/operation.hpp"
+#include "core/ops/permute/problem.hpp"
+#include "core/patterns/rows/problem.hpp"
 
 namespace quern::detail::simd {
 

@@ -6,7 +6,7 @@
 
 #include <quern/dims.hpp>
 
-#include "core/src/schedule.hpp"
+#include "core/runtime/schedule.hpp"
 
 namespace quern::detail::simd {
 

@@ -1,0 +1,254 @@
+// Fused attention on Hopper. A team stays on its multiprocessor and takes one block of queries
+// after another. One warp keeps the copy engine filling rings of queries, keys and values. Each
+// consumer has 64 of the queries, with their scores and output in its registers. Keys and values
+// are read once for each block.
+//
+// The softmax of one tile of keys runs during two products: this consumer's own of the previous
+// weights and values, and then those of the other consumers, which take turns to start.
+#pragma once
+
+#include <type_traits>
+
+#include "backends/cuda/hopper/attention/bias_prefetch.hpp"
+#include "backends/cuda/hopper/primitives/output_staging.hpp"
+#include "backends/cuda/hopper/primitives/panel_tile.hpp"
+#include "core/ops/attention/score_rules.hpp"
+#include "core/ops/attention/stacks.hpp"
+#include "core/ops/attention/state.hpp"
+
+namespace quern::detail::hopper {
+
+struct WarpgroupTile {
+  int queries;
+  int keys;
+  int dim;
+  int stages = 2;  ///< of keys, and of values
+  int query_stages = 2;
+  bool has_inlets = false;
+};
+
+template <class T, WarpgroupTile Tile, bool General>
+class WarpgroupAttention {
+  using Backend = cuda::Backend;
+  static constexpr int consumers = Tile.queries / warpgroup_rows;
+  static constexpr int warps = consumers * warpgroup_warps;
+  using Queries = PanelTile<Tile.queries, Tile.dim, Contiguous::depth>;
+  using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
+  using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
+  using Block = QueryBlock<int>;
+  using Rules = ScoreRules<Backend, T, Block, General,
+                           std::conditional_t<Tile.has_inlets, Inlet<Tile.keys>, NoInlet>>;
+  using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
+  static constexpr int carry_period =
+      keys_between_carries<Backend, T>({Tile.queries, Tile.keys, Tile.dim});
+
+ public:
+  static constexpr int threads = (1 + consumers) * warpgroup_size;
+  static constexpr int resident_teams = 1;
+  static constexpr bool starts_early = true;
+
+  struct Scratch {
+    Queries queries[Tile.query_stages];
+    Keys keys[Tile.stages];
+    Values values[Tile.stages];
+    Outlet<T, 64> outlets[warps];
+    std::conditional_t<Tile.has_inlets, typename Inlet<Tile.keys>::Scratch, NoInlet> inlets[warps];
+    Block blocks[warps];  ///< here they leave the registers to the rare options
+    CarriedWeight<float> carried[warps][warp_rows];
+    Ring<Tile.query_stages> query_ring;
+    Ring<Tile.stages> key_ring;
+    Ring<Tile.stages> value_ring;
+    Barrier last_values;
+  };
+
+  /// Under a causal mask a team takes two blocks at a time, whose work adds up to the same for all.
+  /// Lengths are not known here, so unless the blocks are many enough to even out, each then has a
+  /// team of its own, which the device deals out as others end.
+  WarpgroupAttention(const AttentionProblem& problem, int processors)
+      : q_(stack_of(problem, 0), Tile.queries),
+        k_(stack_of(problem, 1), Tile.keys),
+        v_(stack_of(problem, 2), Tile.keys),
+        problem_(problem),
+        blocks_(problem) {
+    const Index count = blocks_.count();
+    const bool stays = !problem.has_lengths() || count > 32 * processors;
+    const bool is_triangle = problem.band.right < problem.k.first.rows;
+    at_a_time_ = stays && is_triangle && count > processors ? 2 : 1;
+    teams_ = static_cast<int>(stays ? min(divide_up(count, at_a_time_), processors) : count);
+  }
+
+  Index teams() const { return teams_; }
+
+  static_assert(sizeof(Scratch) <= 227 << 10);
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
+    if (team.thread() == 0) {
+      q_.prefetch();
+      k_.prefetch();
+      v_.prefetch();
+      scratch.query_ring.initialise(warps);
+      scratch.key_ring.initialise(warps);
+      scratch.value_ring.initialise(warps);
+      scratch.last_values.initialise(1);
+    }
+    publish_barriers();
+    team.await_inputs();
+    const int rank = static_cast<int>(team.rank());
+    take_roles<consumers, resident_teams, General>(
+        team.thread(), [&] { produce(scratch, rank); },
+        [&](int warp) { consume(scratch, rank, warp); });
+  }
+
+ private:
+  /// Calls `visit(block, begin, end)` for each of a team's blocks, with the keys that it sees.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_block(int rank, const Visit& visit) const {
+    const int count = static_cast<int>(blocks_.count());
+    for (int number = rank * at_a_time_; number < count;) {
+      const Block block = blocks_.at(problem_, number, lane_afresh(), at_a_time_ == 2);
+      if (block.queries > 0) visit(block, block.first_key(), block.end_of_keys(block.queries));
+      if ((++number & (at_a_time_ - 1)) == 0) number += (teams_ - 1) * at_a_time_;
+    }
+  }
+
+  __device__ __forceinline__ void produce(Scratch& scratch, int rank) const {
+    const int lane = lane_afresh();
+    const auto fetch = [&](auto& tile, const TensorMap& map, const Corner& corner, Barrier& full) {
+      if (lane != 0) return;
+      full.arrive_and_expect(sizeof tile);
+      tile.fill(map, corner, full);
+    };
+    Cursor<Tile.query_stages> query_place;
+    Cursor<Tile.stages> place;
+    Cursor<1> last_place;
+    for_each_block(rank, [&](const Block& block, int begin, int end) {
+      if (begin >= end) return;
+      fetch(scratch.queries[query_place.stage], q_, {0, block.query_row, {block.head, block.batch}},
+            scratch.query_ring.claim(query_place));
+      query_place.advance();
+
+      const int key_head = block.head / static_cast<int>(problem_.heads_per_key_head);
+      QUERN_UNROLL_BY(1)
+      for (int key = begin; key < end; key += Tile.keys, place.advance()) {
+        const Corner corner{0, block.key_row + key, {key_head, block.batch}};
+        fetch(scratch.keys[place.stage], k_, corner, scratch.key_ring.claim(place));
+
+        // Values beyond a length may be NaN, which a weight of zero would not remove.
+        const bool overshoots = problem_.has_lengths() && key + Tile.keys > block.keys;
+        Values& values = scratch.values[place.stage];
+        Barrier& full = scratch.value_ring.claim(place);
+        fetch(values, v_, corner, overshoots ? scratch.last_values : full);
+        if (overshoots) {
+          scratch.last_values.wait(last_place.advance().lap);
+          values.clear_from(block.keys - key, lane);
+          if (lane == 0) full.arrive();
+        }
+        __syncwarp();
+      }
+    });
+  }
+
+  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp) const {
+    const int lane = lane_afresh();
+    const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    const Turns<consumers> turns(warp / warpgroup_warps);
+    WarpTile<T, Tile.keys> scores(lane);
+    Cursor<Tile.query_stages> query_place;
+    Cursor<Tile.stages> place;
+
+    const auto start_scores = [&] {
+      scratch.key_ring.await(place);
+      turns.wait();
+      start_product<Tile.dim>(scores, scratch.queries[query_place.stage],
+                              General ? afresh(first_row) : first_row, scratch.keys[place.stage],
+                              false);
+    };
+    const auto attend = [&](State& state, const Rules& rules, int begin, int end) {
+      const auto carry = [&](bool is_last) {
+        state.carry(scratch.carried[afresh(warp)], rules.template rows_in<T>(problem_.out),
+                    lane_afresh(), is_last);
+      };
+      const bool is_long = end - begin > carry_period;
+      if (is_long) state.start_carrying(scratch.carried[warp]);
+      scratch.query_ring.await(query_place);
+      start_scores();
+      turns.pass();
+      await_products<0>(scores);
+      scratch.key_ring.leave(place, lane);
+      state.raise(scores, begin);
+      state.weigh(scores, begin);
+      RoundedTile<T, Tile.keys> weights(scores);
+      scratch.value_ring.await(place);
+
+      const auto step = [&](int key) {
+        const Cursor<Tile.stages> previous = place.advance();
+        start_scores();
+        start_product(state.output(), weights, scratch.values[previous.stage]);
+        turns.pass();
+
+        await_products<1>(scores);
+        scratch.key_ring.leave(place, lane);
+        state.raise(scores, key);
+        state.weigh(scores, key);
+        // This loop also keeps the compiler from moving the next wait above the softmax.
+        scratch.value_ring.await(place);
+
+        await_products<0>(state.output(), scores);
+        scratch.value_ring.leave(previous, lane);
+        weights = RoundedTile<T, Tile.keys>(scores);
+        state.shrink();
+      };
+      QUERN_UNROLL_BY(1)
+      for (int key = begin + Tile.keys; key < end;) {
+        const int stop = min(key + carry_period, end);
+        QUERN_UNROLL_BY(1)
+        do {
+          step(key);
+        } while ((key += Tile.keys) < stop);
+        if (key < end) [[unlikely]]
+          carry(false);
+      }
+      scratch.query_ring.leave(query_place.advance(), lane);
+
+      start_product(state.output(), weights, scratch.values[place.stage]);
+      await_products<0>(state.output());
+      scratch.value_ring.leave(place.advance(), lane);
+      if (is_long) [[unlikely]]
+        carry(true);
+    };
+
+    const auto inlet_for = [&](int begin, int end) {
+      if constexpr (Tile.has_inlets) {
+        const bool serves_bias = problem_.bias && problem_.bias_type != ElementType::float32;
+        return Inlet<Tile.keys>(scratch.inlets[warp], serves_bias ? 2 : 1, begin, end);
+      } else {
+        return NoInlet{};
+      }
+    };
+    for_each_block(rank, [&](const Block& block, int begin, int end) {
+      if constexpr (General) {
+        __syncwarp();
+        if (lane == 0) scratch.blocks[warp] = block;
+        __syncwarp();
+      }
+      const Rules rules(problem_, General ? scratch.blocks[warp] : block, warp * warp_rows,
+                        inlet_for(begin, end));
+      State state(rules, lane);
+      if (begin < end) attend(state, rules, begin, end);
+      state.finish();
+      scratch.outlets[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
+                                          lane_afresh());
+    });
+  }
+
+  TensorMap q_;
+  TensorMap k_;
+  TensorMap v_;
+  AttentionProblem problem_;
+  QueryBlocks<Backend, Tile.queries, int> blocks_;
+  int at_a_time_;
+  int teams_;
+};
+
+}  // namespace quern::detail::hopper

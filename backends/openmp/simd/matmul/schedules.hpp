@@ -1,0 +1,196 @@
+// Which schedule a matrix product takes, and how it is cut into blocks for the threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+#include <string_view>
+
+#include "backends/openmp/simd/matmul/blocked.hpp"
+#include "backends/openmp/simd/matmul/elements.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+/// The size of the fewest equal blocks, in multiples of `unit`, that are at most `most`.
+inline Index even_blocks(Index extent, Index most, Index unit) {
+  return max(divide_up(divide_up(extent, max(divide_up(extent, most), 1)), unit), 1) * unit;
+}
+
+template <class Real>
+class MatmulSchedules {
+  using Buffers = MatmulBuffers<Real>;
+  static constexpr Index few_rows = Buffers::few_rows;
+  static constexpr Index step_depth = 256;
+
+ public:
+  MatmulSchedules(const Threads& threads, const MatmulProblem& problem)
+      : threads_(threads), problem_(problem) {
+    if (problem.c.cols <= few_rows / 2 && problem.c.cols < problem.c.rows) {
+      problem_ = problem.transposed();
+    }
+  }
+
+  void run() const {
+    const Index rows = problem_.c.rows;
+    const Index cols = problem_.c.cols;
+    const Index depth = problem_.a.cols;
+    const bool is_tiny = max(max(rows, cols), depth) <= 8 && rows * cols * depth <= 256;
+    if (take_schedule("elements", is_tiny && problem_.batches.axes[0].extent >= lanes<Real>)) {
+      const ElementMatmul<Real> kernel(problem_);
+      return threads_.share({"matmul", "elements"}, kernel.tasks(), 4 * nanoseconds(), kernel);
+    }
+
+    const bool along_depth = std::abs(problem_.b.col_stride) == 1 && depth >= 2 * lanes<Real>;
+    const bool is_small = max(max(rows, cols), depth) <= 64;
+    std::string_view name = rows == 1 && along_depth ? "vector"
+                            : rows <= few_rows       ? "few_rows"
+                            : is_small               ? "small_matrices"
+                                                     : "tiles";
+    for (const std::string_view forced : {"vector", "few_rows", "small_matrices", "tiles"}) {
+      if (take_schedule(forced, false)) name = forced;
+    }
+    const bool by_dots = name == "vector" || (name == "few_rows" && along_depth);
+    const MatmulBlocking blocking = by_dots              ? blocking_for_dots()
+                                    : name == "few_rows" ? blocking_for_few_rows()
+                                    : name == "tiles"    ? blocking_for_tiles()
+                                                         : blocking_for_small_matrices();
+
+    const BlockedMatmul<Real> kernel(problem_, blocking);
+    const Index parts = parts_for(blocking, kernel.tasks());
+    if (take_schedule("split", parts > 1)) return split(blocking, max(parts, 2));
+    threads_.share({"matmul", name}, kernel.tasks(), nanoseconds(), kernel);
+  }
+
+ private:
+  double nanoseconds() const {
+    const auto padded = [](Index extent) { return static_cast<double>(extent + 8); };
+    return static_cast<double>(problem_.batches.count) * padded(problem_.c.rows) *
+           padded(problem_.c.cols) * padded(problem_.a.cols) / (8 * lanes<Real>);
+  }
+
+  /// Parts of the depth give idle threads work.
+  Index parts_for(const MatmulBlocking& blocking, Index tasks) const {
+    if (blocking.products == Products::blends && is_tall() && tasks < 4 * threads_.count()) {
+      return threads_.count() / std::gcd(threads_.count(), tasks);
+    }
+    return min(threads_.count() / tasks, problem_.a.cols / (4 * step_depth));
+  }
+
+  /// Whether the threads should share the rows of a large `b` that lies across its depth. With its
+  /// columns, each would read less than a page at a time.
+  bool is_tall() const {
+    const Index row_bytes = problem_.c.cols * size_of(problem_.type) * problem_.batches.count;
+    const Index share = problem_.a.cols / threads_.count();
+    return row_bytes < 4096 * threads_.count() && share >= 32 && share >= (512 << 10) / row_bytes;
+  }
+
+  /// Blocks of up to `most` columns, and narrower ones down to `fewest` to occupy the threads.
+  Index cols_for_threads(Index most, Index fewest) const {
+    const Index blocks = divide_up(threads_.count(), problem_.batches.count);
+    const Index cols = problem_.c.cols;
+    const Index wanted = divide_up(divide_up(cols, most), blocks) * blocks;
+    return even_blocks(cols, min(max(divide_up(cols, wanted), fewest), most), panel_width<Real>);
+  }
+
+  /// `b` is read along its depth, in long stretches unless it has to be copied. Each block starts
+  /// them cold, so the blocks are wide while that leaves each thread many.
+  MatmulBlocking blocking_for_dots() const {
+    const bool copies = problem_.b.col_stride != 1;
+    constexpr Index most_terms_of_lane = 512;
+    const Index depth =
+        copies ? step_depth : min(Buffers::most_depth, most_terms_of_lane * lanes<Real>);
+    const Index units = std::clamp<Index>(problem_.c.cols / (1024 * threads_.count()), 1, 4);
+    return {Products::dots, few_rows, copies ? 64 : 64 * units,
+            even_blocks(problem_.a.cols, depth, lanes<Real>)};
+  }
+
+  /// `b` is read across its depth, a few long rows side by side.
+  MatmulBlocking blocking_for_few_rows() const {
+    if (problem_.c.rows <= most_blended_rows && problem_.b.row_stride == 1 &&
+        problem_.c.cols >= 8 * lanes<Real>) {
+      const Index most = 4 * 4096 / sizeof(Real) / problem_.c.rows;
+      const Index cols = is_tall() ? even_blocks(problem_.c.cols, most, panel_width<Real>)
+                                   : cols_for_threads(most, 256);
+      return {Products::blends, few_rows, cols, step_depth};
+    }
+    const Index cols = cols_for_threads(4096 / sizeof(Real), 128);
+    return {Products::in_place, few_rows, cols, cols < 128 ? 128 : 16};
+  }
+
+  static MatmulBlocking blocking_for_small_matrices() { return {Products::in_place, 64, 64, 64}; }
+
+  /// Of the ways to cut the output, the one whose slowest thread has least to multiply and to pack.
+  MatmulBlocking blocking_for_tiles() const {
+    constexpr Index packing_cost = 2 * lanes<Real>;  // of an element, in multiply-adds
+    const Index depth = even_blocks(problem_.a.cols, step_depth, 16);
+    const Index widest = Buffers::b_elements / step_depth;
+    const Index tallest = Buffers::sum_elements / widest - tile_rows;
+    MatmulBlocking best{};
+    double least = std::numeric_limits<double>::infinity();
+    for (Index most_cols = widest; most_cols >= panel_width<Real>; most_cols /= 2) {
+      const Index cols = even_blocks(problem_.c.cols, most_cols, panel_width<Real>);
+      const Index strips = divide_up(problem_.c.cols, cols) * problem_.batches.count;
+      const Index fewest = divide_up(problem_.c.rows, tallest);
+      for (Index blocks = fewest; blocks < fewest + threads_.count(); ++blocks) {
+        const Index rows = divide_up(divide_up(problem_.c.rows, blocks), tile_rows) * tile_rows;
+        const Index rounds = divide_up(strips * divide_up(problem_.c.rows, rows), threads_.count());
+        const double cost = static_cast<double>(rounds) *
+                            static_cast<double>(rows * cols + packing_cost * (rows + cols));
+        if (cost < least) best = {Products::packed, rows, cols, depth};
+        least = min(least, cost);
+        if (rows <= Buffers::slab_rows) break;
+      }
+    }
+    return best;
+  }
+
+  /// One launch leaves the sums over parts of the depth in the workspace, and one adds them in
+  /// order.
+  void split(const MatmulBlocking& blocking, Index parts) const {
+    const Index rows = problem_.c.rows;
+    MatmulProblem partial =
+        problem_.in_parts(parts, problem_.a.cols / parts, in_whole_vectors<Real>(problem_.c.cols));
+    const Index bytes = partial.bytes_of_parts();
+    threads_.with_workspace(bytes, [&](void* workspace) {
+      partial.c.data = workspace;
+      const BlockedMatmul<Real> kernel(partial, blocking);
+      threads_.share({"matmul", "split"}, kernel.tasks(), nanoseconds(), kernel);
+      threads_.share({"matmul", "split"}, problem_.batches.count * rows,
+                     static_cast<double>(bytes) / (4 * sizeof(Real)),
+                     [&](Index first, Index last, Scratch& /*scratch*/) {
+                       for (Index task = first; task < last; ++task) add_parts(partial, task);
+                     });
+    });
+  }
+
+  void add_parts(const MatmulProblem& partial, Index batch) const {
+    const Index row = take_digit(batch, problem_.c.rows);
+    const Index cols = problem_.c.cols;
+    const Dense<Real> parts{partial.c.as<Real>(partial.batches[batch][3]).from(row, 0).data,
+                            partial.parts.stride};
+    for (Index col = 0; col < cols; col += lanes<Real>) {
+      Vec<Real> total = zeros<Real>();
+      Vec<Real> running = zeros<Real>();
+      for (Index part = 0; part < partial.parts.count; ++part) {
+        running += load_some<Real>(parts[part] + col, min(cols - col, lanes<Real>));
+        carry(total, running);
+      }
+      store(total, parts[0] + col);
+    }
+    const Factors own(problem_, problem_.batches[batch]);
+    finish_sums(problem_, parts, own.bias.part(row, 0, 1, cols), own.c.part(row, 0, 1, cols));
+  }
+
+  const Threads& threads_;
+  MatmulProblem problem_;
+};
+
+template <class Real>
+void schedule(const Threads& threads, const MatmulProblem& problem) {
+  MatmulSchedules<Real>(threads, problem).run();
+}
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,165 @@
+// The target's vectors, and how data of any type gets in and out of them.
+//
+// Only what stands between HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE is compiled for the target.
+// All of that is in the target's own namespace, so the linker cannot hand it to another's callers.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "core/base/numbers.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+template <class V>
+using LaneOf = hn::TFromV<V>;
+
+template <class T>
+inline constexpr Index lanes = HWY_MAX_BYTES / sizeof(T);
+
+/// x86 before AVX2 has neither masked moves nor conversions for float16.
+inline constexpr bool has_masked_moves = HWY_MAX_BYTES > 16;
+inline constexpr bool converts_float16 = HWY_TARGET != HWY_SSSE3;
+
+template <class T>
+constexpr Index in_whole_vectors(Index count) {
+  return divide_up(count, lanes<T>) * lanes<T>;
+}
+
+template <class T>
+HWY_INLINE Vec<T> splat(T value) {
+  return hn::Set(Tag<T>(), value);
+}
+
+template <class T>
+HWY_INLINE Vec<T> zeros() {
+  return hn::Zero(Tag<T>());
+}
+
+/// A vector's worth of elements, each converted exactly. A `bool` becomes 0 or 1.
+template <class Real, class T>
+HWY_INLINE Vec<Real> load_as(const T* from) {
+  constexpr Tag<Real> tag;
+  constexpr hn::Rebind<std::int32_t, Tag<Real>> words;
+  if constexpr (std::is_same_v<T, Real>) {
+    return hn::LoadU(tag, from);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    constexpr hn::Rebind<std::uint8_t, Tag<Real>> bytes;
+    const auto flags = hn::PromoteTo(
+        words,
+        hn::Min(hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from)), hn::Set(bytes, 1)));
+    if constexpr (std::is_same_v<Real, float>) {
+      return hn::ConvertTo(tag, flags);
+    } else {
+      return hn::PromoteTo(tag, flags);
+    }
+  } else if constexpr (std::is_same_v<T, float16> && !converts_float16) {
+    Real wide[lanes<Real>];
+    for (int i = 0; i < lanes<Real>; ++i) wide[i] = from[i];
+    return hn::LoadU(tag, wide);
+  } else {
+    const auto bits = hn::LoadU(hn::Rebind<std::uint16_t, Tag<Real>>(),
+                                reinterpret_cast<const std::uint16_t*>(from));
+    if constexpr (std::is_same_v<T, bfloat16>) {
+      return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+    } else {
+      return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<Real>>(), bits));
+    }
+  }
+}
+
+template <class T>
+HWY_INLINE Vec<T> load(const T* from) {
+  return hn::LoadU(Tag<T>(), from);
+}
+
+/// The bits of the nearest 16-bit numbers, with ties to even.
+template <class T>
+HWY_INLINE auto rounded_to(Vec<float> values) {
+  constexpr hn::Rebind<std::uint16_t, Tag<float>> halves;
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    using Word = std::uint32_t;
+    const auto bits = hn::BitCast(Tag<Word>(), values);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), splat<Word>(1));
+    const auto rounded =
+        hn::IfThenElse(hn::RebindMask(Tag<Word>(), hn::IsNaN(values)), splat<Word>(T::nan_bits),
+                       hn::ShiftRight<16>(bits + splat<Word>(0x7fff) + odd));
+    return hn::DemoteTo(halves, hn::BitCast(Tag<std::int32_t>(), rounded));
+  } else if constexpr (converts_float16) {
+    return hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), values));
+  } else {
+    float wide[lanes<float>];
+    std::uint16_t bits[lanes<float>];
+    hn::StoreU(values, Tag<float>(), wide);
+    for (int i = 0; i < lanes<float>; ++i) bits[i] = T(wide[i]).bits();
+    return hn::LoadU(halves, bits);
+  }
+}
+
+/// Rounds, if `T` is narrower.
+template <class V, class T>
+HWY_INLINE void store(V values, T* to) {
+  if constexpr (std::is_same_v<T, LaneOf<V>>) {
+    hn::StoreU(values, Tag<T>(), to);
+  } else {
+    hn::StoreU(rounded_to<T>(values), hn::Rebind<std::uint16_t, Tag<float>>(),
+               reinterpret_cast<std::uint16_t*>(to));
+  }
+}
+
+/// Up to a vector's worth of elements that lie `stride` apart, and zeros after them.
+template <class Real, class T>
+HWY_INLINE Vec<Real> load_some(const T* from, Index count, Index stride = 1) {
+  if constexpr (std::is_same_v<T, Real> && has_masked_moves) {
+    if (stride == 1) return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
+  }
+  T elements[lanes<Real>] = {};
+  for (Index i = 0; i < min(count, lanes<Real>); ++i) {
+    std::memcpy(elements + i, from + i * stride, sizeof(T));
+  }
+  return load_as<Real>(elements);
+}
+
+template <class V, class T>
+HWY_INLINE void store_some(V values, T* to, Index count, Index stride = 1) {
+  if constexpr (std::is_same_v<T, LaneOf<V>> && has_masked_moves) {
+    if (stride == 1) return hn::BlendedStore(values, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
+  }
+  T elements[lanes<LaneOf<V>>];
+  store(values, elements);
+  for (Index i = 0; i < min(count, lanes<LaneOf<V>>); ++i) to[i * stride] = elements[i];
+}
+
+/// `function` of each lane, one by one.
+template <class V, class Function>
+HWY_INLINE V lane_by_lane(V values, const Function& function) {
+  LaneOf<V> each[lanes<LaneOf<V>>];
+  store(values, each);
+  for (auto& value : each) value = function(value);
+  return load(each);
+}
+
+enum class Cache : std::uint8_t { second = 2, first = 3 };
+
+/// Starts to bring the line at `base + bytes` into a cache. There need be no such memory.
+/// A function that does nothing else must be inlined, or GCC drops the calls to it.
+template <Cache Into = Cache::second>
+HWY_INLINE void prefetch(const void* base, Index bytes) {
+  const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(bytes);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Into));
+}
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

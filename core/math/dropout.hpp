@@ -1,0 +1,89 @@
+// Which elements dropout keeps. That depends on the seed, the offset and the element's logical
+// index alone, so every back end, layout and schedule draws the same mask.
+#pragma once
+
+#include <cstdint>
+
+#include <quern/element_type.hpp>
+
+#include "core/base/numbers.hpp"
+
+namespace quern::detail {
+
+/// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
+struct Philox {
+  QUERN_INLINE Philox(std::uint64_t key, std::uint64_t low, std::uint64_t high)
+      : words{low_word(low), low_word(low >> 32), low_word(high), low_word(high >> 32)} {
+    QUERN_UNROLL
+    for (std::uint32_t round = 0; round < 10; ++round) {
+      const std::uint64_t first = std::uint64_t{words[0]} * 0xD2511F53;
+      const std::uint64_t second = std::uint64_t{words[2]} * 0xCD9E8D57;
+      words[0] = low_word(second >> 32) ^ words[1] ^ (low_word(key) + round * 0x9E3779B9);
+      words[1] = low_word(second);
+      words[2] = low_word(first >> 32) ^ words[3] ^ (low_word(key >> 32) + round * 0xBB67AE85);
+      words[3] = low_word(first);
+    }
+  }
+
+  QUERN_INLINE static std::uint32_t low_word(std::uint64_t bits) {
+    return static_cast<std::uint32_t>(bits);
+  }
+
+  std::uint32_t words[4];
+};
+
+/// Element `i` takes word `i % 4` of the block with the counter `(i / 4, offset)`.
+struct DropoutDraw {
+  QUERN_INLINE bool is_on() const { return gain != 1; }
+
+  QUERN_INLINE std::uint64_t read_offset() const {
+    if (offset == nullptr) return 0;
+    return offset_type == ElementType::int32 ? *static_cast<const std::int32_t*>(offset)
+                                             : *static_cast<const std::int64_t*>(offset);
+  }
+
+  /// Calls `use(i, kept)` for the elements `first + i * stride`, with `i` below `Count`.
+  template <int Count, class Use>
+  QUERN_INLINE void draw(std::uint64_t offset_value, Index first, Index stride,
+                         const Use& use) const {
+    if (Count % 4 == 0 && stride == 1 && first % 4 == 0) {
+      QUERN_UNROLL
+      for (int i = 0; i < Count / 4 * 4; i += 4) {
+        const Philox block(seed, static_cast<std::uint64_t>(first + i) / 4, offset_value);
+        QUERN_UNROLL
+        for (int word = 0; word < 4; ++word) use(i + word, block.words[word] >= threshold);
+      }
+    } else {
+      const unsigned bits = kept(offset_value, first, stride, Count);
+      QUERN_UNROLL
+      for (int i = 0; i < Count; ++i) use(i, (bits >> i & 1) != 0);
+    }
+  }
+
+  /// Bit `i` says whether element `first + i * stride` is kept, for `i` below `count`, at most 32.
+  QUERN_INLINE unsigned kept(std::uint64_t offset_value, Index first, Index stride,
+                             int count) const {
+    unsigned bits = 0;
+    QUERN_UNROLL_BY(1)
+    for (int i = 0; i < count;) {
+      const auto index = static_cast<std::uint64_t>(first + i * stride);
+      const Philox block(seed, index / 4, offset_value);
+      unsigned four = 0;
+      QUERN_UNROLL
+      for (int word = 0; word < 4; ++word) four |= unsigned{block.words[word] >= threshold} << word;
+      const int skipped = static_cast<int>(index % 4);
+      const int taken = stride == 1 ? min(4 - skipped, count - i) : 1;
+      bits |= (four >> skipped & ((1U << taken) - 1)) << i;
+      i += taken;
+    }
+    return bits;
+  }
+
+  double gain = 1;              ///< of an element that is kept
+  std::uint32_t threshold = 0;  ///< the lowest word that keeps it
+  ElementType offset_type = ElementType::int64;
+  std::uint64_t seed = 0;
+  const void* offset = nullptr;
+};
+
+}  // namespace quern::detail

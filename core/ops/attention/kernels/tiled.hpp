@@ -1,0 +1,106 @@
+// Fused attention. A team owns a block of one head's queries, and walks over the keys that any of
+// them sees. So keys and values are read once for each block, and not at all where they are hidden.
+// The queries and a tile each of keys and values are in scratch; the scores, states and output are
+// in registers.
+#pragma once
+
+#include <type_traits>
+
+#include "core/ops/attention/kernels/key_walk.hpp"
+#include "core/ops/attention/score_rules.hpp"
+#include "core/tile/stager.hpp"
+
+namespace quern::detail {
+
+/// Unless it is `General`, the problem is small and has no rare options. Unless it `Carries`, no
+/// sequence has more than one period of keys.
+template <class Backend, class T, AttentionTile Tile, bool General, bool Carries = true>
+class TiledAttention {
+  using Position = std::conditional_t<General, Index, int>;
+  using Walk = KeyWalk<Backend, T, Tile, Carries>;
+  using Rules = ScoreRules<Backend, T, QueryBlock<Position>, General>;
+  static constexpr int promised_bytes = Tile.scratch_bytes(sizeof(T));
+  static constexpr bool shares_plan = Tile.subgroups > 1;
+  /// Whether a subgroup has a register left to know where its own keys end.
+  static constexpr bool stops_early = Tile.queries <= 64 || (sizeof(T) == 2 && Tile.dim <= 64);
+
+ public:
+  static constexpr int threads = Tile.subgroups * Backend::subgroup_width;
+  static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr bool starts_early = true;
+
+  /// What all of a team's threads know alike.
+  struct Plan {
+    QueryBlock<Position> block;
+    Stager<typename Walk::Queries, threads, Position> q;
+    Stager<typename Walk::Keys, threads, Position> k;
+    Stager<typename Walk::Values, threads, Position> v;
+  };
+
+  struct Scratch {
+    Walk walk;
+    Plan plan;  ///< if the team `shares_plan`
+  };
+
+  explicit TiledAttention(const AttentionProblem& problem)
+      : problem_(problem),
+        blocks_(problem),
+        value_slices_(divide_up(problem.v.first.cols, Tile.dim)) {}
+
+  Index teams() const { return blocks_.count() * value_slices_; }
+  double work() const {
+    return double(teams()) * Tile.queries * Tile.dim * (problem_.k.first.rows + Tile.keys) / 4;
+  }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    static_assert(sizeof(Scratch) <= promised_bytes);
+    const int thread = team.thread();
+    const int lane = thread % Backend::subgroup_width;
+    const int row = Walk::first_query_of(thread);
+    Index rank = team.rank();
+    const int first_value =
+        Tile.sliced ? static_cast<int>(take_digit(rank, value_slices_)) * Tile.dim : 0;
+    if (problem_.has_lengths()) team.await_inputs();
+    const auto block = blocks_.at(problem_, static_cast<Position>(rank), lane);
+    if (block.queries == 0) return;
+
+    const Position end = block.end_of_keys(block.queries);
+    const auto keys_in = [&](const Heads<const void>& tensor) {
+      auto rows = tensor.at<const T>(block.batch, block.head / problem_.heads_per_key_head);
+      rows.rows = block.key_row + end;
+      return rows.from(block.key_row, 0);
+    };
+    const Plan own_plan{block, decltype(Plan::q)(block.template rows_in<const T>(problem_.q, 0)),
+                        decltype(Plan::k)(keys_in(problem_.k)),
+                        decltype(Plan::v)(keys_in(problem_.v).from(0, first_value).transposed())};
+    if constexpr (shares_plan) {
+      if (thread == 0) scratch.plan = own_plan;
+      team.barrier();
+    }
+    const Plan& plan = shares_plan ? scratch.plan : own_plan;
+
+    const Rules rules(problem_, plan.block, row);
+    AttentionState<Backend, T, typename Walk::Output, Rules> state(rules, lane);
+    const Position own_end = !stops_early          ? end
+                             : row < block.queries ? block.end_of_keys(row + Walk::subgroup_queries)
+                                                   : 0;
+    const auto result_of = [&](int own) {
+      return plan.block.template rows_in<T>(problem_.out, Walk::first_query_of(own))
+          .from(0, first_value + Walk::first_dim_of(own));
+    };
+    team.await_inputs();
+    scratch.walk.run(team, plan.q, plan.k, plan.v, problem_.q.first.cols,
+                     KeyRange<Position>{block.first_key(), end}, own_end, state,
+                     [&](int own, const auto& visit) { visit(result_of(own)); });
+    state.finish(first_value + Walk::first_dim_of(thread) == 0);
+    state.output().store(result_of(thread));
+  }
+
+ private:
+  AttentionProblem problem_;
+  QueryBlocks<Backend, Tile.queries, Position> blocks_;
+  Index value_slices_;
+};
+
+}  // namespace quern::detail

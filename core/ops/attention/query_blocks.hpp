@@ -1,0 +1,129 @@
+// How attention's queries are cut into blocks, and which keys each block sees.
+#pragma once
+
+#include "core/ops/attention/problem.hpp"
+#include "core/tile/reduce.hpp"
+
+namespace quern::detail {
+
+/// Some consecutive queries of one sequence and head. A `Position` holds any sum of two lengths.
+template <class PositionType>
+struct QueryBlock {
+  using Position = PositionType;
+
+  /// The first key to visit. It is aligned for any pack.
+  QUERN_INLINE Position first_key() const { return max(low, 0) & -16; }
+
+  /// Where the keys end for the first `count` queries.
+  QUERN_INLINE Position end_of_keys(int count) const { return min(high + count - 1, keys); }
+
+  /// How far a query's band is from that of `low` and `high`, and the extremes for some queries.
+  QUERN_INLINE static int shift(int query) { return query; }
+  QUERN_INLINE static int least_shift(int first, int /*count*/) { return first; }
+  QUERN_INLINE static int most_shift(int first, int count) { return first + count - 1; }
+
+  /// What the queries from `first` on have of a tensor with a row for each.
+  template <class Element, class Void>
+  QUERN_INLINE Matrix<Element> rows_in(const Heads<Void>& tensor, int first) const {
+    auto rows = tensor.template at<Element>(batch, head).from(query_row + first, 0);
+    rows.rows = queries - first;
+    return rows;
+  }
+
+  Position batch;
+  Position head;
+  Position query_row;  ///< of the first query, in `q`
+  Position key_row;    ///< of the sequence's first key, in `k`
+  int queries;         ///< perhaps none
+  Position keys;       ///< of the sequence
+  Position low;        ///< query `i` sees those of the keys `[low + i, high + i)` that there are
+  Position high;
+  bool is_bad;  ///< its length is out of range, so it has no keys and its results are NaN
+};
+
+template <class Backend, int Queries, class Position>
+class QueryBlocks {
+ public:
+  /// Packed sequences share their numbers: those of a sequence begin at its own number plus that of
+  /// the blocks that the tokens before it fill. So up to one for each sequence is empty.
+  explicit QueryBlocks(const AttentionProblem& problem)
+      : per_head_(problem.q_offsets ? problem.q.first.rows / Queries + problem.sequences
+                                    : divide_up(problem.q.first.rows, Queries)),
+        count_(per_head_ * problem.heads * (problem.q_offsets ? 1 : problem.sequences)) {}
+
+  QUERN_INLINE Index count() const { return count_; }
+
+  /// The last queries come first: under a causal mask they have the most work. If they `alternate`
+  /// with the first, any two in a row have about the same. All lanes must make the call.
+  QUERN_INLINE QueryBlock<Position> at(const AttentionProblem& problem, Position number, int lane,
+                                       bool alternate = false) const {
+    const auto blocks = static_cast<Position>(per_head_);
+    const auto heads = static_cast<Position>(problem.heads);
+    QueryBlock<Position> block{};
+    auto queries = static_cast<Position>(problem.q.first.rows);
+    block.keys = static_cast<Position>(problem.k.first.rows);
+    Position sequence;
+    Position first;
+    if (problem.q_offsets) {
+      block.head = number % heads;
+      const Position slot = blocks - 1 - number / heads;
+      sequence = sequence_at(problem, slot, lane);
+      narrow_to(problem.q_offsets, sequence, block.query_row, queries);
+      narrow_to(problem.kv_offsets, sequence, block.key_row, block.keys);
+      const Position own = slot - sequence - block.query_row / Queries;
+      first = own < 0 ? queries : min(own, queries / Queries + 1) * Queries;
+    } else {
+      const Position turn = number % blocks;
+      block.head = number / blocks % heads;
+      block.batch = sequence = number / blocks / heads;
+      const Position from_end = !alternate      ? turn
+                                : turn % 2 == 0 ? turn / 2
+                                                : blocks - 1 - turn / 2;
+      first = (blocks - 1 - from_end) * Queries;
+    }
+    if (problem.kv_lengths) {
+      const Index length = problem.kv_lengths[sequence];
+      block.is_bad = length < 0 || length > block.keys;
+      block.keys = block.is_bad ? 0 : static_cast<Position>(length);
+    }
+    block.query_row += first;
+    block.queries = clamp_to(queries - first, Queries);
+    const Position position = first + problem.band.origin(queries, block.keys);
+    block.low = problem.band.low(position);
+    block.high = problem.band.high(position);
+    return block;
+  }
+
+ private:
+  /// From all of a packed tensor's rows to those of one sequence. Bad offsets stay within them.
+  QUERN_INLINE static void narrow_to(const Integers& offsets, Index sequence, Position& start,
+                                     Position& rows) {
+    start = static_cast<Position>(min(max(offsets[sequence], 0), rows));
+    rows = static_cast<Position>(min(max(offsets[sequence + 1], start), rows)) - start;
+  }
+
+  /// The last sequence whose numbers begin at `slot` or before. Each lane probes one at a time.
+  QUERN_INLINE static Position sequence_at(const AttentionProblem& problem, Position slot,
+                                           int lane) {
+    constexpr int width = Backend::subgroup_width;
+    Position first = 0;
+    auto count = static_cast<Position>(problem.sequences);
+    while (count > 1) {
+      const Position step = (count + width) / (width + 1);
+      const Position probe = first + (lane + 1) * step;
+      const bool begun =
+          probe < first + count && problem.q_offsets[probe] / Queries <= slot - probe;
+      // The last shuffle changes nothing, but tells the compiler that all lanes agree.
+      const Position passed =
+          Backend::shuffle(reduce_lanes<Backend>(begun ? 1 : 0, Add{}, width), 0) * step;
+      first += passed;
+      count = min(count - passed, step);
+    }
+    return first;
+  }
+
+  Index per_head_;
+  Index count_;
+};
+
+}  // namespace quern::detail

@@ -1,0 +1,176 @@
+// What attention does to a tile of scores in a subgroup's registers, apart from the softmax.
+#pragma once
+
+#include <cstdint>
+#include <numbers>
+
+#include "core/base/pack.hpp"
+#include "core/math/softmax_state.hpp"
+#include "core/ops/attention/query_blocks.hpp"
+
+namespace quern::detail {
+
+/// Reads the terms of a bias or a mask, a row for each query and a column for each key, where they
+/// lie.
+struct NoInlet {
+  template <class Scores, class Terms, class Position, class With>
+  QUERN_INLINE static void combine(Scores& scores, const Terms& terms, Position first_key,
+                                   const With& with) {
+    scores.combine(terms.from(0, first_key), with);
+  }
+};
+
+/// Unless it is `General`, the problem has no rare options. Where nothing needs them scaled, the
+/// scores stay as they are, and the softmax has the scale in its `rate`.
+template <class Backend, class T, class Block, bool General, class Inlet = NoInlet>
+class ScoreRules {
+  using Real = RealOf<T>;
+  using Position = typename Block::Position;
+
+ public:
+  /// For the block's queries from `first_query` on.
+  QUERN_INLINE ScoreRules(const AttentionProblem& problem, const Block& block, int first_query,
+                          const Inlet& inlet = {})
+      : problem_(problem),
+        block_(block),
+        first_query_(first_query),
+        inlet_(inlet),
+        scales_(General && problem.needs_scaled_scores()),
+        drops_(problem.dropout.is_on()) {}
+
+  /// The factor that the scores still lack.
+  QUERN_INLINE Real pending_scale() const {
+    return scales_ ? 1 : static_cast<Real>(problem_.scale);
+  }
+
+  /// Scales, caps, adds the bias, and puts -inf where a key is hidden.
+  template <class Scores>
+  QUERN_INLINE void apply(Scores& scores, Position first_key) const {
+    if constexpr (General) {
+      const bool has_queries = first_query_ < block_.queries;
+      if (scales_ && has_queries) scale(scores, first_key);
+      if (problem_.mask && has_queries) {
+        combine<Flag>(scores, problem_.mask, first_key, [](Real score, Flag visible) {
+          return visible.bits() != 0 ? score : -infinity<Real>;
+        });
+      }
+    }
+    hide_outside_band(scores, first_key);
+  }
+
+  /// Zeroes the weights that dropout takes. The others' gain is left to the end.
+  template <class Weights>
+  QUERN_INLINE void drop(Weights& weights, Position first_key) const {
+    if constexpr (General) {
+      if (!drops_) return;
+      // The lanes of a row draw adjacent keys, so that no block of random words is drawn twice.
+      constexpr int span = min(Weights::cols, 64);
+      constexpr int count = span / Weights::lanes_per_row;
+      static_assert(Weights::cols % span == 0 && count <= 32);
+      const int own = weights.member() * count;
+      const std::uint64_t offset = problem_.dropout.read_offset();
+      const Index first_row =
+          problem_.head_number(block_.batch, block_.head) * problem_.q.first.rows +
+          block_.query_row + afresh(first_query_);
+      QUERN_UNROLL
+      for (int i = 0; i < Weights::lane_rows; ++i) {
+        const Index first =
+            (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
+        QUERN_UNROLL
+        for (int col = 0; col < Weights::cols; col += span) {
+          unsigned bits = 0;
+          problem_.dropout.draw<count>(offset, first + col + own, 1,
+                                       [&](int n, bool stays) { bits |= unsigned{stays} << n; });
+          const auto kept =
+              Weights::across_row(std::uint64_t{bits} << own, Add{}) >> weights.col(0);
+          QUERN_UNROLL
+          for (int j = col / span * count; j < (col / span + 1) * count; ++j) {
+            if ((kept >> (Weights::col_step(j) - col) & 1) == 0) weights(i, j) = 0;
+          }
+        }
+      }
+    }
+  }
+
+  /// The factor of a query's output, from the sum of its weights.
+  QUERN_INLINE Real normaliser(Real sum) const {
+    if (block_.is_bad) return not_a_number<Real>;
+    return sum == 0 ? 0 : (General ? static_cast<Real>(problem_.dropout.gain) : 1) / sum;
+  }
+
+  /// What these queries have of a tensor with a row for each.
+  template <class Element, class Void>
+  QUERN_INLINE auto rows_in(const Heads<Void>& tensor) const {
+    return block_.template rows_in<Element>(tensor, first_query_);
+  }
+
+  /// Stores a query's log-sum-exp, if that is wanted.
+  QUERN_INLINE void record(int query, Real largest_score, Real sum) const {
+    if (!problem_.lse || query >= block_.queries - first_query_) return;
+    const Real lse = SoftmaxState<Backend, Real>{largest_score, sum}.log_sum_exp(pending_scale());
+    *rows_in<Real>(problem_.lse).from(query, 0).data = block_.is_bad ? not_a_number<Real> : lse;
+  }
+
+ private:
+  template <class Scores>
+  QUERN_INLINE void scale(Scores& scores, Position first_key) const {
+    auto factor = static_cast<Real>(problem_.scale);
+    if (problem_.softcap != 0) {
+      const auto cap = static_cast<Real>(problem_.softcap);
+      const Real inverse = 1 / cap;
+      scores.update([&](Real score, int /*i*/, int /*j*/) {
+        return Backend::tanh(score * factor * inverse);
+      });
+      factor = cap;
+    }
+    if (!problem_.bias) {
+      return scores.update([&](Real score, int /*i*/, int /*j*/) { return score * factor; });
+    }
+    const auto add = [&](Real score, auto bias) { return score * factor + Backend::widen(bias); };
+    if constexpr (sizeof(T) == 2) {
+      if (problem_.bias_type == ElementType::float32) {
+        return combine<float>(scores, problem_.bias, first_key, add);
+      }
+    }
+    combine<T>(scores, problem_.bias, first_key, add);
+  }
+
+  /// With what these queries have of a bias or a mask.
+  template <class Element, class Scores, class With>
+  QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
+                            const With& with) const {
+    auto terms = block_.template rows_in<const Element>(tensor, afresh(first_query_))
+                     .from(0, block_.key_row);
+    terms.cols = block_.keys;
+    inlet_.combine(scores, terms, first_key, with);
+  }
+
+  template <class Scores>
+  QUERN_INLINE void hide_outside_band(Scores& scores, Position first_key) const {
+    // Columns count from a lane's first, so that those of its scores are constants.
+    const auto column = [&](Position key) { return clamp_to(key, Scores::cols) - scores.col(0); };
+    const auto shift = [&](int i) { return block_.shift(first_query_ + scores.row(i)); };
+    const Position low = block_.low - first_key;
+    const Position high = block_.high - first_key;
+    const Position keys = block_.keys - first_key;
+    if (min(high + block_.least_shift(first_query_, Scores::rows), keys) < Scores::cols) {
+      scores.update([&](Real score, int i, int j) {
+        return Scores::col_step(j) < column(min(high + shift(i), keys)) ? score : -infinity<Real>;
+      });
+    }
+    if (low + block_.most_shift(first_query_, Scores::rows) > 0) {
+      scores.update([&](Real score, int i, int j) {
+        return Scores::col_step(j) >= column(low + shift(i)) ? score : -infinity<Real>;
+      });
+    }
+  }
+
+  const AttentionProblem& problem_;
+  const Block& block_;
+  int first_query_;
+  Inlet inlet_;
+  bool scales_;
+  bool drops_;
+};
+
+}  // namespace quern::detail

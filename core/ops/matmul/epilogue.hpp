@@ -1,0 +1,122 @@
+// What becomes of a matrix product's sums, in every schedule.
+#pragma once
+
+#include <numbers>
+
+#include "core/math/activations.hpp"
+#include "core/ops/matmul/problem.hpp"
+#include "core/tile/line.hpp"
+
+namespace quern::detail {
+
+/// A few adjacent sums of one row, with what an epilogue needs of a `RegisterTile`.
+template <class Backend, class Real, int Width>
+struct SumRun {
+  template <class Change>
+  QUERN_INLINE void update(const Change& change) {
+    sums = Pack<Real, Width>::generate([&](int j) { return change(sums[j], 0, j); });
+  }
+
+  template <class Element, class With>
+  QUERN_INLINE void combine(const Matrix<const Element>& source, const With& with) {
+    const auto elements = row_of<Backend, Width>(source, 0).load(0);
+    update([&](Real sum, int /*i*/, int j) { return with(sum, elements[j]); });
+  }
+
+  template <class Element>
+  QUERN_INLINE void store(const Matrix<Element>& target) const {
+    row_of<Backend, Width>(target, 0).store(
+        0, narrow<Backend, Element, Width>([&](int j) { return sums[j]; }));
+  }
+
+  Pack<Real, Width> sums;
+};
+
+template <class Backend, class T>
+class Epilogue {
+  using Real = RealOf<T>;
+
+ public:
+  /// For the batch that lies at `offsets`, and one part of its depth.
+  QUERN_INLINE Epilogue(const MatmulProblem& problem, const Offsets<4>& offsets, Index part = 0)
+      : problem_(problem), bias_(offsets[2]), c_(offsets[3] + part * problem.parts.stride) {}
+
+  template <class Element>
+  QUERN_INLINE Matrix<Element> output(Index row, Index col) const {
+    return problem_.c.as<Element>(c_).from(row, col);
+  }
+
+  /// Null if there is none.
+  QUERN_INLINE const void* bias_at(Index row, Index col) const {
+    const void* element = nullptr;
+    if (problem_.bias.data == nullptr || row >= problem_.c.rows || col >= problem_.c.cols)
+      return element;
+    with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
+      element = problem_.bias.as<const Element>(bias_).from(row, col).data;
+    });
+    return element;
+  }
+
+  /// Finishes and stores the sums whose corner is `(row, col)`, as far as the output goes.
+  template <class Sums>
+  QUERN_INLINE void finish(Sums& sums, Index row, Index col) const {
+    if (row >= problem_.c.rows || col >= problem_.c.cols) return;
+    const auto add = [&](Real factor, const auto& terms) {
+      sums.combine(terms, [&](Real sum, auto term) { return sum + factor * Backend::widen(term); });
+    };
+    map(sums, [&](Real sum) { return static_cast<Real>(problem_.alpha) * sum; });
+    if (problem_.bias.data != nullptr) {
+      with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
+        add(1, problem_.bias.as<const Element>(bias_).from(row, col));
+      });
+    }
+    if (problem_.beta != 0) {
+      with_type(problem_.c_type, [&]<class Element>(Element /*tag*/) {
+        add(static_cast<Real>(problem_.beta), output<const Element>(row, col));
+      });
+    }
+    if (problem_.activation != Activation::none) activate(sums);
+    with_type(problem_.c_type,
+              [&]<class Element>(Element /*tag*/) { sums.store(output<Element>(row, col)); });
+  }
+
+ private:
+  template <class Visit>
+  QUERN_INLINE static void with_type(ElementType type, const Visit& visit) {
+    if constexpr (sizeof(T) == 2) {
+      if (type == ElementType::float32) return visit(float{});
+    }
+    visit(T{});
+  }
+
+  template <class Sums, class Function>
+  QUERN_INLINE static void map(Sums& sums, const Function& function) {
+    sums.update([&](Real sum, int /*i*/, int /*j*/) { return function(sum); });
+  }
+
+  template <class Sums>
+  QUERN_INLINE void activate(Sums& sums) const {
+    if (problem_.activation == Activation::relu) {
+      map(sums, [](Real x) { return x < 0 ? 0 : x; });
+    } else if (problem_.activation == Activation::gelu) {
+      map(sums, [](Real x) { return gated<Backend>(x, normal_below<Backend>(x)); });
+    } else {
+      // The other two are x * sigmoid(linear * x + cubic * x^3), as (1 + tanh(u)) / 2 is
+      // sigmoid(2u).
+      constexpr double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+      constexpr auto linear = static_cast<Real>(twice_root);
+      constexpr auto cubic = static_cast<Real>(0.044715 * twice_root);
+      const bool is_silu = problem_.activation == Activation::silu;
+      map(sums, [&](Real x) {
+        const Real slope = linear + cubic * x * x;
+        return gated<Backend>(x, sigmoid<Backend>(is_silu ? x : slope * x));
+      });
+    }
+  }
+
+  const MatmulProblem& problem_;
+  Index bias_;
+  Index c_;
+};
+
+}  // namespace quern::detail

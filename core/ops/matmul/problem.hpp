@@ -1,0 +1,84 @@
+#pragma once
+
+#include <utility>
+
+#include <quern/options.hpp>
+
+#include "core/base/layout.hpp"
+
+namespace quern::detail {
+
+/// The depth may be cut into parts, each with an output of its own.
+struct DepthParts {
+  Index count = 1;
+  Index depth = 0;   ///< of each but the last
+  Index stride = 0;  ///< from one's output to the next
+};
+
+/// `c = activation(alpha * a b^T + beta * c + bias)` for each batch. Both operands have their depth
+/// as columns.
+struct MatmulProblem {
+  /// The same work as `c^T = b^T a^T`.
+  MatmulProblem transposed() const {
+    MatmulProblem other = *this;
+    other.a = b;
+    other.b = a;
+    other.bias = bias.transposed();
+    other.c = c.transposed();
+    for (Axis<4>& axis : other.batches.axes) std::swap(axis.strides[0], axis.strides[1]);
+    return other;
+  }
+
+  /// The problem of the bare sums over `count` parts of the depth, as `[batch, part, row, col]`
+  /// with rows `pitch` apart. Its output still lacks data.
+  MatmulProblem in_parts(Index count, Index depth, Index pitch) const {
+    MatmulProblem partial = *this;
+    partial.bias = {};
+    partial.alpha = 1;
+    partial.beta = 0;
+    partial.activation = Activation::none;
+    partial.c_type = real_type_of(type);
+    partial.c = {nullptr, c.rows, c.cols, pitch, 1};
+    partial.parts = {count, depth, c.rows * pitch};
+    Index stride = count * partial.parts.stride;
+    for (Axis<4>& axis : partial.batches.axes) {
+      axis.strides[2] = 0;
+      axis.strides[3] = stride;
+      stride *= axis.extent;
+    }
+    return partial;
+  }
+
+  /// Of the output of a problem in parts.
+  Index bytes_of_parts() const {
+    return batches.count * parts.count * parts.stride * size_of(c_type);
+  }
+
+  QUERN_INLINE bool has_epilogue() const {
+    return alpha != 1 || beta != 0 || bias.data != nullptr || activation != Activation::none;
+  }
+
+  /// Whether the sums need only be rounded to the operands' type.
+  QUERN_INLINE bool is_plain() const { return !has_epilogue() && c_type == type; }
+
+  QUERN_INLINE Index start_of(Index part) const { return part * parts.depth; }
+  QUERN_INLINE Index depth_of(Index part) const {
+    return part + 1 < parts.count ? parts.depth : a.cols - start_of(part);
+  }
+
+  ElementType type;  ///< of `a` and `b`
+  Matrix<const void> a;
+  Matrix<const void> b;
+  Matrix<const void> bias;  ///< as large as `c`, with null data if there is none
+  Matrix<void> c;
+  IndexMap<4> batches;  ///< of those four
+  ElementType bias_type;
+  ElementType c_type;
+  double alpha;
+  double beta;
+  Activation activation;
+  Precision precision;
+  DepthParts parts = {};
+};
+
+}  // namespace quern::detail

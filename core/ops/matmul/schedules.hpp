@@ -1,0 +1,129 @@
+#pragma once
+
+#include <quern/detail/execution.hpp>
+
+#include "core/ops/matmul/kernels/elements.hpp"
+#include "core/ops/matmul/kernels/tiled.hpp"
+#include "core/ops/matmul/kernels/vector.hpp"
+#include "core/ops/matmul/launches.hpp"
+#include "core/runtime/launch.hpp"
+#include "core/runtime/tier.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, MatmulTile Tile, class Space>
+void launch_tiles(const Space& exec, const Label& label, const MatmulProblem& problem) {
+  with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
+    with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
+      launch<Backend>(exec, label, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+    });
+  });
+}
+
+template <class Tiles>
+constexpr MatmulTile wide_rows_of() {
+  if constexpr (requires { Tiles::wide_rows; })
+    return Tiles::wide_rows;
+  else
+    return Tiles::few_rows;
+}
+
+template <class Backend, class T, MatmulTile Tile, MatmulTile Wide = Tile, class Space>
+void launch_few_rows(const Space& exec, const Label& label, const MatmulChoice& choice,
+                     const MatmulProblem& problem) {
+  with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
+    with_order<Backend>(problem.b, [&]<Contiguous BOrder>() {
+      constexpr MatmulTile widest = BOrder == Contiguous::outer ? Wide : Tile;
+      if constexpr (!Backend::staging_transposes) {
+        if (choice.shifts)
+          return launch<Backend>(
+              exec, label, TiledMatmul<Backend, T, shifting(widest), AOrder, BOrder>(problem));
+      }
+      if (choice.is_wide)
+        return launch<Backend>(exec, label,
+                               TiledMatmul<Backend, T, widest, AOrder, BOrder>(problem));
+      launch<Backend>(exec, label, TiledMatmul<Backend, T, Tile, AOrder, BOrder>(problem));
+    });
+  });
+}
+
+template <class Backend, class T, class Space, class Terms>
+void launch_elements(const Space& exec, const Label& label, const MatmulProblem& problem,
+                     const Terms& terms) {
+  constexpr LineTile tile = Backend::template Tuning<T>::Matmul::elements;
+  launch<Backend>(exec, label, ElementMatmul<Backend, T, tile, Terms>(problem, terms));
+}
+
+template <class Backend, class T, class Space>
+void launch_products(const Space& exec, const Label& label, const MatmulChoice& choice,
+                     const MatmulProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::Matmul;
+  switch (choice.schedule) {
+    case MatmulSchedule::elements:
+      return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
+    case MatmulSchedule::vector:
+      return launch<Backend>(exec, label, VectorMatmul<Backend, T, Tiles::vector>(problem));
+    case MatmulSchedule::few_rows:
+      if constexpr (requires { Tiles::fewest_rows; }) {
+        if (problem.c.rows <= Tiles::fewest_rows.rows) {
+          return launch_few_rows<Backend, T, Tiles::fewest_rows>(exec, label, choice, problem);
+        }
+      }
+      return launch_few_rows<Backend, T, Tiles::few_rows, wide_rows_of<Tiles>()>(exec, label,
+                                                                                 choice, problem);
+    case MatmulSchedule::small_matrices:
+      return launch_tiles<Backend, T, Tiles::small_matrices>(exec, label, problem);
+    case MatmulSchedule::small_tiles:
+      return launch_tiles<Backend, T, Tiles::small_tiles>(exec, label, problem);
+    case MatmulSchedule::tiles:
+      if constexpr (requires { Tiles::tf32_tiles; }) {
+        if (problem.precision == Precision::tf32) {
+          return launch_tiles<Backend, T, Tiles::tf32_tiles>(exec, label, problem);
+        }
+      }
+      return launch_tiles<Backend, T, Tiles::tiles>(exec, label, problem);
+    default:
+      return WarpgroupsOf<Backend>::enqueue(exec, label, choice.schedule, problem);
+  }
+}
+
+template <class Backend, class T, class Space>
+class MatmulKernelsOf final : public MatmulKernels {
+  using Real = RealOf<T>;
+
+ public:
+  explicit MatmulKernelsOf(const Space& exec) : exec_(exec) {}
+
+  void multiply(const Label& label, const MatmulChoice& choice,
+                const MatmulProblem& problem) const override {
+    launch_products<Backend, T>(exec_, label, choice, problem);
+  }
+
+  void add_parts(const Label& label, const MatmulProblem& problem,
+                 const MatmulProblem& partial) const override {
+    launch_elements<Backend, T>(exec_, label, problem,
+                                PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data),
+                                                           partial.c.row_stride, partial.parts});
+  }
+
+ private:
+  const Space& exec_;
+};
+
+template <class Backend, class T, class Space>
+void schedule(const Space& exec, const MatmulProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::Matmul;
+  launch_matmul(executor_of(exec), Backend::allocator_of(exec),
+                {.processors = Backend::processors(exec),
+                 .gains_from_packs = !Backend::staging_transposes,
+                 .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
+                 .vector = Tiles::vector,
+                 .few_rows = Tiles::few_rows,
+                 .wide_rows = wide_rows_of<Tiles>(),
+                 .small_matrices = Tiles::small_matrices,
+                 .small_tiles = Tiles::small_tiles,
+                 .tiles = Tiles::tiles},
+                MatmulKernelsOf<Backend, T, Space>(exec), problem);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/base/layout.hpp"
+
+namespace quern::detail {
+
+/// The first and the last of some parts.
+struct PartRange {
+  int first;
+  int last;
+};
+
+/// Each row of the output is the mean of its parts, weighted by `sum * exp(lse)`. The statistics
+/// are in the type in which the output is computed.
+struct MergeProblem {
+  ElementType type;
+  ElementType partial_type;  ///< that, or the statistics'
+  Matrix<const void> outs;   ///< of the first row: a row for each part
+  const void* lses;
+  Index lse_stride;  ///< from part to part
+  void* out;
+  Index out_stride;  ///< along a row
+  void* lse;         ///< or null
+  IndexMap<4> rows;  ///< of `outs`, `lses`, `lse` and `out`
+
+  // Split attention keeps the sums apart, which a huge maximum would absorb, and each group of rows
+  // may have its own parts.
+  const void* sums = nullptr;         ///< laid out as `lses`; without them each is 1
+  const PartRange* ranges = nullptr;  ///< with them, `outs` only has a typical number of rows
+  Index rows_of_range = 1;
+  double scale = 1;  ///< a factor that `lses` still lack
+};
+
+}  // namespace quern::detail

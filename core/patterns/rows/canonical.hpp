@@ -1,0 +1,140 @@
+// From the tensors of a softmax or a norm to its rows, and what a schedule asks about them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/problem.hpp"
+#include "core/runtime/canonical.hpp"
+
+namespace quern::detail {
+
+template <int Tensors>
+SmallStrides<Tensors> small_strides_of(const Rows<Tensors>& rows) {
+  const auto& [count, rank, axes] = rows.starts;
+  SmallStrides<Tensors> small{.are_valid = rank <= 2 && max(count, rows.along.extent) < 1 << 30,
+                              .inner_rows = Divisor(axes[0].extent)};
+  for (int i = 0; i < Tensors; ++i) {
+    const auto in_bytes = [&](const Axis<Tensors>& axis) {
+      const auto bytes = static_cast<std::uint64_t>(axis.strides[i]) * size_of(rows.types[i]);
+      small.are_valid = small.are_valid && bytes >> 32 == 0;
+      return static_cast<unsigned>(bytes);
+    };
+    small.bytes[i] = {in_bytes(axes[0]), in_bytes(axes[1]), in_bytes(rows.along)};
+  }
+  return small;
+}
+
+/// The rows along `dim`, counted from the last as -1. Each tensor is null, or broadcasts to the
+/// last. The first axis of the starts is the one on which the input is most closely packed.
+template <int Tensors>
+Rows<Tensors> rows_of(const std::array<const TensorRef*, std::size_t{Tensors}>& tensors, int dim) {
+  Rows<Tensors> rows{.type = tensors.front()->type()};
+  for (int i = 0; i < Tensors; ++i) {
+    if (tensors[i] == nullptr) continue;
+    rows.types[i] = tensors[i]->type();
+    rows.data[i] = const_cast<void*>(tensors[i]->data());
+  }
+  for (int other = -1; other >= -tensors.back()->rank(); --other) {
+    Axis<Tensors> axis{tensors.back()->extent(other)};
+    for (int i = 0; i < Tensors; ++i) {
+      if (tensors[i] != nullptr) axis.strides[i] = stride_from_end(*tensors[i], other);
+    }
+    if (other == dim) {
+      rows.along = axis;
+    } else {
+      append(rows.starts, axis);
+    }
+  }
+  rows.starts = simplified(rows.starts);
+  Axis<Tensors>* const closest = rows.starts.axes + closest_axis(rows.starts);
+  std::rotate(rows.starts.axes, closest, closest + 1);
+  rows.small = small_strides_of(rows);
+  return rows;
+}
+
+/// Whether the input is more closely packed from row to row than along a row.
+template <int Tensors>
+bool lie_side_by_side(const Rows<Tensors>& rows) {
+  return is_finer(rows.starts.axes[0].strides[0], rows.along.strides[0]);
+}
+
+/// Whether `tensor` holds the input's type and is contiguous in `direction`, and each of its lines
+/// begins as far from a boundary of packs as that of `like`, or on one if there is no `like`.
+template <int Tensors>
+bool moves_in_packs(const Rows<Tensors>& rows, int width, int tensor, std::optional<int> like = {},
+                    Direction direction = Direction::along) {
+  const Axis<Tensors>& line = direction == Direction::along ? rows.along : rows.starts.axes[0];
+  const auto agree = [&](const auto& of) {
+    return ((of(tensor) - (like ? of(*like) : 0)) & (width - 1)) == 0;
+  };
+  const auto keeps_step = [&](const Axis<Tensors>& other) {
+    return &other == &line || agree([&](int i) { return other.strides[i]; });
+  };
+  const auto address = [&](int i) {
+    return reinterpret_cast<std::intptr_t>(rows.data[i]) >>
+           std::countr_zero<unsigned>(size_of(rows.type));
+  };
+  return rows.types[tensor] == rows.type && (line.strides[tensor] == 1 || line.extent == 1) &&
+         agree(address) && keeps_step(rows.along) &&
+         std::all_of(rows.starts.axes, rows.starts.axes + rows.starts.rank, keeps_step);
+}
+
+/// Whether `holds` for each of `tensors` that is there.
+template <class Problem, class Holds>
+bool holds_for_all(const Problem& rows, const auto& tensors, const Holds& holds) {
+  return std::ranges::all_of(tensors,
+                             [&](int tensor) { return !rows.has(tensor) || holds(tensor); });
+}
+
+template <class Problem>
+bool may_be_lean(const Problem& rows) {
+  return rows.small.are_valid && !rows.has_rare_options();
+}
+
+/// The most that can be assumed of packs of `width` along the rows.
+template <class Problem>
+Fit fit_along(const Problem& rows, int width) {
+  const auto all_move_like = [&](std::optional<int> like) {
+    const auto moves = [&](int tensor) { return moves_in_packs(rows, width, tensor, like); };
+    return holds_for_all(rows, Problem::streams, moves) &&
+           holds_for_all(rows, Problem::parameters, moves);
+  };
+  if (!may_be_lean(rows)) return Fit::any;
+  if (rows.along.extent % width == 0 && all_move_like({})) return Fit::whole;
+  return all_move_like(Problem::y) ? Fit::ragged : Fit::any;
+}
+
+/// Whether packs of `width` across the rows are `Fit::whole`.
+template <class Problem>
+bool fits_across(const Problem& rows, int width) {
+  const auto& across = rows.starts.axes[0];
+  const auto moves = [&](int tensor) {
+    return moves_in_packs(rows, min(width, pack_bytes / size_of(rows.type)), tensor, {},
+                          Direction::across);
+  };
+  const auto is_uniform = [&](int tensor) {
+    return rows.types[tensor] == rows.type && across.strides[tensor] == 0;
+  };
+  return may_be_lean(rows) && across.extent % width == 0 &&
+         holds_for_all(rows, Problem::streams, moves) &&
+         holds_for_all(rows, Problem::parameters, is_uniform);
+}
+
+/// Whether all the rows together are one contiguous line, equally aligned in input and output.
+template <class Problem>
+bool are_one_line(const Problem& rows, int width) {
+  Index size = rows.along.extent;
+  for (const auto& axis : std::span(rows.starts.axes, rows.starts.rank)) {
+    if (axis.strides[Problem::x] != size || axis.strides[Problem::y] != size) return false;
+    size *= axis.extent;
+  }
+  return moves_in_packs(rows, 1, Problem::y) && moves_in_packs(rows, width, Problem::x, Problem::y);
+}
+
+}  // namespace quern::detail

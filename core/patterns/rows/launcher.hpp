@@ -1,0 +1,57 @@
+// Launches a row formula on one family of kernels, with tiles that the caller gives.
+#pragma once
+
+#include "core/patterns/rows/canonical.hpp"
+#include "core/patterns/rows/kernels/in_registers.hpp"
+#include "core/patterns/rows/kernels/spans.hpp"
+#include "core/patterns/rows/stream_plan.hpp"
+#include "core/runtime/dispatch.hpp"
+
+namespace quern::detail {
+
+template <class Backend, class T, template <class, class, Fit> class Formula, class Space>
+struct RowLauncher {
+  using Problem = typename Formula<Backend, T, Fit::any>::Problem;
+
+  // These two return false, and do nothing, if no tile of the table holds the rows.
+
+  template <Fit Assumed, int Width, const auto& Table>
+  bool in_registers() const {
+    const auto holds = [&](RowTile tile) { return rows.along.extent / Width <= tile.longest(); };
+    if (!holds(Table.back())) return false;
+    with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+      using Kernel = RowsInRegisters<Backend, T, Formula, Assumed, Width, Table[Entry]>;
+      launch<Backend>(exec, {rows.operation(), "registers"}, Kernel(rows));
+    });
+    return true;
+  }
+
+  /// Only the tiles that rows up to `Longest` need are compiled.
+  template <Fit Assumed, LineTile Span, const auto& Table, int Longest = Table.back().longest()>
+  bool in_spans() const {
+    static_assert(Longest <= Table.back().longest());
+    const Index length = rows.along.extent;
+    if (length == 0 || length > Longest || !are_one_line(rows, pack_width<T>)) return false;
+    const auto holds = [&](SpanTile tile) { return length <= tile.longest(); };
+    with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+      constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
+      if constexpr (shorter < Longest) {
+        using Kernel = RowSpans<Backend, T, Formula, Assumed, Span, Table[Entry], shorter>;
+        launch<Backend>(exec, {rows.operation(), "spans"}, Kernel(rows));
+      }
+    });
+    return true;
+  }
+
+  /// `stageable` says that the input moves in whole packs.
+  template <Fit Assumed, Direction PackDirection, int Width, LineTile Team>
+  void streamed(const StreamTile& tile, bool stageable) const {
+    using Kernel = StreamedRows<Backend, T, Formula, Assumed, PackDirection, Width, Team>;
+    StreamPlanner<Backend, Kernel, Space, Problem>(exec, rows, tile).run(stageable);
+  }
+
+  const Space& exec;
+  const Problem& rows;
+};
+
+}  // namespace quern::detail

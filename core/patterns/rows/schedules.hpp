@@ -1,0 +1,69 @@
+// The choice of a schedule, for every operation that reduces rows. `Tiles` is the back end's table
+// for the operation, and `on` a `RowLauncher`.
+#pragma once
+
+#include "core/patterns/rows/launcher.hpp"
+
+namespace quern::detail {
+
+template <Fit Assumed, Direction PackDirection, int Width, StreamTile Tile, class Launcher>
+void stream_rows(const Launcher& on, bool stageable) {
+  on.template streamed<Assumed, PackDirection, Width, Tile.team>(Tile, stageable);
+}
+
+template <class Tiles, class Launcher>
+void schedule_across(const Launcher& on) {
+  if (fits_across(on.rows, Tiles::strided_width)) {
+    stream_rows<Fit::whole, Direction::across, Tiles::strided_width, Tiles::strided>(on, true);
+  } else {
+    stream_rows<Fit::any, Direction::across, Tiles::strided_any_width, Tiles::strided_any>(on,
+                                                                                           false);
+  }
+}
+
+/// Returns whether it launched them.
+template <class Tiles, class Launcher>
+bool schedule_spans(const Launcher& on) {
+  const auto& rows = on.rows;
+  const Index length = rows.along.extent;
+  const bool has_loose = length % Tiles::width != 0 || !moves_in_packs(rows, Tiles::width, rows.y);
+  if (!take_schedule("spans", has_loose)) return false;
+  constexpr int longest = Tiles::spans_up_to;
+  return fit_along(rows, 1) == Fit::whole
+             ? on.template in_spans<Fit::whole, Tiles::span, Tiles::spans, longest>()
+             : on.template in_spans<Fit::any, Tiles::span, Tiles::spans_any, longest>();
+}
+
+template <class Tiles, class Launcher>
+void schedule_along(const Launcher& on) {
+  constexpr int width = Tiles::width;
+  const auto& rows = on.rows;
+  const Fit fit = fit_along(rows, width);
+  const bool registers = take_schedule("registers");
+  if (fit == Fit::any) {
+    if (registers && on.template in_registers<Fit::any, width, Tiles::registers_any>()) return;
+    const int leader = rows.types[rows.y] == rows.type ? rows.y : rows.x;
+    const bool stageable =
+        rows.along.strides[leader] == 1 && moves_in_packs(rows, width, rows.x, leader);
+    return stream_rows<Fit::any, Direction::along, width, Tiles::stream_any>(on, stageable);
+  }
+
+  constexpr Fit ragged = width > 1 ? Fit::ragged : Fit::whole;
+  if (registers &&
+      (fit == Fit::whole ? on.template in_registers<Fit::whole, width, Tiles::registers>()
+                         : on.template in_registers<ragged, width, Tiles::registers_ragged>())) {
+    return;
+  }
+  stream_rows<ragged, Direction::along, width, Tiles::stream>(on, true);
+}
+
+template <class Tiles, class Launcher>
+void schedule_rows(const Launcher& on) {
+  if (take_family("strided", lie_side_by_side(on.rows))) return schedule_across<Tiles>(on);
+  if constexpr (Tiles::width > 1) {
+    if (schedule_spans<Tiles>(on)) return;
+  }
+  schedule_along<Tiles>(on);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,218 @@
+#include "core/runtime/checks.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "core/base/numbers.hpp"
+#include "core/runtime/canonical.hpp"
+#include "core/runtime/overlap.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// No memory is this large, and a few such distances still add up within an `Index`.
+constexpr Index farthest_byte = Index{1} << 59;
+
+bool offsets_fit(const TensorRef& tensor) {
+  Index room = farthest_byte / size_of(tensor.type());
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    Index reach = 0;
+    if (__builtin_mul_overflow(tensor.extent(dim) - 1, tensor.stride(dim), &reach)) return false;
+    if (reach > room || reach < -room) return false;
+    room -= std::abs(reach);
+  }
+  return true;
+}
+
+bool same_tensor(const TensorRef& a, const TensorRef& b) {
+  if (a.data() != b.data() || a.type() != b.type() || a.extents() != b.extents()) return false;
+  for (int dim = 0; dim < a.rank(); ++dim) {
+    if (a.extent(dim) > 1 && a.stride(dim) != b.stride(dim)) return false;
+  }
+  return true;
+}
+
+std::string_view place_name(Memory memory) { return memory == Memory::host ? "host" : "device"; }
+
+}  // namespace
+
+std::optional<Index> checked_product(const Dims& extents) {
+  Index product = 1;
+  bool overflowed = false;
+  for (const Index extent : extents) {
+    if (extent < 0) return std::nullopt;
+    overflowed |= __builtin_mul_overflow(product, extent, &product);
+  }
+  const bool empty = std::ranges::find(extents, 0) != extents.end();
+  if (overflowed && !empty) return std::nullopt;
+  return product;
+}
+
+bool is_countable(const Dims& factors) {
+  const std::optional<Index> product = checked_product(factors);
+  return product && *product <= Index{1} << 60;
+}
+
+void Checks::print(std::ostream& stream, const Dims& dims) {
+  stream << '[';
+  for (int dim = 0; dim < dims.size(); ++dim) stream << (dim > 0 ? ", " : "") << dims[dim];
+  stream << ']';
+}
+
+void Checks::print(std::ostream& stream, const Named& argument) {
+  stream << argument.name << ' ';
+  print(stream, argument.tensor.extents());
+}
+
+void Checks::addressable(const Named& argument) const {
+  const TensorRef& tensor = argument.tensor;
+  const std::optional<Index> size = checked_product(tensor.extents());
+  if (!size) fail(argument, " has a negative extent, or more elements than 64 bits can count");
+  if (*size == 0) return;
+  if (tensor.data() == nullptr) fail(argument, " has a null pointer");
+  if (reinterpret_cast<std::uintptr_t>(tensor.data()) % size_of(tensor.type()) != 0) {
+    fail(argument, " is not aligned to its ", name_of(tensor.type()), " elements");
+  }
+  if (!offsets_fit(tensor)) {
+    fail(argument, " with strides ", tensor.strides(), " reaches beyond any memory");
+  }
+}
+
+void Checks::data(Memory memory, std::initializer_list<Named> arguments) const {
+  const Named& first = *arguments.begin();
+  for (const Named& argument : arguments) {
+    const TensorRef& tensor = argument.tensor;
+    if (!is_floating(tensor.type())) {
+      fail(argument, " holds ", name_of(tensor.type()),
+           ", but must hold double, float, float16 or bfloat16");
+    }
+    if (tensor.type() != first.tensor.type()) {
+      fail(argument, " holds ", name_of(tensor.type()), ", but ", first, " holds ",
+           name_of(first.tensor.type()));
+    }
+    reachable(memory, argument);
+  }
+}
+
+void Checks::reachable(Memory memory, const Named& argument) const {
+  const Memory place = argument.tensor.memory();
+  if (place != Memory::shared && place != memory) {
+    fail(argument, " is in ", place_name(place), " memory, but the call runs on the ",
+         place_name(memory));
+  }
+  addressable(argument);
+}
+
+void Checks::elements(Memory memory, const Named& argument,
+                      std::initializer_list<ElementType> types) const {
+  if (std::ranges::find(types, argument.tensor.type()) == types.end()) {
+    std::string wanted;
+    for (const ElementType type : types)
+      wanted.append(wanted.empty() ? "" : " or ") += name_of(type);
+    fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold ", wanted);
+  }
+  reachable(memory, argument);
+}
+
+void Checks::data_or_float(Memory memory, const Named& argument, const Named& like) const {
+  if (size_of(like.tensor.type()) == 2) {
+    elements(memory, argument, {like.tensor.type(), ElementType::float32});
+  } else {
+    data(memory, {like, argument});
+  }
+}
+
+void Checks::statistic(Memory memory, const Named& argument, const Named& like) const {
+  elements(memory, argument, {real_type_of(like.tensor.type())});
+}
+
+void Checks::integers(Memory memory, const Named& argument) const {
+  elements(memory, argument, {ElementType::int32, ElementType::int64});
+}
+
+void Checks::broadcasts(const Named& argument, const Named& target) const {
+  broadcasts(argument, target.name, target.tensor.extents());
+}
+
+void Checks::broadcasts(const Named& argument, std::string_view what, const Dims& extents) const {
+  const TensorRef& from = argument.tensor;
+  for (int dim = -1; dim >= -from.rank(); --dim) {
+    if (-dim > extents.size() ||
+        (from.extent(dim) != 1 && from.extent(dim) != extents[extents.size() + dim])) {
+      fail(argument, " does not broadcast to ", what, ' ', extents);
+    }
+  }
+}
+
+void Checks::permutation(const Dims& order, const Named& argument) const {
+  const int rank = argument.tensor.rank();
+  unsigned seen = 0;
+  for (const Index dim : order) {
+    if (dim >= -rank && dim < rank) seen |= 1U << ((dim + rank) % rank);
+  }
+  if (order.size() != rank || seen != (1U << rank) - 1) {
+    fail("order ", order, " must name each dimension of ", argument, " once");
+  }
+}
+
+void Checks::rank(const Named& argument, int lowest, int highest) const {
+  const int rank = argument.tensor.rank();
+  if (lowest <= rank && rank <= highest) return;
+  if (lowest < highest) fail(argument, " must have ", lowest, " to ", highest, " dimensions");
+  fail(argument, " must have ", lowest, lowest == 1 ? " dimension" : " dimensions");
+}
+
+Index Checks::broadcast_batch(int dim, std::initializer_list<Named> inputs) const {
+  const Named* deciding = nullptr;
+  for (const Named& input : inputs) {
+    if (extent_from_end(input.tensor, dim) == 1) continue;
+    if (deciding != nullptr && deciding->tensor.extent(dim) != input.tensor.extent(dim)) {
+      fail("the batches of ", *deciding, " and ", input, " do not broadcast");
+    }
+    deciding = &input;
+  }
+  return deciding == nullptr ? 1 : deciding->tensor.extent(dim);
+}
+
+void Checks::extents(const Named& output, const Dims& expected,
+                     std::initializer_list<Named> inputs) const {
+  if (output.tensor.extents() == expected) return;
+  std::ostringstream reasons;
+  for (const Named& input : inputs) {
+    reasons << (&input == inputs.begin() ? "" : " and ");
+    print(reasons, input);
+  }
+  fail(output, " must be ", expected, " for ", reasons.str());
+}
+
+void Checks::factor(std::string_view name, double value, ElementType data) const {
+  const bool in_double = data == ElementType::float64;
+  const double largest =
+      in_double ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  if (std::isnan(value) || std::abs(value) > largest) {
+    fail(name, " = ", value, " must be a finite ", in_double ? "double" : "float");
+  }
+}
+
+void Checks::separate(const Named& output, std::initializer_list<Named> inputs) const {
+  if (overlaps_itself(output.tensor)) {
+    fail(output, " overlaps itself: with strides ", output.tensor.strides(),
+         " some of its elements share an address");
+  }
+  for (const Named& input : inputs) {
+    if (intersect(output.tensor, input.tensor)) fail(output, " overlaps ", input);
+  }
+}
+
+void Checks::separate_or_same(const Named& output, const Named& input) const {
+  if (same_tensor(output.tensor, input.tensor)) {
+    separate(output, {});
+  } else {
+    separate(output, {input});
+  }
+}
+
+}  // namespace quern::detail

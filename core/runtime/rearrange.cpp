@@ -1,0 +1,98 @@
+// transposed, permuted and reshaped: arithmetic on extents and strides alone.
+#include <utility>
+
+#include <quern/detail/basic_tensor_ref.hpp>
+
+#include "core/runtime/checks.hpp"
+
+namespace quern::detail {
+namespace {
+
+/// `wanted` with its -1 worked out.
+Dims resolve_extents(const Checks& checks, const TensorRef& tensor, Dims wanted) {
+  const auto refuse = [&] {
+    checks.fail("cannot arrange ", Named{"the tensor", tensor}, " as ", wanted);
+  };
+  int open = -1;
+  Dims known;
+  for (int dim = 0; dim < wanted.size(); ++dim) {
+    if (wanted[dim] == -1 && open < 0) {
+      open = dim;
+    } else {
+      known.push_back(wanted[dim]);
+    }
+  }
+  const std::optional<Index> count = checked_product(known);
+  if (!count) refuse();
+  if (open < 0) {
+    if (*count != tensor.size()) refuse();
+  } else {
+    if (*count == 0 || tensor.size() % *count != 0) refuse();
+    wanted[open] = tensor.size() / *count;
+  }
+  return wanted;
+}
+
+}  // namespace
+
+Dims row_major_strides(const Dims& extents) {
+  Dims strides = extents;
+  std::uint64_t stride = 1;  // may wrap: the operation that gets such extents refuses them
+  for (int dim = extents.size() - 1; dim >= 0; --dim) {
+    strides[dim] = static_cast<Index>(stride);
+    stride *= static_cast<std::uint64_t>(extents[dim]);
+  }
+  return strides;
+}
+
+TensorRef transposed(const TensorRef& tensor) {
+  Checks("transposed").rank({"the tensor", tensor}, 2);
+  Dims extents = tensor.extents();
+  Dims strides = tensor.strides();
+  const int last = tensor.rank() - 1;
+  std::swap(extents[last - 1], extents[last]);
+  std::swap(strides[last - 1], strides[last]);
+  return tensor.with_layout(extents, strides);
+}
+
+TensorRef permuted(const TensorRef& tensor, const Dims& order) {
+  Checks("permuted").permutation(order, {"the tensor", tensor});
+  Dims extents;
+  Dims strides;
+  for (const Index dim : order) {
+    extents.push_back(tensor.extent(static_cast<int>(dim)));
+    strides.push_back(tensor.stride(static_cast<int>(dim)));
+  }
+  return tensor.with_layout(extents, strides);
+}
+
+TensorRef reshaped(const TensorRef& tensor, const Dims& extents) {
+  const Checks checks("reshaped");
+  checks.addressable({"the tensor", tensor});
+  const Dims resolved = resolve_extents(checks, tensor, extents);
+  Dims strides = row_major_strides(resolved);
+  if (tensor.size() == 0) return tensor.with_layout(resolved, strides);
+
+  // From the right, each new dimension takes its elements from a run of evenly spaced ones.
+  int source = tensor.rank();
+  Index run = 1;
+  Index run_stride = 1;
+  for (int dim = resolved.size() - 1; dim >= 0; --dim) {
+    while (run % resolved[dim] != 0) {
+      --source;
+      if (run == 1) {
+        run_stride = tensor.stride(source);
+      } else if (tensor.extent(source) > 1 && tensor.stride(source) != run * run_stride) {
+        checks.fail("arranging ", Named{"the tensor", tensor}, " with strides ", tensor.strides(),
+                    " as ", resolved, " would need a copy");
+      }
+      run *= tensor.extent(source);
+    }
+    strides[dim] = run_stride;
+    if (resolved[dim] > 1) run_stride *= resolved[dim];
+    run /= resolved[dim];
+  }
+  return tensor.with_layout(resolved, strides);
+}
+
+}  // namespace quern::detail
