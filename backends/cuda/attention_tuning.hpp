@@ -27,72 +27,120 @@ constexpr AttentionTile unrolled(int steps, AttentionTile tile) {
   return tile;
 }
 
-constexpr AttentionTile float_tile(int queries, int keys, int dim, int subgroups,
-                                   int resident_teams) {
-  return unrolled(dim > 64 ? 2 : 8, {queries, keys, dim, subgroups, resident_teams, full_float});
+constexpr AttentionTile of_floats(AttentionTile tile) {
+  tile.atom = full_float;
+  return unrolled(tile.dim > 64 ? 2 : 8, tile);
 }
-
-// An entry is {queries, keys, dim, subgroups, resident teams}.
 
 /// float16 and bfloat16.
 template <class T>
 struct AttentionTiles {
-  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 20},
-                                          AttentionTile{16, 16, 64, 1, 16},
-                                          AttentionTile{16, 16, 128, 1, 12}};
-  static constexpr std::array general_short_tiles{sliced({16, 16, 64, 1, 12})};
+  static constexpr std::array short_tiles{
+      AttentionTile{.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 20},
+      AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 16},
+      AttentionTile{.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 12}};
+  static constexpr std::array general_short_tiles{
+      sliced({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 12})};
   static constexpr std::array tiles{
-      AttentionTile{64, 64, 32, 4, 4}, AttentionTile{128, 64, 64, 4, 2},
-      unrolled(4, {128, 64, 128, 4, 2}), AttentionTile{64, 32, 256, 4, 2}};
-  static constexpr std::array general_tiles{AttentionTile{64, 64, 64, 4, 3},
-                                            AttentionTile{64, 64, 128, 4, 2},
-                                            sliced({64, 32, 256, 4, 2})};
+      AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4, .resident_teams = 4},
+      AttentionTile{.queries = 128, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 2},
+      unrolled(4, {.queries = 128, .keys = 64, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      AttentionTile{.queries = 64, .keys = 32, .dim = 256, .subgroups = 4, .resident_teams = 2}};
+  static constexpr std::array general_tiles{
+      AttentionTile{.queries = 64, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 3},
+      AttentionTile{.queries = 64, .keys = 64, .dim = 128, .subgroups = 4, .resident_teams = 2},
+      sliced({.queries = 64, .keys = 32, .dim = 256, .subgroups = 4, .resident_teams = 2})};
   static constexpr std::array group_tiles{
-      AttentionTile{16, 32, 64, 1, 12}, layered(2, {16, 64, 128, 1, 4}),
-      AttentionTile{16, 16, 256, 1, 8}, AttentionTile{64, 64, 128, 4, 2}};
+      AttentionTile{.queries = 16, .keys = 32, .dim = 64, .subgroups = 1, .resident_teams = 12},
+      layered(2, {.queries = 16, .keys = 64, .dim = 128, .subgroups = 1, .resident_teams = 4}),
+      AttentionTile{.queries = 16, .keys = 16, .dim = 256, .subgroups = 1, .resident_teams = 8},
+      AttentionTile{.queries = 64, .keys = 64, .dim = 128, .subgroups = 4, .resident_teams = 2}};
   static constexpr std::array general_group_tiles{
-      AttentionTile{16, 32, 128, 1, 8}, sliced(layered(2, {16, 32, 256, 1, 4})),
-      AttentionTile{64, 32, 128, 4, 2}, sliced(layered(2, {32, 32, 256, 2, 2}))};
+      AttentionTile{.queries = 16, .keys = 32, .dim = 128, .subgroups = 1, .resident_teams = 8},
+      sliced(
+          layered(2, {.queries = 16, .keys = 32, .dim = 256, .subgroups = 1, .resident_teams = 4})),
+      AttentionTile{.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2},
+      sliced(layered(
+          2, {.queries = 32, .keys = 32, .dim = 256, .subgroups = 2, .resident_teams = 2}))};
 };
 
 template <>
 struct AttentionTiles<float> {
-  static constexpr std::array short_tiles{float_tile(16, 16, 32, 1, 16),
-                                          float_tile(16, 16, 64, 1, 12)};
-  static constexpr std::array general_short_tiles{sliced(float_tile(16, 16, 64, 1, 8))};
-  static constexpr std::array tiles{float_tile(64, 32, 32, 4, 4),
-                                    unrolled(1, float_tile(128, 32, 64, 4, 2)),
-                                    float_tile(64, 32, 128, 4, 2)};
-  static constexpr std::array tf32_tiles{AttentionTile{128, 32, 64, 4, 2, AtomKind::tf32},
-                                         AttentionTile{64, 32, 128, 4, 3, AtomKind::tf32}};
-  static constexpr std::array general_tiles{unrolled(2, float_tile(64, 32, 64, 4, 3)),
-                                            float_tile(64, 32, 128, 4, 2),
-                                            sliced(float_tile(64, 16, 256, 4, 2))};
+  static constexpr std::array short_tiles{
+      of_floats({.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 16}),
+      of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 12})};
+  static constexpr std::array general_short_tiles{sliced(
+      of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}))};
+  static constexpr std::array tiles{
+      of_floats({.queries = 64, .keys = 32, .dim = 32, .subgroups = 4, .resident_teams = 4}),
+      unrolled(
+          1,
+          of_floats({.queries = 128, .keys = 32, .dim = 64, .subgroups = 4, .resident_teams = 2})),
+      of_floats({.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2})};
+  static constexpr std::array tf32_tiles{AttentionTile{.queries = 128,
+                                                       .keys = 32,
+                                                       .dim = 64,
+                                                       .subgroups = 4,
+                                                       .resident_teams = 2,
+                                                       .atom = AtomKind::tf32},
+                                         AttentionTile{.queries = 64,
+                                                       .keys = 32,
+                                                       .dim = 128,
+                                                       .subgroups = 4,
+                                                       .resident_teams = 3,
+                                                       .atom = AtomKind::tf32}};
+  static constexpr std::array general_tiles{
+      unrolled(2, of_floats(
+                      {.queries = 64, .keys = 32, .dim = 64, .subgroups = 4, .resident_teams = 3})),
+      of_floats({.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      sliced(
+          of_floats({.queries = 64, .keys = 16, .dim = 256, .subgroups = 4, .resident_teams = 2}))};
   static constexpr std::array group_tiles{
-      float_tile(16, 16, 32, 1, 12), float_tile(16, 16, 64, 1, 8), float_tile(16, 16, 128, 1, 8)};
+      of_floats({.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 12}),
+      of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}),
+      of_floats({.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 8})};
   static constexpr std::array general_group_tiles{
-      float_tile(16, 16, 64, 1, 8), layered(2, float_tile(16, 16, 128, 1, 4)),
-      sliced(layered(2, float_tile(16, 16, 256, 1, 4))), float_tile(64, 16, 128, 4, 2),
-      sliced(layered(2, float_tile(32, 16, 256, 2, 2)))};
+      of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}),
+      layered(2, of_floats(
+                     {.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 4})),
+      sliced(layered(
+          2,
+          of_floats({.queries = 16, .keys = 16, .dim = 256, .subgroups = 1, .resident_teams = 4}))),
+      of_floats({.queries = 64, .keys = 16, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      sliced(layered(
+          2, of_floats(
+                 {.queries = 32, .keys = 16, .dim = 256, .subgroups = 2, .resident_teams = 2})))};
 };
 
 template <>
 struct AttentionTiles<double> {
-  static constexpr std::array short_tiles{AttentionTile{16, 16, 32, 1, 12},
-                                          AttentionTile{16, 16, 64, 1, 8}};
-  static constexpr std::array general_short_tiles{sliced({16, 16, 32, 1, 8})};
-  static constexpr std::array tiles{AttentionTile{64, 32, 32, 4, 3},
-                                    AttentionTile{64, 64, 64, 4, 2},
-                                    AttentionTile{64, 16, 128, 4, 2}};
-  static constexpr std::array general_tiles{AttentionTile{64, 16, 64, 4, 2},
-                                            sliced({64, 16, 128, 4, 2}),
-                                            sliced(layered(2, {64, 16, 256, 4, 1}))};
-  static constexpr std::array group_tiles{AttentionTile{16, 16, 64, 1, 8},
-                                          AttentionTile{16, 16, 128, 1, 4}};
+  static constexpr std::array short_tiles{
+      AttentionTile{.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 12},
+      AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}};
+  static constexpr std::array general_short_tiles{
+      sliced({.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 8})};
+  static constexpr std::array tiles{
+      AttentionTile{.queries = 64, .keys = 32, .dim = 32, .subgroups = 4, .resident_teams = 3},
+      AttentionTile{.queries = 64, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 2},
+      AttentionTile{.queries = 64, .keys = 16, .dim = 128, .subgroups = 4, .resident_teams = 2}};
+  static constexpr std::array general_tiles{
+      AttentionTile{.queries = 64, .keys = 16, .dim = 64, .subgroups = 4, .resident_teams = 2},
+      sliced({.queries = 64, .keys = 16, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      sliced(layered(
+          2, {.queries = 64, .keys = 16, .dim = 256, .subgroups = 4, .resident_teams = 1}))};
+  static constexpr std::array group_tiles{
+      AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8},
+      AttentionTile{.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 4}};
   static constexpr std::array general_group_tiles{
-      AttentionTile{16, 16, 64, 1, 8}, sliced(layered(2, {16, 16, 128, 1, 4})),
-      sliced(layered(4, {16, 16, 256, 1, 2})), sliced(layered(2, {32, 16, 128, 2, 2})),
-      sliced(layered(4, {32, 16, 256, 2, 1}))};
+      AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8},
+      sliced(
+          layered(2, {.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 4})),
+      sliced(
+          layered(4, {.queries = 16, .keys = 16, .dim = 256, .subgroups = 1, .resident_teams = 2})),
+      sliced(
+          layered(2, {.queries = 32, .keys = 16, .dim = 128, .subgroups = 2, .resident_teams = 2})),
+      sliced(layered(
+          4, {.queries = 32, .keys = 16, .dim = 256, .subgroups = 2, .resident_teams = 1}))};
 };
 
 }  // namespace quern::detail::cuda

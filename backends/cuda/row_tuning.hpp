@@ -49,28 +49,40 @@ struct SoftmaxTiles {
                                         longest_rows};
   static constexpr std::array registers_ragged{lanes_tile(16, 2, 10), lanes_tile(16, 4, 8),
                                                lanes_tile(32, 4, 8), long_rows, longest_rows};
-  static constexpr std::array registers_any{
+  static constexpr std::array registers_general{
       lanes_tile(16, 2, 6), lanes_tile(16, 4, is_narrow ? 4 : 6),
       lanes_tile(32, 4, is_narrow ? 4 : 6), team_tile(512, is_narrow ? 2 : 4, 2)};
 
   static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(6, 6, 4)};
-  static constexpr std::array spans{SpanTile{1, 4},   SpanTile{1, 10}, SpanTile{1, 16},
-                                    SpanTile{2, 10},  SpanTile{2, 16}, SpanTile{4, 10},
-                                    SpanTile{4, 16},  SpanTile{8, 10}, SpanTile{8, 16},
-                                    SpanTile{16, 10}, SpanTile{16, 16}};
-  static constexpr std::array spans_any{SpanTile{2, 8}, SpanTile{8, 8}, SpanTile{32, 8}};
+  static constexpr std::array spans{
+      SpanTile{.group = 1, .elements = 4},  SpanTile{.group = 1, .elements = 10},
+      SpanTile{.group = 1, .elements = 16}, SpanTile{.group = 2, .elements = 10},
+      SpanTile{.group = 2, .elements = 16}, SpanTile{.group = 4, .elements = 10},
+      SpanTile{.group = 4, .elements = 16}, SpanTile{.group = 8, .elements = 10},
+      SpanTile{.group = 8, .elements = 16}, SpanTile{.group = 16, .elements = 10},
+      SpanTile{.group = 16, .elements = 16}};
+  static constexpr std::array spans_general{SpanTile{.group = 2, .elements = 8},
+                                            SpanTile{.group = 8, .elements = 8},
+                                            SpanTile{.group = 32, .elements = 8}};
   static constexpr int spans_up_to = by_size<T>(256, 128, 32);
 
-  static constexpr StreamTile stream = by_size<T>(
-      stream_tile({256, 2, 5}, 72), stream_tile({256, 4, 3}, 72), stream_tile({128, 4, 6}, 54));
-  static constexpr StreamTile stream_any = stream_tile({256, is_narrow ? 2 : 4, 2}, 72);
+  static constexpr StreamTile stream =
+      by_size<T>(stream_tile({.threads = 256, .packs = 2, .resident_teams = 5}, 72),
+                 stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 72),
+                 stream_tile({.threads = 128, .packs = 4, .resident_teams = 6}, 54));
+  static constexpr StreamTile stream_general =
+      stream_tile({.threads = 256, .packs = is_narrow ? 2 : 4, .resident_teams = 2}, 72);
 
   static constexpr int strided_width = width;
-  static constexpr StreamTile strided = by_size<T>(
-      stream_tile({128, 4, 4}, 54), stream_tile({256, 4, 3}, 64), stream_tile({128, 4, 4}, 54));
-  static constexpr int strided_any_width = 1;
-  static constexpr StreamTile strided_any{
-      .team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
+  static constexpr StreamTile strided =
+      by_size<T>(stream_tile({.threads = 128, .packs = 4, .resident_teams = 4}, 54),
+                 stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 64),
+                 stream_tile({.threads = 128, .packs = 4, .resident_teams = 4}, 54));
+  static constexpr int strided_general_width = 1;
+  static constexpr StreamTile strided_general{
+      .team = {.threads = 256, .packs = 8, .resident_teams = 2},
+      .bytes = 32 << 10,
+      .fewest_steps = 16};
 };
 
 template <class T>
@@ -90,9 +102,10 @@ struct NormTiles : SoftmaxTiles<T> {
                                         is_half ? roomy : tight};
   static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
                                                sizeof(T) == 2 ? roomy : tight};
-  static constexpr const auto& spans = SoftmaxTiles<T>::spans_any;
-  static constexpr StreamTile stream = stream_tile({256, 4, 3}, 72);
-  static constexpr StreamTile strided = stream_tile({128, 4, by_size<T>(3, 4, 4)}, 64);
+  static constexpr const auto& spans = SoftmaxTiles<T>::spans_general;
+  static constexpr StreamTile stream =
+      stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 72);
+  static constexpr StreamTile strided = stream_tile({.threads = 128, .packs = 4, .resident_teams = by_size<T>(3}, 64);
 };
 
 }  // namespace quern::detail::cuda

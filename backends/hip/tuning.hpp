@@ -41,22 +41,34 @@ struct Tuning {
         RowTile{.group = 64, .packs = 2, .threads = 64},
         RowTile{.group = 512, .packs = 4, .threads = 512}};
     static constexpr std::array registers_ragged{registers[1], registers[3]};
-    static constexpr const auto& registers_any = registers_ragged;
+    static constexpr const auto& registers_general = registers_ragged;
 
     static constexpr LineTile span{.threads = 128, .packs = 8};
-    static constexpr std::array spans{SpanTile{1, 16}, SpanTile{4, 16}, SpanTile{16, 16}};
-    static constexpr std::array spans_any{SpanTile{2, 8}, SpanTile{8, 8}, SpanTile{32, 8}};
+    static constexpr std::array spans{SpanTile{.group = 1, .elements = 16},
+                                      SpanTile{.group = 4, .elements = 16},
+                                      SpanTile{.group = 16, .elements = 16}};
+    static constexpr std::array spans_general{SpanTile{.group = 2, .elements = 8},
+                                              SpanTile{.group = 8, .elements = 8},
+                                              SpanTile{.group = 32, .elements = 8}};
     static constexpr int spans_up_to = 32 * width;
 
-    static constexpr StreamTile stream{.team = {256, 4, 2}, .bytes = 16 << 10, .fewest_steps = 4};
-    static constexpr StreamTile stream_any{
-        .team = {256, 2, 1}, .bytes = 16 << 10, .fewest_steps = 4};
+    static constexpr StreamTile stream{.team = {.threads = 256, .packs = 4, .resident_teams = 2},
+                                       .bytes = 16 << 10,
+                                       .fewest_steps = 4};
+    static constexpr StreamTile stream_general{
+        .team = {.threads = 256, .packs = 2, .resident_teams = 1},
+        .bytes = 16 << 10,
+        .fewest_steps = 4};
 
     static constexpr int strided_width = width;
-    static constexpr StreamTile strided{.team = {256, 2, 2}, .bytes = 16 << 10, .fewest_steps = 4};
-    static constexpr int strided_any_width = 1;
-    static constexpr StreamTile strided_any{
-        .team = {256, 8, 2}, .bytes = 32 << 10, .fewest_steps = 16};
+    static constexpr StreamTile strided{.team = {.threads = 256, .packs = 2, .resident_teams = 2},
+                                        .bytes = 16 << 10,
+                                        .fewest_steps = 4};
+    static constexpr int strided_general_width = 1;
+    static constexpr StreamTile strided_general{
+        .team = {.threads = 256, .packs = 8, .resident_teams = 2},
+        .bytes = 32 << 10,
+        .fewest_steps = 16};
   };
   using Norm = Softmax;
 

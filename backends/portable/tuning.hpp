@@ -18,15 +18,17 @@ struct Tuning {
     static constexpr int width = 1;
     static constexpr std::array registers{RowTile{.group = 1, .packs = 4096, .threads = 1}};
     static constexpr const auto& registers_ragged = registers;
-    static constexpr const auto& registers_any = registers;
+    static constexpr const auto& registers_general = registers;
 
-    static constexpr StreamTile stream{.team = {1, 512}, .bytes = 16 << 10, .fewest_steps = 8192};
-    static constexpr StreamTile stream_any = stream;
+    static constexpr StreamTile stream{
+        .team = {.threads = 1, .packs = 512}, .bytes = 16 << 10, .fewest_steps = 8192};
+    static constexpr StreamTile stream_general = stream;
 
     static constexpr int strided_width = 64 / sizeof(T);
-    static constexpr StreamTile strided{.team = {1, 16}, .bytes = 16 << 10, .fewest_steps = 1024};
-    static constexpr int strided_any_width = strided_width;
-    static constexpr StreamTile strided_any = strided;
+    static constexpr StreamTile strided{
+        .team = {.threads = 1, .packs = 16}, .bytes = 16 << 10, .fewest_steps = 1024};
+    static constexpr int strided_general_width = strided_width;
+    static constexpr StreamTile strided_general = strided;
   };
   using Norm = Softmax;
 

@@ -1,4 +1,4 @@
-// Candidates for an operation that reduces rows, among its lean kernels.
+// Candidates for an operation that reduces rows, among the kernels that are not general.
 #pragma once
 
 #include <array>
@@ -36,7 +36,7 @@ class RowCandidates {
       return found_;
     }
     const Fit fit = fit_along(rows_, width);
-    if (fit == Fit::any) return {};
+    if (fit == Fit::general) return {};
     if (fit == Fit::whole) {
       add_short_rows<1, 2, 4, 8, 16, 32>();
       add_registers<Fit::whole, RowTile{8, 2, 128, 8, 2}, RowTile{8, 4, 128, 8},

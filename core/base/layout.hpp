@@ -41,10 +41,9 @@ struct IndexMap {
       QUERN_UNROLL
       for (int i = 0; i < Tensors; ++i) offsets.values[i] += steps * axis.strides[i];
     };
-    advance(axes[0], rank <= 1 ? index : take_digit(index, axes[0].extent));
+    advance(axes[0], rank <= 1 ? index : divmod(index, axes[0].extent));
     QUERN_UNROLL_BY(1)
-    for (int axis = 1; axis < rank; ++axis)
-      advance(axes[axis], take_digit(index, axes[axis].extent));
+    for (int axis = 1; axis < rank; ++axis) advance(axes[axis], divmod(index, axes[axis].extent));
     return offsets;
   }
 

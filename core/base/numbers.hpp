@@ -35,9 +35,9 @@ QUERN_INLINE constexpr bool is_finite(Real x) {
   return x > -infinity<Real> && x < infinity<Real>;
 }
 
-/// A softmax applies a positive, moderate scale for free, as a part of its exponential's rate. Any
+/// A softmax applies a positive, moderate scale for free, as a part of its exponent's factor. Any
 /// other would reverse the order of the scores, or bring their differences out of float's range.
-QUERN_INLINE constexpr bool is_beyond_rates(double scale) {
+QUERN_INLINE constexpr bool is_extreme_scale(double scale) {
   return scale < 0x1p-64 || scale > 0x1p64;
 }
 
@@ -65,7 +65,7 @@ QUERN_INLINE constexpr Index divide_up(Index count, Index size) {
 
 /// Returns `index % extent` and leaves `index / extent`: one digit of a mixed-radix number.
 template <class Position>
-QUERN_INLINE constexpr Position take_digit(Position& index, std::type_identity_t<Position> extent) {
+QUERN_INLINE constexpr Position divmod(Position& index, std::type_identity_t<Position> extent) {
   const Position whole = index;
   index = whole < extent ? 0 : whole / extent;
   return whole - index * extent;
@@ -81,7 +81,7 @@ class Divisor {
         multiplier_(static_cast<unsigned>(divide_up(Index{1} << shift_, value_))) {}
 
   /// As the free function.
-  QUERN_INLINE int take_digit(int& index) const {
+  QUERN_INLINE int divmod(int& index) const {
     const auto whole = static_cast<unsigned>(index);
     index = static_cast<int>(std::uint64_t{whole} * multiplier_ >> shift_);
     return static_cast<int>(whole - index * value_);

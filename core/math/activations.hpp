@@ -23,14 +23,14 @@ QUERN_INLINE Real sigmoid(Real x) {
 
 /// The standard normal distribution function.
 template <class Backend>
-QUERN_INLINE double normal_below(double x) {
+QUERN_INLINE double normal_cdf(double x) {
   return Kokkos::erfc(-x * (std::numbers::sqrt2 / 2)) / 2;
 }
 
 /// The tail is the density's exponential times a polynomial in `t`: a minimax fit for `|x| <= 14`,
 /// with a relative error of 4e-7 in float. Farther out the tail is no normal number.
 template <class Backend>
-QUERN_INLINE float normal_below(float x) {
+QUERN_INLINE float normal_cdf(float x) {
   constexpr float coefficients[] = {0.0218188688F, -0.0774012415F, 0.0571037226F,
                                     0.0316228039F, 0.0469414907F,  0.0943017036F,
                                     0.100887869F,  0.11254113F,    0.112183681F};

@@ -11,34 +11,36 @@ namespace quern::detail {
 /// empty state, and one that has seen only -inf, has the sum 0. NaN and +inf make the sum NaN.
 template <class Backend, class Real>
 struct SoftmaxState {
-  /// The `rate` of values that are taken as they are. Those that still lack a positive factor have
-  /// that factor times this.
-  static constexpr Real natural = std::numbers::log2e_v<Real>;
+  /// The `scale_log2` of values that are taken as they are. Those that still lack a positive factor
+  /// have that factor times this.
+  static constexpr Real log2e = std::numbers::log2e_v<Real>;
 
   /// `exp(x - max)`. Subtracting first keeps huge values exact.
-  QUERN_INLINE Real weight(Real x, Real rate) const { return Backend::exp2((x - max) * rate); }
+  QUERN_INLINE Real weight(Real x, Real scale_log2) const {
+    return Backend::exp2((x - max) * scale_log2);
+  }
 
-  /// The same in one instruction fewer, and within 2^-13 while `|max| * rate` is at most this.
-  /// It is `2^lift` times as large.
+  /// The same in one instruction fewer, and within 2^-13 while `|max| * scale_log2` is at most
+  /// this. It is `2^lift` times as large.
   static constexpr Real rough_limit = 1024;
-  QUERN_INLINE Real rough_weight(Real x, Real rate, Real lift = 0) const {
-    return Backend::exp2(
-        Backend::multiply_add(x, rate, lift == 0 ? -max * rate : lift - max * rate));
+  QUERN_INLINE Real rough_weight(Real x, Real scale_log2, Real lift = 0) const {
+    return Backend::exp2(Backend::multiply_add(
+        x, scale_log2, lift == 0 ? -max * scale_log2 : lift - max * scale_log2));
   }
 
   /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so
   /// must anything else that was weighted so far.
-  QUERN_INLINE Real raise(Real candidate, Real rate) {
+  QUERN_INLINE Real update_max(Real candidate, Real scale_log2) {
     const Real before = max;
     max = Backend::max(max, candidate);
-    const Real factor = weight(before, rate);
+    const Real factor = weight(before, scale_log2);
     sum *= factor;
     return factor;
   }
 
-  QUERN_INLINE void merge(const SoftmaxState& other, Real rate) {
-    raise(other.max, rate);
-    sum += other.sum * weight(other.max, rate);
+  QUERN_INLINE void merge(const SoftmaxState& other, Real scale_log2) {
+    update_max(other.max, scale_log2);
+    sum += other.sum * weight(other.max, scale_log2);
   }
 
   /// Of values that still lack the factor `scale`.

@@ -20,12 +20,12 @@ class Runs {
   QUERN_INLINE Index length() const { return length_; }
 
   QUERN_INLINE RunPlace<int> operator[](int row) const {
-    const int place = divisor_.take_digit(row);
+    const int place = divisor_.divmod(row);
     return {row, place};
   }
 
   QUERN_INLINE RunPlace<Index> operator[](Index row) const {
-    const Index place = take_digit(row, length_);
+    const Index place = divmod(row, length_);
     return {row, place};
   }
 

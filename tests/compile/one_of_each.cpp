@@ -41,8 +41,8 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
 
   run(Elementwise<Backend, float16, 8, Half::elementwise_packed, Axpby<Backend, float16>>(lines,
                                                                                           {1, 1}));
-  run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::any, 4,
-                      Single::Softmax::registers_any.back()>(scores));
+  run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::general, 4,
+                      Single::Softmax::registers_general.back()>(scores));
   run(RowsInRegisters<Backend, float, NormFormula, Fit::whole, 4, Single::Norm::registers.front()>(
       rows));
   run(RowSpans<Backend, float16, NormFormula, Fit::whole, Half::Norm::span,

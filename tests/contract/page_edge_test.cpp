@@ -94,7 +94,8 @@ TEST_P(PageEdge, IsNeverCrossed) {
 
   // One of each pair of operations has the options that leave the lean kernels, where it can.
   const bool general = operation == "softmax" || operation == "rms_norm";
-  const Extras extras = general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::lean;
+  const Extras extras =
+      general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::common;
   const Layout layout = schedule.starts_with("strided") ? left : right;
   const Index rows = needs_packs_of_rows(schedule) ? 8 : 3;
   for (const Index wanted : {40, 141}) {
@@ -113,10 +114,10 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
           {.beta = 1, .bias = uniform({21}), .wide_bias = true, .wide_output = true}));
     }
     const AttentionSetup lean{.kv_lengths = filled({1}, 72), .lse = true};
-    expect_solved_between_walls(random_head(type, 19, 72, 8, with_rare_options(lean, {19, 72})));
+    expect_solved_between_walls(random_head(type, 19, 72, 8, with_general_options(lean, {19, 72})));
     const Values x = uniform({72, 2, 8});
     expect_solved_between_walls(varlen_problem(type, x, x, x, {{0, 69, 72}, {0, 7, 72}},
-                                               with_rare_options({.lse = true}, {2, 72})));
+                                               with_general_options({.lse = true}, {2, 72})));
     expect_solved_between_walls(random_merge(type, {3, 5, 8}, {.lse = true, .wide_parts = true}));
     for (const std::string_view schedule : paged_schedules) {
       const detail::ForcedSchedule force(schedule);
@@ -124,7 +125,7 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
       cache.table.at({0, 3}) = -1;
       cache.table.at({1, 17}) = static_cast<double>(cache.k.extents[0]);
       expect_solved_between_walls(paged_problem(type, uniform({3, 2, 3, 8}), cache,
-                                                with_rare_options({.lse = true}, {2, 3, 72})));
+                                                with_general_options({.lse = true}, {2, 3, 72})));
     }
   }
 }

@@ -206,7 +206,7 @@ Problem paged_problem(ElementType type, const Values& q, const PagedCache& cache
   return problem;
 }
 
-AttentionSetup with_rare_options(AttentionSetup setup, const Dims& scores) {
+AttentionSetup with_general_options(AttentionSetup setup, const Dims& scores) {
   setup.softcap = 3;
   setup.bias = uniform(scores, 2);
   setup.mask = random_mask(scores);

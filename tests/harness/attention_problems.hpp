@@ -60,7 +60,7 @@ inline Problem random_head(ElementType type, Index queries, Index keys, Index di
 }
 
 /// `setup` with every option that only the general kernels take, for scores of these extents.
-AttentionSetup with_rare_options(AttentionSetup setup, const Dims& scores);
+AttentionSetup with_general_options(AttentionSetup setup, const Dims& scores);
 
 /// The offsets of sequences of these lengths, one after another from `first` on.
 std::vector<double> offsets_for(const std::vector<Index>& lengths, Index first = 0);

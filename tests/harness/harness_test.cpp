@@ -80,7 +80,7 @@ TEST(Tolerance, RejectsAWindowThatIsOneKeyShort) {
   const Values q = uniform({19, 8}, 2);
   const Values k = uniform({210, 8}, 2);
   const Values v = uniform({210, 8});
-  AttentionSetup setup = with_rare_options({.window = {.left = 129}, .lse = true}, {19, 210});
+  AttentionSetup setup = with_general_options({.window = {.left = 129}, .lse = true}, {19, 210});
   const Problem problem = attention_problem(ElementType::bfloat16, q, k, v, setup);
   setup.window.left = 128;
   const Problem narrower = attention_problem(ElementType::bfloat16, q, k, v, setup);
@@ -165,7 +165,7 @@ TEST(Verdict, RejectsAnUnwrittenOutput) {
 }
 
 TEST(Verdict, RejectsAnyOneUnwrittenOutputOfSeveral) {
-  const Problem problem = row_problem("layer_norm", float32, uniform({2, 3}), Extras::lean);
+  const Problem problem = row_problem("layer_norm", float32, uniform({2, 3}), Extras::common);
   const Trial trial(problem, {right}, Memory::host);
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     run_reference(problem, trial);
@@ -223,7 +223,7 @@ TEST(Placement, HasTheStridesThatItsNameSays) {
 TEST(LastWordsDeathTest, AreSaidBeforeACrash) {
   const auto crash = [](int signal) {
     const LastWords words("the seed was 7");
-    return std::raise(signal);
+    return std::update_max(signal);
   };
   EXPECT_DEATH(crash(SIGSEGV), "the seed was 7");
   EXPECT_DEATH(crash(SIGABRT), "the seed was 7");

@@ -30,7 +30,7 @@ inline std::vector<Sample> row_kernels(std::initializer_list<std::string_view> o
   return samples;
 }
 
-/// Without the schedules that take only the lean options.
+/// Without the schedules that take only the common options.
 inline std::vector<Sample> taking_all_options(std::vector<Sample> samples) {
   std::erase_if(samples, [](const Sample& sample) { return needs_packs_of_rows(sample.schedule); });
   return samples;
@@ -65,7 +65,7 @@ class RowTest : public SampleTest {
 
   /// `wanted`, or as much of it as the schedule takes.
   static Extras extras(Extras wanted) {
-    return needs_packs_of_rows(schedule()) ? std::min(wanted, Extras::lean) : wanted;
+    return needs_packs_of_rows(schedule()) ? std::min(wanted, Extras::common) : wanted;
   }
 
   /// For a schedule that takes only some strides, these are the layouts of `x` and `y` alike.

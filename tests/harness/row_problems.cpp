@@ -187,7 +187,7 @@ Problem row_problem(std::string_view operation, ElementType type, const Values& 
   }
   if (extras == Extras::none) return norm_problem(operation, type, x);
   return norm_problem(operation, type, x,
-                      {.weight = uniform(extras == Extras::lean ? row : x.extents, 2),
+                      {.weight = uniform(extras == Extras::common ? row : x.extents, 2),
                        .bias = uniform(row),
                        .residual = uniform(x.extents),
                        .sum = true,

@@ -60,7 +60,7 @@ Problem norm_problem(std::string_view operation, ElementType type, const Values&
 
 enum class Extras : std::uint8_t {
   none,
-  lean,     ///< all options that the lean kernels take
+  common,   ///< all options that every kernel takes
   general,  ///< all options, in shapes that only the general kernels take
 };
 

@@ -30,7 +30,7 @@ namespace {
 Problem attention_sample(std::string_view operation, ElementType type, bool has_options) {
   const auto setup_for = [&](const Dims& scores) {
     const AttentionSetup setup{.causal = Causal::bottom_right, .lse = has_options};
-    return has_options ? with_rare_options(setup, scores) : setup;
+    return has_options ? with_general_options(setup, scores) : setup;
   };
   if (operation == "attention_varlen") {
     return varlen_problem(
@@ -52,7 +52,7 @@ Problem Sample::problem(bool has_options) const {
   if (operation == "axpby") return axpby_problem(type, 0.3, uniform(extents), 2, uniform(extents));
   if (is_row_operation(operation)) {
     const Index length = std::min<Index>(141, longest_row_held_by(schedule, type) - 1);
-    const Extras extras = needs_packs_of_rows(schedule) ? Extras::lean : Extras::general;
+    const Extras extras = needs_packs_of_rows(schedule) ? Extras::common : Extras::general;
     return row_problem(operation, type, uniform({8, 3, length}, 4),
                        has_options ? extras : Extras::none);
   }

@@ -67,7 +67,7 @@ inline std::size_t kernels_of(std::string_view schedule) {
   return schedule.ends_with("split") ? 2 : 1;
 }
 
-/// Whether it needs rows side by side in whole aligned packs, and takes only the lean options.
+/// Whether it needs rows side by side in whole aligned packs, and takes only the common options.
 inline bool needs_packs_of_rows(std::string_view schedule) {
   return schedule == "strided_scratch" || schedule == "strided_cluster";
 }

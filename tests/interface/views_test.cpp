@@ -203,7 +203,7 @@ TEST(Views, MayBeTheOptionsOfASoftmax) {
 
 TEST(Views, MayBeTheOptionsOfANorm) {
   const Problem problem =
-      in_place(row_problem("layer_norm", ElementType::float16, uniform({3, 5}), Extras::lean),
+      in_place(row_problem("layer_norm", ElementType::float16, uniform({3, 5}), Extras::common),
                "sum", "residual");
   const Trial trial(problem, {right});
   const Inputs in = trial.inputs();

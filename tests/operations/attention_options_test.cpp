@@ -20,7 +20,8 @@ class AttentionOption : public VariantTest {
     const testing::AssertionResult lean =
         solves(attention_problem(type(), q, k, v, setup), schedule());
     if (!lean) return lean;
-    return solves(attention_problem(type(), q, k, v, with_rare_options(setup, scores)), schedule());
+    return solves(attention_problem(type(), q, k, v, with_general_options(setup, scores)),
+                  schedule());
   }
 
   static testing::AssertionResult head_solves_lean_and_general(Index queries, Index keys,
@@ -178,8 +179,8 @@ TEST_P(AttentionOption, BiasAndMaskBroadcastAlongAnyDimensions) {
     ASSERT_TRUE(solves(grouped({.bias = uniform(extents, 3), .lse = true}), schedule(), {padded}));
     ASSERT_TRUE(solves(grouped({.mask = random_mask(extents), .lse = true}), schedule(), {padded}));
   }
-  EXPECT_TRUE(solves(random_attention(type(), {8}, {21, 8}, {21, 5}, with_rare_options({}, {21})),
-                     schedule()));
+  EXPECT_TRUE(solves(
+      random_attention(type(), {8}, {21, 8}, {21, 5}, with_general_options({}, {21})), schedule()));
 }
 
 TEST_P(AttentionOption, BiasAndMaskHaveEveryLayoutAndWidth) {
@@ -288,7 +289,7 @@ QUERN_TEST_VARIANTS(AttentionRepacked, "repack");
 
 TEST_P(AttentionRepacked, KeepsEveryOptionInPlace) {
   const AttentionSetup setup =
-      with_rare_options({.kv_lengths = Values{{2}, {37, 9}}, .lse = true}, {2, 4, 19, 37});
+      with_general_options({.kv_lengths = Values{{2}, {37, 9}}, .lse = true}, {2, 4, 19, 37});
   const Problem problem =
       random_attention(type(), {2, 4, 19, 11}, {2, 2, 37, 11}, {2, 37, 5}, setup);
   for (const Layout& layout : {left, reversed}) EXPECT_TRUE(solves(problem, schedule(), {layout}));

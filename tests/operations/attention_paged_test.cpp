@@ -134,8 +134,8 @@ TEST_P(AttentionPaged, GivesWhatAContiguousCacheGivesWithEveryOption) {
   const Values v = uniform({3, 2, 150, 8});
   const AttentionSetup window{.causal = Causal::bottom_right, .window = {.left = 41}};
   for (AttentionSetup setup :
-       {window, with_rare_options(window, {3, 4, 5, 150}),
-        with_rare_options({.scale = -0.2, .window = {20, 1}, .wide_bias = true}, {4, 1, 150}),
+       {window, with_general_options(window, {3, 4, 5, 150}),
+        with_general_options({.scale = -0.2, .window = {20, 1}, .wide_bias = true}, {4, 1, 150}),
         AttentionSetup{.causal = Causal::top_left, .precision = Precision::tf32}}) {
     const Problem problem = paged_problem(type(), q, paged(k, v, lengths, 3), setup);
     setup.kv_lengths = Values{{3}, lengths};
@@ -178,7 +178,7 @@ TEST_P(AttentionPaged, HasRoomForNoKeyWithoutPagesSlotsOrEntries) {
     const PagedCache cache{pool, pool, filled({2, sizes[2]}, 0), {{2}, {0, 1}}};
     const Dims scores{2, 2, 3, sizes[1] * sizes[2]};
     ASSERT_TRUE(spoils(random_problem(cache, 2, 3), {1}));
-    ASSERT_TRUE(spoils(random_problem(cache, 2, 3, with_rare_options({}, scores)), {1}));
+    ASSERT_TRUE(spoils(random_problem(cache, 2, 3, with_general_options({}, scores)), {1}));
   }
 }
 

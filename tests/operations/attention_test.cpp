@@ -164,7 +164,7 @@ TEST_P(AttentionGroups, HaveHeadsThatEndAnywhereInATile) {
           .causal = Causal::bottom_right, .window = {.left = 33}, .lse = true};
       const Dims q{2 * heads, queries, 8};
       ASSERT_TRUE(solves(random_attention(type(), q, keys, keys,
-                                          with_rare_options(setup, {2 * heads, queries, 70})),
+                                          with_general_options(setup, {2 * heads, queries, 70})),
                          schedule(), {heads_inner}));
     }
   }

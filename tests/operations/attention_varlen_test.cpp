@@ -43,7 +43,7 @@ class AttentionVarlen : public VariantTest {
     const Dims per_key{shape.heads, static_cast<Index>(packing.keys.back())};
     const testing::AssertionResult lean = solves(random_problem(packing, setup, shape), schedule());
     if (!lean) return lean;
-    return solves(random_problem(packing, with_rare_options(setup, per_key), shape), schedule());
+    return solves(random_problem(packing, with_general_options(setup, per_key), shape), schedule());
   }
 };
 QUERN_TEST_VARIANTS_OF(AttentionVarlen, attention_schedules);
@@ -189,7 +189,7 @@ TEST_P(AttentionVarlen, IsLoudAboutBadOffsetsAndStaysInBounds) {
   const std::vector<double> good = {0, 7, 30, 40};
   const AttentionSetup lean{.lse = true};
   const detail::ForcedSchedule force(schedule());
-  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, 40})}) {
+  for (const AttentionSetup& setup : {lean, with_general_options(lean, {2, 40})}) {
     const Problem problem = random_problem({good, good, ElementType::int64}, setup);
     for (const std::vector<double>& bad :
          std::vector<std::vector<double>>{{30, 7, 30, 40},

@@ -117,7 +117,7 @@ TEST_P(FusedNorm, WritesOverEitherInput) {
                                         {{"y", "residual"}},
                                         {{"y", "x"}, {"sum", "residual"}},
                                         {{"y", "residual"}, {"sum", "x"}}};
-  for (const Extras wanted : {Extras::lean, Extras::general}) {
+  for (const Extras wanted : {Extras::common, Extras::general}) {
     const Problem apart =
         row_problem(operation(), type(), uniform({rows(2), length(601)}), extras(wanted));
     for (const std::vector<Alias>& pairs : aliases) {

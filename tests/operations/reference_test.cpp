@@ -334,7 +334,7 @@ TEST(Reference, TakesOptionsInEveryTypeAndLayout) {
 
 TEST(Reference, WorksInPlace) {
   const Values x = uniform({5, 19});
-  const Problem norm = row_problem("layer_norm", float64, x, Extras::lean);
+  const Problem norm = row_problem("layer_norm", float64, x, Extras::common);
   for (const Problem& problem :
        {in_place(in_place(norm, "y", "residual"), "sum", "x"),
         in_place(axpby_problem(float64, 2, x, 3, x)), in_place(softmax_problem(float64, x))}) {

@@ -5,7 +5,7 @@
 namespace quern::test {
 namespace {
 
-constexpr Extras all_extras[] = {Extras::none, Extras::lean, Extras::general};
+constexpr Extras all_extras[] = {Extras::none, Extras::common, Extras::general};
 
 std::vector<Sample> every_kernel() {
   return row_kernels({"softmax", "log_softmax", "layer_norm", "rms_norm"});
@@ -164,14 +164,15 @@ TEST_P(RowChoice, RunsLanesAlongTheUnitStride) {
 TEST_P(RowChoice, SolvesShapesOfEveryKind) {
   for (const Dims& extents :
        {Dims{300, 7}, Dims{64, 96}, Dims{16, 1500}, Dims{3, 9001}, Dims{1, 150'001}}) {
-    const Problem problem = random_problem(extents, Extras::lean);
+    const Problem problem = random_problem(extents, Extras::common);
     for (const Layout& layout : {right, left}) EXPECT_TRUE(solves(problem, any_schedule, {layout}));
   }
 }
 
 TEST_P(RowChoice, SolvesRowsAtAndBeyondWhatOneTeamHolds) {
   for (const Index length : {6144, 8192, 12'289, 16'384, 24'577, 32'768, 49'153}) {
-    const Problem problem = random_problem({length}, length % 2 == 0 ? Extras::lean : Extras::none);
+    const Problem problem =
+        random_problem({length}, length % 2 == 0 ? Extras::common : Extras::none);
     const Layout layout = length % 2 == 0 ? right : shifted;
     for (const std::string_view forced : {"registers", "scratch"}) {
       EXPECT_TRUE(chooses(problem, any_schedule, {layout}, forced));

@@ -64,7 +64,7 @@ using AttentionSlabs = Slabs;
 QUERN_TEST_VARIANTS(AttentionSlabs, "repack", "split");
 
 TEST_P(AttentionSlabs, CutSequencesGroupsAndHeadsWithEveryOption) {
-  const AttentionSetup setup = with_rare_options(
+  const AttentionSetup setup = with_general_options(
       {.causal = Causal::bottom_right, .kv_lengths = Values{{3}, {21, 9, 17}}, .lse = true},
       {3, 6, 19, 21});
   const Problem problem =
@@ -79,7 +79,7 @@ TEST_P(AttentionSlabs, CutPackedSequencesByHeads) {
   if (!has_schedule("attention_varlen", schedule())) GTEST_SKIP() << "it splits no packed keys";
   const Problem problem =
       varlen_problem(type(), uniform({30, 4, 8}), uniform({40, 2, 8}), uniform({40, 2, 8}),
-                     {{2, 9, 28}, {0, 21, 40}}, with_rare_options({.lse = true}, {4, 40}));
+                     {{2, 9, 28}, {0, 21, 40}}, with_general_options({.lse = true}, {4, 40}));
   EXPECT_TRUE(solves_within(1200, problem));
 }
 

@@ -95,7 +95,7 @@ TEST_P(Warpgroups, AttendToManyBlocksOfAnyLengthInEveryClass) {
       {batches}, [](const Dims&) { return double(std::max<Index>(random_integer(-60, 400), -1)); });
   for (const Index dim : {32, 64, 96, 128, 192, 256}) {
     const AttentionSetup lean{.kv_lengths = lengths, .lse = true};
-    for (const AttentionSetup& setup : {lean, with_rare_options(lean, {400})}) {
+    for (const AttentionSetup& setup : {lean, with_general_options(lean, {400})}) {
       ASSERT_TRUE(
           solves(random_attention(type(), {batches, 2, 3, dim}, {400, dim}, {400, dim}, setup),
                  schedule()));

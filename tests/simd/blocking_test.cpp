@@ -53,7 +53,7 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   const Dims q{32, 131, 4};
   const Dims k{2, 197, 4};
   const AttentionSetup band{.causal = Causal::bottom_right, .window = {.left = 150}, .lse = true};
-  for (const AttentionSetup& setup : {band, with_rare_options(band, {131, 197})}) {
+  for (const AttentionSetup& setup : {band, with_general_options(band, {131, 197})}) {
     ASSERT_TRUE(chooses(random_attention(type(), q, k, k, setup), "tiles", {heads_inner}));
   }
 }
@@ -62,7 +62,7 @@ TEST_P(SimdBlocks, OfStreamedKeysAreCrossedWithEveryOption) {
   constexpr Index keys = 11 * 373;
   const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
   const Values q = uniform({1, 1, 2, 8}, 2);
-  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {2, keys})}) {
+  for (const AttentionSetup& setup : {lean, with_general_options(lean, {2, keys})}) {
     EXPECT_TRUE(solves(random_head(type(), 2, keys, 8, setup), "groups", {right}));
     for (const Index slots : {11, 373}) {
       const Problem problem = paged_problem(type(), q, random_cache({keys}, slots), setup);
@@ -78,7 +78,7 @@ TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
   const Values k = uniform({800, 2, 24}, 2);
   const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
   const AttentionSetup bad_length{.kv_lengths = Values{{4}, {600, 5, 91, 0}}};
-  for (const AttentionSetup& setup : {lean, with_rare_options(lean, {6, 800}), bad_length}) {
+  for (const AttentionSetup& setup : {lean, with_general_options(lean, {6, 800}), bad_length}) {
     const Problem problem = varlen_problem(type(), q, k, k, packing, setup);
     EXPECT_TRUE(solves(problem, "groups"));
     EXPECT_TRUE(solves(problem, "split"));

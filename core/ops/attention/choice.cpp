@@ -87,7 +87,7 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const Index short_blocks = problem.widest_dim() <= min(offer.short_tile.dim, 64) ? 4 : 1;
   const bool are_short = queries <= short_blocks * offer.short_tile.queries && keys <= 128 &&
                          problem.widest_dim() <= 128;
-  // Many short sequences have leaner kernels, unless heads share their keys.
+  // Many short sequences have simpler kernels, unless heads share their keys.
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
     choice = by_groups(problem, offer);
@@ -117,7 +117,7 @@ const AttentionTile* tile_for(std::span<const AttentionTile> table, const Attent
   return sliced;
 }
 
-bool has_lean_groups(const AttentionProblem& problem, Index carry_period) {
+bool needs_general_groups(const AttentionProblem& problem, Index carry_period) {
   const Index width = pack_bytes / size_of(problem.type);
   const auto is_packed = [&](const Heads<const void>& tensor) {
     const Matrix<const void>& rows = tensor.first;
@@ -126,9 +126,9 @@ bool has_lean_groups(const AttentionProblem& problem, Index carry_period) {
   };
   const double most = max(double(problem.k.first.rows) / 16 + 2, double(problem.group_rows())) *
                       double(problem.groups());
-  return problem.is_small() && most < 0x1p30 && !problem.has_rare_options() &&
-         parts_without_carry(problem, carry_period) && is_packed(problem.q) &&
-         is_packed(problem.k) && is_packed(problem.v);
+  return !problem.is_small() || most >= 0x1p30 || problem.is_general() ||
+         !parts_without_carry(problem, carry_period) || !is_packed(problem.q) ||
+         !is_packed(problem.k) || !is_packed(problem.v);
 }
 
 }  // namespace quern::detail

@@ -39,7 +39,7 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
 const AttentionTile* tile_for(std::span<const AttentionTile> table, const AttentionProblem& problem,
                               Index scratch, Index rows = 0);
 
-/// Whether the kernels for groups need not be `General`.
-bool has_lean_groups(const AttentionProblem& problem, Index carry_period);
+/// Whether the kernels for groups must be `General`.
+bool needs_general_groups(const AttentionProblem& problem, Index carry_period);
 
 }  // namespace quern::detail

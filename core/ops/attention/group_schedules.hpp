@@ -22,7 +22,8 @@ void with_group_kernel(const Space& exec, const AttentionProblem& problem, const
   };
   if constexpr (requires { Tiles::group_tiles; }) {
     if (const AttentionTile* tile = tile_in(Tiles::group_tiles);
-        tile != nullptr && has_lean_groups(problem, keys_between_carries<Backend, T>(*tile))) {
+        tile != nullptr &&
+        !needs_general_groups(problem, keys_between_carries<Backend, T>(*tile))) {
       return with_entry(Tiles::group_tiles, tile, [&]<std::size_t Entry>() {
         visit.template operator()<Tiles::group_tiles[Entry], false>();
       });

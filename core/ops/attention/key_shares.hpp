@@ -79,8 +79,8 @@ class KeyTiles {
       sequence += half;
       tile -= before;
     }
-    const Position own = take_digit(tile, of_group(sequence));
-    const Position key_head = take_digit(tile, key_heads_);
+    const Position own = divmod(tile, of_group(sequence));
+    const Position key_head = divmod(tile, key_heads_);
     return {sequence + tile, key_head, own};
   }
 

@@ -108,11 +108,11 @@ struct AttentionProblem {
 
   /// Whether the scale must come before the softmax, and cannot be a part of it.
   QUERN_INLINE bool needs_scaled_scores() const {
-    return bias || softcap != 0 || is_beyond_rates(scale);
+    return bias || softcap != 0 || is_extreme_scale(scale);
   }
 
   /// Whether it has options that only the general kernels take.
-  bool has_rare_options() const { return needs_scaled_scores() || mask || dropout.is_on(); }
+  bool is_general() const { return needs_scaled_scores() || mask || dropout.is_on(); }
 
   /// Whether 32 bits hold its positions, and the number of any block of queries.
   bool is_small() const {

@@ -38,20 +38,21 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
   if (choice.schedule == AttentionSchedule::warpgroups) {
     return WarpgroupsOf<Backend>::enqueue(exec, label, problem);
   }
-  const bool is_lean = problem.is_small() && !problem.has_rare_options();
+  const bool is_general = !problem.is_small() || problem.is_general();
   if (choice.schedule == AttentionSchedule::short_tiles) {
     static_assert(Tiles::general_short_tiles.back().sliced);
     // Even a carry that never runs costs so short a kernel a miss in its instruction cache.
-    constexpr auto& lean = Tiles::short_tiles;
-    const bool carries = problem.k.first.rows > keys_between_carries<Backend, T>(lean.back());
-    if (is_lean && (carries ? launch_tiles<Backend, T, lean, false, true>(exec, label, problem)
-                            : launch_tiles<Backend, T, lean, false, false>(exec, label, problem))) {
+    constexpr auto& table = Tiles::short_tiles;
+    const bool carries = problem.k.first.rows > keys_between_carries<Backend, T>(table.back());
+    if (!is_general &&
+        (carries ? launch_tiles<Backend, T, table, false, true>(exec, label, problem)
+                 : launch_tiles<Backend, T, table, false, false>(exec, label, problem))) {
       return;
     }
     launch_tiles<Backend, T, Tiles::general_short_tiles, true>(exec, label, problem);
     return;
   }
-  if (is_lean) {
+  if (!is_general) {
     if constexpr (requires { Tiles::tf32_tiles; }) {
       if (problem.precision == Precision::tf32 &&
           launch_tiles<Backend, T, Tiles::tf32_tiles, false>(exec, label, problem)) {

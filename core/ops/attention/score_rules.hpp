@@ -12,7 +12,7 @@ namespace quern::detail {
 
 /// Reads the terms of a bias or a mask, a row for each query and a column for each key, where they
 /// lie.
-struct NoInlet {
+struct NoPrefetch {
   template <class Scores, class Terms, class Position, class With>
   QUERN_INLINE static void combine(Scores& scores, const Terms& terms, Position first_key,
                                    const With& with) {
@@ -20,9 +20,9 @@ struct NoInlet {
   }
 };
 
-/// Unless it is `General`, the problem has no rare options. Where nothing needs them scaled, the
-/// scores stay as they are, and the softmax has the scale in its `rate`.
-template <class Backend, class T, class Block, bool General, class Inlet = NoInlet>
+/// Unless it is `General`, the problem has no general options. Where nothing needs them scaled, the
+/// scores stay as they are, and the softmax has the scale in its `scale_log2`.
+template <class Backend, class T, class Block, bool General, class BiasPrefetch = NoPrefetch>
 class ScoreRules {
   using Real = RealOf<T>;
   using Position = typename Block::Position;
@@ -30,11 +30,11 @@ class ScoreRules {
  public:
   /// For the block's queries from `first_query` on.
   QUERN_INLINE ScoreRules(const AttentionProblem& problem, const Block& block, int first_query,
-                          const Inlet& inlet = {})
+                          const BiasPrefetch& prefetch = {})
       : problem_(problem),
         block_(block),
         first_query_(first_query),
-        inlet_(inlet),
+        prefetch_(prefetch),
         scales_(General && problem.needs_scaled_scores()),
         drops_(problem.dropout.is_on()) {}
 
@@ -142,7 +142,7 @@ class ScoreRules {
     auto terms = block_.template rows_in<const Element>(tensor, afresh(first_query_))
                      .from(0, block_.key_row);
     terms.cols = block_.keys;
-    inlet_.combine(scores, terms, first_key, with);
+    prefetch_.combine(scores, terms, first_key, with);
   }
 
   template <class Scores>
@@ -168,7 +168,7 @@ class ScoreRules {
   const AttentionProblem& problem_;
   const Block& block_;
   int first_query_;
-  Inlet inlet_;
+  BiasPrefetch prefetch_;
   bool scales_;
   bool drops_;
 };

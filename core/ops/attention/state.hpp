@@ -1,9 +1,9 @@
 // The attention of one subgroup's queries over the keys so far, in its registers. Each tile of keys
 // takes four steps, which a schedule may overlap with those of others:
 //
-//   raise(scores)      applies the rules, and finds the new maximum
-//   shrink()           brings the output to that
-//   weigh(scores)      turns the scores into weights, before or after the shrinking
+//   update_max(scores)      applies the rules, and finds the new maximum
+//   rescale()           brings the output to that
+//   exponentiate(scores)      turns the scores into weights, before or after the shrinking
 //   output += weights * values
 #pragma once
 
@@ -28,33 +28,35 @@ class AttentionState {
 
  public:
   QUERN_INLINE AttentionState(const Rules& rules, int lane)
-      : rules_(rules), rate_(rules.pending_scale() * Row::natural), output_(lane) {}
+      : rules_(rules), scale_log2_(rules.pending_scale() * Row::log2e), output_(lane) {}
 
   QUERN_INLINE Output& output() { return output_; }
 
   template <class Scores, class Position>
-  QUERN_INLINE void raise(Scores& scores, Position first_key) {
+  QUERN_INLINE void update_max(Scores& scores, Position first_key) {
     rules_.apply(scores, first_key);
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) {
       const Real largest = scores.fold_row(i, rows_[i].max, Larger<Backend>{});
-      factors_[i] = rows_[i].raise(Output::across_row(largest, Larger<Backend>{}), rate_);
+      factors_[i] =
+          rows_[i].update_max(Output::across_row(largest, Larger<Backend>{}), scale_log2_);
     }
   }
 
   template <class Scores, class Position>
-  QUERN_INLINE void weigh(Scores& scores, Position first_key) {
+  QUERN_INLINE void exponentiate(Scores& scores, Position first_key) {
     if constexpr (sizeof(T) == 2) {
       exponentiate_roughly(scores);
     } else {
-      scores.update([&](Real score, int i, int /*j*/) { return rows_[i].weight(score, rate_); });
+      scores.update(
+          [&](Real score, int i, int /*j*/) { return rows_[i].weight(score, scale_log2_); });
     }
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) rows_[i].sum = scores.fold_row(i, rows_[i].sum, Add{});
     rules_.drop(scores, first_key);
   }
 
-  QUERN_INLINE void shrink() {
+  QUERN_INLINE void rescale() {
     output_.update([&](Real value, int i, int /*j*/) { return value * factors_[i]; });
   }
 
@@ -75,8 +77,8 @@ class AttentionState {
     for (int i = 0; i < lane_rows; ++i) {
       Row& row = rows_[i];
       CarriedWeight<Real>& weight = weights[Output::row_of(lane, i)];
-      const Real before =
-          Output::across_row(keeps_weight ? weight.sum * row.weight(weight.max, rate_) : 0, Add{});
+      const Real before = Output::across_row(
+          keeps_weight ? weight.sum * row.weight(weight.max, scale_log2_) : 0, Add{});
       const Real recent = Output::across_row(row.sum, Add{});
       const Real after = is_last ? 0 : before + recent;
       const CarryStep<Backend, Real> step(before, after);
@@ -103,7 +105,7 @@ class AttentionState {
       factors_[i] = rules_.normaliser(sum);
       if (output_.col(0) == 0) record(output_.row(i), rows_[i].max, sum / (1 << lift));
     }
-    shrink();
+    rescale();
   }
 
  private:
@@ -118,17 +120,18 @@ class AttentionState {
       origins[i] = rows_[i];
       farthest = Backend::max(farthest, Kokkos::fabs(rows_[i].max));
     }
-    if (farthest * rate_ > Row::rough_limit) {
+    if (farthest * scale_log2_ > Row::rough_limit) {
       scores.update([&](Real score, int i, int /*j*/) { return score - rows_[i].max; });
       QUERN_UNROLL
       for (Row& origin : origins) origin.max = 0;
     }
-    scores.update(
-        [&](Real score, int i, int /*j*/) { return origins[i].rough_weight(score, rate_, lift); });
+    scores.update([&](Real score, int i, int /*j*/) {
+      return origins[i].rough_weight(score, scale_log2_, lift);
+    });
   }
 
   const Rules& rules_;
-  Real rate_;
+  Real scale_log2_;
   Row rows_[lane_rows];  ///< each sum is over this lane's keys
   Real factors_[lane_rows];
   Output output_;

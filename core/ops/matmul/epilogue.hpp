@@ -99,7 +99,7 @@ class Epilogue {
     if (problem_.activation == Activation::relu) {
       map(sums, [](Real x) { return x < 0 ? 0 : x; });
     } else if (problem_.activation == Activation::gelu) {
-      map(sums, [](Real x) { return gated<Backend>(x, normal_below<Backend>(x)); });
+      map(sums, [](Real x) { return gated<Backend>(x, normal_cdf<Backend>(x)); });
     } else {
       // The other two are x * sigmoid(linear * x + cubic * x^3), as (1 + tanh(u)) / 2 is
       // sigmoid(2u).

@@ -28,11 +28,11 @@ class OutputTiles {
   /// Tiles are numbered column by column within bands of rows, so that those under way together
   /// cover a near square, and share most of their operands in the cache.
   QUERN_INLINE OutputTile operator[](Index number) const {
-    Index band = take_digit(number, row_tiles_ * col_tiles_);
-    const Index part = take_digit(number, parts_);
-    Index col = take_digit(band, band_rows_ * col_tiles_);
+    Index band = divmod(number, row_tiles_ * col_tiles_);
+    const Index part = divmod(number, parts_);
+    Index col = divmod(band, band_rows_ * col_tiles_);
     const Index band_start = band * band_rows_;
-    const Index row = band_start + take_digit(col, min(band_rows_, row_tiles_ - band_start));
+    const Index row = band_start + divmod(col, min(band_rows_, row_tiles_ - band_start));
     return {number, part, row * rows_, col * cols_};
   }
 

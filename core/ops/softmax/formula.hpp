@@ -28,7 +28,7 @@ template <class Backend, class T, Fit Assumed>
 class SoftmaxFormula {
   using Real = RealOf<T>;
   using Running = SoftmaxState<Backend, Real>;
-  static constexpr bool fused = Assumed == Fit::any;
+  static constexpr bool fused = Assumed == Fit::general;
 
   /// Only this tells a row with nothing visible from one whose visible scores are all -inf.
   struct Masked : Running {
@@ -50,7 +50,7 @@ class SoftmaxFormula {
   /// A lean kernel leaves the scores unscaled, and has the scale in the exponent's rate.
   explicit SoftmaxFormula(const Problem& problem)
       : scale_(static_cast<Real>(problem.scale)),
-        rate_(static_cast<Real>(2 * (fused ? 1 : problem.scale) * std::numbers::log2e)),
+        scale_log2_(static_cast<Real>(2 * (fused ? 1 : problem.scale) * std::numbers::log2e)),
         gain_(static_cast<Real>(problem.dropout.gain)),
         drops_(problem.dropout.is_on()),
         logarithm_(problem.logarithm) {}
@@ -101,7 +101,7 @@ class SoftmaxFormula {
     QUERN_UNROLL
     for (Running& part : parts) part.max = half(part.max);
     const auto weight_in = [&](const auto& rows, int i) {
-      return rows[Slice::row_of(i)].weight(half(scores[i]), rate_);
+      return rows[Slice::row_of(i)].weight(half(scores[i]), scale_log2_);
     };
 
     if (logarithm_) {
@@ -112,7 +112,7 @@ class SoftmaxFormula {
         merge_sums(states[r], {parts[r].max, less_one(sums[r])});
     } else {
       QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r) states[r].raise(parts[r].max, rate_);
+      for (int r = 0; r < Slice::rows; ++r) states[r].update_max(parts[r].max, scale_log2_);
       Real sums[Slice::rows];
       slice.add_up_by_row(sums, [&](int i) { return weight_in(states, i); });
       QUERN_UNROLL
@@ -148,7 +148,9 @@ class SoftmaxFormula {
   /// them. The halving fuses with the subtraction.
   QUERN_INLINE static Real half(Real score) { return score * Real{0.5}; }
 
-  QUERN_INLINE Real weight_at(Real distance) const { return Running{0}.weight(distance, rate_); }
+  QUERN_INLINE Real weight_at(Real distance) const {
+    return Running{0}.weight(distance, scale_log2_);
+  }
 
   /// A weight as a term of two sums: of the maxima's, which are 1, and of the others.
   QUERN_INLINE static TwoSums<Real> ones_apart(Real weight) {
@@ -167,8 +169,8 @@ class SoftmaxFormula {
   /// For the logarithm, the lesser of the two maxima is no longer left out. Its weight is the
   /// product of theirs, as the other's is 1.
   QUERN_INLINE void merge_sums(Running& state, const Running& other) const {
-    const Real ours = state.raise(other.max, rate_);
-    const Real theirs = state.weight(other.max, rate_);
+    const Real ours = state.update_max(other.max, scale_log2_);
+    const Real theirs = state.weight(other.max, scale_log2_);
     state.sum += other.sum * theirs;
     if (logarithm_) state.sum += ours * theirs;
   }
@@ -220,7 +222,7 @@ class SoftmaxFormula {
   }
 
   Real scale_;
-  Real rate_;
+  Real scale_log2_;
   Real gain_;
   bool drops_;
   bool logarithm_;

@@ -54,7 +54,7 @@ class Elementwise {
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {
     Index rank = team.rank();
-    const Index piece = take_digit(rank, pieces_);
+    const Index piece = divmod(rank, pieces_);
     const Index line = rank * (threads / group_) + team.thread() / group_;
     if (line >= lines_.starts.count) return;
 

@@ -93,8 +93,8 @@ bool holds_for_all(const Problem& rows, const auto& tensors, const Holds& holds)
 }
 
 template <class Problem>
-bool may_be_lean(const Problem& rows) {
-  return rows.small.are_valid && !rows.has_rare_options();
+bool needs_general_kernel(const Problem& rows) {
+  return !rows.small.are_valid || rows.is_general();
 }
 
 /// The most that can be assumed of packs of `width` along the rows.
@@ -105,9 +105,9 @@ Fit fit_along(const Problem& rows, int width) {
     return holds_for_all(rows, Problem::streams, moves) &&
            holds_for_all(rows, Problem::parameters, moves);
   };
-  if (!may_be_lean(rows)) return Fit::any;
+  if (needs_general_kernel(rows)) return Fit::general;
   if (rows.along.extent % width == 0 && all_move_like({})) return Fit::whole;
-  return all_move_like(Problem::y) ? Fit::ragged : Fit::any;
+  return all_move_like(Problem::y) ? Fit::ragged : Fit::general;
 }
 
 /// Whether packs of `width` across the rows are `Fit::whole`.
@@ -121,7 +121,7 @@ bool fits_across(const Problem& rows, int width) {
   const auto is_uniform = [&](int tensor) {
     return rows.types[tensor] == rows.type && across.strides[tensor] == 0;
   };
-  return may_be_lean(rows) && across.extent % width == 0 &&
+  return !needs_general_kernel(rows) && across.extent % width == 0 &&
          holds_for_all(rows, Problem::streams, moves) &&
          holds_for_all(rows, Problem::parameters, is_uniform);
 }

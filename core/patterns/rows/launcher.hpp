@@ -11,7 +11,7 @@ namespace quern::detail {
 
 template <class Backend, class T, template <class, class, Fit> class Formula, class Space>
 struct RowLauncher {
-  using Problem = typename Formula<Backend, T, Fit::any>::Problem;
+  using Problem = typename Formula<Backend, T, Fit::general>::Problem;
 
   // These two return false, and do nothing, if no tile of the table holds the rows.
 

@@ -59,8 +59,8 @@ struct SoftmaxProblem : Rows<5> {
   std::string_view operation() const { return logarithm ? "log_softmax" : "softmax"; }
 
   /// Whether it has options that only the kernels for any fit take.
-  bool has_rare_options() const {
-    return has(bias) || has(mask) || dropout.is_on() || is_beyond_rates(scale);
+  bool is_general() const {
+    return has(bias) || has(mask) || dropout.is_on() || is_extreme_scale(scale);
   }
 
   /// The tensors that have an element for each of the input's, and those that are often broadcast.
@@ -84,7 +84,7 @@ struct NormProblem : Rows<8> {
 
   std::string_view operation() const { return centred ? "layer_norm" : "rms_norm"; }
 
-  static bool has_rare_options() { return false; }
+  static bool is_general() { return false; }
 
   static constexpr std::array streams{x, residual, sum, y};
   static constexpr std::array parameters{weight, bias};

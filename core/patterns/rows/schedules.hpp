@@ -16,8 +16,8 @@ void schedule_across(const Launcher& on) {
   if (fits_across(on.rows, Tiles::strided_width)) {
     stream_rows<Fit::whole, Direction::across, Tiles::strided_width, Tiles::strided>(on, true);
   } else {
-    stream_rows<Fit::any, Direction::across, Tiles::strided_any_width, Tiles::strided_any>(on,
-                                                                                           false);
+    stream_rows<Fit::general, Direction::across, Tiles::strided_general_width,
+                Tiles::strided_general>(on, false);
   }
 }
 
@@ -31,7 +31,7 @@ bool schedule_spans(const Launcher& on) {
   constexpr int longest = Tiles::spans_up_to;
   return fit_along(rows, 1) == Fit::whole
              ? on.template in_spans<Fit::whole, Tiles::span, Tiles::spans, longest>()
-             : on.template in_spans<Fit::any, Tiles::span, Tiles::spans_any, longest>();
+             : on.template in_spans<Fit::general, Tiles::span, Tiles::spans_general, longest>();
 }
 
 template <class Tiles, class Launcher>
@@ -40,12 +40,13 @@ void schedule_along(const Launcher& on) {
   const auto& rows = on.rows;
   const Fit fit = fit_along(rows, width);
   const bool registers = take_schedule("registers");
-  if (fit == Fit::any) {
-    if (registers && on.template in_registers<Fit::any, width, Tiles::registers_any>()) return;
+  if (fit == Fit::general) {
+    if (registers && on.template in_registers<Fit::general, width, Tiles::registers_general>())
+      return;
     const int leader = rows.types[rows.y] == rows.type ? rows.y : rows.x;
     const bool stageable =
         rows.along.strides[leader] == 1 && moves_in_packs(rows, width, rows.x, leader);
-    return stream_rows<Fit::any, Direction::along, width, Tiles::stream_any>(on, stageable);
+    return stream_rows<Fit::general, Direction::along, width, Tiles::stream_general>(on, stageable);
   }
 
   constexpr Fit ragged = width > 1 ? Fit::ragged : Fit::whole;

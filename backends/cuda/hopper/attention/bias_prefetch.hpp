@@ -12,7 +12,7 @@ namespace quern::detail::hopper {
 /// It serves one tensor of a walk over the keys `[begin, end)`, if that has aligned rows of narrow
 /// elements. Others are read where they lie.
 template <int Keys>
-class Inlet {
+class BiasPrefetch {
   using Backend = cuda::Backend;
 
  public:
@@ -21,7 +21,7 @@ class Inlet {
     alignas(pack_bytes) std::byte tile[warp_rows * (2 * Keys + pack_bytes)];
   };
 
-  __device__ __forceinline__ Inlet(Scratch& scratch, int element_bytes, int begin, int end)
+  __device__ __forceinline__ BiasPrefetch(Scratch& scratch, int element_bytes, int begin, int end)
       : scratch_(scratch), element_bytes_(element_bytes), begin_(begin), end_(end) {}
 
   template <class Scores, class Element, class With>

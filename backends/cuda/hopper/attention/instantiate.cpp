@@ -8,16 +8,29 @@
 namespace quern::detail::hopper {
 namespace {
 
-// An entry is {queries, keys, dim, stages, query stages, has inlets}.
-constexpr std::array lean_tiles{WarpgroupTile{128, 128, 64, 4}, WarpgroupTile{128, 128, 96},
-                                WarpgroupTile{128, 128, 128}, WarpgroupTile{128, 96, 192, 2, 1},
-                                WarpgroupTile{128, 64, 256, 2, 1}};
+constexpr std::array tiles{
+    WarpgroupTile{.queries = 128, .keys = 128, .dim = 64, .stages = 4},
+    WarpgroupTile{.queries = 128, .keys = 128, .dim = 96},
+    WarpgroupTile{.queries = 128, .keys = 128, .dim = 128},
+    WarpgroupTile{.queries = 128, .keys = 96, .dim = 192, .stages = 2, .query_stages = 1},
+    WarpgroupTile{.queries = 128, .keys = 64, .dim = 256, .stages = 2, .query_stages = 1}};
 /// Small heads spend more on the softmax than on the products, so a third consumer helps, if the
 /// queries are so many that little of its blocks is empty.
-constexpr std::array long_tiles{WarpgroupTile{192, 128, 64, 4}};
+constexpr std::array long_tiles{WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
 constexpr Index long_queries = 1536;
-constexpr std::array general_tiles{WarpgroupTile{128, 128, 64, 3, 2, true},
-                                   WarpgroupTile{128, 128, 128, 2, 1, true}, lean_tiles.back()};
+constexpr std::array general_tiles{WarpgroupTile{.queries = 128,
+                                                 .keys = 128,
+                                                 .dim = 64,
+                                                 .stages = 3,
+                                                 .query_stages = 2,
+                                                 .prefetches_bias = true},
+                                   WarpgroupTile{.queries = 128,
+                                                 .keys = 128,
+                                                 .dim = 128,
+                                                 .stages = 2,
+                                                 .query_stages = 1,
+                                                 .prefetches_bias = true},
+                                   tiles.back()};
 
 template <class T, const auto& Table, bool General>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
@@ -30,11 +43,11 @@ void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionP
 
 template <class T>
 void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
-  if (problem.has_rare_options()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
+  if (problem.is_general()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
   if (problem.widest_dim() <= long_tiles.back().dim && problem.mean_queries() >= long_queries) {
     return launch_tiles<T, long_tiles, false>(exec, label, problem);
   }
-  launch_tiles<T, lean_tiles, false>(exec, label, problem);
+  launch_tiles<T, tiles, false>(exec, label, problem);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct WarpgroupTile {
   int dim;
   int stages = 2;  ///< of keys, and of values
   int query_stages = 2;
-  bool has_inlets = false;
+  bool prefetches_bias = false;
 };
 
 template <class T, WarpgroupTile Tile, bool General>
@@ -36,8 +36,9 @@ class WarpgroupAttention {
   using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
   using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
   using Block = QueryBlock<int>;
-  using Rules = ScoreRules<Backend, T, Block, General,
-                           std::conditional_t<Tile.has_inlets, Inlet<Tile.keys>, NoInlet>>;
+  using Rules =
+      ScoreRules<Backend, T, Block, General,
+                 std::conditional_t<Tile.prefetches_bias, BiasPrefetch<Tile.keys>, NoPrefetch>>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
   static constexpr int carry_period =
       keys_between_carries<Backend, T>({Tile.queries, Tile.keys, Tile.dim});
@@ -51,9 +52,10 @@ class WarpgroupAttention {
     Queries queries[Tile.query_stages];
     Keys keys[Tile.stages];
     Values values[Tile.stages];
-    Outlet<T, 64> outlets[warps];
-    std::conditional_t<Tile.has_inlets, typename Inlet<Tile.keys>::Scratch, NoInlet> inlets[warps];
-    Block blocks[warps];  ///< here they leave the registers to the rare options
+    OutputStaging<T, 64> stagings[warps];
+    std::conditional_t<Tile.prefetches_bias, typename BiasPrefetch<Tile.keys>::Scratch, NoPrefetch>
+        prefetches[warps];
+    Block blocks[warps];  ///< here they leave the registers to the general options
     CarriedWeight<float> carried[warps][warp_rows];
     Ring<Tile.query_stages> query_ring;
     Ring<Tile.stages> key_ring;
@@ -152,14 +154,14 @@ class WarpgroupAttention {
   __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp) const {
     const int lane = lane_afresh();
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
-    const Turns<consumers> turns(warp / warpgroup_warps);
+    const PingPong<consumers> ping_pong(warp / warpgroup_warps);
     WarpTile<T, Tile.keys> scores(lane);
     Cursor<Tile.query_stages> query_place;
     Cursor<Tile.stages> place;
 
     const auto start_scores = [&] {
       scratch.key_ring.await(place);
-      turns.wait();
+      ping_pong.wait();
       start_product<Tile.dim>(scores, scratch.queries[query_place.stage],
                               General ? afresh(first_row) : first_row, scratch.keys[place.stage],
                               false);
@@ -173,11 +175,11 @@ class WarpgroupAttention {
       if (is_long) state.start_carrying(scratch.carried[warp]);
       scratch.query_ring.await(query_place);
       start_scores();
-      turns.pass();
+      ping_pong.pass();
       await_products<0>(scores);
       scratch.key_ring.leave(place, lane);
-      state.raise(scores, begin);
-      state.weigh(scores, begin);
+      state.update_max(scores, begin);
+      state.exponentiate(scores, begin);
       RoundedTile<T, Tile.keys> weights(scores);
       scratch.value_ring.await(place);
 
@@ -185,19 +187,19 @@ class WarpgroupAttention {
         const Cursor<Tile.stages> previous = place.advance();
         start_scores();
         start_product(state.output(), weights, scratch.values[previous.stage]);
-        turns.pass();
+        ping_pong.pass();
 
         await_products<1>(scores);
         scratch.key_ring.leave(place, lane);
-        state.raise(scores, key);
-        state.weigh(scores, key);
+        state.update_max(scores, key);
+        state.exponentiate(scores, key);
         // This loop also keeps the compiler from moving the next wait above the softmax.
         scratch.value_ring.await(place);
 
         await_products<0>(state.output(), scores);
         scratch.value_ring.leave(previous, lane);
         weights = RoundedTile<T, Tile.keys>(scores);
-        state.shrink();
+        state.rescale();
       };
       QUERN_UNROLL_BY(1)
       for (int key = begin + Tile.keys; key < end;) {
@@ -218,12 +220,12 @@ class WarpgroupAttention {
         carry(true);
     };
 
-    const auto inlet_for = [&](int begin, int end) {
-      if constexpr (Tile.has_inlets) {
+    const auto prefetch_for = [&](int begin, int end) {
+      if constexpr (Tile.prefetches_bias) {
         const bool serves_bias = problem_.bias && problem_.bias_type != ElementType::float32;
-        return Inlet<Tile.keys>(scratch.inlets[warp], serves_bias ? 2 : 1, begin, end);
+        return BiasPrefetch<Tile.keys>(scratch.prefetches[warp], serves_bias ? 2 : 1, begin, end);
       } else {
-        return NoInlet{};
+        return NoPrefetch{};
       }
     };
     for_each_block(rank, [&](const Block& block, int begin, int end) {
@@ -233,12 +235,12 @@ class WarpgroupAttention {
         __syncwarp();
       }
       const Rules rules(problem_, General ? scratch.blocks[warp] : block, warp * warp_rows,
-                        inlet_for(begin, end));
+                        prefetch_for(begin, end));
       State state(rules, lane);
       if (begin < end) attend(state, rules, begin, end);
       state.finish();
-      scratch.outlets[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
-                                          lane_afresh());
+      scratch.stagings[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
+                                           lane_afresh());
     });
   }
 

@@ -28,7 +28,7 @@ class WarpgroupMatmul {
 
   /// Floats leave in whole sectors as they are.
   static constexpr bool has_outlets = sizeof(T) == 2;
-  using Exit = Outlet<T, has_outlets ? Cols : 0>;
+  using Exit = OutputStaging<T, has_outlets ? Cols : 0>;
   static constexpr int slice_cols = 64;
   static constexpr int room = (228 << 10) / ResidentTeams - (2 << 10);
   static constexpr int stages = (room - warps * sizeof(Exit)) / (sizeof(A) + sizeof(B));
@@ -41,7 +41,7 @@ class WarpgroupMatmul {
   struct Scratch {
     A a[stages];
     B b[stages];
-    Exit outlets[warps];
+    Exit stagings[warps];
     Ring<stages> ring;
   };
 
@@ -116,7 +116,7 @@ class WarpgroupMatmul {
       const int steps = steps_of(tile);
       team.await_inputs();
       int outer_batch = static_cast<int>(tile.batch);
-      const int inner_batch = inner_batches_.take_digit(outer_batch);
+      const int inner_batch = inner_batches_.divmod(outer_batch);
       const auto corner = [&](bool along_depth, Index outer, int deep) {
         const auto first = static_cast<int>(outer);
         return Corner{
@@ -169,30 +169,30 @@ class WarpgroupMatmul {
       }
       await_products<0>(sum);
       leave(place.advance());
-      finish(sum, epilogue, row, static_cast<int>(tile.col), scratch.outlets[warp], lane);
+      finish(sum, epilogue, row, static_cast<int>(tile.col), scratch.stagings[warp], lane);
     });
     Exit::await();
   }
 
-  /// Some columns of the sum, which leave through an outlet unless they stay floats.
+  /// Some columns of the sum, which leave through scratch unless they stay floats.
   struct Slice : WarpTile<T, slice_cols> {
     using Values = WarpTile<T, slice_cols>;
     using Values::store;
 
     __device__ __forceinline__ void store(const Matrix<T>& /*target*/) requires(has_outlets) {
-      outlet.put(*this, 0, place, this->lane());
+      staging.put(*this, 0, place, this->lane());
     }
 
-    Exit& outlet;
+    Exit& staging;
     int place;
   };
 
   __device__ __forceinline__ void finish(Sum& sum, const Epilogue<Backend, T>& epilogue, int row,
-                                         int col, Exit& outlet, int lane) const {
+                                         int col, Exit& staging, int lane) const {
     const auto output = epilogue.template output<T>(row, col);
     if constexpr (has_outlets) {
-      if (problem_.is_plain()) return outlet.store(sum, output, lane);
-      outlet.await();
+      if (problem_.is_plain()) return staging.store(sum, output, lane);
+      staging.await();
     } else {
       if (problem_.is_plain()) return sum.store(output);
     }
@@ -200,7 +200,7 @@ class WarpgroupMatmul {
     // The loop is not unrolled, so that the epilogue's code is there once.
     QUERN_UNROLL_BY(1)
     for (int first = 0; first < Cols; first += Slice::cols) {
-      Slice slice{typename Slice::Values(lane), outlet, first};
+      Slice slice{typename Slice::Values(lane), staging, first};
       QUERN_UNROLL
       for (int n = 0; n < Cols / Slice::cols; ++n) {
         if (n * Slice::cols != first) continue;
@@ -211,7 +211,7 @@ class WarpgroupMatmul {
     }
     if constexpr (has_outlets) {
       if (problem_.c_type == problem_.type)
-        outlet.drain(epilogue.template output<T>(afresh(row), afresh(col)), lane);
+        staging.drain(epilogue.template output<T>(afresh(row), afresh(col)), lane);
     }
   }
 

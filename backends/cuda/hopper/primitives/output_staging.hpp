@@ -10,7 +10,7 @@ namespace quern::detail::hopper {
 
 /// It holds `Width` columns at a time.
 template <class T, int Width>
-class Outlet {
+class OutputStaging {
  public:
   /// Rounds the values into what the tile covers of `target`.
   template <int Cols>
@@ -32,7 +32,7 @@ class Outlet {
     __syncwarp();
   }
 
-  /// The values' columns from `first` on go to the outlet's from `place` on.
+  /// The values' columns from `first` on go to this one's from `place` on.
   template <int Cols>
   __device__ __forceinline__ void put(const WarpTile<T, Cols>& values, int first, int place,
                                       int lane) {

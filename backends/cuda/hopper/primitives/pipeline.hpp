@@ -134,9 +134,9 @@ __device__ __forceinline__ void take_roles(int thread, const Produce& produce,
 /// Lets the consumers start their products one after the other, so that one's softmax runs during
 /// the others' products.
 template <int Consumers>
-class Turns {
+class PingPong {
  public:
-  __device__ __forceinline__ explicit Turns(int consumer) : own_(consumer + 1) {
+  __device__ __forceinline__ explicit PingPong(int consumer) : own_(consumer + 1) {
     if (own_ == Consumers) pass();
   }
 

@@ -61,8 +61,8 @@ class GroupAttention {
       const Index additions = divide_up(count * additions_of_run, run);
       bool adds = false;
       for (Index head = 0; head < heads; ++head) {
-        adds =
-            panels_[head].weigh(scores.from(head * block.queries), key, count, additions, buffers_);
+        adds = panels_[head].exponentiate(scores.from(head * block.queries), key, count, additions,
+                                          buffers_);
       }
       for_each_run(
           problem, problem.v, block, key, count, [&](Index at, const Source& values, Index lead) {

@@ -2,7 +2,7 @@
 // Its scores and its output lie along or across, as strands.hpp says. Each block of keys takes the
 // steps
 //
-//   weigh(scores)       turns them into weights, and brings the output to the new maximum
+//   exponentiate(scores)       turns them into weights, and brings the output to the new maximum
 //   output += weights * values
 //
 // The output and the sum of weights are `LongSums`. Once they have totals, the maximum follows the
@@ -32,7 +32,7 @@ struct AttentionOutputs {
 
 /// The factor that scores lack when they reach the softmax. Only rare options need it applied.
 inline double pending_scale(const AttentionProblem& problem) {
-  return problem.has_rare_options() ? 1 : problem.scale;
+  return problem.is_general() ? 1 : problem.scale;
 }
 
 /// Up to `count` of a block's queries, from `first` on.
@@ -94,15 +94,15 @@ class QueryPanel {
 
   /// The product with the values will make so many `additions` to the output. Returns whether that
   /// has anything yet to add to.
-  bool weigh(Dense<Real> scores, Index first_key, Index keys, Index additions,
-             ScoreBuffers<Real>& buffers) {
+  bool exponentiate(Dense<Real> scores, Index first_key, Index keys, Index additions,
+                    ScoreBuffers<Real>& buffers) {
     const Strands<Real> strands = shape(keys);
     const Strands<Real> outputs = shape(problem_->v.first.cols);
-    if (problem_->has_rare_options()) apply_options(strands, scores, first_key, buffers);
+    if (problem_->is_general()) apply_options(strands, scores, first_key, buffers);
     hide_outside_band(strands, scores, first_key);
 
     const bool carries = sums_.prepare_for(additions);
-    const V rate = splat(rate_of<Real>(pending_scale(*problem_)));
+    const V scale_log2 = splat(scale_log2_of<Real>(pending_scale(*problem_)));
     for (Index strand = 0; strand < strands.count(); ++strand) {
       const Strand<Real> own = strands.of(scores, strand);
       Weights<Real> state = states_[strand].running;
@@ -110,11 +110,12 @@ class QueryPanel {
       if (carries) carry(total, state.sum);
       V largest = strands.largest(own);
       if (sums_.has_totals()) {
-        largest = hn::IfThenElse((largest - state.max) * rate < splat<Real>(1), state.max, largest);
+        largest =
+            hn::IfThenElse((largest - state.max) * scale_log2 < splat<Real>(1), state.max, largest);
       }
-      const V factor = state.raise(largest, rate);
+      const V factor = state.update_max(largest, scale_log2);
       state.sum += strands.sum([&](Index step) {
-        const V weight = state.weight(own[step], rate);
+        const V weight = state.weight(own[step], scale_log2);
         own.set(step, weight);
         return weight;
       });

@@ -147,10 +147,10 @@ class AttentionSchedules {
       PageCheck pages(problem_.pages);
       for (Index task = first; task < last; ++task) {
         Index rest = task;
-        const Index part = take_digit(rest, parts);
-        const Index turn = take_digit(rest, turns);
-        const Index sharer = take_digit(rest, head_blocks_) * heads_of_task_;
-        const Index head = take_digit(rest, key_heads()) * sharers + sharer;
+        const Index part = divmod(rest, parts);
+        const Index turn = divmod(rest, turns);
+        const Index sharer = divmod(rest, head_blocks_) * heads_of_task_;
+        const Index head = divmod(rest, key_heads()) * sharers + sharer;
         const Index number = (rest * problem_.heads + head) * turns + turn;
         attend(pages.checked(group_blocks_.at(problem_, number, 0)),
                min(heads_of_task_, sharers - sharer), part, parts, outputs_of(part), scratch);

@@ -67,7 +67,7 @@ class TiledAttention {
 
     const Dense<Real> scores{scores_, width};
     multiply(keys, Panels<Real>::of(queries), block.queries, scores, false);
-    const bool adds = panel.weigh(scores, first, count, 1, buffers_);
+    const bool adds = panel.exponentiate(scores, first, count, 1, buffers_);
     multiply(values.transposed(), Panels<Real>::of(scores), block.queries, panel.output(), adds);
   }
 

@@ -19,7 +19,7 @@ HWY_INLINE V gated(V x, V gate) {
 template <class V>
 HWY_INLINE V sigmoid(V x) {
   const V one = splat<LaneOf<V>>(1);
-  const V decay = exp2(hn::Abs(x) * splat(rate_of<LaneOf<V>>(-1)));
+  const V decay = exp2(hn::Abs(x) * splat(scale_log2_of<LaneOf<V>>(-1)));
   return hn::IfThenElse(x < zeros<LaneOf<V>>(), decay, one) / (one + decay);
 }
 
@@ -43,12 +43,12 @@ inline constexpr std::array normal_tail<double>{
 
 /// The standard normal distribution function.
 template <class V>
-HWY_INLINE V normal_below(V x) {
+HWY_INLINE V normal_cdf(V x) {
   using Real = LaneOf<V>;
   const V one = splat<Real>(1);
   const V t = one / hn::MulAdd(splat<Real>(0.25), hn::Abs(x), one);
-  const V tail =
-      polynomial(normal_tail<Real>, t + t - one) * t * exp2(x * x * splat(rate_of<Real>(-0.5)));
+  const V tail = polynomial(normal_tail<Real>, t + t - one) * t *
+                 exp2(x * x * splat(scale_log2_of<Real>(-0.5)));
   return hn::IfThenElse(x < zeros<Real>(), tail, one - tail);
 }
 
@@ -59,7 +59,7 @@ void activate(Activation activation, const Strands<Real>& shape, Dense<Real> sum
   if (activation == Activation::relu) {
     map([](V x) { return hn::IfThenZeroElse(x < zeros<Real>(), x); });
   } else if (activation == Activation::gelu) {
-    map([](V x) { return gated(x, normal_below(x)); });
+    map([](V x) { return gated(x, normal_cdf(x)); });
   } else if (activation == Activation::silu) {
     map([](V x) { return gated(x, sigmoid(x)); });
   } else if (activation == Activation::gelu_tanh) {  // (1 + tanh(u)) / 2 is sigmoid(2u)

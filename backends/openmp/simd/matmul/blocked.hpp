@@ -55,7 +55,7 @@ class BlockedMatmul {
   BlockedMatmul(const MatmulProblem& problem, const MatmulBlocking& blocking)
       : problem_(problem),
         blocking_(blocking),
-        streams_(should_stream(problem)),
+        non_temporal_(should_stream(problem)),
         row_blocks_(divide_up(problem.c.rows, blocking.rows)),
         col_blocks_(divide_up(problem.c.cols, blocking.cols)),
         tasks_of_batch_(row_blocks_ * col_blocks_ * problem.parts.count) {}
@@ -67,7 +67,7 @@ class BlockedMatmul {
       solve(factors_of(offsets, task), scratch.as<Buffers>());
     };
     for_each_piece(problem_.batches, tasks_of_batch_, first, last, visit);
-    if (streams_) finish_streaming();
+    if (non_temporal_) fence_non_temporal();
   }
 
  private:
@@ -80,8 +80,8 @@ class BlockedMatmul {
 
   /// A task's part of a batch.
   Factors factors_of(const Offsets<4>& offsets, Index task) const {
-    const Index col = take_digit(task, col_blocks_) * blocking_.cols;
-    const Index row = take_digit(task, row_blocks_) * blocking_.rows;
+    const Index col = divmod(task, col_blocks_) * blocking_.cols;
+    const Index row = divmod(task, row_blocks_) * blocking_.rows;
     const Index part = task;
     Factors own(problem_, offsets);
     own.a = own.a.part(row, problem_.start_of(part), blocking_.rows, problem_.depth_of(part));
@@ -115,7 +115,7 @@ class BlockedMatmul {
         if (is_last) {
           long_sums.finish(row, slab);
           finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
-                      own.c.part(row, 0, slab, cols), streams_);
+                      own.c.part(row, 0, slab, cols), non_temporal_);
         }
       }
     }
@@ -156,7 +156,7 @@ class BlockedMatmul {
 
   const MatmulProblem& problem_;
   MatmulBlocking blocking_;
-  bool streams_;
+  bool non_temporal_;
   Index row_blocks_;
   Index col_blocks_;
   Index tasks_of_batch_;

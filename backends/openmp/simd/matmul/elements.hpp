@@ -39,9 +39,9 @@ class ElementMatmul {
   void operator()(Index first, Index last, Scratch& scratch) const {
     for (Index task = first; task < last; ++task) {
       Index outer = task;
-      const Index col = take_digit(outer, col_blocks_) * edge;
-      const Index row = take_digit(outer, row_blocks_) * edge;
-      const Index batch = take_digit(outer, strips_) * strip;
+      const Index col = divmod(outer, col_blocks_) * edge;
+      const Index row = divmod(outer, row_blocks_) * edge;
+      const Index batch = divmod(outer, strips_) * strip;
       solve(Factors(problem_, problem_.batches[outer * adjacent_.extent + batch]), row, col,
             min(strip, adjacent_.extent - batch), scratch.as<Buffers>());
     }

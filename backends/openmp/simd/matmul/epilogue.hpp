@@ -10,9 +10,9 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 /// Finishes and stores a block of sums, which it spoils. `bias` is the same block of that.
 template <class Real>
 HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, const Source& bias,
-                              const Sink& c, bool streams = false) {
+                              const Sink& c, bool non_temporal = false) {
   using V = Vec<Real>;
-  if (!problem.has_epilogue()) return store_block<Real>(sums, c, streams);
+  if (!problem.has_epilogue()) return store_block<Real>(sums, c, non_temporal);
 
   constexpr Index height = 16;
   constexpr Index width = 128;
@@ -36,7 +36,7 @@ HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, co
       if (problem.bias.data != nullptr) add(1, bias.part(row, col, height, width));
       if (problem.beta != 0) add(problem.beta, part.readable());
       activate(problem.activation, shape, values);
-      store_block<Real>(values, part, streams);
+      store_block<Real>(values, part, non_temporal);
     }
   }
 }

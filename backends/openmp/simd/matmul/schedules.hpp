@@ -166,7 +166,7 @@ class MatmulSchedules {
   }
 
   void add_parts(const MatmulProblem& partial, Index batch) const {
-    const Index row = take_digit(batch, problem_.c.rows);
+    const Index row = divmod(batch, problem_.c.rows);
     const Index cols = problem_.c.cols;
     const Dense<Real> parts{partial.c.as<Real>(partial.batches[batch][3]).from(row, 0).data,
                             partial.parts.stride};

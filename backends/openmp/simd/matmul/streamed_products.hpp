@@ -55,7 +55,7 @@ HWY_INLINE std::array<Real, stretches> sums_of(const Vec<Real> (&vectors)[stretc
     Vec<Real> square[size];
     HWY_UNROLL(4)
     for (int i = 0; i < size; ++i) square[i] = vectors[first + i];
-    turn_blocks(Tag<Real>(), square);
+    transpose_blocks(Tag<Real>(), square);
     HWY_UNROLL(4)
     for (int i = 1; i < size; ++i) square[0] += square[i];
     hn::StoreU(sum_of_blocks(Tag<Real>(), square[0]), hn::FixedTag<Real, size>(), &sums[first]);

@@ -32,7 +32,7 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
     return static_cast<const Real*>(statistics)[offsets[1] + part * problem.lse_stride];
   };
 
-  const V rate = splat(rate_of<Real>(problem.scale));
+  const V scale_log2 = splat(scale_log2_of<Real>(problem.scale));
   Weights<Real> weights = no_weights<Real>();
   for (Index part = 0; part < outs.rows; ++part) {
     weights.max = larger(weights.max, splat(part_of(problem.lses, part)));
@@ -46,7 +46,7 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
     const Real sum = problem.sums == nullptr ? 1 : part_of(problem.sums, part);
     if (lse == -infinity<Real> || sum == 0) continue;
     if (long_sums.prepare_for(1)) carry(total_weight, weights.sum);
-    const V weight = weights.weight(splat(lse), rate) * splat(sum);
+    const V weight = weights.weight(splat(lse), scale_log2) * splat(sum);
     weights.sum += weight;
     row.map(
         sums, [&](V so_far, V values) { return hn::MulAdd(weight, values, so_far); }, sums,

@@ -89,7 +89,7 @@ void axpby_on_planes(const Threads& threads, const Planes& planes, Axpby<Real> a
   };
   const auto work = [&](Index first, Index last, Scratch& scratch) {
     for_each_piece(planes.starts, patches, first, last, [&](const Offsets<2>& start, Index patch) {
-      const Index col = take_digit(patch, patches_along) * width;
+      const Index col = divmod(patch, patches_along) * width;
       const Source x = plane(planes.x, 0).moved(start[0]).part(patch * height, col, height, width);
       const Sink y = plane(planes.y, 1).moved(start[1]).part(patch * height, col, height, width);
       const Dense<Real> xs{scratch.as<Patches>().x, in_whole_vectors<Real>(y.cols)};

@@ -14,7 +14,7 @@ struct RowTiling {
   Index rows;
   Index length;
   bool output_is_cold;  ///< too large for the cache, and not the input
-  bool streams;         ///< whether the output does
+  bool non_temporal;    ///< whether the output does
 };
 
 template <class Real>
@@ -101,12 +101,13 @@ class RowTile : public Strands<Real> {
   /// Where to leave the results for `commit`: the output itself, or `values()`.
   Dense<Real> output() const {
     const Sink y = block(Problem::y);
-    const bool in_place = !tiling_.streams && this->reach(y);
+    const bool in_place = !tiling_.non_temporal && this->reach(y);
     return in_place ? Dense<Real>{static_cast<Real*>(y.data), y.row_stride} : values();
   }
 
   void commit(Dense<Real> results, int tensor = Problem::y) const {
-    if (results.data == buffers_.values) store_block<Real>(results, block(tensor), tiling_.streams);
+    if (results.data == buffers_.values)
+      store_block<Real>(results, block(tensor), tiling_.non_temporal);
   }
 
   /// Stores a strand's value for each row in a tensor, if there is that and this is the rows'
@@ -119,10 +120,10 @@ class RowTile : public Strands<Real> {
   Fetcher next_input() const { return fetcher(Problem::x, way_to_next(Problem::x)); }
 
   /// For the lines that the results will go to, unless they bypass the cache.
-  Fetcher own_output() const { return tiling_.streams ? idle() : fetcher(Problem::y, 0); }
+  Fetcher own_output() const { return tiling_.non_temporal ? idle() : fetcher(Problem::y, 0); }
 
   /// Whether those lines are far enough away to be worth fetching a whole tile ahead.
-  bool output_comes_from_memory() const { return tiling_.output_is_cold && !tiling_.streams; }
+  bool output_comes_from_memory() const { return tiling_.output_is_cold && !tiling_.non_temporal; }
 
   Fetcher next_output() const { return fetcher(Problem::y, way_to_next(Problem::y)); }
 

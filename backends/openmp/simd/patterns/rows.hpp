@@ -53,7 +53,8 @@ class RowSchedules {
     tiling_.output_is_cold = outgrows_cache(problem.elements() * size) &&
                              problem.data[Problem::y] != problem.data[Problem::x];
     const bool stores_in_place = !tiling_.across && size == sizeof(Real);
-    tiling_.streams = tiling_.output_is_cold && !(stores_in_place && streams_slowly(threads));
+    tiling_.non_temporal =
+        tiling_.output_is_cold && !(stores_in_place && non_temporal_is_slow(threads));
   }
 
   void run() {
@@ -152,14 +153,14 @@ class RowSchedules {
       for (auto& held : scratch.as<Buffers>().held) held.data = nullptr;
       for (Index task = first; task < last; ++task) {
         Index number = task;
-        const Index part = take_digit(number, parts);
+        const Index part = divmod(number, parts);
         Index outer = number;
-        const Index row = take_digit(outer, side_by_side) * tiling_.rows;
+        const Index row = divmod(outer, side_by_side) * tiling_.rows;
         visit({*this, number, problem_.starts[outer * adjacent_ + row],
                min(tiling_.rows, adjacent_ - row), scratch.as<Buffers>()},
               part);
       }
-      if (tiling_.streams) finish_streaming();
+      if (tiling_.non_temporal) fence_non_temporal();
     };
     threads_.share({problem_.operation(), name}, strips_of(tiling_.rows) * parts,
                    problem_.elements() / 2, work);

@@ -35,9 +35,9 @@ class SoftmaxFormula {
   /// Without rare options the scores stay unscaled, and the scale is in the exponent's rate.
   explicit SoftmaxFormula(const Problem& problem)
       : problem_(problem),
-        is_lean_(!problem.has_rare_options()),
+        is_lean_(!problem.is_general()),
         pending_scale_(is_lean_ ? problem.scale : 1),
-        rate_(rate_of<Real>(pending_scale_)) {}
+        scale_log2_(scale_log2_of<Real>(pending_scale_)) {}
 
   State start() const {
     const V zero = zeros<Real>();
@@ -61,7 +61,7 @@ class SoftmaxFormula {
         const auto rises = state.weights.max < largest;
         V factor = splat<Real>(1);
         if (!hn::AllFalse(Tag<Real>(), rises)) {
-          factor = state.weights.raise(largest, splat(rate_));
+          factor = state.weights.update_max(largest, splat(scale_log2_));
           state.excess *= factor;
         }
         if (logarithm) {
@@ -70,7 +70,7 @@ class SoftmaxFormula {
           state.add(hn::IfThenElse(rises, maxima - splat<Real>(1) + factor, maxima) +
                     scores.weigh_others(strand, state.weights, [](auto /*step*/) {}));
         } else {
-          state.add(scores.weigh(strand, state.weights, [](auto /*step*/, V /*weight*/) {}));
+          state.add(scores.exponentiate(strand, state.weights, [](auto /*step*/, V /*weight*/) {}));
         }
         state.visible += scores.visible_in(strand);
       }
@@ -83,12 +83,12 @@ class SoftmaxFormula {
                 scores.mask,
                 scores.fetch,
                 scores.scale,
-                scores.rate});
+                scores.scale_log2});
   }
 
   void merge(State& state, const State& other) const {
-    const V ours = state.weights.raise(other.weights.max, splat(rate_));
-    const V theirs = state.weights.weight(other.weights.max, splat(rate_));
+    const V ours = state.weights.update_max(other.weights.max, splat(scale_log2_));
+    const V theirs = state.weights.weight(other.weights.max, splat(scale_log2_));
     state.weights.sum += other.weights.sum * theirs;
     if (problem_.logarithm) state.weights.sum += ours * theirs;  // the lesser maximum's weight
     state.visible += other.visible;
@@ -118,7 +118,7 @@ class SoftmaxFormula {
       write([&](V x, const State& state) { return scores.logarithm(x, state); });
     } else {
       write([&](V x, const State& state) {
-        return state.weights.weight(x, splat(scores.rate)) * state.ending;
+        return state.weights.weight(x, splat(scores.scale_log2)) * state.ending;
       });
     }
     commit(tile, results);
@@ -138,11 +138,11 @@ class SoftmaxFormula {
 
     /// Calls `use(step, weights)` for a strand, and returns the weights' sum.
     template <class Use>
-    HWY_INLINE V weigh(Index strand, Weights<Real> state, const Use& use) const {
+    HWY_INLINE V exponentiate(Index strand, Weights<Real> state, const Use& use) const {
       const Strand<const Real> x = (*this)[strand];
       return this->sum([&](auto step) {
         fetch(strand, step);
-        const V weight = state.weight(x[step], splat(rate));
+        const V weight = state.weight(x[step], splat(scale_log2));
         use(step, weight);
         return weight;
       });
@@ -165,7 +165,7 @@ class SoftmaxFormula {
         visit(step);
         const V score = x[step];
         return hn::IfThenZeroElse(score - state.max == zeros<Real>(),
-                                  state.weight(score, splat(rate)));
+                                  state.weight(score, splat(scale_log2)));
       });
     }
 
@@ -180,7 +180,7 @@ class SoftmaxFormula {
     Dense<const Real> mask;
     Fetcher fetch;
     Real scale;  ///< that they still lack
-    Real rate;
+    Real scale_log2;
   };
 
   template <class Fetch>
@@ -201,7 +201,7 @@ class SoftmaxFormula {
         scores.for_each_step(
             [&](auto step) { y.set(step, scores.logarithm(scores[strand][step], state)); });
       } else {
-        state.weights.sum = scores.weigh(strand, state.weights, [=](auto step, V weight) {
+        state.weights.sum = scores.exponentiate(strand, state.weights, [=](auto step, V weight) {
           fetch_output(strand, step);
           y.set(step, weight);
         });
@@ -220,7 +220,7 @@ class SoftmaxFormula {
             mask,
             tile.next_input(),
             static_cast<Real>(pending_scale_),
-            rate_};
+            scale_log2_};
   }
 
   /// `scale * x + bias`, with -inf where the mask hides it.
@@ -254,7 +254,7 @@ class SoftmaxFormula {
   const Problem& problem_;
   bool is_lean_;
   double pending_scale_;
-  Real rate_;
+  Real scale_log2_;
 };
 
 template <class Real>

@@ -20,8 +20,8 @@ HWY_INLINE void copy_line(const T* from, Index from_stride, T* to, Index to_stri
 }
 
 template <class T>
-HWY_INLINE void copy_run(const T* from, T* to, Index count, bool streams) {
-  if (streams) return stream(from, count, to);
+HWY_INLINE void copy_run(const T* from, T* to, Index count, bool non_temporal) {
+  if (non_temporal) return copy_non_temporal(from, count, to);
   if (count < lanes<T>) return copy_line(from, 1, to, 1, count);
   for (Index i = 0; i < count - lanes<T>; i += lanes<T>) store(load(from + i), to + i);
   store(load(from + count - lanes<T>), to + count - lanes<T>);
@@ -32,17 +32,17 @@ void copy_lines(const Threads& threads, const Label& label, const Lines& lines, 
   constexpr Index length = 4096;
   const Axis<2>& along = lines.along;
   const Index pieces = divide_up(along.extent, length);
-  const bool streams = outgrows_cache(lines.elements() * sizeof(T)) && along.extent >= 64;
+  const bool non_temporal = outgrows_cache(lines.elements() * sizeof(T)) && along.extent >= 64;
   const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
     for_each_piece(lines.starts, pieces, first, last, [&](const Offsets<2>& start, Index piece) {
       const Index at = piece * length;
       const T* const from = static_cast<const T*>(lines.x) + start[0] + at * along.strides[0];
       T* const to = static_cast<T*>(lines.y) + start[1] + at * along.strides[1];
       const Index count = min(length, along.extent - at);
-      if (in_runs) return copy_run(from, to, count, streams);
+      if (in_runs) return copy_run(from, to, count, non_temporal);
       copy_line(from, along.strides[0], to, along.strides[1], count);
     });
-    if (streams) finish_streaming();
+    if (non_temporal) fence_non_temporal();
   };
   threads.share(label, lines.starts.count * pieces, lines.elements() / (in_runs ? 8 : 2), work);
 }
@@ -59,7 +59,7 @@ class TileCopy {
   TileCopy(const Planes& planes, bool in_vectors)
       : planes_(planes),
         in_vectors_(in_vectors),
-        streams_(outgrows_cache(planes.elements() * sizeof(T))),
+        non_temporal_(outgrows_cache(planes.elements() * sizeof(T))),
         height_(side_beside(planes.across.extent)),
         width_(side_beside(planes.along.extent)),
         tiles_across_(divide_up(planes.across.extent, width_)),
@@ -69,13 +69,13 @@ class TileCopy {
 
   void operator()(Index first, Index last, Scratch& scratch) const {
     for_each_piece(planes_.starts, tiles_, first, last, [&](const Offsets<2>& start, Index tile) {
-      const Index col = take_digit(tile, tiles_across_) * width_;
+      const Index col = divmod(tile, tiles_across_) * width_;
       Matrix<const T> from = planes_.input<T>(start).from(tile * height_, col);
       from.rows = min(from.rows, height_);
       from.cols = min(from.cols, width_);
       copy(from, planes_.output<T>(start).from(tile * height_, col), scratch.as<Tile>());
     });
-    if (streams_) finish_streaming();
+    if (non_temporal_) fence_non_temporal();
   }
 
  private:
@@ -89,42 +89,42 @@ class TileCopy {
                   from.rows);
       }
     } else if (min(to.cols, planes_.along.extent) < edge / 4 || height_ != width_) {
-      turn(from.data, from.row_stride, from.rows, from.cols, to.data, to.col_stride);
+      transpose_block(from.data, from.row_stride, from.rows, from.cols, to.data, to.col_stride);
     } else {
       const Dense<T> turned{tile.elements, pitch_for<T>(edge)};
-      for (Index top = 0; top < from.rows; top += band) turn_band(from, top, turned);
+      for (Index top = 0; top < from.rows; top += band) transpose_band(from, top, turned);
       for (Index col = 0; col < from.cols; ++col) {
-        copy_run(turned[col], to.from(0, col).data, from.rows, streams_);
+        copy_run(turned[col], to.from(0, col).data, from.rows, non_temporal_);
       }
     }
   }
 
   /// From memory, it goes square by square, and fetches as many lines of the next band with each:
   /// all at once would stall the core.
-  void turn_band(const Matrix<const T>& from, Index top, Dense<T> turned) const {
+  void transpose_band(const Matrix<const T>& from, Index top, Dense<T> turned) const {
     const Index rows = min(band, from.rows - top);
     Index col = 0;
-    for (; streams_ && rows == band && col + band <= from.cols; col += band) {
+    for (; non_temporal_ && rows == band && col + band <= from.cols; col += band) {
       HWY_UNROLL(32)
       for (Index i = 0; i < band; ++i) fetch_line(from, top + band, col + i);
-      turn_lines(from.from(top, col).data, from.row_stride, turned[col] + top, turned.pitch);
+      transpose_lines(from.from(top, col).data, from.row_stride, turned[col] + top, turned.pitch);
     }
     if (col == from.cols) return;
-    turn(from.from(top, col).data, from.row_stride, rows, from.cols - col, turned[col] + top,
-         turned.pitch);
+    transpose_block(from.from(top, col).data, from.row_stride, rows, from.cols - col,
+                    turned[col] + top, turned.pitch);
   }
 
   /// One of the `edge` lines of the band at `top`, whose rows are too short for the processor to
   /// fetch ahead by itself. The band after the last is the first of the next tile.
   HWY_INLINE static void fetch_line(const Matrix<const T>& from, Index top, Index line) {
     const Index first = top < from.rows ? top * from.row_stride : edge;
-    const Index col = take_digit(line, edge / band) * band;
+    const Index col = divmod(line, edge / band) * band;
     prefetch(from.data, (first + line * from.row_stride + col) * Index{sizeof(T)});
   }
 
   const Planes& planes_;
   bool in_vectors_;
-  bool streams_;
+  bool non_temporal_;
   Index height_;  ///< of a tile of the input, whose rows run across
   Index width_;
   Index tiles_across_;

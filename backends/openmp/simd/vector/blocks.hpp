@@ -144,10 +144,10 @@ HWY_NOINLINE void store_rows(Readable<Real> from, const Sink& sink) {
 
 /// To contiguous rows.
 template <class Real>
-HWY_NOINLINE void stream_rows(Readable<Real> from, const Sink& sink) {
+HWY_NOINLINE void store_rows_non_temporal(Readable<Real> from, const Sink& sink) {
   with_element<Real>(sink.type, [&]<class T>(T /*tag*/) {
     for (Index row = 0; row < sink.rows; ++row) {
-      stream(from[row], sink.cols, sink.as<T>(row * sink.row_stride).data);
+      copy_non_temporal(from[row], sink.cols, sink.as<T>(row * sink.row_stride).data);
     }
   });
 }
@@ -183,28 +183,29 @@ HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
     for (Index row = 0; row < from.rows; ++row) store(zeros<Real>(), to[row] + from.cols - loose);
   }
   if (from.holds<Real>()) {
-    return turn(static_cast<const Real*>(from.data), from.col_stride, from.cols, from.rows, to.data,
-                to.pitch);
+    return transpose_block(static_cast<const Real*>(from.data), from.col_stride, from.cols,
+                           from.rows, to.data, to.pitch);
   }
   for_each_patch<Real>(from, [&](const Source& part, Index row, Index col, Dense<Real> patch) {
     load_rows(joined(part, patch.pitch), patch);
-    turn(patch.data, patch.pitch, part.rows, part.cols, to[row] + col, to.pitch);
+    transpose_block(patch.data, patch.pitch, part.rows, part.cols, to[row] + col, to.pitch);
   });
 }
 
-/// If it `streams`, as streaming.hpp says, wherever the sink allows that.
+/// Its stores are `non_temporal` if asked, wherever the sink allows that.
 template <class Real>
-HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool streams = false) {
+HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool non_temporal = false) {
   // A short row of narrow elements has too few whole lines.
-  if (streams && to.col_stride == 1 && (to.holds<Real>() || to.cols >= 512)) {
-    stream_rows<Real>(from, to);
+  if (non_temporal && to.col_stride == 1 && (to.holds<Real>() || to.cols >= 512)) {
+    store_rows_non_temporal<Real>(from, to);
   } else if (!to.is_column_major()) {
     store_rows<Real>(from, to);
   } else if (to.holds<Real>()) {
-    turn(from.data, from.pitch, to.rows, to.cols, static_cast<Real*>(to.data), to.col_stride);
+    transpose_block(from.data, from.pitch, to.rows, to.cols, static_cast<Real*>(to.data),
+                    to.col_stride);
   } else {
     for_each_patch<Real>(to, [&](const Sink& part, Index row, Index col, Dense<Real> patch) {
-      turn(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);
+      transpose_block(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);
       store_rows<Real>(patch, joined(part, patch.pitch));
     });
   }

@@ -68,9 +68,9 @@ HWY_INLINE V larger(V so_far, V candidate) {
   return hn::Max(candidate, so_far);
 }
 
-/// The `rate` of values that still lack the factor `scale`.
+/// The `scale_log2` of values that still lack the factor `scale`.
 template <class Real>
-Real rate_of(double scale) {
+Real scale_log2_of(double scale) {
   return static_cast<Real>(scale * std::numbers::log2e);
 }
 
@@ -85,7 +85,7 @@ template <class V>
 HWY_INLINE V tanh(V x) {
   using Real = LaneOf<V>;
   const V one = splat<Real>(1);
-  const Exponential<Real> e(hn::Abs(x) * splat(rate_of<Real>(-2)));
+  const Exponential<Real> e(hn::Abs(x) * splat(scale_log2_of<Real>(-2)));
   const V less_one = hn::MulAdd(e.power, e.fraction * e.slope, e.power - one);
   return hn::CopySign(hn::IfThenElse(e.underflows, one, less_one / (less_one + splat<Real>(2))), x);
 }

@@ -16,7 +16,7 @@ inline bool outgrows_cache(double bytes) { return bytes >= 24 << 20; }
 
 /// A core of the Skylake Xeons has so few such stores in flight that ordinary ones to lines that
 /// were fetched ahead are faster, while the threads are too few to saturate the memory.
-inline bool streams_slowly([[maybe_unused]] const Threads& threads) {
+inline bool non_temporal_is_slow([[maybe_unused]] const Threads& threads) {
 #if HWY_ARCH_X86
   return threads.count() <= 4 &&
          (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake"));
@@ -26,9 +26,9 @@ inline bool streams_slowly([[maybe_unused]] const Threads& threads) {
 }
 
 /// As `std::copy_n`, which rounds if `T` is narrower; `count` is then a cache line or more. The
-/// thread must call `finish_streaming` before another reads the result.
+/// thread must call `fence_non_temporal` before another reads the result.
 template <class From, class T>
-HWY_INLINE void stream(const From* from, Index count, T* to) {
+HWY_INLINE void copy_non_temporal(const From* from, Index count, T* to) {
   constexpr Index line = cache_line / sizeof(T);
   const auto misplaced = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(to) % cache_line);
   const Index begin = min(misplaced / Index{sizeof(T)}, count);
@@ -57,7 +57,7 @@ HWY_INLINE void stream(const From* from, Index count, T* to) {
   if (end < count) store_loose(end, count - end);
 }
 
-inline void finish_streaming() { hwy::FlushStream(); }
+inline void fence_non_temporal() { hwy::FlushStream(); }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET
 HWY_AFTER_NAMESPACE();

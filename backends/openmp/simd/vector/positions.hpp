@@ -18,7 +18,7 @@ HWY_INLINE void for_each_piece(const IndexMap<Tensors>& map, Index pieces, Index
                                const Visit& visit) {
   const Axis<Tensors>& axis = map.axes[0];
   Index position = first;
-  Index piece = take_digit(position, pieces);
+  Index piece = divmod(position, pieces);
   Index steps_left = 0;
   Offsets<Tensors> offsets;
   for (Index task = first; task < last; ++position, --steps_left, piece = 0) {

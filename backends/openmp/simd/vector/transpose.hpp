@@ -13,7 +13,7 @@ inline constexpr int block_lanes = 16 / sizeof(T);
 
 /// Transposes each square that the same block of all these vectors makes.
 template <class D, int Size>
-HWY_INLINE void turn_blocks(D tag, hn::Vec<D> (&rows)[Size]) {
+HWY_INLINE void transpose_blocks(D tag, hn::Vec<D> (&rows)[Size]) {
   HWY_UNROLL(4)
   for (int done = 1; done < Size; done *= 2) {
     hn::Vec<D> mixed[Size];
@@ -43,8 +43,8 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const T* from, Index stride) {
 /// `to[col][row] = from[row][col]`, bit for bit. A ragged edge is covered by a tile that overlaps
 /// its neighbour, and too few rows by narrower vectors.
 template <class T, class D = Tag<T>>
-HWY_NOINLINE void turn(const T* from, Index from_pitch, Index rows, Index cols, T* to,
-                       Index to_pitch) {
+HWY_NOINLINE void transpose_block(const T* from, Index from_pitch, Index rows, Index cols, T* to,
+                                  Index to_pitch) {
   constexpr Index height = hn::MaxLanes(D());
   constexpr int width = block_lanes<T>;
   if (rows >= height && cols >= width) {
@@ -57,7 +57,7 @@ HWY_NOINLINE void turn(const T* from, Index from_pitch, Index rows, Index cols, 
         for (int i = 0; i < width; ++i) {
           tile[i] = load_blocks(D(), from + (row + i) * from_pitch + col, width * from_pitch);
         }
-        turn_blocks(D(), tile);
+        transpose_blocks(D(), tile);
         HWY_UNROLL(8)
         for (int i = 0; i < width; ++i) hn::StoreU(tile[i], D(), to + (col + i) * to_pitch + row);
       }
@@ -81,10 +81,10 @@ HWY_NOINLINE void turn(const T* from, Index from_pitch, Index rows, Index cols, 
 /// them, rows at a pitch that is a power of two evict each other. So where a vector holds a line,
 /// this reads each once, at the cost of more shuffles.
 template <class T>
-HWY_INLINE void turn_lines(const T* from, Index from_pitch, T* to, Index to_pitch) {
+HWY_INLINE void transpose_lines(const T* from, Index from_pitch, T* to, Index to_pitch) {
   constexpr Index size = cache_line / sizeof(T);
   if constexpr (lanes<T> != size) {
-    turn(from, from_pitch, size, size, to, to_pitch);
+    transpose_block(from, from_pitch, size, size, to, to_pitch);
   } else {
     Vec<T> rows[size];
     HWY_UNROLL(32)

@@ -19,18 +19,20 @@ template <class Real>
 struct Weights {
   using V = Vec<Real>;
 
-  HWY_INLINE V weight(V x, V rate) const { return out(shared().weight(in(x), in(rate))); }
+  HWY_INLINE V weight(V x, V scale_log2) const {
+    return out(shared().weight(in(x), in(scale_log2)));
+  }
 
-  HWY_INLINE V raise(V candidate, V rate) {
+  HWY_INLINE V update_max(V candidate, V scale_log2) {
     Shared state = shared();
-    const V factor = out(state.raise(in(candidate), in(rate)));
+    const V factor = out(state.update_max(in(candidate), in(scale_log2)));
     *this = {out(state.max), out(state.sum)};
     return factor;
   }
 
-  HWY_INLINE void merge(const Weights& other, V rate) {
+  HWY_INLINE void merge(const Weights& other, V scale_log2) {
     Shared state = shared();
-    state.merge(other.shared(), in(rate));
+    state.merge(other.shared(), in(scale_log2));
     *this = {out(state.max), out(state.sum)};
   }
 

@@ -27,8 +27,8 @@ struct PartialResults {
   PartRange* ranges = nullptr;  ///< the stretches that reach into each group
 };
 
-/// Unless it is `General`, the problem is small, has no rare options, its inputs are made of whole
-/// aligned packs, and no team has more keys than it can add up without a carry.
+/// Unless it is `General`, the problem is small, has no general options, its inputs are made of
+/// whole aligned packs, and no team has more keys than it can add up without a carry.
 template <class Backend, class T, AttentionTile Tile, bool General>
 class GroupAttention {
   using Real = RealOf<T>;
@@ -68,8 +68,8 @@ class GroupAttention {
   QUERN_INLINE void operator()(const Team& team, Walk& walk) const {
     Piece piece{.share = static_cast<Position>(team.rank())};
     if (Tile.sliced)
-      piece.first_value = static_cast<int>(take_digit(piece.share, value_slices_)) * Tile.dim;
-    piece.first_row = take_digit(piece.share, blocks_) * Tile.queries;
+      piece.first_value = static_cast<int>(divmod(piece.share, value_slices_)) * Tile.dim;
+    piece.first_row = divmod(piece.share, blocks_) * Tile.queries;
     if (problem_.kv_lengths) team.await_inputs();
 
     Position left = 0;  // of the team's tiles
@@ -84,8 +84,8 @@ class GroupAttention {
       if (left <= 0) return;
       at = all[piece.share * size];
     } else {
-      at.sequence = take_digit(piece.share, groups_);
-      at.key_head = take_digit(at.sequence, key_heads_);
+      at.sequence = divmod(piece.share, groups_);
+      at.key_head = divmod(at.sequence, key_heads_);
       const Position tiles = SequenceKeys<Position>(problem_, at.sequence).tiles(Tile.keys);
       left = (tiles - 1) / partial_.sharing.parts + 1;
       at.tile = min(piece.share * left, tiles);

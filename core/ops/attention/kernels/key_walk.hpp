@@ -131,9 +131,9 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
 
       if (!sees_any) return;
       this->add_up(scores, thread);
-      state.raise(scores, key);
-      state.shrink();
-      state.weigh(scores, key);
+      state.update_max(scores, key);
+      state.rescale();
+      state.exponentiate(scores, key);
       state.output().add_product(scores, values_.from(first_dim));
     };
 

@@ -27,7 +27,7 @@ QUERN_INLINE void fill_tokens(const Heads<void>& tensor, Index heads, Index firs
                               Element value, Worker subgroup, Worker lane) {
   for (Index row = first * heads + subgroup.rank; row < end * heads; row += subgroup.count) {
     Index token = row;
-    const auto rows = tensor.at<Element>(0, take_digit(token, heads));
+    const auto rows = tensor.at<Element>(0, divmod(token, heads));
     for (Index col = lane.rank; col < rows.cols; col += lane.count) {
       *rows.from(token, col).data = value;
     }

@@ -12,7 +12,7 @@
 
 namespace quern::detail {
 
-/// Unless it is `General`, the problem is small and has no rare options. Unless it `Carries`, no
+/// Unless it is `General`, the problem is small and has no general options. Unless it `Carries`, no
 /// sequence has more than one period of keys.
 template <class Backend, class T, AttentionTile Tile, bool General, bool Carries = true>
 class TiledAttention {
@@ -60,7 +60,7 @@ class TiledAttention {
     const int row = Walk::first_query_of(thread);
     Index rank = team.rank();
     const int first_value =
-        Tile.sliced ? static_cast<int>(take_digit(rank, value_slices_)) * Tile.dim : 0;
+        Tile.sliced ? static_cast<int>(divmod(rank, value_slices_)) * Tile.dim : 0;
     if (problem_.has_lengths()) team.await_inputs();
     const auto block = blocks_.at(problem_, static_cast<Position>(rank), lane);
     if (block.queries == 0) return;

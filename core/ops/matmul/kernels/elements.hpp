@@ -78,8 +78,8 @@ class ElementMatmul {
     for (int turn = 0; turn < Tile.packs; ++turn) {
       Index batch = (team.rank() * Tile.packs + turn) * threads + team.thread();
       if (batch >= runs_) return;
-      const Index col = take_digit(batch, runs_of_row_) * Terms::width;
-      const Index row = take_digit(batch, problem_.c.rows);
+      const Index col = divmod(batch, runs_of_row_) * Terms::width;
+      const Index row = divmod(batch, problem_.c.rows);
       const auto offsets = problem_.batches[batch];
       team.await_inputs();
       SumRun<Backend, RealOf<T>, Terms::width> run{terms_.sum(problem_, offsets, batch, row, col)};

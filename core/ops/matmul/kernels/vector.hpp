@@ -84,9 +84,9 @@ class VectorMatmul {
  private:
   QUERN_INLINE OutputTile tile_of(Index rank) const {
     if (rank < teams_of_row_) return {0, 0, 0, rank * Tile.cols};
-    const Index col = take_digit(rank, teams_of_row_) * Tile.cols;
-    const Index row = take_digit(rank, problem_.c.rows);
-    const Index part = take_digit(rank, problem_.parts.count);
+    const Index col = divmod(rank, teams_of_row_) * Tile.cols;
+    const Index row = divmod(rank, problem_.c.rows);
+    const Index part = divmod(rank, problem_.parts.count);
     return {rank, part, row, col};
   }
 

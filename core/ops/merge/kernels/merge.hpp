@@ -23,10 +23,11 @@ class Merge {
   struct State {
     /// `other_sums` are scaled by `factor`, and do not count if its weights are none.
     template <class Sums>
-    QUERN_INLINE void merge(const Weights& other, const Sums& other_sums, Real factor, Real rate) {
+    QUERN_INLINE void merge(const Weights& other, const Sums& other_sums, Real factor,
+                            Real scale_log2) {
       if (other.sum == 0) return;
-      const Real shrink = weights.raise(other.max, rate);
-      const Real weight = weights.weight(other.max, rate);
+      const Real shrink = weights.update_max(other.max, scale_log2);
+      const Real weight = weights.weight(other.max, scale_log2);
       weights.sum += other.sum * weight;
       QUERN_UNROLL
       for (int i = 0; i < width; ++i) {
@@ -65,7 +66,7 @@ class Merge {
     const int sharer = thread * sharers_.value() / threads;
     Index row = team.rank() * packs + (thread & (packs - 1));
     const bool has_pack = row < packs_;
-    const Index col = take_digit(row, packs_of_row_) * width;
+    const Index col = divmod(row, packs_of_row_) * width;
     const Offsets<4> offsets = problem_.rows[row];
 
     const Index range = problem_.ranges == nullptr ? 0 : row / problem_.rows_of_range;
@@ -78,13 +79,15 @@ class Merge {
       team.barrier();
       if (thread >= distance) continue;
       const State& other = scratch.states[thread + distance];
-      state.merge(other.weights, other.sums, 1, rate());
+      state.merge(other.weights, other.sums, 1, scale_log2());
     }
     if (has_pack && sharer == 0) store(state, offsets, col);
   }
 
  private:
-  QUERN_INLINE Real rate() const { return static_cast<Real>(problem_.scale) * Weights::natural; }
+  QUERN_INLINE Real scale_log2() const {
+    return static_cast<Real>(problem_.scale) * Weights::log2e;
+  }
 
   QUERN_INLINE Weights weights_of(const Offsets<4>& offsets, Index part) const {
     const Index place = offsets[1] + part * problem_.lse_stride;
@@ -118,7 +121,7 @@ class Merge {
       QUERN_UNROLL
       for (int n = 0; n < Tile.packs; ++n) {
         if (weights[n].max != -infinity<Real>)
-          state.merge(weights[n], values[n], weights[n].sum, rate());
+          state.merge(weights[n], values[n], weights[n].sum, scale_log2());
       }
     }
   }
@@ -139,7 +142,7 @@ class Merge {
     CompensatedSum<Real> total;
     CompensatedSum<Real> sums[width];
     for_each_part([&](Index part, const Weights& own) {
-      const Real weight = own.sum * state.weights.weight(own.max, rate());
+      const Real weight = own.sum * state.weights.weight(own.max, scale_log2());
       const Pack<Partial, width> values = row_of<Backend, width>(outs, part).load(col);
       total.add(weight);
       QUERN_UNROLL

@@ -83,7 +83,7 @@ class BoxPermute {
     for (int a = 0; a < max_rank; ++a) {
       if (a >= boxes_.rank) break;
       const BoxAxis& axis = boxes_.axes[a];
-      const int box = axis.boxes.take_digit(rank);
+      const int box = axis.boxes.divmod(rank);
       x += box * axis.strides[0];
       y += box * axis.strides[1];
       if (box == axis.last) overhang += axis.overhang;

@@ -39,8 +39,8 @@ class TiledTranspose {
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     Index rank = team.rank();
-    const Index first_along = take_digit(rank, tiles_along_) * Tile.edge;
-    const Index first_across = take_digit(rank, tiles_across_) * Tile.edge;
+    const Index first_along = divmod(rank, tiles_along_) * Tile.edge;
+    const Index first_across = divmod(rank, tiles_across_) * Tile.edge;
     const auto start = planes_.starts[rank];
     auto x = planes_.input<T>(start).from(first_along, first_across);
     auto y = planes_.output<T>(start).from(first_along, first_across).transposed();

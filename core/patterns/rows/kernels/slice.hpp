@@ -17,13 +17,13 @@
 
 namespace quern::detail {
 
-/// What a kernel may assume of the tensors. Unless that is `any`, the kernel is lean: they are of
+/// What a kernel may assume of the tensors. Unless that is `general`, they are of
 /// one type and contiguous in the direction of the packs, they have `SmallStrides`, and options
-/// that are rarely given are absent.
+/// that make a problem general are absent.
 enum class Fit : std::uint8_t {
   whole,   ///< every pack is whole and aligned
   ragged,  ///< each row is equally misaligned in all tensors
-  any,
+  general,
 };
 
 enum class Direction : std::uint8_t { along, across };
@@ -51,10 +51,10 @@ template <class Backend, class T, class Problem, SliceShape Shape>
 class RowSlice {
   static constexpr int width = Shape.width;
   static constexpr bool across = Shape.direction == Direction::across;
-  static constexpr bool lean = Shape.fit != Fit::any;
+  static constexpr bool general = Shape.fit == Fit::general;
   static constexpr bool has_loose = !across && width > 1 && Shape.fit != Fit::whole;
   static constexpr bool is_lone = Backend::subgroup_width == 1;
-  using Start = std::conditional_t<lean, SmallStart<Problem>, AnyStart<Problem>>;
+  using Start = std::conditional_t<general, AnyStart<Problem>, SmallStart<Problem>>;
 
  public:
   using Position = typename Start::Position;
@@ -79,13 +79,13 @@ class RowSlice {
   QUERN_INLINE RowSlice(const Problem& problem, Position number, bool real)
       : problem_(&problem), real_(real) {
     Position row = number * rows;
-    if constexpr (rows > 1 && !lean) {
+    if constexpr (rows > 1 && general) {
       const Index neighbours = problem.starts.axes[0].extent;
-      const Index first = take_digit(number, divide_up(neighbours, rows)) * rows;
+      const Index first = divmod(number, divide_up(neighbours, rows)) * rows;
       row = number * neighbours + first;
       filled_ = clamp_to(neighbours - first, rows);
     }
-    start_ = Start(problem, lean || real ? row : 0);
+    start_ = Start(problem, !general || real ? row : 0);
   }
 
   /// Packs follow the output's boundaries where they can, as narrow stores cost more than narrow
@@ -185,7 +185,7 @@ class RowSlice {
 
   template <class Element>
   QUERN_INLINE Element* address(int tensor, Position position) const {
-    if constexpr (lean && !across) {
+    if constexpr (!general && !across) {
       return start_.template address<Element>(*problem_, tensor, 0) + first_ + (position - first_);
     } else {
       return start_.template address<Element>(*problem_, tensor, position);
@@ -237,14 +237,14 @@ class RowSlice {
     });
   }
 
-  /// Calls `use(i, value)` for each element of a weight or a bias. Across rows, a lean kernel's are
-  /// the same for a whole pack.
+  /// Calls `use(i, value)` for each element of a weight or a bias. Across rows, those of a kernel
+  /// that is not general are the same for a whole pack.
   template <class Use>
   QUERN_INLINE void for_each_of(int tensor, const Use& use) const {
     const auto visit = [&](const auto& batch) {
       for_each([&](int i) { use(i, Backend::widen(batch[i])); });
     };
-    if constexpr (lean && across) {
+    if constexpr (!general && across) {
       visit(gather(T{}, [&](int /*i*/, Position position, auto /*count*/) {
         return Pack<T, width>::filled(*address<T>(tensor, position));
       }));
@@ -297,16 +297,16 @@ class RowSlice {
   QUERN_INLINE bool reaches_memory() const { return Shape.sure == 0 || real_; }
 
   QUERN_INLINE Index along(int tensor) const {
-    return lean && !across ? 1 : problem_->along.strides[tensor];
+    return !general && !across ? 1 : problem_->along.strides[tensor];
   }
 
   QUERN_INLINE bool holds_floats(int tensor) const {
-    return !lean && sizeof(T) == 2 && problem_->types[tensor] == ElementType::float32;
+    return general && sizeof(T) == 2 && problem_->types[tensor] == ElementType::float32;
   }
 
   template <class Visit>
   QUERN_INLINE void with_type_of(int tensor, const Visit& visit) const {
-    if constexpr (!lean && sizeof(T) == 2) {
+    if constexpr (general && sizeof(T) == 2) {
       if (holds_floats(tensor)) return visit(float{});
     }
     visit(T{});
@@ -314,7 +314,7 @@ class RowSlice {
 
   template <int Count, class Element>
   QUERN_INLINE bool moves_whole(int tensor, const Element* first) const {
-    return lean || Count == 1 ||
+    return !general || Count == 1 ||
            (spacing(tensor) == 1 && filled_ == width && misalignment<Count>(first) == 0);
   }
 

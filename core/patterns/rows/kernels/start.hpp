@@ -39,7 +39,7 @@ class SmallStart {
 
   SmallStart() = default;
   QUERN_INLINE SmallStart(const Problem& problem, int row)
-      : outer_(row), inner_(problem.small.inner_rows.take_digit(outer_)) {}
+      : outer_(row), inner_(problem.small.inner_rows.divmod(outer_)) {}
 
   template <class Element>
   QUERN_INLINE Element* address(const Problem& problem, int tensor, int position) const {

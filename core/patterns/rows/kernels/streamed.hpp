@@ -79,7 +79,7 @@ class StreamedRows {
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     const int thread = team.thread();
     Index strip = team.rank();
-    const Index part = take_digit(strip, plan_.parts);
+    const Index part = divmod(strip, plan_.parts);
     const auto number = static_cast<Position>(strip) * lanes().value() + thread % lanes();
     Slice slice(problem_, number, number < static_cast<Position>(packs_across_));
 
