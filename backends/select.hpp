@@ -13,6 +13,9 @@
 #ifdef QUERN_WITH_CUDA
 #include "backends/cuda/backend.hpp"
 #endif
+#ifdef QUERN_WITH_HOPPER
+#include "backends/cuda/hopper/tier.hpp"
+#endif
 #ifdef QUERN_WITH_HIP
 #include "backends/hip/backend.hpp"
 #endif

@@ -3,7 +3,6 @@
 
 #include "backends/cuda/atom.hpp"
 #include "backends/cuda/cluster.hpp"
-#include "backends/cuda/hopper/tier.hpp"
 #include "backends/cuda/instructions.hpp"
 #include "backends/cuda/launch.hpp"
 #include "backends/cuda/math.hpp"
@@ -19,10 +18,6 @@ struct Backend : Subgroup, Cluster, Math, Transfers, MatrixInstructions, Launche
 
   template <class T>
   using Tuning = cuda::Tuning<T>;
-
-#ifdef QUERN_WITH_HOPPER
-  using Warpgroups = hopper::Warpgroups;
-#endif
 };
 
 }  // namespace quern::detail::cuda

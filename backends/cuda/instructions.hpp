@@ -68,7 +68,7 @@ struct MatrixInstructions {
 #endif
   }
 
-  /// Of TF32 operands: their low 13 bits do not count.
+  /// The product of TF32 operands, whose low 13 bits do not count.
   __device__ __forceinline__ static void mma_m16n8k8(float* upper, float* lower, const float* a,
                                                      const float* b) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "

@@ -85,7 +85,7 @@ struct Launcher {
   static void launch(const Kokkos::Cuda& exec, const std::string& label, Index teams,
                      Kernel kernel) {
     check_gpu(cudaSetDevice(exec.cuda_device()), label.c_str());
-    const TeamShape shape = portable::shape_of(kernel);
+    const TeamShape shape = shape_of(kernel);
 
     std::array<cudaLaunchAttribute, 2> attributes{};
     attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -1,15 +1,4 @@
-// Runs a kernel as a Kokkos::TeamPolicy. A kernel is a copyable type with
-//
-//   threads               the size of a team
-//   resident_teams        how many teams should fit one multiprocessor's registers at a time
-//   teams()               how many there are
-//   work()                roughly the nanoseconds that one core would take, if a host can run it
-//   Scratch               what a team shares; it starts out with arbitrary contents
-//   operator()(team, scratch)
-//
-// It may also have `shape()`, for fewer threads, scratch of another size, or clusters. If it has
-// `starts_early`, its teams may start while earlier work still runs, and each thread calls
-// `team.await_inputs()` before it touches global memory.
+// Runs a kernel, as core/base/team.hpp describes one, as a Kokkos::TeamPolicy.
 #pragma once
 
 #include <bit>
@@ -21,19 +10,9 @@
 #include <Kokkos_Core.hpp>
 
 #include "backends/portable/allocator.hpp"
-#include "core/base/tuning.hpp"
+#include "core/base/team.hpp"
 
 namespace quern::detail::portable {
-
-template <class Kernel>
-TeamShape shape_of(const Kernel& kernel) {
-  using Scratch = typename Kernel::Scratch;
-  if constexpr (requires { kernel.shape(); }) {
-    return kernel.shape();
-  } else {
-    return {Kernel::threads, std::is_empty_v<Scratch> ? 0 : Index{sizeof(Scratch)}};
-  }
-}
 
 template <class Member>
 concept OverlapsEarlierWork = requires(const Member& member) {
@@ -132,6 +111,11 @@ template <class Space>
 struct Launcher {
   /// Whether the calling thread can read what the kernels read.
   static constexpr bool runs_on_host = is_host<Space>;
+
+  /// If so, this lets it read what earlier kernels wrote.
+  static void await_queue([[maybe_unused]] const Space& exec) {
+    if constexpr (!is_synchronous<Space>) exec.fence("quern::await_queue");
+  }
 
   /// How many teams it takes, at least, to occupy the hardware.
   static int processors(const Space& exec) { return exec.concurrency(); }

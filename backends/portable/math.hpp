@@ -12,7 +12,7 @@
 namespace quern::detail::portable {
 
 struct Math {
-  /// Of a number that is not positive, within 2 ulp. A subnormal result may be flushed to zero.
+  /// `2^x` for an `x` that is not positive, within 2 ulp. A subnormal result may be flushed to zero.
   QUERN_INLINE static float exp2(float x) { return Kokkos::exp2(x); }
 
   /// With no branch, unlike a library's, so that several can be under way at once.
@@ -57,6 +57,14 @@ struct Math {
   QUERN_INLINE static Real multiply_add(Real a, Real b, Real c) {
     return a * b + c;
   }
+
+  template <class Real>
+  QUERN_INLINE static Real abs(Real x) {
+    return Kokkos::fabs(x);
+  }
+
+  /// Whether a comparison holds in any lane of a SIMD vector, and so for a number whether it holds.
+  QUERN_INLINE static bool somewhere(bool holds) { return holds; }
 
   /// The larger one, or `so_far` if `candidate` is NaN. `so_far` is never NaN.
   template <class Real>

@@ -1,4 +1,5 @@
-// How the reference reaches a tensor's elements: one at a time, by index, in a wide type.
+// How the reference reaches a tensor's elements: one at a time, by index, in a wide type. It shares
+// the checks with the kernels, and nothing else.
 #pragma once
 
 #include <algorithm>

@@ -1,6 +1,5 @@
 #include "bench/sweep/rows.hpp"
 #include "core/ops/norm/formula.hpp"
-#include "core/ops/norm/operation.hpp"
 
 namespace quern::bench {
 
@@ -11,8 +10,7 @@ Candidates norm_candidates(const Tensors& t, bool centred) {
       if (centred) options.bias = set[2];
       return detail::norm_rows(set.front(), set.back(), options, centred);
     };
-    using Tiles = typename Backend::Tuning<T>::Norm;
-    return RowCandidates<T, detail::NormFormula, Tiles>(t, describe).all();
+    return RowCandidates<T, detail::NormProblem>(t, describe).all();
   });
 }
 

@@ -9,14 +9,14 @@
 
 namespace quern::bench {
 
-template <class T, template <class, class, detail::Fit> class Formula, class Tiles>
+template <class T, class Problem>
 class RowCandidates {
   using Fit = detail::Fit;
   using Direction = detail::Direction;
   using LineTile = detail::LineTile;
   using RowTile = detail::RowTile;
-  using Launcher = detail::RowLauncher<Backend, T, Formula, Space>;
-  using Problem = typename Launcher::Problem;
+  using Launcher = detail::RowLauncher<Backend, T, Problem, Space>;
+  using Tiles = typename Problem::template Tiles<Backend::Tuning<T>>;
   static constexpr int width = detail::pack_width<T>;
 
   template <RowTile Tile>

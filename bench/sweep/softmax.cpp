@@ -1,6 +1,5 @@
 #include "bench/sweep/rows.hpp"
 #include "core/ops/softmax/formula.hpp"
-#include "core/ops/softmax/operation.hpp"
 
 namespace quern::bench {
 
@@ -9,8 +8,7 @@ Candidates softmax_candidates(const Tensors& t) {
     const auto describe = [](const Tensors& set) {
       return detail::softmax_rows(set[0], set[1], {}, false);
     };
-    using Tiles = typename Backend::Tuning<T>::Softmax;
-    return RowCandidates<T, detail::SoftmaxFormula, Tiles>(t, describe).all();
+    return RowCandidates<T, detail::SoftmaxProblem>(t, describe).all();
   });
 }
 

@@ -5,7 +5,7 @@
 
 // Forced inlining makes a host build several times slower, and is lost on one that is not for
 // speed.
-#if defined(__CUDACC__) || defined(__HIPCC__) || \
+#if defined(__CUDACC__) || defined(__HIPCC__) || defined(QUERN_SIMD_TARGET) || \
     (defined(__OPTIMIZE__) && !defined(QUERN_EMULATED_GPU))
 #define QUERN_INLINE KOKKOS_FORCEINLINE_FUNCTION
 #else
@@ -23,10 +23,22 @@
 #define QUERN_UNROLL_BY(count)
 #endif
 
+// Formulas stand between these two, so that the host's SIMD kernels get them compiled for their own
+// instruction set. To keep the sets' code apart, all in between is either QUERN_INLINE or a template
+// that takes the arithmetic as an argument.
+#ifdef QUERN_SIMD_TARGET
+#include <hwy/highway.h>
+#define QUERN_FORMULAS_BEGIN HWY_BEFORE_NAMESPACE()
+#define QUERN_FORMULAS_END HWY_AFTER_NAMESPACE()
+#else
+#define QUERN_FORMULAS_BEGIN static_assert(true)
+#define QUERN_FORMULAS_END static_assert(true)
+#endif
+
 namespace quern::detail {
 
-/// `value`, but the compiler does not know that. What a kernel works out from it after a long loop
-/// therefore takes no registers during the loop.
+/// `value`, but the compiler does not know that. So it rematerialises what a kernel works out from it
+/// after a long loop, which then takes no registers during the loop.
 QUERN_INLINE int afresh(int value) {
 #if defined(__CUDA_ARCH__)
   asm volatile("" : "+r"(value));

@@ -12,13 +12,6 @@ constexpr Value by_size(Value two_bytes, Value four_bytes, Value eight_bytes) {
   return sizeof(T) == 2 ? two_bytes : sizeof(T) == 4 ? four_bytes : eight_bytes;
 }
 
-/// What a kernel's teams need, where that depends on the problem.
-struct TeamShape {
-  int threads;
-  Index scratch_bytes;
-  int cluster = 1;
-};
-
 /// For kernels that stream along lines.
 struct LineTile {
   int threads;

@@ -1,32 +1,43 @@
-// A sum whose error does not grow with the number of its terms.
+// Sums whose error does not grow with the number of their terms.
 #pragma once
 
-#include "core/base/numbers.hpp"
+#include "core/math/values.hpp"
 
+QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
-/// Knuth's TwoSum finds the rounding error of each addition, and those are added up apart.
-template <class Real>
+/// Knuth's TwoSum: adds `term` to `sum`, and returns what the rounding lost. That is NaN if the sum
+/// is not finite.
+template <class V>
+QUERN_INLINE V two_sum(V& sum, V term) {
+  const V before = sum;
+  sum += term;
+  const V absorbed = sum - before;
+  return (before - (sum - absorbed)) + (term - absorbed);
+}
+
+template <class V>
+QUERN_INLINE V zero_unless_finite(V value) {
+  return value > -infinity<ScalarOf<V>> && value < infinity<ScalarOf<V>> ? value : 0;
+}
+
+/// Moves a running sum into its total, and starts it again from that addition's rounding error.
+template <class V>
+QUERN_INLINE void carry(V& total, V& running) {
+  running = zero_unless_finite(two_sum(total, running));
+}
+
+/// Adds up the rounding errors apart.
+template <class V>
 class CompensatedSum {
  public:
-  QUERN_INLINE void add(Real term) {
-    const Real sum = sum_ + term;
-    const Real absorbed = sum - sum_;
-    error_ += (sum_ - (sum - absorbed)) + (term - absorbed);
-    sum_ = sum;
-  }
-
-  QUERN_INLINE void scale(Real factor) {
-    sum_ *= factor;
-    error_ *= factor;
-  }
-
-  /// The error of a sum that is not finite is NaN.
-  QUERN_INLINE Real value() const { return is_finite(error_) ? sum_ + error_ : sum_; }
+  QUERN_INLINE void add(V term) { error_ += two_sum(sum_, term); }
+  QUERN_INLINE V value() const { return sum_ + zero_unless_finite(error_); }
 
  private:
-  Real sum_ = 0;
-  Real error_ = 0;
+  V sum_ = V{};
+  V error_ = V{};
 };
 
 }  // namespace quern::detail
+QUERN_FORMULAS_END;

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include <quern/element_type.hpp>
+#include <quern/options.hpp>
 
 #include "core/base/numbers.hpp"
 
@@ -85,5 +85,13 @@ struct DropoutDraw {
   std::uint64_t seed = 0;
   const void* offset = nullptr;
 };
+
+inline DropoutDraw draw_of(const Dropout& dropout) {
+  return {.gain = dropout.p < 1 ? 1 / (1 - dropout.p) : 0,
+          .threshold = static_cast<std::uint32_t>(min(dropout.p * 0x1p32, 0x1p32 - 1)),
+          .offset_type = dropout.offset ? dropout.offset->type() : ElementType::int64,
+          .seed = dropout.seed.value_or(0),
+          .offset = dropout.offset ? dropout.offset->data() : nullptr};
+}
 
 }  // namespace quern::detail

@@ -8,58 +8,63 @@
 #include <limits>
 
 #include "core/math/moments.hpp"
-#include "core/math/scales.hpp"
-#include "core/patterns/rows/problem.hpp"
 
+QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
 /// A value `s` becomes `(s * scale - anchor) * factor + shift`.
-template <class Real>
+template <class V>
 struct NormSummary {
-  Real scale;
-  Real anchor;
-  Real factor;
-  Real shift;
-  Real rstd;
+  V scale;
+  V anchor;
+  V factor;
+  V shift;
+  V rstd;
 };
 
-template <class Backend, class Real>
+template <class Math, class V>
 class Normaliser {
+  using Real = ScalarOf<V>;
   using Limits = std::numeric_limits<Real>;
 
- public:
   // The range of a size, which is `anchor^2 + squares`. Any number of moments up to the greatest
   // merge without overflow. From the least on, what underflows is lost beside the variance or eps.
   static constexpr auto greatest_size = static_cast<Real>(sizeof(Real) == 4 ? 0x1p64 : 0x1p512);
   static constexpr Real least_size = Limits::epsilon() * Limits::epsilon();
 
-  explicit Normaliser(const NormProblem& problem)
-      : per_element_(problem.along.extent > 0 ? 1 / static_cast<Real>(problem.along.extent)
-                                              : not_a_number<Real>),
-        eps_(static_cast<Real>(problem.eps)),
-        largest_scale_(max(Scales<Real>::of(static_cast<Real>(std::sqrt(problem.eps))), Real{1})),
-        scaled_eps_(static_cast<Real>(problem.eps * largest_scale_ * largest_scale_)),
-        least_variance_(problem.eps > 0 ? Limits::min() : 0),
-        constant_rstd_(static_cast<Real>(1 / std::sqrt(problem.eps))) {}
+ public:
+  Normaliser(Index length, double eps)
+      : per_element_(length > 0 ? 1 / static_cast<Real>(length) : not_a_number<Real>),
+        eps_(static_cast<Real>(eps)),
+        largest_scale_(max(Scales<Real>::of(static_cast<Real>(std::sqrt(eps))), Real{1})),
+        scaled_eps_(static_cast<Real>(eps * largest_scale_ * largest_scale_)),
+        least_variance_(eps > 0 ? Limits::min() : 0),
+        constant_rstd_(static_cast<Real>(1 / std::sqrt(eps))) {}
 
   /// Whether moments of unscaled values will do.
-  QUERN_INLINE bool is_in_range(const Moments<Backend, Real>& moments) const {
-    const Real size = moments.anchor * moments.anchor + moments.squares;
-    return size <= greatest_size && size + eps_ >= least_size;
+  QUERN_INLINE bool is_in_range(const Moments<Math, V>& moments) const {
+    const V size = moments.anchor * moments.anchor + moments.squares;
+    const auto will_do = size <= greatest_size && size + eps_ >= least_size;
+    return !Math::somewhere(!will_do);
   }
 
-  /// For values of up to `magnitude`, which is infinite where `x + residual` has overflowed.
-  QUERN_INLINE Real scale_for(Real magnitude) const {
-    return min(Scales<Real>::of(magnitude), largest_scale_);
+  /// Whether the anchor was off by more than the values differ, so that their variance cancelled.
+  QUERN_INLINE bool has_cancelled(const Moments<Math, V>& moments) const {
+    const V excess = moments.offset * moments.offset - eps_;
+    return Math::somewhere(excess * moments.count > moments.squares);
+  }
+
+  /// The scale for values of up to `magnitude`, which is infinite where a sum has overflowed.
+  QUERN_INLINE V scale_for(V magnitude) const {
+    return at_most(Scales<V>::of(magnitude), largest_scale_);
   }
 
   /// Beside a constant row a scaled eps may underflow, and yet is all there is to divide by.
-  QUERN_INLINE NormSummary<Real> summary_of(Moments<Backend, Real> row) const {
+  QUERN_INLINE NormSummary<V> summary_of(Moments<Math, V> row) const {
     row.recentre();
-    const Real ratio = row.scale * Scales<Real>::inverse(largest_scale_);
-    const Real variance = row.squares * per_element_;
-    const Real factor =
-        Backend::rsqrt(max(variance + scaled_eps_ * ratio * ratio, least_variance_));
+    const V ratio = row.scale * Scales<Real>::inverse(largest_scale_);
+    const V variance = row.squares * per_element_;
+    const V factor = Math::rsqrt(at_least(variance + scaled_eps_ * ratio * ratio, least_variance_));
     return {.scale = row.scale,
             .anchor = row.anchor,
             .factor = factor,
@@ -67,8 +72,9 @@ class Normaliser {
             .rstd = variance == 0 ? constant_rstd_ : factor * row.scale};
   }
 
-  QUERN_INLINE Real mean_of(const NormSummary<Real>& row) const {
-    return per_element_ > 0 ? row.anchor * Scales<Real>::inverse(row.scale) : not_a_number<Real>;
+  QUERN_INLINE V mean_of(const NormSummary<V>& row) const {
+    return per_element_ > 0 ? row.anchor * Scales<V>::inverse(row.scale)
+                            : spread<V>(not_a_number<Real>);
   }
 
  private:
@@ -81,3 +87,4 @@ class Normaliser {
 };
 
 }  // namespace quern::detail
+QUERN_FORMULAS_END;

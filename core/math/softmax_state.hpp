@@ -1,55 +1,71 @@
-// The mergeable state of a softmax over some of a row's values.
+// Online softmax: the mergeable state of a softmax over some of a row's scores,
+//
+//   max = max(s)        sum = sum(exp(scale * (s - max)))
+//
+// Exponentials are powers of two, so a positive scale comes as `scale_log2 = scale * log2(e)`.
 #pragma once
 
 #include <numbers>
 
-#include "core/base/numbers.hpp"
+#include "core/math/values.hpp"
 
+QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
+
+template <class Real>
+QUERN_INLINE constexpr Real scale_log2_of(Real scale) {
+  return scale * std::numbers::log2e_v<Real>;
+}
+
+template <class V, class Condition>
+QUERN_INLINE V masked(V score, Condition is_visible) {
+  return is_visible ? score : -infinity<ScalarOf<V>>;
+}
 
 /// The maximum starts at the lowest finite number, not at -inf, so no `-inf - -inf` can arise: an
 /// empty state, and one that has seen only -inf, has the sum 0. NaN and +inf make the sum NaN.
-template <class Backend, class Real>
+template <class Math, class V>
 struct SoftmaxState {
-  /// The `scale_log2` of values that are taken as they are. Those that still lack a positive factor
-  /// have that factor times this.
-  static constexpr Real log2e = std::numbers::log2e_v<Real>;
+  using Real = ScalarOf<V>;
 
-  /// `exp(x - max)`. Subtracting first keeps huge values exact.
-  QUERN_INLINE Real weight(Real x, Real scale_log2) const {
-    return Backend::exp2((x - max) * scale_log2);
+  /// A score's term of the sum. Subtracting first keeps huge scores exact.
+  QUERN_INLINE V weight(V score, Real scale_log2) const {
+    return Math::exp2((score - max) * scale_log2);
   }
 
   /// The same in one instruction fewer, and within 2^-13 while `|max| * scale_log2` is at most
   /// this. It is `2^lift` times as large.
   static constexpr Real rough_limit = 1024;
-  QUERN_INLINE Real rough_weight(Real x, Real scale_log2, Real lift = 0) const {
-    return Backend::exp2(Backend::multiply_add(
-        x, scale_log2, lift == 0 ? -max * scale_log2 : lift - max * scale_log2));
+  QUERN_INLINE V rough_weight(V score, Real scale_log2, Real lift = 0) const {
+    const V shift = lift == 0 ? -max * scale_log2 : lift - max * scale_log2;
+    return Math::exp2(Math::multiply_add(score, spread<V>(scale_log2), shift));
   }
 
-  /// Makes the maximum at least `candidate`. Returns the factor by which the sum shrinks, and so
-  /// must anything else that was weighted so far.
-  QUERN_INLINE Real update_max(Real candidate, Real scale_log2) {
-    const Real before = max;
-    max = Backend::max(max, candidate);
-    const Real factor = weight(before, scale_log2);
+  /// The sum of another state, whose maximum is no larger, as a term of this one's.
+  QUERN_INLINE V weight_of(const SoftmaxState& part, Real scale_log2) const {
+    return part.sum * weight(part.max, scale_log2);
+  }
+
+  /// Makes the maximum at least `candidate`. Returns the factor that rescales the sum, and must
+  /// rescale anything else that was weighted so far.
+  QUERN_INLINE V update_max(V candidate, Real scale_log2) {
+    const V before = max;
+    max = Math::max(max, candidate);
+    const V factor = weight(before, scale_log2);
     sum *= factor;
     return factor;
   }
 
-  QUERN_INLINE void merge(const SoftmaxState& other, Real scale_log2) {
-    update_max(other.max, scale_log2);
-    sum += other.sum * weight(other.max, scale_log2);
+  /// The factor that turns a weighted sum into `gain` times the mean, or into 0 if there is none.
+  QUERN_INLINE V normaliser(Real gain = 1) const { return sum == 0 ? 0 : gain / sum; }
+
+  QUERN_INLINE V log_sum_exp(Real scale) const {
+    return sum == 0 ? -infinity<Real> : max * scale + Math::log(sum);
   }
 
-  /// Of values that still lack the factor `scale`.
-  QUERN_INLINE Real log_sum_exp(Real scale) const {
-    return sum == 0 ? -infinity<Real> : max * scale + Backend::log(sum);
-  }
-
-  Real max = lowest_finite<Real>;
-  Real sum = 0;  ///< of the weights
+  V max = lowest_finite<Real> - V{};
+  V sum = V{};
 };
 
 }  // namespace quern::detail
+QUERN_FORMULAS_END;

@@ -5,23 +5,11 @@
 #include "core/base/pack.hpp"
 
 namespace quern::detail {
-namespace {
-
-IndexMap<2> without(const IndexMap<2>& map, int removed) {
-  IndexMap<2> rest;
-  for (int axis = 0; axis < map.rank; ++axis) {
-    if (axis != removed) append(rest, map.axes[axis]);
-  }
-  return rest;
-}
-
-}  // namespace
-
 Lines lines_of(const TensorRef& x, const MutableTensorRef& y) {
   IndexMap<2> axes;
   for (int dim = -1; dim >= -y.rank(); --dim) append(axes, axis_of(dim, x, y));
   axes = simplified(axes);
-  return {x.data(), y.data(), y.type(), axes.axes[0], without(axes, 0)};
+  return {x.data(), y.data(), y.type(), axes.axes[0], without_axis(axes, 0)};
 }
 
 Planes planes_of(const Lines& lines) {
@@ -31,7 +19,7 @@ Planes planes_of(const Lines& lines) {
           .type = lines.type,
           .along = lines.along,
           .across = lines.starts.axes[closest],
-          .starts = without(lines.starts, closest)};
+          .starts = without_axis(lines.starts, closest)};
 }
 
 bool is_finer(Index stride, Index other) {

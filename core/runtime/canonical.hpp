@@ -22,8 +22,23 @@ inline Index stride_from_end(const TensorRef& tensor, int dim) {
   return extent_from_end(tensor, dim) > 1 ? tensor.stride(dim) : 0;
 }
 
+/// The extent to which tensors broadcast in dimension `dim`: the first that is not 1.
+template <class... Tensors>
+Index broadcast_extent(int dim, const Tensors&... tensors) {
+  for (const Index extent : {extent_from_end(tensors, dim)...}) {
+    if (extent != 1) return extent;
+  }
+  return 1;
+}
+
 inline Dims without_last(const Dims& dims) {
   return std::ranges::subrange(dims.begin(), dims.end() - 1);
+}
+
+/// A tensor of rank 0 is one row of one element.
+template <class Ref>
+Ref at_least_1d(const Ref& tensor) {
+  return tensor.rank() == 0 ? tensor.with_layout({1}, {1}) : tensor;
 }
 
 /// `tensor` with a dimension of extent 1 before its last `after`.
@@ -62,6 +77,15 @@ void append(IndexMap<Tensors>& map, const Axis<Tensors>& axis) {
   if (axis.extent == 1) return;
   map.axes[map.rank++] = axis;
   map.count *= axis.extent;
+}
+
+template <int Tensors>
+IndexMap<Tensors> without_axis(const IndexMap<Tensors>& map, int removed) {
+  IndexMap<Tensors> rest;
+  for (int axis = 0; axis < map.rank; ++axis) {
+    if (axis != removed) append(rest, map.axes[axis]);
+  }
+  return rest;
 }
 
 /// The same positions in the order of the output's memory, with axes merged where one continues

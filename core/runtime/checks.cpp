@@ -81,20 +81,21 @@ void Checks::addressable(const Named& argument) const {
   }
 }
 
-void Checks::data(Memory memory, std::initializer_list<Named> arguments) const {
-  const Named& first = *arguments.begin();
-  for (const Named& argument : arguments) {
-    const TensorRef& tensor = argument.tensor;
-    if (!is_floating(tensor.type())) {
-      fail(argument, " holds ", name_of(tensor.type()),
-           ", but must hold double, float, float16 or bfloat16");
-    }
-    if (tensor.type() != first.tensor.type()) {
-      fail(argument, " holds ", name_of(tensor.type()), ", but ", first, " holds ",
-           name_of(first.tensor.type()));
-    }
-    reachable(memory, argument);
+void Checks::floating(const Named& argument) const {
+  if (is_floating(argument.tensor.type())) return;
+  fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold double, float, float16 or bfloat16");
+}
+
+void Checks::holds(const Named& argument, Holds what, const Named& leader) const {
+  const ElementType data = leader.tensor.type();
+  const ElementType type = argument.tensor.type();
+  if (allows(what, data, type)) return;
+  const std::string wanted = allowed_names(what, data, [](ElementType one) { return name_of(one); });
+  if (what != Holds::statistics && wanted == name_of(data)) {
+    floating(argument);
+    fail(argument, " holds ", name_of(type), ", but ", leader, " holds ", name_of(data));
   }
+  fail(argument, " holds ", name_of(type), ", but must hold ", wanted);
 }
 
 void Checks::reachable(Memory memory, const Named& argument) const {
@@ -104,33 +105,6 @@ void Checks::reachable(Memory memory, const Named& argument) const {
          place_name(memory));
   }
   addressable(argument);
-}
-
-void Checks::elements(Memory memory, const Named& argument,
-                      std::initializer_list<ElementType> types) const {
-  if (std::ranges::find(types, argument.tensor.type()) == types.end()) {
-    std::string wanted;
-    for (const ElementType type : types)
-      wanted.append(wanted.empty() ? "" : " or ") += name_of(type);
-    fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold ", wanted);
-  }
-  reachable(memory, argument);
-}
-
-void Checks::data_or_float(Memory memory, const Named& argument, const Named& like) const {
-  if (size_of(like.tensor.type()) == 2) {
-    elements(memory, argument, {like.tensor.type(), ElementType::float32});
-  } else {
-    data(memory, {like, argument});
-  }
-}
-
-void Checks::statistic(Memory memory, const Named& argument, const Named& like) const {
-  elements(memory, argument, {real_type_of(like.tensor.type())});
-}
-
-void Checks::integers(Memory memory, const Named& argument) const {
-  elements(memory, argument, {ElementType::int32, ElementType::int64});
 }
 
 void Checks::broadcasts(const Named& argument, const Named& target) const {
@@ -165,7 +139,7 @@ void Checks::rank(const Named& argument, int lowest, int highest) const {
   fail(argument, " must have ", lowest, lowest == 1 ? " dimension" : " dimensions");
 }
 
-Index Checks::broadcast_batch(int dim, std::initializer_list<Named> inputs) const {
+void Checks::batches_broadcast(int dim, std::initializer_list<Named> inputs) const {
   const Named* deciding = nullptr;
   for (const Named& input : inputs) {
     if (extent_from_end(input.tensor, dim) == 1) continue;
@@ -174,18 +148,16 @@ Index Checks::broadcast_batch(int dim, std::initializer_list<Named> inputs) cons
     }
     deciding = &input;
   }
-  return deciding == nullptr ? 1 : deciding->tensor.extent(dim);
 }
 
-void Checks::extents(const Named& output, const Dims& expected,
-                     std::initializer_list<Named> inputs) const {
-  if (output.tensor.extents() == expected) return;
+void Checks::extents(const Named& argument, const Dims& expected, std::span<const Named> inputs) const {
+  if (argument.tensor.extents() == expected) return;
   std::ostringstream reasons;
   for (const Named& input : inputs) {
-    reasons << (&input == inputs.begin() ? "" : " and ");
+    reasons << (&input == inputs.data() ? "" : " and ");
     print(reasons, input);
   }
-  fail(output, " must be ", expected, " for ", reasons.str());
+  fail(argument, " must be ", expected, " for ", reasons.str());
 }
 
 void Checks::factor(std::string_view name, double value, ElementType data) const {
@@ -197,22 +169,16 @@ void Checks::factor(std::string_view name, double value, ElementType data) const
   }
 }
 
-void Checks::separate(const Named& output, std::initializer_list<Named> inputs) const {
+void Checks::distinct(const Named& output) const {
   if (overlaps_itself(output.tensor)) {
     fail(output, " overlaps itself: with strides ", output.tensor.strides(),
          " some of its elements share an address");
   }
-  for (const Named& input : inputs) {
-    if (intersect(output.tensor, input.tensor)) fail(output, " overlaps ", input);
-  }
 }
 
-void Checks::separate_or_same(const Named& output, const Named& input) const {
-  if (same_tensor(output.tensor, input.tensor)) {
-    separate(output, {});
-  } else {
-    separate(output, {input});
-  }
+void Checks::separate(const Named& output, const Named& other, bool may_be_same) const {
+  if (may_be_same && same_tensor(output.tensor, other.tensor)) return;
+  if (intersect(output.tensor, other.tensor)) fail(output, " overlaps ", other);
 }
 
 }  // namespace quern::detail

@@ -3,11 +3,14 @@
 
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <sstream>
 #include <stdexcept>
 #include <string_view>
 
 #include <quern/detail/basic_tensor_ref.hpp>
+
+#include "core/runtime/holds.hpp"
 
 namespace quern::detail {
 
@@ -39,21 +42,13 @@ class Checks {
   /// Every element has an aligned address, and no count or offset overflows.
   void addressable(const Named& argument) const;
 
-  /// The tensors are addressable, within reach of `memory`, and of one floating-point type.
-  void data(Memory memory, std::initializer_list<Named> arguments) const;
+  /// `argument` is addressable, and within reach of `memory`.
+  void reachable(Memory memory, const Named& argument) const;
 
-  /// `argument` is addressable, within reach of `memory`, and holds one of `types`.
-  void elements(Memory memory, const Named& argument,
-                std::initializer_list<ElementType> types) const;
+  void floating(const Named& argument) const;
 
-  /// As `data` for the pair, but `argument` may also hold float beside a 16-bit `like`.
-  void data_or_float(Memory memory, const Named& argument, const Named& like) const;
-
-  /// `argument` is as `elements` asks, in the type in which the data `like` is computed.
-  void statistic(Memory memory, const Named& argument, const Named& like) const;
-
-  /// As `elements`, for 32- or 64-bit integers.
-  void integers(Memory memory, const Named& argument) const;
+  /// `argument` holds what it should beside the data of `leader`.
+  void holds(const Named& argument, Holds what, const Named& leader) const;
 
   /// `argument` broadcasts to the extents of `target`.
   void broadcasts(const Named& argument, const Named& target) const;
@@ -66,12 +61,18 @@ class Checks {
 
   void rank(const Named& argument, int lowest, int highest = max_rank) const;
 
-  /// The extent to which `inputs` broadcast in dimension `dim`, counted from the last as -1.
-  Index broadcast_batch(int dim, std::initializer_list<Named> inputs) const;
+  /// `inputs` broadcast to each other in dimension `dim`, counted from the last as -1.
+  void batches_broadcast(int dim, std::initializer_list<Named> inputs) const;
 
-  /// `output` has the extents `expected`, which follow from `inputs`.
-  void extents(const Named& output, const Dims& expected,
-               std::initializer_list<Named> inputs) const;
+  /// `argument` has the extents `expected`, which follow from `inputs`.
+  void extents(const Named& argument, const Dims& expected, std::span<const Named> inputs) const;
+  void same_extents(const Named& argument, const Named& like) const {
+    extents(argument, like.tensor.extents(), {&like, 1});
+  }
+
+  void not_negative(std::string_view name, auto value) const {
+    if (value < 0) fail(name, " = ", value, " must not be negative");
+  }
 
   /// `value` is finite in the type in which `data` is computed.
   void factor(std::string_view name, double value, ElementType data) const;
@@ -82,15 +83,13 @@ class Checks {
     if (value > last) fail(name, " = ", static_cast<int>(value), " is not one of quern::", type);
   }
 
-  /// `output`'s elements are distinct from each other and from those of `inputs`.
-  void separate(const Named& output, std::initializer_list<Named> inputs) const;
+  /// No two of `output`'s elements share an address.
+  void distinct(const Named& output) const;
 
-  /// As `separate`, but `output` may also be the very same tensor as `input`.
-  void separate_or_same(const Named& output, const Named& input) const;
+  /// `output` shares no element with `other`, unless it `may_be_same` and is the very same tensor.
+  void separate(const Named& output, const Named& other, bool may_be_same) const;
 
  private:
-  void reachable(Memory memory, const Named& argument) const;
-
   static void print(std::ostream& stream, const Dims& dims);
   static void print(std::ostream& stream, const Named& argument);
   static void print(std::ostream& stream, const auto& part) { stream << part; }

@@ -1,25 +1,17 @@
-// A back end may have a second tier of matrix kernels, as its member `Warpgroups`.
-// They take only operands with packed rows.
+// A back end may have a second tier of matrix kernels, which takes only operands with packed rows. The
+// tier plans its own schedules, and the operations repack, split and cut its problems as their own.
 #pragma once
+
 
 namespace quern::detail {
 
-struct NoWarpgroups {
-  /// Whether the instance's device can run them.
-  static bool run_on(const auto& /*exec*/) { return false; }
-
-  static void enqueue(const auto&... /*arguments*/) {}
-};
-
+/// A back end with a tier specialises this. The tier has
+///
+///   multiplies<T>, attends<T>      whether it has kernels for the type
+///   runs_on(exec)                  whether the instance's device can run them
+///   plan_matmul, plan_attention    as the operations' offers describe them
+///   enqueue<T>(exec, ...)          for either problem
 template <class Backend>
-concept HasWarpgroups = requires {
-  typename Backend::Warpgroups;
-};
-
-template <class Backend>
-struct WarpgroupsOf : NoWarpgroups {};
-
-template <HasWarpgroups Backend>
-struct WarpgroupsOf<Backend> : Backend::Warpgroups {};
+struct TierOf {};
 
 }  // namespace quern::detail

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/portable/allocator.hpp"
+#include "core/base/allocator.hpp"
 
 namespace quern::detail {
 

@@ -92,7 +92,7 @@ TEST_P(PageEdge, IsNeverCrossed) {
   const auto& [operation, schedule, type] = GetParam();
   if (!is_row_operation(operation)) return expect_solved_between_walls(GetParam().problem());
 
-  // One of each pair of operations has the options that leave the lean kernels, where it can.
+  // One of each pair of operations has the options that need the general kernels, where it can.
   const bool general = operation == "softmax" || operation == "rms_norm";
   const Extras extras =
       general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::common;
@@ -113,8 +113,8 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
           type, 19, 21, 9,
           {.beta = 1, .bias = uniform({21}), .wide_bias = true, .wide_output = true}));
     }
-    const AttentionSetup lean{.kv_lengths = filled({1}, 72), .lse = true};
-    expect_solved_between_walls(random_head(type, 19, 72, 8, with_general_options(lean, {19, 72})));
+    const AttentionSetup common{.kv_lengths = filled({1}, 72), .lse = true};
+    expect_solved_between_walls(random_head(type, 19, 72, 8, with_general_options(common, {19, 72})));
     const Values x = uniform({72, 2, 8});
     expect_solved_between_walls(varlen_problem(type, x, x, x, {{0, 69, 72}, {0, 7, 72}},
                                                with_general_options({.lse = true}, {2, 72})));

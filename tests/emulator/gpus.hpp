@@ -195,7 +195,7 @@ struct Gpu : Subgroup<Width>, detail::portable::Math, Transfers {
     using Scratch = typename Kernel::Scratch;
     constexpr Index room = OfAttention<Scratch> ? MostBytes : ScratchBytes;
     static_assert(sizeof(Scratch) <= room, "the kernel needs too much scratch");
-    const detail::TeamShape shape = detail::portable::shape_of(kernel);
+    const detail::TeamShape shape = detail::shape_of(kernel);
     if (shape.scratch_bytes > room || shape.threads > detail::min(Kernel::threads, 1024) ||
         shape.threads % Width != 0 || shape.cluster > LargestCluster ||
         teams % shape.cluster != 0) {

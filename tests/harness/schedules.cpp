@@ -56,7 +56,7 @@ bool use_lesser_simd_target([[maybe_unused]] std::string_view target) {
 #ifdef QUERN_TEST_SIMD
   const auto usable = detail::simd::usable_targets();
   for (std::size_t i = 1; i < usable.size(); ++i) {
-    if (usable[i].name == target) return setenv("QUERN_SIMD", std::string(target).c_str(), 1) == 0;
+    if (usable[i] == target) return setenv("QUERN_SIMD", std::string(target).c_str(), 1) == 0;
   }
 #endif
   return false;

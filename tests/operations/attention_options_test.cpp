@@ -1,4 +1,4 @@
-// Attention's options. Those that the lean kernels take run both alone and beside the rare ones.
+// Attention's options. Those that every kernel takes run both alone and beside the rare ones.
 #include <algorithm>
 #include <cstdint>
 #include <limits>
@@ -13,20 +13,20 @@ namespace {
 class AttentionOption : public VariantTest {
  protected:
   /// With `setup` as it is, and then with the rare options too.
-  static testing::AssertionResult solves_lean_and_general(const Values& q, const Values& k,
+  static testing::AssertionResult solves_in_both_kernels(const Values& q, const Values& k,
                                                           const Values& v,
                                                           const AttentionSetup& setup) {
     const Dims scores{q.ref().extent(-2), k.ref().extent(-2)};
-    const testing::AssertionResult lean =
+    const testing::AssertionResult common =
         solves(attention_problem(type(), q, k, v, setup), schedule());
-    if (!lean) return lean;
+    if (!common) return common;
     return solves(attention_problem(type(), q, k, v, with_general_options(setup, scores)),
                   schedule());
   }
 
-  static testing::AssertionResult head_solves_lean_and_general(Index queries, Index keys,
+  static testing::AssertionResult head_solves_in_both_kernels(Index queries, Index keys,
                                                                const AttentionSetup& setup) {
-    return solves_lean_and_general(uniform({queries, 8}, 2), uniform({keys, 8}, 2),
+    return solves_in_both_kernels(uniform({queries, 8}, 2), uniform({keys, 8}, 2),
                                    uniform({keys, 8}), setup);
   }
 
@@ -48,22 +48,22 @@ TEST_P(AttentionOption, WindowHasItsEdgesAnywhereInATile) {
   constexpr auto all = std::nullopt;
   for (const Window& window :
        std::vector<Window>{{0, 0}, {1, all}, {all, 1}, {15, 16}, {17, 0}, {64, 63}, {129, 3}}) {
-    ASSERT_TRUE(head_solves_lean_and_general(135, 210, {.window = window, .lse = true}));
+    ASSERT_TRUE(head_solves_in_both_kernels(135, 210, {.window = window, .lse = true}));
   }
 }
 
 TEST_P(AttentionOption, WindowAlignsAsCausalityDoes) {
   for (const Causal causal : causalities) {
     const AttentionSetup setup{.causal = causal, .window = {20, 5}, .lse = true};
-    ASSERT_TRUE(head_solves_lean_and_general(19, 400, setup));
-    ASSERT_TRUE(head_solves_lean_and_general(260, 19, setup));
+    ASSERT_TRUE(head_solves_in_both_kernels(19, 400, setup));
+    ASSERT_TRUE(head_solves_in_both_kernels(260, 19, setup));
   }
 }
 
 TEST_P(AttentionOption, WindowOfAnySizeDoesNotOverflow) {
   for (const Index side :
        {Index{1} << 31, (Index{1} << 32) + 1, std::numeric_limits<Index>::max()}) {
-    ASSERT_TRUE(head_solves_lean_and_general(35, 19, {.window = {side, side}}));
+    ASSERT_TRUE(head_solves_in_both_kernels(35, 19, {.window = {side, side}}));
   }
 }
 
@@ -72,9 +72,9 @@ TEST_P(AttentionOption, WindowSkipsTheTilesThatItHides) {
   Values v = uniform({2000, 8});
   std::fill(v.elements.begin(), v.elements.begin() + 1500 * 8, not_a_number);
   EXPECT_TRUE(
-      solves_lean_and_general(uniform({19, 8}), uniform({2000, 8}), v, {.window = {.left = 30}}));
+      solves_in_both_kernels(uniform({19, 8}), uniform({2000, 8}), v, {.window = {.left = 30}}));
   std::ranges::reverse(v.elements);
-  EXPECT_TRUE(solves_lean_and_general(uniform({19, 8}), uniform({2000, 8}), v,
+  EXPECT_TRUE(solves_in_both_kernels(uniform({19, 8}), uniform({2000, 8}), v,
                                       {.causal = Causal::top_left}));
 }
 
@@ -85,7 +85,7 @@ TEST_P(AttentionOption, LengthsHideWhatLiesBeyondThem) {
   const Values v = cache_of(lengths, 200, 8, 1);
   for (const Causal causal : causalities) {
     const bool is_plain = causal == Causal::none;
-    ASSERT_TRUE(solves_lean_and_general(
+    ASSERT_TRUE(solves_in_both_kernels(
         q, k, v,
         {.causal = causal,
          .window = {.left = causal == Causal::bottom_right ? 70 : 200},
@@ -118,7 +118,7 @@ TEST_P(AttentionOption, LengthsBroadcastAndSoDoKeys) {
 
 TEST_P(AttentionOption, LengthThatIsBadSpoilsItsSequenceAlone) {
   const Values lengths{{6}, {-1, 19, 20, 0x1p32 + 3, 3, -0x1p63}};
-  EXPECT_TRUE(solves_lean_and_general(uniform({6, 2, 35, 8}), uniform({6, 1, 19, 8}),
+  EXPECT_TRUE(solves_in_both_kernels(uniform({6, 2, 35, 8}), uniform({6, 1, 19, 8}),
                                       uniform({6, 1, 19, 8}),
                                       {.causal = Causal::bottom_right,
                                        .kv_lengths = lengths,
@@ -140,7 +140,7 @@ TEST_P(AttentionOption, LseHasEveryRankAndLayout) {
 
 TEST_P(AttentionOption, LseIsMinusInfinityWithoutKeys) {
   for (const Causal causal : causalities) {
-    ASSERT_TRUE(head_solves_lean_and_general(19, 0, {.causal = causal, .lse = true}));
+    ASSERT_TRUE(head_solves_in_both_kernels(19, 0, {.causal = causal, .lse = true}));
   }
   EXPECT_TRUE(solves(attention_problem(type(), filled({3, 5}, 1), filled({70, 5}, -infinity),
                                        uniform({70, 5}), {.lse = true}),
@@ -275,7 +275,7 @@ TEST_P(AttentionOption, DropoutTakesAnyProbabilityAndOffset) {
 TEST_P(AttentionOption, AllWorkTogetherInEveryClassOfDimensions) {
   for (const Index dim : {32, 64, 96, 128, 192, 256, 264}) {
     const Values k = cache_of({190, 67}, 200, dim, 2);
-    ASSERT_TRUE(solves_lean_and_general(uniform({2, 1, 19, dim}, 2), k,
+    ASSERT_TRUE(solves_in_both_kernels(uniform({2, 1, 19, dim}, 2), k,
                                         cache_of({190, 67}, 200, dim, 1),
                                         {.causal = Causal::bottom_right,
                                          .window = {.left = 150},

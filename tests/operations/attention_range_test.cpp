@@ -10,14 +10,14 @@ namespace {
 
 class AttentionRange : public VariantTest {
  protected:
-  /// By a lean kernel, and by a general one with a mask that hides nothing.
-  static testing::AssertionResult solves_lean_and_general(const Values& q, const Values& k,
+  /// By the kernel for common options, and by a general one with a mask that hides nothing.
+  static testing::AssertionResult solves_in_both_kernels(const Values& q, const Values& k,
                                                           const Values& v,
                                                           AttentionSetup setup = {}) {
     setup.lse = true;
-    const testing::AssertionResult lean =
+    const testing::AssertionResult common =
         solves(attention_problem(type(), q, k, v, setup), schedule());
-    if (!lean) return lean;
+    if (!common) return common;
     setup.mask = filled(Dims(), 1);
     return solves(attention_problem(type(), q, k, v, setup), schedule());
   }
@@ -29,14 +29,14 @@ QUERN_TEST_VARIANTS(AttentionRange, "tiles", "short_tiles", "warpgroups", "group
 
 TEST_P(AttentionRange, KeepsItsBoundForHugeFactorsTimesTinyOnes) {
   for (const double size : {huge(), 1 / huge()}) {
-    EXPECT_TRUE(solves_lean_and_general(uniform({19, 24}, 2 * size), uniform({35, 24}, 2 / size),
+    EXPECT_TRUE(solves_in_both_kernels(uniform({19, 24}, 2 * size), uniform({35, 24}, 2 / size),
                                         uniform({35, 24})));
   }
 }
 
 TEST_P(AttentionRange, KeepsItsBoundForHugeAndTinyValues) {
   for (const double size : {huge(), 1 / huge()}) {
-    EXPECT_TRUE(solves_lean_and_general(uniform({19, 24}, 2), uniform({35, 24}, 2),
+    EXPECT_TRUE(solves_in_both_kernels(uniform({19, 24}, 2), uniform({35, 24}, 2),
                                         uniform({35, 24}, size)));
   }
 }
@@ -46,18 +46,18 @@ TEST_P(AttentionRange, KeepsItsBoundWhereAllErrorsHaveOneSign) {
     return mapped(uniform(extents), [](double x) { return 1 + x / 4; });
   };
   EXPECT_TRUE(
-      solves_lean_and_general(positive({5, 128}), positive({19, 128}), positive({19, 128})));
-  EXPECT_TRUE(solves_lean_and_general(filled({5, 8}, 0), positive({2000, 8}), positive({2000, 8})));
+      solves_in_both_kernels(positive({5, 128}), positive({19, 128}), positive({19, 128})));
+  EXPECT_TRUE(solves_in_both_kernels(filled({5, 8}, 0), positive({2000, 8}), positive({2000, 8})));
 }
 
 TEST_P(AttentionRange, DoesNotRoundTheLargestNumberToInfinity) {
   const double most = limits_of(type()).largest;
   const Values tiny = uniform({19, 1}, 8 * limits_of(type()).smallest_normal);
   const Values extremes{{2, 1}, {most, -most}};
-  EXPECT_TRUE(solves_lean_and_general(extremes, tiny, uniform({19, 8})));
-  EXPECT_TRUE(solves_lean_and_general(tiny, extremes, uniform({2, 8})));
+  EXPECT_TRUE(solves_in_both_kernels(extremes, tiny, uniform({19, 8})));
+  EXPECT_TRUE(solves_in_both_kernels(tiny, extremes, uniform({2, 8})));
   EXPECT_TRUE(
-      solves_lean_and_general(filled({3, 1}, 0), filled({1, 1}, 0), {{1, 2}, {most, -most}}));
+      solves_in_both_kernels(filled({3, 1}, 0), filled({1, 1}, 0), {{1, 2}, {most, -most}}));
 }
 
 TEST_P(AttentionRange, CarriesAnInfiniteValueToItsColumn) {
@@ -67,7 +67,7 @@ TEST_P(AttentionRange, CarriesAnInfiniteValueToItsColumn) {
   v.at({17, 7}) = not_a_number;
   Values q = uniform({19, 8});
   std::fill_n(q.elements.begin(), 8, 0);  // its weights are exactly 1, with no second term
-  EXPECT_TRUE(solves_lean_and_general(q, uniform({35, 8}), v));
+  EXPECT_TRUE(solves_in_both_kernels(q, uniform({35, 8}), v));
 }
 
 TEST_P(AttentionRange, GivesInfiniteScoresTheirSign) {
@@ -76,12 +76,12 @@ TEST_P(AttentionRange, GivesInfiniteScoresTheirSign) {
   Values q = uniform({19, 8});
   q.at({0, 3}) = 1;
   q.at({1, 3}) = 0;
-  EXPECT_TRUE(solves_lean_and_general(q, k, uniform({35, 8})));
+  EXPECT_TRUE(solves_in_both_kernels(q, k, uniform({35, 8})));
 
   q.at({5, 0}) = infinity;
   q.at({6, 7}) = -infinity;
   const Values positive = mapped(uniform({35, 8}), [](double x) { return std::abs(x) + 0.25; });
-  EXPECT_TRUE(solves_lean_and_general(q, positive, uniform({35, 8})));
+  EXPECT_TRUE(solves_in_both_kernels(q, positive, uniform({35, 8})));
 }
 
 TEST_P(AttentionRange, AveragesOverTheLargestOfHugeScores) {
@@ -119,7 +119,7 @@ TEST_P(AttentionRange, SeparatesCloseScoresThatAreAllLarge) {
 TEST_P(AttentionRange, Tf32CostsFloatsTheirLowBitsAndOtherTypesNothing) {
   for (const Index dim : {24, 128, 136}) {
     EXPECT_TRUE(
-        solves_lean_and_general(uniform({19, dim}), uniform({70, dim}), uniform({70, dim}),
+        solves_in_both_kernels(uniform({19, dim}), uniform({70, dim}), uniform({70, dim}),
                                 {.causal = Causal::bottom_right, .precision = Precision::tf32}));
   }
 }

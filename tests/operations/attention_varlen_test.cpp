@@ -4,7 +4,8 @@
 #include <functional>
 #include <stdexcept>
 
-#include "core/ops/attention/operation.hpp"
+#include "core/ops/attention/problem.hpp"
+#include "core/runtime/enqueue.hpp"
 #include "core/runtime/schedule.hpp"
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -37,12 +38,12 @@ class AttentionVarlen : public VariantTest {
   }
 
   /// With `setup` as it is, and then with the rare options too.
-  static testing::AssertionResult solves_lean_and_general(const Packing& packing,
+  static testing::AssertionResult solves_in_both_kernels(const Packing& packing,
                                                           const AttentionSetup& setup,
                                                           HeadShape shape = {}) {
     const Dims per_key{shape.heads, static_cast<Index>(packing.keys.back())};
-    const testing::AssertionResult lean = solves(random_problem(packing, setup, shape), schedule());
-    if (!lean) return lean;
+    const testing::AssertionResult common = solves(random_problem(packing, setup, shape), schedule());
+    if (!common) return common;
     return solves(random_problem(packing, with_general_options(setup, per_key), shape), schedule());
   }
 };
@@ -58,9 +59,9 @@ TEST_P(AttentionVarlen, GivesTwoRowsAroundAnEmptySequence) {
 TEST_P(AttentionVarlen, AlignsEachSequenceByItself) {
   const Packing packing = packing_of({17, 0, 129, 1, 64, 5, 0, 15}, {3, 9, 70, 200, 64, 0, 0, 17});
   for (const Causal causal : causalities) {
-    ASSERT_TRUE(solves_lean_and_general(packing, {.causal = causal, .lse = true}));
+    ASSERT_TRUE(solves_in_both_kernels(packing, {.causal = causal, .lse = true}));
   }
-  EXPECT_TRUE(solves_lean_and_general(packing, {.window = {9, 2}, .lse = true}));
+  EXPECT_TRUE(solves_in_both_kernels(packing, {.window = {9, 2}, .lse = true}));
 }
 
 TEST_P(AttentionVarlen, StartsSequencesAroundEveryTileEdge) {
@@ -127,7 +128,7 @@ TEST_P(AttentionVarlen, KeepsNanInItsOwnSequence) {
 
 TEST_P(AttentionVarlen, TakesLengthsWithinEachSequence) {
   const Packing packing = packing_of({3, 3, 3, 3, 3}, {70, 9, 9, 9, 9});
-  EXPECT_TRUE(solves_lean_and_general(packing, {.causal = Causal::bottom_right,
+  EXPECT_TRUE(solves_in_both_kernels(packing, {.causal = Causal::bottom_right,
                                                 .kv_lengths = Values{{5}, {33, 10, 9, -1, 0}},
                                                 .lse = true}));
   EXPECT_TRUE(solves(random_problem(packing, {.kv_lengths = filled(Dims(), 4)}), schedule()));
@@ -149,7 +150,7 @@ TEST_P(AttentionVarlen, LeavesTokensThatNoSequenceCovers) {
 }
 
 TEST_P(AttentionVarlen, GivesZeroWhereThereAreNoKeysAtAll) {
-  EXPECT_TRUE(solves_lean_and_general(packing_of({3, 19}, {0, 0}), {.lse = true}));
+  EXPECT_TRUE(solves_in_both_kernels(packing_of({3, 19}, {0, 0}), {.lse = true}));
 }
 
 TEST_P(AttentionVarlen, AcceptsNoQueriesAndNoSequences) {
@@ -187,9 +188,9 @@ void expect_bad_offsets(const Problem& problem) {
 
 TEST_P(AttentionVarlen, IsLoudAboutBadOffsetsAndStaysInBounds) {
   const std::vector<double> good = {0, 7, 30, 40};
-  const AttentionSetup lean{.lse = true};
+  const AttentionSetup common{.lse = true};
   const detail::ForcedSchedule force(schedule());
-  for (const AttentionSetup& setup : {lean, with_general_options(lean, {2, 40})}) {
+  for (const AttentionSetup& setup : {common, with_general_options(common, {2, 40})}) {
     const Problem problem = random_problem({good, good, ElementType::int64}, setup);
     for (const std::vector<double>& bad :
          std::vector<std::vector<double>>{{30, 7, 30, 40},

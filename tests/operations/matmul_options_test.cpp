@@ -2,7 +2,7 @@
 #include <array>
 
 #include "core/ops/matmul/choice.hpp"
-#include "core/ops/matmul/operation.hpp"
+#include "core/ops/matmul/problem.hpp"
 #include "core/runtime/enqueue.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/matmul_problems.hpp"

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/ops/matmul/operation.hpp"
+#include "core/ops/matmul/problem.hpp"
 #include "tests/harness/layout.hpp"
 
 namespace quern::test {

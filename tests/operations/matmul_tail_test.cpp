@@ -1,8 +1,7 @@
 // Where a large product gives its last rows or columns to smaller tiles, in a second launch.
 #include <gtest/gtest.h>
 
-#include "core/ops/matmul/choice.hpp"
-#include "core/ops/matmul/operation.hpp"
+#include "backends/cuda/hopper/matmul/plan.hpp"
 #include "core/ops/matmul/pieces.hpp"
 #include "core/runtime/schedule.hpp"
 #include "tests/harness/matmul_problems.hpp"
@@ -12,7 +11,6 @@ namespace {
 
 using detail::MatmulChoice;
 using detail::MatmulProblem;
-using detail::MatmulSchedule;
 
 /// For a dense 16-bit product of `{rows, cols, depth}` on a device with warpgroups.
 MatmulChoice choice_for(const Dims& shape, int processors = tail_processors) {
@@ -24,23 +22,22 @@ MatmulChoice choice_for(const Dims& shape, int processors = tail_processors) {
       matrix(shape[0], shape[2]), matrix(shape[2], shape[1]), matrix(shape[0], shape[1]), {});
   return detail::choose(problem, {.processors = processors,
                                   .gains_from_packs = true,
-                                  .has_warpgroups = true,
                                   .vector = {128, 8},
                                   .few_rows = {16, 32, 256},
                                   .wide_rows = {16, 64, 128},
                                   .small_matrices = {32, 32, 32},
                                   .small_tiles = {64, 64, 64},
-                                  .tiles = {128, 128, 64}});
+                                  .tiles = {128, 128, 64}, .plan_tier = detail::hopper::plan_matmul});
 }
 
-Dims corner_of(const MatmulChoice& choice) { return {choice.tail_row, choice.tail_col}; }
+Dims corner_of(const MatmulChoice& choice) { return {choice.tail.value().row, choice.tail.value().col}; }
 
 TEST(MatmulTail, BeginsWhereTheFullWavesEnd) {
   for (const auto& [shape, corner] : {std::pair{shape_with_tail_rows, Dims{11 * 128, 0}},
                                       {shape_with_tail_cols, {0, 66 * 256}}}) {
     const MatmulChoice choice = choice_for(shape);
-    EXPECT_EQ(choice.schedule, MatmulSchedule::warpgroups);
-    EXPECT_EQ(choice.tail, MatmulSchedule::smallest_warpgroups);
+    EXPECT_EQ(choice.name(), "warpgroups");
+    EXPECT_EQ(choice.tail.value().schedule, "smallest_warpgroups");
     EXPECT_EQ(corner_of(choice), corner);
     EXPECT_EQ(choice.parts, 1);
   }
@@ -49,7 +46,7 @@ TEST(MatmulTail, BeginsWhereTheFullWavesEnd) {
 TEST(MatmulTail, IsLeftOutWhereTheWavesAreFull) {
   for (const MatmulChoice& choice :
        {choice_for({11 * 128, 12 * 256, 1024}), choice_for(shape_with_tail_rows, 144)}) {
-    EXPECT_EQ(choice.schedule, MatmulSchedule::warpgroups);
+    EXPECT_EQ(choice.name(), "warpgroups");
     EXPECT_FALSE(choice.tail);
   }
 }
@@ -67,9 +64,9 @@ TEST(MatmulTail, LeavesTwoPartsThatAreNotEmpty) {
     const MatmulChoice choice = choice_for(shape);
     if (!choice.tail) continue;
     ++tails;
-    ASSERT_NE(choice.tail_row > 0, choice.tail_col > 0) << text_of(shape);
-    ASSERT_TRUE(choice.tail_row < shape[0] && choice.tail_col < shape[1]) << text_of(shape);
-    ASSERT_TRUE(choice.tail_row % 128 == 0 && choice.tail_col % 256 == 0) << text_of(shape);
+    ASSERT_NE(choice.tail->row > 0, choice.tail->col > 0) << text_of(shape);
+    ASSERT_TRUE(choice.tail->row < shape[0] && choice.tail->col < shape[1]) << text_of(shape);
+    ASSERT_TRUE(choice.tail->row % 128 == 0 && choice.tail->col % 256 == 0) << text_of(shape);
   }
   EXPECT_GT(tails, 0);
 }

@@ -13,7 +13,7 @@ class SoftmaxScale : public RowTest {
     return softmax_problem(operation(), type(), x, setup);
   }
 
-  /// The lean kernels take only a positive scale of moderate size.
+  /// Kernels that are not general take only a positive scale of moderate size.
   static testing::AssertionResult solves_scaled(const Values& x, double scale) {
     const bool held = !needs_packs_of_rows(schedule()) || (scale > 1e-15 && scale < 1e15);
     return chooses(in_place(of(x, {.scale = scale})), held ? schedule() : any_schedule,

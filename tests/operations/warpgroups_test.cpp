@@ -94,8 +94,8 @@ TEST_P(Warpgroups, AttendToManyBlocksOfAnyLengthInEveryClass) {
   const Values lengths = tabulated(
       {batches}, [](const Dims&) { return double(std::max<Index>(random_integer(-60, 400), -1)); });
   for (const Index dim : {32, 64, 96, 128, 192, 256}) {
-    const AttentionSetup lean{.kv_lengths = lengths, .lse = true};
-    for (const AttentionSetup& setup : {lean, with_general_options(lean, {400})}) {
+    const AttentionSetup common{.kv_lengths = lengths, .lse = true};
+    for (const AttentionSetup& setup : {common, with_general_options(common, {400})}) {
       ASSERT_TRUE(
           solves(random_attention(type(), {batches, 2, 3, dim}, {400, dim}, {400, dim}, setup),
                  schedule()));

@@ -60,9 +60,9 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
 
 TEST_P(SimdBlocks, OfStreamedKeysAreCrossedWithEveryOption) {
   constexpr Index keys = 11 * 373;
-  const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
+  const AttentionSetup common{.causal = Causal::bottom_right, .lse = true};
   const Values q = uniform({1, 1, 2, 8}, 2);
-  for (const AttentionSetup& setup : {lean, with_general_options(lean, {2, keys})}) {
+  for (const AttentionSetup& setup : {common, with_general_options(common, {2, keys})}) {
     EXPECT_TRUE(solves(random_head(type(), 2, keys, 8, setup), "groups", {right}));
     for (const Index slots : {11, 373}) {
       const Problem problem = paged_problem(type(), q, random_cache({keys}, slots), setup);
@@ -76,9 +76,9 @@ TEST_P(SimdBlocks, OfPackedSequencesShareTheirKeysAmongThreads) {
   const Packing packing{offsets_for({1, 0, 35, 2}, 3), offsets_for({700, 5, 90, 0}, 2)};
   const Values q = uniform({43, 6, 24}, 2);
   const Values k = uniform({800, 2, 24}, 2);
-  const AttentionSetup lean{.causal = Causal::bottom_right, .lse = true};
+  const AttentionSetup common{.causal = Causal::bottom_right, .lse = true};
   const AttentionSetup bad_length{.kv_lengths = Values{{4}, {600, 5, 91, 0}}};
-  for (const AttentionSetup& setup : {lean, with_general_options(lean, {6, 800}), bad_length}) {
+  for (const AttentionSetup& setup : {common, with_general_options(common, {6, 800}), bad_length}) {
     const Problem problem = varlen_problem(type(), q, k, k, packing, setup);
     EXPECT_TRUE(solves(problem, "groups"));
     EXPECT_TRUE(solves(problem, "split"));

@@ -13,7 +13,7 @@
 namespace quern::test {
 namespace {
 
-const Probe& probe() { return probes().at(detail::simd::chosen_target().name); }
+const Probe& probe() { return probes().at(detail::simd::chosen_target()); }
 
 template <class Real>
 class VectorMath : public testing::Test {

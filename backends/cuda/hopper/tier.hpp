@@ -1,26 +1,37 @@
-// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine. Its
-// kernels are compiled apart from the others, for sm_90a, which no other architecture can run.
+// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine (TMA).
+// Its kernels are compiled apart from the others, for sm_90a, which no other architecture can run.
 #pragma once
+
+#include <string_view>
 
 #include <Kokkos_Core.hpp>
 
-#include "backends/gpu_runtime.hpp"
-#include "core/ops/attention/problem.hpp"
-#include "core/ops/matmul/choice.hpp"
-#include "core/runtime/schedule.hpp"
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/hopper/attention/plan.hpp"
+#include "backends/cuda/hopper/matmul/plan.hpp"
+#include "core/runtime/tier.hpp"
 
-namespace quern::detail::hopper {
+namespace quern::detail {
 
-struct Warpgroups {
-  static bool run_on(const Kokkos::Cuda& exec) {
+template <>
+struct TierOf<cuda::Backend> {
+  template <class T>
+  static constexpr bool multiplies = sizeof(T) <= 4;
+  template <class T>
+  static constexpr bool attends = sizeof(T) == 2;
+
+  static bool runs_on(const Kokkos::Cuda& exec) {
     return attribute_of(device_of(exec), cudaDevAttrComputeCapabilityMajor) == 9 &&
            attribute_of(device_of(exec), cudaDevAttrComputeCapabilityMinor) == 0;
   }
 
-  static void enqueue(const Kokkos::Cuda& exec, const Label& label, MatmulSchedule schedule,
-                      const MatmulProblem& problem);
-  static void enqueue(const Kokkos::Cuda& exec, const Label& label,
-                      const AttentionProblem& problem);
+  static constexpr auto plan_matmul = hopper::plan_matmul;
+  static constexpr auto plan_attention = hopper::plan_attention;
+
+  template <class T>
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule, const MatmulProblem& problem);
+  template <class T>
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem);
 };
 
-}  // namespace quern::detail::hopper
+}  // namespace quern::detail

@@ -2,38 +2,40 @@
 #pragma once
 
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "backends/openmp/simd/threads.hpp"
-#include "core/ops/attention/problem.hpp"
-#include "core/ops/axpby/problem.hpp"
-#include "core/ops/matmul/problem.hpp"
-#include "core/ops/merge/operation.hpp"
-#include "core/ops/permute/problem.hpp"
-#include "core/patterns/rows/problem.hpp"
 
 namespace quern::detail::simd {
 
-using AnyProblem = std::variant<const AxpbyProblem*, const SoftmaxProblem*, const NormProblem*,
-                                const PermuteProblem*, const MatmulProblem*,
-                                const AttentionProblem*, const LabelledMerge*>;
-
-using Solver = void(const Threads& threads, AnyProblem problem);
-
-struct Target {
-  std::string_view name;
-  Solver* solve;
-};
+// The build instantiates these from instantiate.hpp, for the targets that the architecture has.
+// clang-format off
+namespace avx512 { template <class Real, class Problem> void solve(const Threads& threads, const Problem& problem); }
+namespace avx2 { template <class Real, class Problem> void solve(const Threads& threads, const Problem& problem); }
+namespace ssse3 { template <class Real, class Problem> void solve(const Threads& threads, const Problem& problem); }
+namespace neon { template <class Real, class Problem> void solve(const Threads& threads, const Problem& problem); }
+// clang-format on
 
 /// Those that this processor has, best first.
-std::vector<Target> usable_targets();
+std::vector<std::string_view> usable_targets();
 
 /// The one that the environment variable QUERN_SIMD names, or else the best. Throws
 /// `std::runtime_error` if this processor does not have it.
-Target chosen_target();
+std::string_view chosen_target();
 
-/// That target's, as the first call found it.
-Solver& chosen_solver();
+/// The same, as the first call found it.
+std::string_view target_in_use();
+
+template <class Real, class Problem>
+void solve(const Threads& threads, const Problem& problem) {
+  [[maybe_unused]] const std::string_view target = target_in_use();
+#ifdef __x86_64__
+  if (target == "avx512") return avx512::solve<Real>(threads, problem);
+  if (target == "avx2") return avx2::solve<Real>(threads, problem);
+  ssse3::solve<Real>(threads, problem);
+#else
+  neon::solve<Real>(threads, problem);
+#endif
+}
 
 }  // namespace quern::detail::simd

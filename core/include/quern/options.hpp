@@ -47,7 +47,7 @@ enum class Activation : std::uint8_t {
   silu,       ///< `x / (1 + exp(-x))`
 };
 
-/// Of the products of `float` data. Other types ignore it.
+/// The precision of the products of `float` data. Other types ignore it.
 enum class Precision : std::uint8_t {
   full,  ///< float's own
   tf32,  ///< the factors may be rounded to 11 bits, where that is faster

@@ -18,7 +18,7 @@
 
 namespace quern::detail {
 
-/// Of one query: a sum of weights, and the maximum to which those were relative.
+/// One query's sum of weights, and the maximum to which those were relative.
 template <class Real>
 struct CarriedWeight {
   Real max;

@@ -9,11 +9,6 @@ namespace {
 
 constexpr int out = attention_output;
 
-bool warpgroups_hold(const AttentionProblem& problem) {
-  return size_of(problem.type) == 2 && problem.widest_dim() <= 256 && problem.k.first.rows > 0 &&
-         problem.is_small();
-}
-
 /// How many keys the queries of a group see together, at most.
 Index keys_of_group(const AttentionProblem& problem) {
   return min(problem.k.first.rows, problem.band.left + problem.band.right + problem.q.first.rows);
@@ -82,7 +77,6 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
 
   const std::string_view operation = problem.operation();
   AttentionChoice choice{AttentionSchedule::tiles, {operation, "tiles"}};
-  const bool fills_warpgroups = queries > 64 || keys >= 512;
   const bool are_packed = !are_loose[0] && !are_loose[1] && !are_loose[2];
   const Index short_blocks = problem.widest_dim() <= min(offer.short_tile.dim, 64) ? 4 : 1;
   const bool are_short = queries <= short_blocks * offer.short_tile.queries && keys <= 128 &&
@@ -91,9 +85,8 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
     choice = by_groups(problem, offer);
-  } else if (offer.has_warpgroups && warpgroups_hold(problem) &&
-             take_schedule("warpgroups", fills_warpgroups && (are_packed || is_worth_repacking))) {
-    choice = {AttentionSchedule::warpgroups, {operation, "warpgroups"}, are_loose};
+  } else if (const auto tier_schedule = offer.plan_tier == nullptr ? std::nullopt : offer.plan_tier(problem, are_packed || is_worth_repacking)) {
+    choice = {AttentionSchedule::tier, {operation, *tier_schedule}, are_loose};
   } else if (take_schedule("short_tiles", are_short)) {
     choice = {AttentionSchedule::short_tiles, {operation, "short_tiles"}};
   }

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "core/base/tuning.hpp"
 #include "core/ops/attention/key_shares.hpp"
@@ -13,16 +15,18 @@
 
 namespace quern::detail {
 
-enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, warpgroups };
+enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, tier };
 
 /// What a back end offers for one type of data.
 struct AttentionOffer {
   bool gains_from_packs;
-  bool has_warpgroups;
   AttentionTile short_tile;  ///< the widest
   int processors;
   AttentionTile group_tile;      ///< for this problem
   Index carry_period = 1 << 16;  ///< of that tile
+  /// The name of its schedule, if a second tier takes the problem. `may_have_packs` says that the
+  /// inputs have packed rows, or are worth repacking.
+  std::optional<std::string_view> (*plan_tier)(const AttentionProblem&, bool may_have_packs) = nullptr;
 };
 
 struct AttentionChoice {

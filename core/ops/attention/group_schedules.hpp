@@ -49,7 +49,7 @@ void launch_groups(const Space& exec, const Label& label, const AttentionProblem
     launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
     if (!partial.sharing.is_split()) return;
     split.merge(executor_of(exec), label, problem,
-                problem.needs_scaled_scores() ? 1 : problem.scale, workspace);
+                problem.pending_scale(), workspace);
   });
 }
 

@@ -68,7 +68,7 @@ class KeyTiles {
     return problem_.kv_lengths ? count(0, sequences_) : of_group(0) * sequences_ * key_heads_;
   }
 
-  /// Of a tile that there is.
+  /// The place of a tile whose number is below `count()`.
   QUERN_INLINE TilePlace<Position> operator[](Position tile) const {
     Position sequence = 0;
     for (Position left = problem_.kv_lengths ? sequences_ : 1; left > 1;) {

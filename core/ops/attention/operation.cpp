@@ -1,147 +1,238 @@
-// From the three calls of attention to their one canonical problem.
-#include "core/ops/attention/operation.hpp"
-
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <optional>
 
-#include "core/ops/attention/checks.hpp"
 #include "core/ops/attention/order.hpp"
+#include "core/ops/attention/problem.hpp"
 #include "core/runtime/canonical.hpp"
-#include "core/runtime/dropout.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
 
-template <class Void>
-Heads<Void> heads_of(const BasicTensorRef<Void>& tensor, HeadOrder order) {
-  return {.first = {tensor.data(), extent_from_end(tensor, order.tokens), tensor.extent(-1),
-                    stride_from_end(tensor, order.tokens), stride_from_end(tensor, -1)},
-          .batch_stride = stride_from_end(tensor, batch_axis),
-          .head_stride = stride_from_end(tensor, order.heads)};
-}
-
-/// A bias or a mask. One with no elements goes with no keys, and counts as absent.
-Heads<const void> scores_of(const std::optional<TensorRef>& option, HeadOrder order, Index queries,
-                            Index keys) {
-  if (!option || option->size() == 0) return {};
-  const bool per_query = order.tokens == batched.tokens;
-  return {.first = {option->data(), queries, keys,
-                    per_query ? stride_from_end(*option, order.tokens) : 0,
-                    stride_from_end(*option, -1)},
-          .batch_stride = stride_from_end(*option, batch_axis),
-          .head_stride = stride_from_end(*option, order.heads)};
-}
-
-Integers integers_of(const std::optional<TensorRef>& vector) {
-  if (!vector) return {};
-  return {vector->data(), stride_from_end(*vector, -1), vector->type()};
-}
-
-Band band_of(const AttentionOptions& options, Index no_limit) {
-  const auto side = [&](std::optional<Index> keys) {
-    return std::min(keys.value_or(no_limit), no_limit);
-  };
-  return {.from_end = options.causal != Causal::top_left,
-          .left = side(options.window.left),
-          .right = options.causal == Causal::none ? side(options.window.right) : 0};
-}
-
-/// A cap has a finite inverse in the kernels. A smaller one would give the same weights.
-double softcap_of(double softcap, ElementType data) {
-  const double least = data == ElementType::float64 ? std::numeric_limits<double>::min()
-                                                    : std::numeric_limits<float>::min();
-  return softcap == 0 ? 0 : std::max(softcap, least);
-}
-
-/// Without offsets. `out` has elements.
-AttentionProblem problem_of(HeadOrder order, const TensorRef& q, const TensorRef& k,
-                            const TensorRef& v, const MutableTensorRef& out,
-                            const AttentionOptions& options) {
+void check_operands(const Checks& checks, HeadOrder order, const Named& queries, const Named& keys,
+                    const Named& values) {
+  const TensorRef& q = queries.tensor;
+  const TensorRef& k = keys.tensor;
+  const TensorRef& v = values.tensor;
+  if (q.extent(-1) != k.extent(-1)) checks.fail(queries, " and ", keys, " differ in dimension");
+  for (const Named& argument : {keys, values}) {
+    if (argument.tensor.extent(-1) < 1 || argument.tensor.extent(-1) > max_head_dim) {
+      checks.fail(argument, " must have a head dimension of 1 to ", max_head_dim);
+    }
+  }
+  if (k.extent(order.tokens) != v.extent(order.tokens)) {
+    checks.fail(keys, " and ", values, " differ in length");
+  }
   const Index heads = extent_from_end(q, order.heads);
-  const Index queries = extent_from_end(q, order.tokens);
-  const Index keys = k.extent(order.tokens);
-  return {
-      .type = out.type(),
-      .q = heads_of(q, order),
-      .k = heads_of(k, order),
-      .v = heads_of(v, order),
-      .out = heads_of(out, order),
-      .lse = options.lse ? heads_of(with_unit_dimension(*options.lse, 0), order) : Heads<void>{},
-      .bias = scores_of(options.bias, order, queries, keys),
-      .mask = scores_of(options.mask, order, queries, keys),
-      .bias_type = options.bias ? options.bias->type() : out.type(),
-      .sequences = extent_from_end(out, batch_axis),
-      .heads = heads,
-      .heads_per_key_head = heads / extent_from_end(k, order.heads),
-      .q_offsets = {},
-      .kv_offsets = {},
-      .kv_lengths = integers_of(options.kv_lengths),
-      .band = band_of(options, queries + keys),
-      .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.extent(-1)))),
-      .softcap = softcap_of(options.softcap, out.type()),
-      .dropout = draw_of(options.dropout),
-      .precision = options.precision};
+  const Index key_heads = extent_from_end(k, order.heads);
+  if (key_heads != extent_from_end(v, order.heads)) {
+    checks.fail(keys, " and ", values, " differ in their number of heads");
+  }
+  if (heads != 0 && (key_heads == 0 || heads % key_heads != 0)) {
+    checks.fail("the heads of ", queries, " are not a multiple of those of ", keys,
+                "; heads are dimension ", order.heads);
+  }
 }
 
-/// The first of `pages`, as if it had the slots of all the pages of a sequence. In an empty pool no
-/// key has a page, so any length but 0 is bad, just as if there were no room.
-TensorRef as_one_page(const TensorRef& pages, const TensorRef& table) {
-  const Index keys = pages.size() == 0 ? 0 : table.extent(-1) * pages.extent(batched.tokens);
-  return pages.with_layout(
-      {pages.extent(batched.heads), keys, pages.extent(-1)},
-      {pages.stride(batched.heads), stride_from_end(pages, batched.tokens), pages.stride(-1)});
+/// How many rows an output of these extents has, or more than can be counted.
+Index rows_of(const Dims& extents) {
+  return checked_product(without_last(extents)).value_or(std::numeric_limits<Index>::max());
 }
+
+/// A window or packing leaves so few scores that only dropout needs a number for every one.
+void check_count(const Checks& checks, HeadOrder order, const Named& keys, const Dims& out, bool are_sparse,
+                 const Dropout& dropout) {
+  const Index rows = rows_of(out);
+  if (rows == 0) return;
+  const bool has_queries = out.size() >= -order.tokens;
+  const Index uncounted = are_sparse && dropout.p == 0 && has_queries ? out[out.size() + order.tokens] : 1;
+  if (!is_countable({rows / uncounted, keys.tensor.extent(order.tokens)})) {
+    checks.fail("out ", out, " over ", keys, " takes more than 2^60 scores");
+  }
+}
+
+/// What the three attentions share.
+struct AnyAttention {
+  /// Paged attention has its lengths among its `inputs`.
+  Arguments after(Arguments inputs, bool has_lengths = false) {
+    inputs.append({{"scale", &options.scale},
+                   {"causal", &options.causal},
+                   {"window", &options.window},
+                   {"softcap", &options.softcap},
+                   {"bias", &options.bias, Holds::data_or_float},
+                   {"mask", &options.mask, Holds::booleans}});
+    if (!has_lengths) inputs.push_back({"kv_lengths", &options.kv_lengths, Holds::integers});
+    inputs.append({{"dropout", &options.dropout},
+                   {"precision", &options.precision},
+                   {.name = "out", .place = &out, .is_new = &cleared.out},
+                   {.name = "lse", .place = &options.lse, .holds = Holds::statistics, .is_new = &cleared.lse}});
+    return inputs;
+  }
+
+  /// A bias and a mask broadcast to `scores`, which are those of `what`.
+  void check_options(const Checks& checks, std::string_view what, const Dims& scores, Index sequences) const {
+    checks.not_negative("softcap", options.softcap);
+    if (options.bias) checks.broadcasts({"bias", *options.bias}, what, scores);
+    if (options.mask) checks.broadcasts({"mask", *options.mask}, what, scores);
+    if (options.kv_lengths) checks.broadcasts({"kv_lengths", *options.kv_lengths}, "the batch", {sequences});
+  }
+
+  /// The same for an output of `extents`, over so many keys.
+  void check_options(const Checks& checks, const Dims& extents, Index keys) const {
+    Dims scores = without_last(extents);
+    scores.push_back(keys);
+    check_options(checks, "the scores", scores, sequences_of(extents));
+  }
+
+  static Index sequences_of(const Dims& extents) { return extents.size() == 4 ? extents[0] : 1; }
+
+  TensorRef q = unset();
+  TensorRef k = unset();
+  TensorRef v = unset();
+  MutableTensorRef out = unset();
+  AttentionOptions options = {};
+  ClearedOutputs cleared = {};
+};
+
+struct Attention : AnyAttention {
+  static constexpr const char* name = "attention";
+
+  Arguments arguments() { return after({{"q", &q}, {"k", &k}, {"v", &v}}); }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"q", q}, 1, 4);
+    checks.rank({"k", k}, 2, 4);
+    checks.rank({"v", v}, 2, 4);
+    const int rank = q.rank() == 1 ? 1 : std::max({q.rank(), k.rank(), v.rank()});
+    Dims extents;
+    if (rank >= 4) extents.push_back(broadcast_extent(batch_axis, q, k, v));
+    if (rank >= 3) extents.push_back(extent_from_end(q, batched.heads));
+    if (rank >= 2) extents.push_back(q.extent(batched.tokens));
+    extents.push_back(v.extent(-1));
+    return extents;
+  }
+
+  void check(const Checks& checks, const Dims& extents) const {
+    const Named queries{"q", q};
+    const Named keys{"k", k};
+    const Named values{"v", v};
+    if (q.rank() == 1 && std::max(k.rank(), v.rank()) > 2) {
+      checks.fail("the single query ", queries, " goes with rank-2 keys and values, not ", keys, " and ", values);
+    }
+    check_operands(checks, batched, queries, keys, values);
+    checks.batches_broadcast(batch_axis, {queries, keys, values});
+    check_options(checks, extents, k.extent(batched.tokens));
+    check_count(checks, batched, keys, extents, options.window.left.has_value(), options.dropout);
+  }
+
+  void enqueue(const Executor& executor) const { detail::enqueue(executor, dense_problem(q, k, v, out, options)); }
+};
+
+struct PackedAttention : AnyAttention {
+  static constexpr const char* name = "attention_varlen";
+
+  Arguments arguments() {
+    return after({{"q", &q}, {"k", &k}, {"v", &v}, {"q_offsets", &q_offsets, Holds::integers}, {"kv_offsets", &kv_offsets, Holds::integers}});
+  }
+
+  Dims result_extents(const Checks& checks) const {
+    for (const Named& operand : {Named{"q", q}, Named{"k", k}, Named{"v", v}}) checks.rank(operand, 3, 3);
+    return {q.extent(packed.tokens), q.extent(packed.heads), v.extent(-1)};
+  }
+
+  void check(const Checks& checks, const Dims& extents) const {
+    const Named query_starts{"q_offsets", q_offsets};
+    const Named key_starts{"kv_offsets", kv_offsets};
+    check_operands(checks, packed, {"q", q}, {"k", k}, {"v", v});
+    for (const Named& offsets : {query_starts, key_starts}) {
+      checks.rank(offsets, 1, 1);
+      if (offsets.tensor.size() == 0) checks.fail(offsets, " must have one entry more than there are sequences");
+    }
+    checks.same_extents(key_starts, query_starts);
+    check_options(checks, "the heads and key tokens", {q.extent(packed.heads), k.extent(packed.tokens)}, q_offsets.size() - 1);
+    check_count(checks, packed, {"k", k}, extents, true, options.dropout);
+  }
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, packed_problem(q, k, v, q_offsets, kv_offsets, out, options, cleared));
+  }
+
+  TensorRef q_offsets = unset();
+  TensorRef kv_offsets = unset();
+};
+
+struct PagedAttention : AnyAttention {
+  static constexpr const char* name = "attention_paged";
+
+  Arguments arguments() {
+    return after({{"q", &q}, {"k_pages", &k}, {"v_pages", &v}, {"page_table", &page_table, Holds::integers}, {"kv_lengths", &kv_lengths, Holds::integers}}, true);
+  }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"q", q}, 2, 4);
+    checks.rank({"k_pages", k}, 4, 4);
+    checks.rank({"v_pages", v}, 4, 4);
+    checks.rank({"page_table", page_table}, 1, 2);
+    const Index batch = extent_from_end(q, batch_axis);
+    Dims extents;
+    if (q.rank() == 4 || page_table.rank() == 2) extents.push_back(batch == 1 ? extent_from_end(page_table, -2) : batch);
+    extents.push_back(extent_from_end(q, batched.heads));
+    extents.push_back(q.extent(batched.tokens));
+    extents.push_back(v.extent(-1));
+    return extents;
+  }
+
+  void check(const Checks& checks, const Dims& extents) const {
+    const Named queries{"q", q};
+    const Named keys{"k_pages", k};
+    const Named values{"v_pages", v};
+    const Named table{"page_table", page_table};
+    if (k.extent(0) != v.extent(0)) checks.fail(keys, " and ", values, " differ in their number of pages");
+    check_operands(checks, batched, queries, keys, values);
+    if (const Index rows = extent_from_end(page_table, -2); rows != 1 && rows != sequences_of(extents)) {
+      checks.fail("the batches of ", queries, " and ", table, " do not broadcast");
+    }
+    if (options.kv_lengths) {
+      checks.fail("the option ", Named{"kv_lengths", *options.kv_lengths}, " must be unset, as the lengths are an argument");
+    }
+    checks.broadcasts({"kv_lengths", kv_lengths}, "the batch", {sequences_of(extents)});
+
+    const Index width = page_table.extent(-1);
+    const Index slots = k.extent(batched.tokens);
+    if (!is_countable({std::max<Index>(rows_of(extents), 1), width, slots})) {
+      checks.fail(table, " and ", keys, " have room for more than 2^60 scores");
+    }
+    check_options(checks, extents, width * slots);
+  }
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, paged_problem(q, k, v, page_table, kv_lengths, out, options));
+  }
+
+  TensorRef page_table = unset();
+  TensorRef kv_lengths = unset();
+};
 
 }  // namespace
 
 void attention(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
                const MutableTensorRef& out, const AttentionOptions& options) {
-  check_attention(executor.memory, q, k, v, out, options);
-  if (out.size() > 0) enqueue(executor, problem_of(batched, q, k, v, out, options));
+  run(executor, Attention{{q, k, v, out, options}});
 }
 
-void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
-                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
-                      const MutableTensorRef& out, const AttentionOptions& options) {
-  attention_varlen(executor, q, k, v, q_offsets, kv_offsets, out, options, {});
+void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                      const TensorRef& q_offsets, const TensorRef& kv_offsets, const MutableTensorRef& out,
+                      const AttentionOptions& options) {
+  run(executor, PackedAttention{{q, k, v, out, options}, q_offsets, kv_offsets});
 }
 
-void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
-                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
-                      const MutableTensorRef& out, const AttentionOptions& options,
-                      ClearedOutputs cleared) {
-  check_attention_varlen(executor.memory, q, k, v, q_offsets, kv_offsets, out, options);
-  if (out.size() == 0) return;
-  AttentionProblem problem = problem_of(packed, q, k, v, out, options);
-  problem.sequences = q_offsets.size() - 1;
-  problem.cleared = cleared;
-  problem.q_offsets = integers_of(q_offsets);
-  problem.kv_offsets = integers_of(kv_offsets);
-  enqueue(executor, problem);
-}
-
-void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages,
-                     const TensorRef& v_pages, const TensorRef& page_table,
-                     const TensorRef& kv_lengths, const MutableTensorRef& out,
+void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages,
+                     const TensorRef& page_table, const TensorRef& kv_lengths, const MutableTensorRef& out,
                      const AttentionOptions& options) {
-  check_attention_paged(executor.memory, q, k_pages, v_pages, page_table, kv_lengths, out, options);
-  if (out.size() == 0) return;
-  AttentionProblem problem = problem_of(batched, q, as_one_page(k_pages, page_table),
-                                        as_one_page(v_pages, page_table), out, options);
-  problem.k.batch_stride = stride_from_end(k_pages, batch_axis);
-  problem.v.batch_stride = stride_from_end(v_pages, batch_axis);
-  problem.kv_lengths = integers_of(kv_lengths);
-  // An empty table is never read, but may have the null pointer that stands for no table.
-  const void* const numbers = page_table.size() > 0 ? page_table.data() : kv_lengths.data();
-  problem.pages = {.numbers = {numbers, 1, page_table.type()},
-                   .sequence_stride = stride_from_end(page_table, -2),
-                   .page_stride = stride_from_end(page_table, -1),
-                   .count = k_pages.extent(0),
-                   .slots = Runs(std::max<Index>(k_pages.extent(batched.tokens), 1))};
-  enqueue(executor, problem);
+  run(executor, PagedAttention{{q, k_pages, v_pages, out, options}, page_table, kv_lengths});
 }
+
+Descriptions describe_attention() { return describe<Attention, PackedAttention, PagedAttention>(); }
 
 }  // namespace quern::detail

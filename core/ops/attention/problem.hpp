@@ -85,7 +85,8 @@ struct Band {
   Index right;
 };
 
-/// Which outputs get the result for no keys, 0 and -inf, at tokens that no packed sequence covers.
+/// Which outputs get the result for no keys, 0 and -inf, at tokens that no packed sequence covers. A
+/// caller that has made them itself must not hand them on half written.
 struct ClearedOutputs {
   bool out = false;
   bool lse = false;
@@ -96,6 +97,8 @@ struct SlabOrigin {
   Index first_head = 0;   ///< among those of all sequences
   Index other_heads = 0;  ///< of a sequence
 };
+
+inline constexpr Index max_head_dim = 1024;
 
 /// Up to so many queries of a sequence go by groups.
 inline constexpr int few_queries = 16;
@@ -111,6 +114,8 @@ struct AttentionProblem {
     return bias || softcap != 0 || is_extreme_scale(scale);
   }
 
+  /// The factor that the scores still lack when they reach the softmax.
+  double pending_scale() const { return needs_scaled_scores() ? 1 : scale; }
   /// Whether it has options that only the general kernels take.
   bool is_general() const { return needs_scaled_scores() || mask || dropout.is_on(); }
 
@@ -132,7 +137,7 @@ struct AttentionProblem {
   Index groups() const { return sequences * (heads / heads_per_key_head); }
   QUERN_INLINE Index group_rows() const { return heads_per_key_head * q.first.rows; }
 
-  /// Of a sequence.
+  /// The mean lengths of a sequence.
   Index mean_queries() const { return q.first.rows / (q_offsets ? sequences : 1); }
   Index mean_keys() const { return k.first.rows / (q_offsets ? sequences : 1); }
 
@@ -163,5 +168,17 @@ struct AttentionProblem {
   ClearedOutputs cleared = {};
   SlabOrigin origin = {};
 };
+
+// The arguments must have passed their checks, and `out` must have elements.
+
+AttentionProblem dense_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const MutableTensorRef& out,
+                               const AttentionOptions& options);
+
+AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const TensorRef& q_offsets,
+                                const TensorRef& kv_offsets, const MutableTensorRef& out, const AttentionOptions& options,
+                                ClearedOutputs cleared);
+
+AttentionProblem paged_problem(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages, const TensorRef& page_table,
+                               const TensorRef& kv_lengths, const MutableTensorRef& out, const AttentionOptions& options);
 
 }  // namespace quern::detail

@@ -18,6 +18,9 @@
 
 namespace quern::detail {
 
+template <class Backend, class T>
+concept HasAttentionTier = TierOf<Backend>::template attends<T>;
+
 /// Returns false, and does nothing, if no tile of the table holds the head dimensions.
 template <class Backend, class T, const auto& Table, bool General, bool Carries = true, class Space>
 bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {
@@ -35,8 +38,8 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
                       const AttentionProblem& problem) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
   const Label& label = choice.label;
-  if (choice.schedule == AttentionSchedule::warpgroups) {
-    return WarpgroupsOf<Backend>::enqueue(exec, label, problem);
+  if constexpr (HasAttentionTier<Backend, T>) {
+    if (choice.schedule == AttentionSchedule::tier) return TierOf<Backend>::template enqueue<T>(exec, label, problem);
   }
   const bool is_general = !problem.is_small() || problem.is_general();
   if (choice.schedule == AttentionSchedule::short_tiles) {
@@ -70,7 +73,6 @@ void launch_slabs(const Space& exec, const AttentionProblem& whole) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
   const auto offer_for = [&](const AttentionProblem& problem) {
     AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
-                         .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
                          .short_tile = Tiles::short_tiles.back(),
                          .processors = Backend::processors(exec),
                          .group_tile = {}};
@@ -78,6 +80,9 @@ void launch_slabs(const Space& exec, const AttentionProblem& whole) {
       offer.group_tile = Tile;
       offer.carry_period = keys_between_carries<Backend, T>(Tile);
     });
+    if constexpr (HasAttentionTier<Backend, T>) {
+      if (TierOf<Backend>::runs_on(exec)) offer.plan_tier = TierOf<Backend>::plan_attention;
+    }
     return offer;
   };
   const auto run = [&](std::span<const AttentionPlan> plans) {
@@ -104,7 +109,7 @@ template <class Backend, class T, class Space>
 void schedule(const Space& exec, const AttentionProblem& problem) {
   const auto attend = [&] { launch_slabs<Backend, T>(exec, problem); };
   if constexpr (Backend::runs_on_host) {
-    attend_on_host(exec, problem, attend);
+    attend_on_host(problem, [&] { Backend::await_queue(exec); }, attend);
   } else {
     if (problem.sequences > 0) attend();
     if (!problem.q_offsets) return;

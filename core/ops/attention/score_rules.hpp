@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <numbers>
 
 #include "core/base/pack.hpp"
 #include "core/math/softmax_state.hpp"
+#include "core/ops/attention/formula.hpp"
 #include "core/ops/attention/query_blocks.hpp"
 
 namespace quern::detail {
@@ -51,7 +51,7 @@ class ScoreRules {
       if (scales_ && has_queries) scale(scores, first_key);
       if (problem_.mask && has_queries) {
         combine<Flag>(scores, problem_.mask, first_key, [](Real score, Flag visible) {
-          return visible.bits() != 0 ? score : -infinity<Real>;
+          return masked(score, visible.bits() != 0);
         });
       }
     }
@@ -95,7 +95,8 @@ class ScoreRules {
   /// The factor of a query's output, from the sum of its weights.
   QUERN_INLINE Real normaliser(Real sum) const {
     if (block_.is_bad) return not_a_number<Real>;
-    return sum == 0 ? 0 : (General ? static_cast<Real>(problem_.dropout.gain) : 1) / sum;
+    const Real gain = General ? static_cast<Real>(problem_.dropout.gain) : 1;
+    return SoftmaxState<Backend, Real>{.sum = sum}.normaliser(gain);
   }
 
   /// What these queries have of a tensor with a row for each.
@@ -114,25 +115,18 @@ class ScoreRules {
  private:
   template <class Scores>
   QUERN_INLINE void scale(Scores& scores, Position first_key) const {
-    auto factor = static_cast<Real>(problem_.scale);
-    if (problem_.softcap != 0) {
-      const auto cap = static_cast<Real>(problem_.softcap);
-      const Real inverse = 1 / cap;
-      scores.update([&](Real score, int /*i*/, int /*j*/) {
-        return Backend::tanh(score * factor * inverse);
-      });
-      factor = cap;
-    }
-    if (!problem_.bias) {
-      return scores.update([&](Real score, int /*i*/, int /*j*/) { return score * factor; });
-    }
-    const auto add = [&](Real score, auto bias) { return score * factor + Backend::widen(bias); };
-    if constexpr (sizeof(T) == 2) {
-      if (problem_.bias_type == ElementType::float32) {
-        return combine<float>(scores, problem_.bias, first_key, add);
+    const auto map = [&](const auto& function) {
+      scores.update([&](Real score, int /*i*/, int /*j*/) { return function(score); });
+    };
+    scale_scores<Backend, Real>(problem_, map, [&](const auto& with) {
+      const auto add = [&](Real score, auto bias) { return with(score, Backend::widen(bias)); };
+      if constexpr (sizeof(T) == 2) {
+        if (problem_.bias_type == ElementType::float32) {
+          return combine<float>(scores, problem_.bias, first_key, add);
+        }
       }
-    }
-    combine<T>(scores, problem_.bias, first_key, add);
+      combine<T>(scores, problem_.bias, first_key, add);
+    });
   }
 
   /// With what these queries have of a bias or a mask.

@@ -3,7 +3,6 @@
 #include <cstddef>
 
 #include "core/ops/attention/parts.hpp"
-#include "core/ops/merge/operation.hpp"
 #include "core/runtime/enqueue.hpp"
 
 namespace quern::detail {
@@ -41,7 +40,8 @@ void KeySplit::merge(const Executor& executor, const Label& label, const Attenti
     parts.outs.rows = divide_up(sharing_.stretches, problem.groups());
     parts.outs.row_stride = parts.lse_stride * parts.outs.cols;
   }
-  enqueue(executor, LabelledMerge{parts, label});
+  parts.label = label;
+  enqueue(executor, parts);
 }
 
 }  // namespace quern::detail

@@ -1,15 +1,17 @@
-// The attention of one subgroup's queries over the keys so far, in its registers. Each tile of keys
-// takes four steps, which a schedule may overlap with those of others:
+// The attention of one subgroup's queries over the keys so far, in its registers. This is
+// FlashAttention's recurrence. For each tile of keys `k` and values `v`,
 //
-//   update_max(scores)      applies the rules, and finds the new maximum
-//   rescale()           brings the output to that
-//   exponentiate(scores)      turns the scores into weights, before or after the shrinking
-//   output += weights * values
+//   s = rules(q k^T)
+//   m' = max(m, rowmax(s))                                update_max
+//   o = o * exp(m - m')                                   rescale
+//   p = exp(s - m'),  l = l * exp(m - m') + rowsum(p)     exponentiate
+//   o = o + p v
+//
+// and at the end the result is `o / l`, and its log-sum-exp `m + log(l)`. A schedule may overlap the
+// steps with those of other tiles, and rescale before or after it exponentiates.
 #pragma once
 
 #include <type_traits>
-
-#include <Kokkos_Core.hpp>
 
 #include "core/math/softmax_state.hpp"
 #include "core/ops/attention/carry.hpp"
@@ -28,7 +30,7 @@ class AttentionState {
 
  public:
   QUERN_INLINE AttentionState(const Rules& rules, int lane)
-      : rules_(rules), scale_log2_(rules.pending_scale() * Row::log2e), output_(lane) {}
+      : rules_(rules), scale_log2_(scale_log2_of(rules.pending_scale())), output_(lane) {}
 
   QUERN_INLINE Output& output() { return output_; }
 
@@ -118,7 +120,7 @@ class AttentionState {
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) {
       origins[i] = rows_[i];
-      farthest = Backend::max(farthest, Kokkos::fabs(rows_[i].max));
+      farthest = Backend::max(farthest, Backend::abs(rows_[i].max));
     }
     if (farthest * scale_log2_ > Row::rough_limit) {
       scores.update([&](Real score, int i, int /*j*/) { return score - rows_[i].max; });

@@ -1,26 +1,37 @@
-#include "core/ops/axpby/problem.hpp"
-#include "core/runtime/canonical.hpp"
-#include "core/runtime/checks.hpp"
+#include "core/ops/axpby/formula.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
+namespace {
 
-void check_axpby(Memory memory, double alpha, const TensorRef& x, double beta, const TensorRef& y) {
-  const Checks checks("axpby");
-  const Named input{"x", x};
-  const Named output{"y", y};
-  checks.data(memory, {input, output});
-  checks.broadcasts(input, output);
-  checks.factor("alpha", alpha, y.type());
-  checks.factor("beta", beta, y.type());
-  checks.separate_or_same(output, input);
+struct Axpby {
+  static constexpr const char* name = "axpby";
+
+  Arguments arguments() {
+    return {{"alpha", &alpha}, {"x", &x, Holds::data, Use::in_place}, {"beta", &beta}, {"y", &y, Holds::data, Use::updated}};
+  }
+
+  Dims result_extents(const Checks& /*checks*/) const { return y.extents(); }
+
+  void check(const Checks& checks, const Dims& /*extents*/) const { checks.broadcasts({"x", x}, {"y", y}); }
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, AxpbyProblem{map_of<1, 1>({name}, {x, y}), alpha, beta});
+  }
+
+  double alpha = 0;
+  TensorRef x = unset();
+  double beta = 0;
+  MutableTensorRef y = unset();
+};
+
+}  // namespace
+
+void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta, const MutableTensorRef& y) {
+  run(executor, Axpby{alpha, x, beta, y});
 }
 
-void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta,
-           const MutableTensorRef& y) {
-  check_axpby(executor.memory, alpha, x, beta, y);
-  if (y.size() == 0) return;
-  enqueue(executor, AxpbyProblem{lines_of(x, y), alpha, beta});
-}
+Descriptions describe_axpby() { return describe<Axpby>(); }
 
 }  // namespace quern::detail

@@ -4,20 +4,12 @@
 #include <cstddef>
 #include <utility>
 
-#include "backends/cuda/hopper/matmul/waves.hpp"
 #include "core/runtime/schedule.hpp"
 
 namespace quern::detail {
 namespace {
 
-constexpr std::array<std::string_view, 10> names = {
-    "elements",         "vector",    "few_rows",           "small_matrices",
-    "small_tiles",      "tiles",     "shallow_warpgroups", "smallest_warpgroups",
-    "small_warpgroups", "warpgroups"};
-
-bool takes_warpgroups(MatmulSchedule schedule) {
-  return schedule >= MatmulSchedule::shallow_warpgroups;
-}
+constexpr std::array<std::string_view, 6> names = {"elements", "vector", "few_rows", "small_matrices", "small_tiles", "tiles"};
 
 class Chooser {
  public:
@@ -30,20 +22,21 @@ class Chooser {
 
   MatmulChoice choice() const {
     MatmulChoice choice{preferred()};
-    if (choice.schedule == MatmulSchedule::warpgroups)
-      choice = fewest_waves(problem_, offer_.processors);
+    if (offer_.plan_tier != nullptr) {
+      const MatmulTierQuestion question{.processors = offer_.processors,
+                                        .needs_tiles = choice.schedule >= MatmulSchedule::small_tiles,
+                                        .are_packed = is_packed(0) && is_packed(1),
+                                        .is_worth_repacking = is_worth_repacking()};
+      choice = offer_.plan_tier(problem_, question).value_or(choice);
+    }
     for (std::size_t i = 0; i < names.size(); ++i) {
-      const auto other = static_cast<MatmulSchedule>(i);
-      if (take_schedule(names[i], false) && (!takes_warpgroups(other) || warpgroups_hold())) {
-        choice = {other};
-      }
+      if (take_schedule(names[i], false)) choice = {static_cast<MatmulSchedule>(i)};
     }
     const bool repacks_all = take_schedule("repack", false);
     if (repacks_all) choice = {MatmulSchedule::tiles};
-    choice.along_depth = takes_warpgroups(choice.schedule) && problem_.type == ElementType::float32;
     if (choice.schedule == MatmulSchedule::few_rows) choose_for_few_rows(choice);
     for (const int operand : {0, 1}) {
-      const bool wants_packs = takes_warpgroups(choice.schedule) ||
+      const bool wants_packs = choice.schedule == MatmulSchedule::tier ||
                                (choice.schedule > MatmulSchedule::vector && is_worth_repacking());
       const bool will_do = choice.shifts
                                ? is_contiguous(operand)
@@ -51,7 +44,7 @@ class Chooser {
       choice.repacks[operand] = repacks_all || (wants_packs && !will_do);
     }
     const Index parts = parts_for(choice);
-    if (take_schedule("split", parts > 1)) choice.parts = max(parts, 2);
+    choice.parts = take_schedule("split", parts > 1) ? max(parts, 2) : 1;
     if (choice.schedule != MatmulSchedule::elements) {
       choice.parts = max(choice.parts, divide_up(depth_, deepest_part(choice.schedule)));
     }
@@ -62,20 +55,11 @@ class Chooser {
   MatmulSchedule preferred() const {
     if (shorter_ * longer_ <= 64 && depth_ <= 64) return MatmulSchedule::elements;
     const bool are_many = problem_.batches.count >= offer_.processors;
-    const bool are_packed = is_packed(0) && is_packed(1);
     if (longer_ <= offer_.small_matrices.cols && depth_ <= (are_many ? 4096 : 64)) {
       return MatmulSchedule::small_matrices;
     }
     if (fills_vector()) return MatmulSchedule::vector;
     if (shorter_ <= offer_.few_rows.rows) return MatmulSchedule::few_rows;
-
-    if (depth_ > 32 && warpgroups_hold() &&
-        ((are_packed && size_of(problem_.type) == 2) || is_worth_repacking())) {
-      // With so little to do for each tile, two teams hide each other's waiting.
-      const bool are_shallow = are_many && longer_ <= 128 && depth_ <= 128;
-      if (are_shallow && are_packed) return MatmulSchedule::shallow_warpgroups;
-      if (longer_ > 64) return MatmulSchedule::warpgroups;
-    }
 
     // Large tiles read the least, unless they are mostly empty or too few to occupy the processors.
     const MatmulTile& large = offer_.tiles;
@@ -113,15 +97,6 @@ class Chooser {
                                            offer_.wide_rows.cols * offer_.processors / 2);
   }
 
-  /// They take 16-bit types and TF32. Their copy engine has two batch axes, and counts in 32 bits.
-  bool warpgroups_hold() const {
-    constexpr Index most = Index{1} << 30;
-    const bool is_tf32 =
-        problem_.type == ElementType::float32 && problem_.precision == Precision::tf32;
-    return offer_.has_warpgroups && (size_of(problem_.type) == 2 || is_tf32) && depth_ > 0 &&
-           problem_.batches.rank <= 2 && max(max(longer_, depth_), problem_.batches.count) < most;
-  }
-
   bool is_packed(int operand) const { return stack_of(problem_, operand).has_packed_rows(); }
 
   bool is_worth_repacking() const {
@@ -156,10 +131,7 @@ class Chooser {
       const MatmulTile& tile = offer_.small_tiles;
       return parts(teams(tile.rows, tile.cols), tile.resident_teams, 1024 / size_of(problem_.type));
     }
-    const WarpgroupShape& smallest = warpgroup_shapes[2];
-    const Index tiles = teams(smallest.rows, smallest.cols);
-    return schedule == smallest.schedule && 3 * tiles < offer_.processors ? parts(tiles, 1, 1024)
-                                                                          : 1;
+    return choice.parts;
   }
 
   /// A running sum drifts: matrix units truncate, and the roundings of equal terms all go one way.
@@ -190,7 +162,9 @@ class Chooser {
 
 }  // namespace
 
-std::string_view name_of(MatmulSchedule schedule) { return names[static_cast<int>(schedule)]; }
+std::string_view MatmulChoice::name() const {
+  return schedule == MatmulSchedule::tier ? tier_schedule : names[static_cast<int>(schedule)];
+}
 
 MatmulChoice choose(MatmulProblem& problem, const MatmulOffer& offer) {
   MatmulChoice choice = Chooser(problem, offer).choice();

@@ -19,39 +19,48 @@ enum class MatmulSchedule : std::uint8_t {
   small_matrices,
   small_tiles,
   tiles,
-  shallow_warpgroups,
-  smallest_warpgroups,
-  small_warpgroups,
-  warpgroups,
+  tier,  ///< one of the back end's second tier
 };
 
-std::string_view name_of(MatmulSchedule schedule);
+/// The output from a corner on, which takes another of the tier's schedules in a second launch.
+struct MatmulTail {
+  Index row;
+  Index col;
+  std::string_view schedule;
+};
+
+struct MatmulChoice {
+  std::string_view name() const;
+
+  MatmulSchedule schedule;
+  Index parts = 1;  ///< of the depth, for split-K
+  std::array<bool, 2> repacks = {};
+  bool along_depth = false;  ///< whether a copy must lie so, and not as its original does
+  bool shifts = false;       ///< whether few rows take their operands misaligned as they are
+  bool is_wide = false;      ///< whether they take the wide tile
+  std::string_view tier_schedule = {};
+  std::optional<MatmulTail> tail = std::nullopt;
+};
+
+/// What a tier is told, to decide whether it takes a product.
+struct MatmulTierQuestion {
+  int processors;
+  bool needs_tiles;  ///< it is too large for the schedules of vectors, few rows and small matrices
+  bool are_packed;   ///< the rows of both operands
+  bool is_worth_repacking;
+};
 
 /// What a back end offers for one type of data.
 struct MatmulOffer {
   int processors;
   bool gains_from_packs;
-  bool has_warpgroups;
   VectorTile vector;
   MatmulTile few_rows;
   MatmulTile wide_rows;  ///< or the same
   MatmulTile small_matrices;
   MatmulTile small_tiles;
   MatmulTile tiles;
-};
-
-struct MatmulChoice {
-  MatmulSchedule schedule;
-  Index parts = 1;  ///< of the depth
-  std::array<bool, 2> repacks = {};
-  bool along_depth = false;  ///< whether a copy must lie so, and not as its original does
-  bool shifts = false;       ///< whether few rows take their operands misaligned as they are
-  bool is_wide = false;      ///< whether they take the wide tile
-  /// Where the largest warpgroup tiles would leave their last wave mostly empty, the output from
-  /// this corner on takes smaller ones.
-  Index tail_row = 0;
-  Index tail_col = 0;
-  std::optional<MatmulSchedule> tail = std::nullopt;
+  std::optional<MatmulChoice> (*plan_tier)(const MatmulProblem&, const MatmulTierQuestion&) = nullptr;
 };
 
 /// May turn `problem` into its transpose.

@@ -1,10 +1,7 @@
-// What becomes of a matrix product's sums, in every schedule.
+// What becomes of a matrix product's sums in a thread's registers, in every schedule.
 #pragma once
 
-#include <numbers>
-
-#include "core/math/activations.hpp"
-#include "core/ops/matmul/problem.hpp"
+#include "core/ops/matmul/formula.hpp"
 #include "core/tile/line.hpp"
 
 namespace quern::detail {
@@ -61,21 +58,24 @@ class Epilogue {
   template <class Sums>
   QUERN_INLINE void finish(Sums& sums, Index row, Index col) const {
     if (row >= problem_.c.rows || col >= problem_.c.cols) return;
-    const auto add = [&](Real factor, const auto& terms) {
-      sums.combine(terms, [&](Real sum, auto term) { return sum + factor * Backend::widen(term); });
+    const auto combine = [&](const auto& terms, const auto& with) {
+      sums.combine(terms, [&](Real sum, auto term) { return with(sum, Backend::widen(term)); });
     };
-    map(sums, [&](Real sum) { return static_cast<Real>(problem_.alpha) * sum; });
-    if (problem_.bias.data != nullptr) {
-      with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
-        add(1, problem_.bias.as<const Element>(bias_).from(row, col));
-      });
-    }
-    if (problem_.beta != 0) {
-      with_type(problem_.c_type, [&]<class Element>(Element /*tag*/) {
-        add(static_cast<Real>(problem_.beta), output<const Element>(row, col));
-      });
-    }
-    if (problem_.activation != Activation::none) activate(sums);
+    apply_epilogue<Backend, Real>(
+        problem_,
+        [&](const auto& function) {
+          sums.update([&](Real sum, int /*i*/, int /*j*/) { return function(sum); });
+        },
+        [&](const auto& with) {
+          with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
+            combine(problem_.bias.as<const Element>(bias_).from(row, col), with);
+          });
+        },
+        [&](const auto& with) {
+          with_type(problem_.c_type, [&]<class Element>(Element /*tag*/) {
+            combine(output<const Element>(row, col), with);
+          });
+        });
     with_type(problem_.c_type,
               [&]<class Element>(Element /*tag*/) { sums.store(output<Element>(row, col)); });
   }
@@ -87,31 +87,6 @@ class Epilogue {
       if (type == ElementType::float32) return visit(float{});
     }
     visit(T{});
-  }
-
-  template <class Sums, class Function>
-  QUERN_INLINE static void map(Sums& sums, const Function& function) {
-    sums.update([&](Real sum, int /*i*/, int /*j*/) { return function(sum); });
-  }
-
-  template <class Sums>
-  QUERN_INLINE void activate(Sums& sums) const {
-    if (problem_.activation == Activation::relu) {
-      map(sums, [](Real x) { return x < 0 ? 0 : x; });
-    } else if (problem_.activation == Activation::gelu) {
-      map(sums, [](Real x) { return gated<Backend>(x, normal_cdf<Backend>(x)); });
-    } else {
-      // The other two are x * sigmoid(linear * x + cubic * x^3), as (1 + tanh(u)) / 2 is
-      // sigmoid(2u).
-      constexpr double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-      constexpr auto linear = static_cast<Real>(twice_root);
-      constexpr auto cubic = static_cast<Real>(0.044715 * twice_root);
-      const bool is_silu = problem_.activation == Activation::silu;
-      map(sums, [&](Real x) {
-        const Real slope = linear + cubic * x * x;
-        return gated<Backend>(x, sigmoid<Backend>(is_silu ? x : slope * x));
-      });
-    }
   }
 
   const MatmulProblem& problem_;

@@ -95,7 +95,7 @@ class Launches {
  private:
   void run_whole(const Plan& plan, std::byte* workspace) const {
     const MatmulChoice& choice = plan.choice;
-    const Label label{"matmul", choice.parts > 1 ? "split" : name_of(choice.schedule)};
+    const Label label{"matmul", choice.parts > 1 ? "split" : choice.name()};
     MatmulProblem problem = plan.problem;
     for (const int operand : {0, 1}) {
       const std::optional<Repacked>& copy = plan.copies[operand];
@@ -109,9 +109,9 @@ class Launches {
       kernels_.multiply(label, choice, partial);
       kernels_.add_parts(label, problem, partial);
     } else if (choice.tail) {
-      const auto [head, tail] = cut_at(problem, choice.tail_row, choice.tail_col);
+      const auto [head, tail] = cut_at(problem, choice.tail->row, choice.tail->col);
       kernels_.multiply(label, choice, head);
-      kernels_.multiply({"matmul", name_of(*choice.tail)}, {*choice.tail}, tail);
+      kernels_.multiply({"matmul", choice.tail->schedule}, {.schedule = MatmulSchedule::tier, .tier_schedule = choice.tail->schedule}, tail);
     } else {
       kernels_.multiply(label, choice, problem);
     }

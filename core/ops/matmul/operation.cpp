@@ -1,152 +1,65 @@
-#include "core/ops/matmul/operation.hpp"
-
 #include <algorithm>
-#include <cstdlib>
-#include <optional>
-#include <span>
-#include <utility>
 
+#include "core/ops/matmul/problem.hpp"
 #include "core/runtime/canonical.hpp"
-#include "core/runtime/checks.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
 
-/// The bias with the extents of `c`. If there is none, its data is null and its strides are 0.
-TensorRef bias_like(const TensorRef& c, const std::optional<TensorRef>& bias) {
-  Dims strides;
-  for (int dim = -c.rank(); dim < 0; ++dim)
-    strides.push_back(bias ? stride_from_end(*bias, dim) : 0);
-  return {bias ? bias->data() : nullptr, (bias ? *bias : c).type(), c.memory(), c.extents(),
-          strides};
-}
+struct Matmul {
+  static constexpr const char* name = "matmul";
 
-/// One axis that walks the same elements as the two, if one of them continues the other.
-std::optional<Axis<4>> joined(const Axis<4>& first, const Axis<4>& second) {
-  for (auto [inner, outer] : {std::pair{first, second}, std::pair{second, first}}) {
-    const Index steps = inner.extent;
-    const auto continues = [&](Index fine, Index coarse) { return fine * steps == coarse; };
-    if (outer.extent == 1 || std::ranges::equal(inner.strides, outer.strides, continues)) {
-      inner.extent *= outer.extent;
-      return inner;
-    }
+  Arguments arguments() {
+    return {{"a", &a},
+            {"b", &b},
+            {"alpha", &options.alpha},
+            {"beta", &options.beta, Holds::data, Use::scales_result},
+            {"bias", &options.bias, Holds::data_or_float},
+            {"activation", &options.activation},
+            {"precision", &options.precision},
+            {"c", &c, Holds::data_or_float}};
   }
-  return std::nullopt;
-}
 
-/// Batches that share `b` become further rows where they can, so that `b` is read once for all.
-MatmulProblem with_batches_as_rows(MatmulProblem problem) {
-  Axis<4> rows{problem.c.rows,
-               {problem.a.row_stride, 0, problem.bias.row_stride, problem.c.row_stride}};
-  IndexMap<4> rest;
-  for (const Axis<4>& axis : std::span(problem.batches.axes, problem.batches.rank)) {
-    const std::optional<Axis<4>> more = axis.strides[1] == 0 ? joined(rows, axis) : std::nullopt;
-    if (more) {
-      rows = *more;
-    } else {
-      append(rest, axis);
-    }
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"a", a}, 1);
+    checks.rank({"b", b}, 1);
+    Dims extents;
+    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) extents.push_back(broadcast_extent(dim, a, b));
+    if (a.rank() > 1) extents.push_back(a.extent(-2));
+    if (b.rank() > 1) extents.push_back(b.extent(-1));
+    return extents;
   }
-  problem.batches = rest;
-  problem.a.rows = problem.bias.rows = problem.c.rows = rows.extent;
-  problem.a.row_stride = rows.strides[0];
-  problem.bias.row_stride = rows.strides[2];
-  problem.c.row_stride = rows.strides[3];
-  return problem;
-}
 
-/// Kernels store along the output's rows, and their small tiles are short and wide. So the problem
-/// is turned into `c^T = b^T a^T` for an output that is one column, or column-major.
-MatmulProblem oriented(const MatmulProblem& problem) {
-  const Matrix<void>& c = problem.c;
-  const bool row_major = c.cols > 1 && std::abs(c.col_stride) <= std::abs(c.row_stride);
-  return c.rows == 1 || row_major ? problem : problem.transposed();
-}
+  void check(const Checks& checks, const Dims& extents) const {
+    const Named left{"a", a};
+    const Named right{"b", b};
+    if (a.extent(-1) != b.extent(b.rank() == 1 ? -1 : -2)) {
+      checks.fail(left, " must have as many columns as ", right, " has rows");
+    }
+    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) checks.batches_broadcast(dim, {left, right});
+    const std::optional<Index> sums = checked_product(extents);
+    if (!sums || !is_countable({*sums, a.extent(-1)})) {
+      checks.fail(left, " times ", right, " takes more than 2^60 products");
+    }
+    if (options.bias) checks.broadcasts({"bias", *options.bias}, "c", extents);
+  }
+
+  void enqueue(const Executor& executor) const { detail::enqueue(executor, matmul_problem(a, b, c, options)); }
+
+  TensorRef a = unset();
+  TensorRef b = unset();
+  MutableTensorRef c = unset();
+  MatmulOptions options = {};
+};
 
 }  // namespace
 
-MatmulProblem matmul_problem(const TensorRef& given_a, const TensorRef& given_b,
-                             const MutableTensorRef& given_c, const MatmulOptions& options) {
-  const bool a_is_row = given_a.rank() == 1;
-  const bool b_is_column = given_b.rank() == 1;
-  const auto as_matrices = [&](TensorRef like_c) {
-    if (b_is_column) like_c = with_unit_dimension(like_c, 0);
-    return a_is_row ? with_unit_dimension(like_c, 1) : like_c;
-  };
-  const TensorRef a = a_is_row ? with_unit_dimension(given_a, 1) : given_a;
-  const TensorRef b = b_is_column ? with_unit_dimension(given_b, 0) : given_b;
-  const TensorRef bias = as_matrices(bias_like(given_c, options.bias));
-  const TensorRef c = as_matrices(given_c);
-
-  IndexMap<4> batches;
-  for (int dim = -3; dim >= -c.rank(); --dim) append(batches, axis_of(dim, a, b, bias, c));
-  MatmulProblem problem{.type = a.type(),
-                        .a = last_matrix(a.data(), a),
-                        .b = last_matrix(b.data(), b).transposed(),
-                        .bias = last_matrix(bias.data(), bias),
-                        .c = last_matrix(given_c.data(), c),
-                        .batches = simplified(batches),
-                        .bias_type = bias.type(),
-                        .c_type = c.type(),
-                        .alpha = options.alpha,
-                        .beta = options.beta,
-                        .activation = options.activation,
-                        .precision = options.precision};
-  if (options.alpha == 0) problem.a.cols = problem.b.cols = 0;
-  problem = with_batches_as_rows(problem);
-  problem = with_batches_as_rows(problem.transposed()).transposed();
-  return oriented(problem);
+void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b, const MutableTensorRef& c, const MatmulOptions& options) {
+  run(executor, Matmul{a, b, c, options});
 }
 
-Dims matmul_extents(const TensorRef& a, const TensorRef& b) {
-  const Checks checks("matmul");
-  const Named left{"a", a};
-  const Named right{"b", b};
-  checks.rank(left, 1);
-  checks.rank(right, 1);
-  if (a.extent(-1) != b.extent(b.rank() == 1 ? -1 : -2)) {
-    checks.fail(left, " must have as many columns as ", right, " has rows");
-  }
-  Dims extents;
-  for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) {
-    extents.push_back(checks.broadcast_batch(dim, {left, right}));
-  }
-  if (a.rank() > 1) extents.push_back(a.extent(-2));
-  if (b.rank() > 1) extents.push_back(b.extent(-1));
-  return extents;
-}
-
-void check_matmul(Memory memory, const TensorRef& a, const TensorRef& b, const TensorRef& c,
-                  const MatmulOptions& options) {
-  const Checks checks("matmul");
-  const Named left{"a", a};
-  const Named right{"b", b};
-  const Named output{"c", c};
-  checks.data(memory, {left, right});
-  checks.data_or_float(memory, output, left);
-  checks.extents(output, matmul_extents(a, b), {left, right});
-  if (!is_countable({c.size(), a.extent(-1)})) {
-    checks.fail(left, " times ", right, " takes more than 2^60 products");
-  }
-  checks.factor("alpha", options.alpha, c.type());
-  checks.factor("beta", options.beta, c.type());
-  checks.separate(output, {left, right});
-  if (options.bias) {
-    const Named bias{"bias", *options.bias};
-    checks.data_or_float(memory, bias, left);
-    checks.broadcasts(bias, output);
-    checks.separate(output, {bias});
-  }
-  checks.enumerator("activation", options.activation, "Activation", Activation::silu);
-  checks.enumerator("precision", options.precision, "Precision", Precision::tf32);
-}
-
-void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
-            const MutableTensorRef& c, const MatmulOptions& options) {
-  check_matmul(executor.memory, a, b, c, options);
-  if (c.size() == 0) return;
-  enqueue(executor, matmul_problem(a, b, c, options));
-}
+Descriptions describe_matmul() { return describe<Matmul>(); }
 
 }  // namespace quern::detail

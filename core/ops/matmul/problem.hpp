@@ -8,7 +8,7 @@
 
 namespace quern::detail {
 
-/// The depth may be cut into parts, each with an output of its own.
+/// Split-K: the depth may be cut into parts, each with an output of its own.
 struct DepthParts {
   Index count = 1;
   Index depth = 0;   ///< of each but the last
@@ -49,7 +49,7 @@ struct MatmulProblem {
     return partial;
   }
 
-  /// Of the output of a problem in parts.
+  /// The size of the output of a problem in parts.
   Index bytes_of_parts() const {
     return batches.count * parts.count * parts.stride * size_of(c_type);
   }
@@ -80,5 +80,8 @@ struct MatmulProblem {
   Precision precision;
   DepthParts parts = {};
 };
+
+/// The arguments must have passed their checks, and `c` must have elements.
+MatmulProblem matmul_problem(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c, const MatmulOptions& options);
 
 }  // namespace quern::detail

@@ -11,6 +11,9 @@
 
 namespace quern::detail {
 
+template <class Backend, class T>
+concept HasMatmulTier = TierOf<Backend>::template multiplies<T>;
+
 template <class Backend, class T, MatmulTile Tile, class Space>
 void launch_tiles(const Space& exec, const Label& label, const MatmulProblem& problem) {
   with_order<Backend>(problem.a, [&]<Contiguous AOrder>() {
@@ -82,8 +85,10 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
         }
       }
       return launch_tiles<Backend, T, Tiles::tiles>(exec, label, problem);
-    default:
-      return WarpgroupsOf<Backend>::enqueue(exec, label, choice.schedule, problem);
+    case MatmulSchedule::tier:
+      if constexpr (HasMatmulTier<Backend, T>) {
+        TierOf<Backend>::template enqueue<T>(exec, label, choice.tier_schedule, problem);
+      }
   }
 }
 
@@ -113,17 +118,18 @@ class MatmulKernelsOf final : public MatmulKernels {
 template <class Backend, class T, class Space>
 void schedule(const Space& exec, const MatmulProblem& problem) {
   using Tiles = typename Backend::template Tuning<T>::Matmul;
-  launch_matmul(executor_of(exec), Backend::allocator_of(exec),
-                {.processors = Backend::processors(exec),
-                 .gains_from_packs = !Backend::staging_transposes,
-                 .has_warpgroups = WarpgroupsOf<Backend>::run_on(exec),
-                 .vector = Tiles::vector,
-                 .few_rows = Tiles::few_rows,
-                 .wide_rows = wide_rows_of<Tiles>(),
-                 .small_matrices = Tiles::small_matrices,
-                 .small_tiles = Tiles::small_tiles,
-                 .tiles = Tiles::tiles},
-                MatmulKernelsOf<Backend, T, Space>(exec), problem);
+  MatmulOffer offer{.processors = Backend::processors(exec),
+                    .gains_from_packs = !Backend::staging_transposes,
+                    .vector = Tiles::vector,
+                    .few_rows = Tiles::few_rows,
+                    .wide_rows = wide_rows_of<Tiles>(),
+                    .small_matrices = Tiles::small_matrices,
+                    .small_tiles = Tiles::small_tiles,
+                    .tiles = Tiles::tiles};
+  if constexpr (HasMatmulTier<Backend, T>) {
+    if (TierOf<Backend>::runs_on(exec)) offer.plan_tier = TierOf<Backend>::plan_matmul;
+  }
+  launch_matmul(executor_of(exec), Backend::allocator_of(exec), offer, MatmulKernelsOf<Backend, T, Space>(exec), problem);
 }
 
 }  // namespace quern::detail

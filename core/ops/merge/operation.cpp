@@ -1,10 +1,9 @@
-#include "core/ops/merge/operation.hpp"
-
 #include <ranges>
 
+#include "core/ops/merge/problem.hpp"
 #include "core/runtime/canonical.hpp"
-#include "core/runtime/checks.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -34,41 +33,43 @@ MergeProblem problem_of(const TensorRef& outs, const TensorRef& lses, const Muta
           .rows = simplified(rows)};
 }
 
+
+struct MergeAttention {
+  static constexpr const char* name = "merge_attention";
+
+  Arguments arguments() {
+    return {{"partial_outs", &outs},
+            {"partial_lses", &lses, Holds::statistics},
+            {"out", &out, Holds::data_or_16_bits},
+            {"lse", &options.lse, Holds::statistics}};
+  }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"partial_outs", outs}, 2);
+    return std::ranges::subrange(outs.extents().begin() + 1, outs.extents().end());
+  }
+
+  void check(const Checks& checks, const Dims& /*extents*/) const {
+    const Named parts{"partial_outs", outs};
+    checks.extents({"partial_lses", lses}, without_last(outs.extents()), {&parts, 1});
+    if (outs.extent(-1) == 0) checks.fail(parts, " must have a head dimension of at least 1");
+  }
+
+  void enqueue(const Executor& executor) const { detail::enqueue(executor, problem_of(outs, lses, out, options.lse)); }
+
+  TensorRef outs = unset();
+  TensorRef lses = unset();
+  MutableTensorRef out = unset();
+  MergeOptions options = {};
+};
+
 }  // namespace
 
-Dims merge_attention_extents(const TensorRef& partial_outs) {
-  Checks("merge_attention").rank({"partial_outs", partial_outs}, 2);
-  const Dims& extents = partial_outs.extents();
-  return std::ranges::subrange(extents.begin() + 1, extents.end());
+void merge_attention(const Executor& executor, const TensorRef& partial_outs, const TensorRef& partial_lses,
+                     const MutableTensorRef& out, const MergeOptions& options) {
+  run(executor, MergeAttention{partial_outs, partial_lses, out, options});
 }
 
-void check_merge_attention(Memory memory, const TensorRef& partial_outs,
-                           const TensorRef& partial_lses, const TensorRef& out,
-                           const MergeOptions& options) {
-  const Checks checks("merge_attention");
-  const Named outs{"partial_outs", partial_outs};
-  const Named lses{"partial_lses", partial_lses};
-  const Named output{"out", out};
-  checks.data(memory, {output});
-  checks.data_or_float(memory, outs, output);
-  checks.statistic(memory, lses, output);
-  checks.extents(output, merge_attention_extents(partial_outs), {outs});
-  checks.extents(lses, without_last(partial_outs.extents()), {outs});
-  if (out.extent(-1) == 0) checks.fail(outs, " must have a head dimension of at least 1");
-  checks.separate(output, {outs, lses});
-  if (!options.lse) return;
-  const Named lse{"lse", *options.lse};
-  checks.statistic(memory, lse, output);
-  checks.extents(lse, without_last(out.extents()), {output});
-  checks.separate(lse, {outs, lses, output});
-}
-
-void merge_attention(const Executor& executor, const TensorRef& partial_outs,
-                     const TensorRef& partial_lses, const MutableTensorRef& out,
-                     const MergeOptions& options) {
-  check_merge_attention(executor.memory, partial_outs, partial_lses, out, options);
-  if (out.size() == 0) return;
-  enqueue(executor, LabelledMerge{problem_of(partial_outs, partial_lses, out, options.lse)});
-}
+Descriptions describe_merge() { return describe<MergeAttention>(); }
 
 }  // namespace quern::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/layout.hpp"
+#include "core/runtime/schedule.hpp"
 
 namespace quern::detail {
 
@@ -29,6 +30,7 @@ struct MergeProblem {
   const PartRange* ranges = nullptr;  ///< with them, `outs` only has a typical number of rows
   Index rows_of_range = 1;
   double scale = 1;  ///< a factor that `lses` still lack
+  Label label{"merge_attention", "rows"};  ///< split attention merges under its own name
 };
 
 }  // namespace quern::detail

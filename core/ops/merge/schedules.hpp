@@ -1,13 +1,12 @@
 #pragma once
 
 #include "core/ops/merge/kernels/merge.hpp"
-#include "core/ops/merge/operation.hpp"
 #include "core/runtime/launch.hpp"
 
 namespace quern::detail {
 
 template <class Backend, class T, class Space>
-void schedule(const Space& exec, const LabelledMerge& problem) {
+void schedule(const Space& exec, const MergeProblem& problem) {
   constexpr LineTile tile = Backend::template Tuning<T>::merge;
   const auto merge = [&]<class Partial>(Partial /*tag*/) {
     launch<Backend>(exec, problem.label,

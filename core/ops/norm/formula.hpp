@@ -1,245 +1,211 @@
-// The norms as a row formula; softmax_formula.hpp says what that is. rms_norm is layer_norm with
-// the mean held at zero. Values that are out of range, as normaliser.hpp has it, are read again.
+// The norms over rows. With `s = x + residual`,
+//
+//   y = (s - mean(s)) / sqrt(variance(s) + eps) * weight + bias
+//
+// and rms_norm holds the mean at zero. A part's moments come from two passes over its registers or
+// cache, and merge as in Welford's algorithm. Values that are out of range, as normaliser.hpp has it,
+// are read again and scaled.
 #pragma once
 
 #include <type_traits>
 
-#include <Kokkos_Core.hpp>
-
-#include "core/math/moments.hpp"
 #include "core/math/normaliser.hpp"
-#include "core/patterns/rows/kernels/groups.hpp"
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/formula.hpp"
 #include "core/patterns/rows/problem.hpp"
 
+QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
-template <class Backend, class T, Fit Assumed>
+template <class Math, class V>
+class NormFormula;
+
+struct NormProblem : Rows<4, 4> {
+  static constexpr int residual = 1;
+  static constexpr int weight = 2;
+  static constexpr int bias = 3;
+  static constexpr int sum = 4;
+  static constexpr int mean = 5;
+  static constexpr int rstd = 6;
+  using Streams = TensorSet<x, residual, sum, y>;
+  using Parameters = TensorSet<weight, bias>;
+  using MayBeFloat = Parameters;
+
+  template <class Math, class V, bool General>
+  using Formula = NormFormula<Math, V>;
+
+  bool centred;
+  double eps;
+};
+
+/// The arguments must have passed their checks.
+NormProblem norm_rows(const TensorRef& x, const TensorRef& y, const NormOptions& options, bool centred);
+
+template <class Math, class V>
 class NormFormula {
-  using Real = RealOf<T>;
+  using Problem = NormProblem;
 
   /// A float holds the square of every float16, and any sum of those.
-  static constexpr bool may_need_scale = !std::is_same_v<T, float16>;
+  template <class Part>
+  static constexpr bool may_need_scale =
+      !std::is_same_v<typename Part::Element, float16> || Part::adds_in_chains;
 
  public:
-  using Problem = NormProblem;
-  using State = Moments<Backend, Real>;
-  using Summary = NormSummary<Real>;
+  using State = Moments<Math, V>;
+  using Summary = NormSummary<V>;
 
   explicit NormFormula(const Problem& problem)
-      : normaliser_(problem),
-        length_(static_cast<Real>(problem.along.extent)),
-        per_element_(1 / max(length_, Real{1})),
-        centred_(problem.centred) {}
+      : normaliser_(problem.along.extent, problem.eps), centred_(problem.centred) {}
 
-  QUERN_INLINE static T filler() { return {}; }
-
-  template <class Slice, class Input, class Group>
-  QUERN_INLINE void apply(const Slice& slice, const Input& x, const Group& group) const {
-    Real values[Slice::size];
-    read(slice, x, values);
-    const State state = measure_row(slice, values, 1, group);
-    if (may_need_scale && group.any(!normaliser_.is_in_range(state))) [[unlikely]] {
-      return apply_scaled(slice, values, group);
+  template <class Part>
+  QUERN_INLINE void apply(const Part& part) const {
+    const auto values = read(part);
+    bool will_do = true;
+    const auto summaries = part.per_row([&](const auto& row) {
+      const State moments = measure(row, values, spread<V>(1));
+      will_do &= is_sound<Part>(moments);
+      return summary_of(moments);
+    });
+    if (may_need_scale<Part> && part.any(!will_do)) [[unlikely]] {
+      return apply_scaled(part, values);
     }
-    store_sum(slice, values);
-    conclude(slice, values, state);
+    store_sum(part, values);
+    write(part, values, summaries);
+    record(part, summaries);
+  }
+
+  template <class Part>
+  QUERN_INLINE void absorb(const Part& part, State* states) const {
+    const auto values = read(part);
+    bool will_do = true;
+    auto parts = part.per_row([&](const auto& row) {
+      const State moments = measure(row, values, spread<V>(1));
+      will_do &= is_sound<Part>(moments);
+      return moments;
+    });
+    if (may_need_scale<Part> && !will_do) [[unlikely]] {
+      const auto scales = scales_for(part, values);
+      const auto scaled = read_scaled(part, scales, no_tensor);
+      parts = part.per_row(
+          [&](const auto& row) { return measure_with_care<Part>(row, scaled, scales[row.index]); });
+    }
+    part.for_each_row([&](const auto& row) { states[row.index].merge(parts[row.index]); });
   }
 
   QUERN_INLINE static void merge(State& state, const State& other) { state.merge(other); }
 
-  template <class Slice, class Input>
-  QUERN_INLINE void absorb(const Slice& slice, const Input& x, State (&states)[Slice::rows]) const {
-    Real values[Slice::size];
-    read(slice, x, values);
-    State parts[Slice::rows];
-    measure_slice(slice, values, parts);
-    bool in_range = true;
-    QUERN_UNROLL
-    for (const State& part : parts) in_range &= normaliser_.is_in_range(part);
-    if (may_need_scale && !in_range) {
-      Real scales[Slice::rows];
-      find_magnitudes(slice, values, scales);
-      QUERN_UNROLL
-      for (Real& scale : scales) scale = normaliser_.scale_for(scale);
-      read_scaled(slice, values, scales, false);
-      measure_slice(slice, values, parts);
-      QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r) parts[r].scale = scales[r];
-    }
-    QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) states[r].merge(parts[r]);
+  QUERN_INLINE Summary summary_of(const State& state) const { return normaliser_.summary_of(state); }
+
+  template <class Part, class Summaries>
+  QUERN_INLINE void record(const Part& part, const Summaries& summaries) const {
+    part.record(Problem::mean, summaries, [&](const Summary& row) { return normaliser_.mean_of(row); });
+    part.record(Problem::rstd, summaries, [](const Summary& row) { return row.rstd; });
   }
 
-  QUERN_INLINE Summary summary_of(const State& state) const {
-    return normaliser_.summary_of(state);
-  }
-
-  template <class Slice>
-  QUERN_INLINE void record(const Slice& slice, const Summary (&rows)[Slice::rows]) const {
-    slice.record(Problem::mean, [&](int r) { return normaliser_.mean_of(rows[r]); });
-    slice.record(Problem::rstd, [&](int r) { return rows[r].rstd; });
-  }
-
-  template <class Slice, class Input>
-  QUERN_INLINE void finish(const Slice& slice, const Input& x,
-                           const Summary (&rows)[Slice::rows]) const {
-    Real scales[Slice::rows];
+  template <class Part>
+  QUERN_INLINE void finish(const Part& part, const Summary* summaries) const {
     bool is_scaled = false;
-    QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) {
-      scales[r] = rows[r].scale;
-      is_scaled |= scales[r] != 1;
-    }
-    Real values[Slice::size];
-    if (may_need_scale && is_scaled) {
-      read_scaled(slice, values, scales, true);
-    } else {
-      read(slice, x, values);
-      store_sum(slice, values);
-    }
-    write(slice, values, rows);
+    const auto scales = part.per_row([&](const auto& row) {
+      is_scaled |= Math::somewhere(summaries[row.index].scale != 1);
+      return summaries[row.index].scale;
+    });
+    const auto read_and_store_sum = [&] {
+      if (may_need_scale<Part> && is_scaled) [[unlikely]] {
+        return read_scaled(part, scales, Problem::sum);
+      }
+      const auto values = read(part);
+      store_sum(part, values);
+      return values;
+    };
+    write(part, read_and_store_sum(), summaries);
   }
 
  private:
+  template <class Part>
+  QUERN_INLINE bool is_sound(const State& moments) const {
+    return normaliser_.is_in_range(moments) && !(Part::adds_in_chains && normaliser_.has_cancelled(moments));
+  }
+
   /// This shares no code with the ordinary path, which would cost that one registers.
-  template <class Slice, class Group>
-  QUERN_INLINE void apply_scaled(const Slice& slice, Real (&values)[Slice::size],
-                                 const Group& group) const {
-    Real magnitude[1];
-    find_magnitudes(slice, values, magnitude);
-    const Real scale = normaliser_.scale_for(group.largest(*magnitude));
-    read_scaled(slice, values, {scale}, true);
-    conclude(slice, values, measure_row(slice, values, scale, group));
+  template <class Part, class Values>
+  QUERN_INLINE void apply_scaled(const Part& part, const Values& values) const {
+    const auto scales = scales_for(part, values);
+    const auto scaled = read_scaled(part, scales, Problem::sum);
+    const auto summaries = part.per_row([&](const auto& row) {
+      return summary_of(measure_with_care<Part>(row, scaled, scales[row.index]));
+    });
+    write(part, scaled, summaries);
+    record(part, summaries);
   }
 
-  template <class Slice>
-  QUERN_INLINE void conclude(const Slice& slice, Real (&values)[Slice::size],
-                             const State& state) const {
-    const Summary row[] = {summary_of(state)};
-    write(slice, values, row);
-    record(slice, row);
-  }
-
-  /// `x + residual`.
-  template <class Slice, class Input>
-  QUERN_INLINE static void read(const Slice& slice, const Input& x, Real (&values)[Slice::size]) {
-    if (!slice.problem().has(Problem::residual)) {
-      return slice.for_each([&](int i) { values[i] = Backend::widen(x[i]); });
-    }
-    const auto residual = slice.load(Problem::residual, T{});
-    slice.for_each([&](int i) { values[i] = Backend::widen(x[i]) + Backend::widen(residual[i]); });
+  template <class Part>
+  QUERN_INLINE static auto read(const Part& part) {
+    return part.input(with(Problem::residual, [](V x, V residual) { return x + residual; }));
   }
 
   /// The sum may overwrite either of its terms, so this must follow their last reading.
-  template <class Slice>
-  QUERN_INLINE static void store_sum(const Slice& slice, const Real (&values)[Slice::size]) {
-    if (!slice.problem().has(Problem::sum)) return;
-    slice.template store<T>(Problem::sum, [&](int i) { return values[i]; });
+  template <class Part, class Values>
+  QUERN_INLINE static void store_sum(const Part& part, const Values& values) {
+    if (part.problem().has(Problem::sum)) part.store(Problem::sum, [&](auto i) { return values[i]; });
   }
 
-  /// `(x + residual) * scale`, piece by piece so as to need few registers. The `last` reading
-  /// stores the sum.
-  template <class Slice>
-  QUERN_INLINE static void read_scaled(const Slice& slice, Real (&values)[Slice::size],
-                                       const Real (&scales)[Slice::rows], bool last) {
-    const Problem& problem = slice.problem();
-    slice.for_each([&](int i) { values[i] = 0; });
-    if (!slice.is_real()) return;
-    slice.for_each_piece([&](int first, auto position, auto count) {
-      const auto x = slice.template load_piece<T, count.value>(Problem::x, position);
-      const auto residual =
-          problem.has(Problem::residual)
-              ? slice.template load_piece<T, count.value>(Problem::residual, position)
-              : Pack<T, count.value>::filled({});
-      QUERN_UNROLL
-      for (int i = 0; i < count.value; ++i) {
-        values[first + i] = Scales<Real>::sum(Backend::widen(x[i]), Backend::widen(residual[i]),
-                                              scales[Slice::row_of(i)]);
-      }
-      if (!last || !problem.has(Problem::sum)) return;
-      slice.store_piece(Problem::sum, position, narrow<Backend, T, count.value>([&](int i) {
-                          return Backend::widen(x[i]) + Backend::widen(residual[i]);
-                        }));
+  template <class Part, class Values>
+  QUERN_INLINE auto scales_for(const Part& part, const Values& values) const {
+    return part.per_row([&](const auto& row) {
+      return normaliser_.scale_for(row.max([&](auto i) { return Math::abs(values[i]); }));
     });
   }
 
-  template <class Slice>
-  QUERN_INLINE static void find_magnitudes(const Slice& slice, const Real (&values)[Slice::size],
-                                           Real (&magnitudes)[Slice::rows]) {
-    QUERN_UNROLL
-    for (Real& magnitude : magnitudes) magnitude = 0;
-    slice.for_each([&](int i) {
-      Real& magnitude = magnitudes[Slice::row_of(i)];
-      magnitude = Backend::max(magnitude, Kokkos::fabs(values[i]));
+  /// `(x + residual) * scale`. The plain sum goes to `target`.
+  template <class Part, class RowScales>
+  QUERN_INLINE static auto read_scaled(const Part& part, const RowScales& scales, int target) {
+    auto values = part.values();
+    part.zip(Problem::x, Problem::residual, target, [&](auto i, V x, V residual) {
+      values.set(i, Scales<V>::sum(x, residual, scales[part.row_of(i)]));
+      return x + residual;
     });
+    return values;
   }
 
-  /// The moments of the row that `group` holds.
-  template <class Slice, class Group>
-  QUERN_INLINE State measure_row(const Slice& slice, const Real (&values)[Slice::size], Real scale,
-                                 const Group& group) const {
-    const auto value = [&](int i) { return values[i]; };
-    const Real anchor = centred_ ? group.first(slice.add_up(value), Add{}) * per_element_ : 0;
-    const auto sums =
-        slice.add_up([&](int i) { return deviation_of(values[i], slice.has(i) ? anchor : 0); });
-    return state_of(anchor, length_, group.second(sums), scale);
+  /// The moments of values that have been multiplied by `scale`.
+  template <class Row, class Values>
+  QUERN_INLINE State measure(const Row& row, const Values& values, V scale) const {
+    const V mean = centred_ ? State::share(row.sum([&](auto i) { return values[i]; }), row.count()) : V{};
+    return measure_around(mean, row, values, scale);
   }
 
-  /// The moments of each row's part in `slice`, at a scale of 1.
-  template <class Slice>
-  QUERN_INLINE void measure_slice(const Slice& slice, const Real (&values)[Slice::size],
-                                  State (&parts)[Slice::rows]) const {
-    int count = 0;
-    slice.for_each([&](int i) { count += Slice::row_of(i) == 0 && slice.has(i) ? 1 : 0; });
-    Real anchors[Slice::rows];
-    slice.add_up_by_row(anchors, [&](int i) { return values[i]; });
-    QUERN_UNROLL
-    for (Real& anchor : anchors) anchor = centred_ ? State::share(anchor, Real(count)) : 0;
-
-    TwoSums<Real> sums[Slice::rows];
-    slice.add_up_by_row(sums, [&](int i) {
-      return deviation_of(values[i], slice.has(i) ? anchors[Slice::row_of(i)] : 0);
+  template <class Row, class Values>
+  QUERN_INLINE State measure_around(V anchor, const Row& row, const Values& values, V scale) const {
+    const auto [sum, squares] = row.sum([&](auto i) {
+      const V deviation = values[i] - (row.has(i) ? anchor : V{});
+      return TwoSums<V>{deviation, deviation * deviation};
     });
-    QUERN_UNROLL
-    for (int r = 0; r < Slice::rows; ++r) parts[r] = state_of(anchors[r], Real(count), sums[r], 1);
+    return State::around(anchor, row.count(), {centred_ ? sum : V{}, squares}, scale);
   }
 
-  /// The difference of `value` from `anchor`, and its square.
-  QUERN_INLINE static TwoSums<Real> deviation_of(Real value, Real anchor) {
-    const Real deviation = value - anchor;
-    return {deviation, deviation * deviation};
-  }
-
-  QUERN_INLINE State state_of(Real anchor, Real count, const TwoSums<Real>& sums,
-                              Real scale) const {
-    return State::around(anchor, count, centred_ ? sums.a : 0, sums.b, scale);
+  /// A mean from long chains of additions is too rough for an anchor, but leads to a good one.
+  template <class Part, class Row, class Values>
+  QUERN_INLINE State measure_with_care(const Row& row, const Values& values, V scale) const {
+    const State rough = measure(row, values, scale);
+    if constexpr (Part::adds_in_chains) {
+      return measure_around(rough.anchor + rough.offset, row, values, scale);
+    } else {
+      return rough;
+    }
   }
 
   /// `values` have their rows' scales.
-  template <class Slice>
-  QUERN_INLINE void write(const Slice& slice, Real (&values)[Slice::size],
-                          const Summary (&rows)[Slice::rows]) const {
-    const Problem& problem = slice.problem();
-    const auto normalised = [&](int i) {
-      const Summary& row = rows[Slice::row_of(i)];
-      return (values[i] - row.anchor) * row.factor + row.shift;
-    };
-    if (problem.has(Problem::weight)) {
-      slice.for_each_of(Problem::weight, [&](int i, Real w) { values[i] = normalised(i) * w; });
-    } else {
-      slice.for_each([&](int i) { values[i] = normalised(i); });
-    }
-    if (problem.has(Problem::bias)) {
-      slice.for_each_of(Problem::bias, [&](int i, Real bias) { values[i] += bias; });
-    }
-    slice.output([&](int i) { return values[i]; });
+  template <class Part, class Values, class Summaries>
+  QUERN_INLINE static void write(const Part& part, const Values& values, const Summaries& summaries) {
+    part.output(
+        summaries,
+        [&](auto i, const Summary& row) { return (values[i] - row.anchor) * row.factor + row.shift; },
+        with(Problem::weight, [](V y, V weight) { return y * weight; }),
+        with(Problem::bias, [](V y, V bias) { return y + bias; }));
   }
 
-  Normaliser<Backend, Real> normaliser_;
-  Real length_;
-  Real per_element_;
+  Normaliser<Math, V> normaliser_;
   bool centred_;
 };
 
 }  // namespace quern::detail
+QUERN_FORMULAS_END;

@@ -1,49 +1,60 @@
 #include "core/ops/permute/problem.hpp"
 #include "core/runtime/canonical.hpp"
-#include "core/runtime/checks.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
 
-void check_copy(const Checks& checks, Memory memory, const TensorRef& x, const TensorRef& y,
-                const Dims& extents) {
-  const Named input{"x", x};
-  const Named output{"y", y};
-  checks.data(memory, {input, output});
-  checks.extents(output, extents, {input});
-  checks.separate(output, {input});
-}
+struct Transpose {
+  static constexpr const char* name = "transpose";
+
+  Arguments arguments() { return {{"x", &x}, {"y", &y}}; }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"x", x}, 2);
+    return transposed(x).extents();
+  }
+
+  static void check(const Checks& /*checks*/, const Dims& /*extents*/) {}
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, PermuteProblem{lines_of(transposed(x), y), {name}});
+  }
+
+  TensorRef x = unset();
+  MutableTensorRef y = unset();
+};
+
+struct Permute {
+  static constexpr const char* name = "permute";
+
+  Arguments arguments() { return {{"x", &x}, {"order", &order}, {"y", &y}}; }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.permutation(order, {"x", x});
+    return permuted(x, order).extents();
+  }
+
+  static void check(const Checks& /*checks*/, const Dims& /*extents*/) {}
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, PermuteProblem{lines_of(permuted(x, order), y), {name}});
+  }
+
+  TensorRef x = unset();
+  MutableTensorRef y = unset();
+  Dims order = {};
+};
 
 }  // namespace
 
-Dims transpose_extents(const TensorRef& x) {
-  Checks("transpose").rank({"x", x}, 2);
-  return transposed(x).extents();
+void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y) { run(executor, Transpose{x, y}); }
+
+void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const Dims& order) {
+  run(executor, Permute{x, y, order});
 }
 
-Dims permute_extents(const TensorRef& x, const Dims& order) {
-  Checks("permute").permutation(order, {"x", x});
-  return permuted(x, order).extents();
-}
-
-void check_transpose(Memory memory, const TensorRef& x, const TensorRef& y) {
-  check_copy(Checks("transpose"), memory, x, y, transpose_extents(x));
-}
-
-void check_permute(Memory memory, const TensorRef& x, const TensorRef& y, const Dims& order) {
-  check_copy(Checks("permute"), memory, x, y, permute_extents(x, order));
-}
-
-void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y) {
-  check_transpose(executor.memory, x, y);
-  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(transposed(x), y), {"transpose"}});
-}
-
-void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
-             const Dims& order) {
-  check_permute(executor.memory, x, y, order);
-  if (y.size() > 0) enqueue(executor, PermuteProblem{lines_of(permuted(x, order), y), {"permute"}});
-}
+Descriptions describe_permute() { return describe<Transpose, Permute>(); }
 
 }  // namespace quern::detail

@@ -11,6 +11,21 @@
 
 namespace quern::detail {
 
+struct PlainCopy : Map<1, 1> {
+  static constexpr bool is_bitwise = true;
+
+  template <class Math, class V>
+  struct Formula {
+    explicit Formula(const PlainCopy& /*problem*/) {}
+
+    QUERN_INLINE static bool reads(int tensor) { return tensor == 0; }
+    template <class Elements>
+    QUERN_INLINE void operator()(const Elements& x, Elements& y) const {
+      y = x;
+    }
+  };
+};
+
 /// The share of square tiles that the planes fill.
 inline double fill_of(const Planes& planes, int edge) {
   const auto share = [&](Index extent) {
@@ -24,12 +39,12 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
   using T = std::conditional_t<sizeof(Element) == 2, bfloat16, Element>;  // only the bits move
   using Tuning = typename Backend::template Tuning<T>;
   const Planes planes = planes_of(lines);
-  const bool turns = packed_across(planes);
+  const bool transposes = packed_across(planes);
 
   const bool packed =
       lines_are_packed(planes, 0, &Planes::across) && lines_are_packed(planes, 1, &Planes::along);
   const bool fills_tiles = fill_of(planes, Tuning::transpose.back().edge) > 0.4;
-  if (packed && take_schedule("packed_tiles", turns && fills_tiles)) {
+  if (packed && take_schedule("packed_tiles", transposes && fills_tiles)) {
     const auto is_filled = [&](TransposeTile tile) { return fill_of(planes, tile.edge) > 0.75; };
     return with_first_fit(Tuning::transpose, is_filled, [&]<std::size_t Entry>() {
       launch<Backend>(exec, lines.label.or_else("packed_tiles"),
@@ -38,7 +53,7 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
   }
 
   const bool short_lines = lines.starts.rank > 1 && lines.along.extent * Index{sizeof(T)} < 64;
-  if (take_schedule("boxes", turns || short_lines)) {
+  if (take_schedule("boxes", transposes || short_lines)) {
     const BoxPlanner<Tuning::box> plan(lines);
     const auto run = [&]<class Offset>() {
       launch<Backend>(exec, lines.label.or_else("boxes"),
@@ -49,7 +64,12 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
                                : run.template operator()<Index>();
     }
   }
-  schedule_elementwise<Backend, T>(exec, lines.label, lines, Copy{});
+  schedule<Backend, T>(exec, PlainCopy{{.label = lines.label,
+                                        .type = lines.type,
+                                        .types = {lines.type, lines.type},
+                                        .data = {const_cast<void*>(lines.x), lines.y},
+                                        .along = lines.along,
+                                        .starts = lines.starts}});
 }
 
 }  // namespace quern::detail

@@ -1,231 +1,198 @@
-// The softmaxes as a row formula. The row kernels know an operation only by these members:
+// The softmaxes over rows, by online softmax. With `s = scale * x + bias`, `m = max(s)` and
+// `l = sum(exp(s - m))`,
 //
-//   filler()                        the input's value in a slice's empty places
-//   apply(slice, x, group)          the whole of it, where a group of threads holds a row
-//   State                           what is known of a part of a row
-//   merge(state, other)
-//   absorb(slice, x, states)        takes a slice into the states of its rows
-//   summary_of(state)               what is left to know, once the state is of a whole row
-//   record(slice, summaries)        writes the rows' statistics, if the slice is their first
-//   finish(slice, x, summaries)     writes a slice's results
+//   softmax = exp(s - m) / l        log_softmax = (s - m) - log(l)
 //
-// Where one score dominates, the sum of the weights is 1 and a little, and its logarithm is that
-// little. So for log_softmax a state's sum leaves out the 1 of one maximum, and `log1p` ends it.
+// Where one score dominates, `l` is 1 and a little, and its logarithm is that little. So for
+// log_softmax a state's sum leaves out the 1 of one maximum, and `log1p` ends it.
 #pragma once
 
-#include <cstdint>
-#include <numbers>
 #include <type_traits>
 
 #include "core/math/softmax_state.hpp"
-#include "core/patterns/rows/kernels/groups.hpp"
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/formula.hpp"
 #include "core/patterns/rows/problem.hpp"
 
+QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
-template <class Backend, class T, Fit Assumed>
+template <class Math, class V, bool General>
+class SoftmaxFormula;
+
+struct SoftmaxProblem : Rows<4, 1> {
+  static constexpr int bias = 1;
+  static constexpr int mask = 2;
+  static constexpr int index = 3;  ///< holds no data: its offsets are the logical indices
+  using MayBeFloat = TensorSet<bias, y>;
+  static constexpr double filler = -infinity<double>;
+
+  template <class Tuning>
+  using Tiles = typename Tuning::Softmax;
+  template <class Math, class V, bool General>
+  using Formula = SoftmaxFormula<Math, V, General>;
+
+  QUERN_INLINE bool is_general() const {
+    return has(bias) || has(mask) || dropout.is_on() || is_extreme_scale(scale);
+  }
+
+  bool logarithm;
+  double scale;
+  DropoutDraw dropout;
+};
+
+/// The arguments must have passed their checks, and have at least one dimension.
+SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options, bool logarithm);
+
+template <class Math, class V, bool General>
 class SoftmaxFormula {
-  using Real = RealOf<T>;
-  using Running = SoftmaxState<Backend, Real>;
-  static constexpr bool fused = Assumed == Fit::general;
+  using Problem = SoftmaxProblem;
+  using Real = ScalarOf<V>;
+  using Running = SoftmaxState<Math, V>;
 
   /// Only this tells a row with nothing visible from one whose visible scores are all -inf.
   struct Masked : Running {
-    Real visible = 0;  ///< positive if any score is
+    V visible = V{};  ///< positive if any score is
   };
 
  public:
-  using Problem = SoftmaxProblem;
-  using State = std::conditional_t<fused, Masked, Running>;
+  using State = std::conditional_t<General, Masked, Running>;
 
   /// A result is its score's weight, or for the logarithm its half's distance from `max`, times
   /// `factor` plus `shift`.
   struct Summary {
-    Real max;
-    Real factor;
-    Real shift;
+    V max;
+    V factor;
+    V shift;
   };
 
-  /// A lean kernel leaves the scores unscaled, and has the scale in the exponent's rate.
+  /// Unless it is `General`, the scores stay unscaled, and the scale is in the exponent.
   explicit SoftmaxFormula(const Problem& problem)
       : scale_(static_cast<Real>(problem.scale)),
-        scale_log2_(static_cast<Real>(2 * (fused ? 1 : problem.scale) * std::numbers::log2e)),
-        gain_(static_cast<Real>(problem.dropout.gain)),
-        drops_(problem.dropout.is_on()),
+        scale_log2_(static_cast<Real>(scale_log2_of(2 * (General ? 1 : problem.scale)))),
         logarithm_(problem.logarithm) {}
 
-  QUERN_INLINE static T filler() { return static_cast<T>(-infinity<Real>); }
-
-  template <class Slice, class Input, class Group>
-  QUERN_INLINE void apply(const Slice& slice, const Input& x, const Group& group) const {
-    State state[1];
-    Real scores[Slice::size];
-    read(slice, x, scores, state);
-    slice.for_each([&](int i) { state->max = Backend::max(state->max, scores[i]); });
-    state->max = half(group.first(state->max, Larger<Backend>{}));
-    slice.for_each([&](int i) { scores[i] = half(scores[i]) - state->max; });
-    if (logarithm_) {
-      const auto term = [&](int i) { return ones_apart(weight_at(scores[i])); };
-      state->sum = less_one(group.second(slice.add_up(term)));
-      if constexpr (fused) {
-        if (slice.problem().has(Problem::mask)) state->visible = group.largest(state->visible);
-      }
-    } else {
-      state->sum = slice.add_up([&](int i) { return scores[i] = weight_at(scores[i]); });
-      if constexpr (fused) {
-        const auto [sum, visible] = group.second(TwoSums<Real>{state->sum, state->visible});
-        state->sum = sum;
-        state->visible = visible;
+  template <class Part>
+  QUERN_INLINE void apply(const Part& part) const {
+    const auto scores = read(part);
+    auto kept = part.values();
+    const auto summaries = part.per_row([&](const auto& row) {
+      const V largest = row.max([&](auto i) { return scores[i]; });
+      State state;
+      state.max = half(largest);
+      const auto distance = [&](auto i) { return half(scores[i]) - state.max; };
+      if (logarithm_) {
+        const auto [ones, others] =
+            row.sum([&](auto i) { return ones_apart(weight_at(kept.set(i, distance(i)))); });
+        state.sum = (ones - 1) + others;
       } else {
-        state->sum = group.second(state->sum);
+        state.sum = row.sum([&](auto i) { return kept.set(i, weight_at(distance(i))); });
       }
-    }
-    write(slice, scores, {summary_of(*state)});
-  }
-
-  QUERN_INLINE void merge(State& state, const State& other) const {
-    merge_sums(state, other);
-    if constexpr (fused) state.visible += other.visible;
-  }
-
-  template <class Slice, class Input>
-  QUERN_INLINE void absorb(const Slice& slice, const Input& x, State (&states)[Slice::rows]) const {
-    Real scores[Slice::size];
-    read(slice, x, scores, states);
-    Running parts[Slice::rows];
-    slice.for_each([&](int i) {
-      Real& largest = parts[Slice::row_of(i)].max;
-      largest = Backend::max(largest, scores[i]);
+      if constexpr (General) state.visible = visible_in(part, row, largest);
+      return summary_of(state);
     });
-    QUERN_UNROLL
-    for (Running& part : parts) part.max = half(part.max);
-    const auto weight_in = [&](const auto& rows, int i) {
-      return rows[Slice::row_of(i)].weight(half(scores[i]), scale_log2_);
-    };
+    write(part, summaries, [&](auto i, const Summary& /*row*/) { return kept[i]; });
+  }
 
-    if (logarithm_) {
-      TwoSums<Real> sums[Slice::rows];
-      slice.add_up_by_row(sums, [&](int i) { return ones_apart(weight_in(parts, i)); });
-      QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r)
-        merge_sums(states[r], {parts[r].max, less_one(sums[r])});
-    } else {
-      QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r) states[r].update_max(parts[r].max, scale_log2_);
-      Real sums[Slice::rows];
-      slice.add_up_by_row(sums, [&](int i) { return weight_in(states, i); });
-      QUERN_UNROLL
-      for (int r = 0; r < Slice::rows; ++r) states[r].sum += sums[r];
-    }
+  template <class Part>
+  QUERN_INLINE void absorb(const Part& part, State* states) const {
+    const auto scores = read(part);
+    part.for_each_row([&](const auto& row) {
+      State state = states[row.index];
+      const V largest = row.max([&](auto i) { return scores[i]; });
+      const auto rises = state.max < half(largest);
+      V factor = V{};
+      if (row.may_hold(rises)) factor = state.update_max(half(largest), scale_log2_);
+
+      const auto weight = [&](auto i) { return weight_at(half(scores[i]) - state.max); };
+      if (logarithm_) {
+        // A new maximum is left out in place of the old one, whose weight is now `factor`.
+        const auto [ones, others] = row.sum([&](auto i) { return ones_apart(weight(i)); });
+        state.sum += (rises ? (ones - 1) + factor : ones) + others;
+      } else {
+        state.sum += row.sum(weight);
+      }
+      if constexpr (General) state.visible += visible_in(part, row, largest);
+      states[row.index] = state;
+    });
+  }
+
+  /// For the logarithm, the lesser of the two maxima is no longer left out. Its weight is the
+  /// product of theirs, as the other's is 1.
+  QUERN_INLINE void merge(State& state, const State& other) const {
+    const V ours = state.update_max(other.max, scale_log2_);
+    const V theirs = state.weight(other.max, scale_log2_);
+    state.sum += other.sum * theirs;
+    if (logarithm_) state.sum += ours * theirs;
+    if constexpr (General) state.visible += other.visible;
   }
 
   QUERN_INLINE Summary summary_of(const State& state) const {
-    Real sum = state.sum;
-    if constexpr (fused) {
-      if (state.visible == 0) sum = logarithm_ ? 0 : 1;
-    }
-    if (logarithm_) return {state.max, 2 * (fused ? 1 : scale_), -log1p(sum)};
-    return {state.max, Backend::reciprocal(sum), 0};
+    V sum = state.sum;
+    if constexpr (General) sum = state.visible == 0 ? (logarithm_ ? Real{0} : Real{1}) : sum;
+    if (logarithm_) return {state.max, spread<V>(2 * (General ? 1 : scale_)), -log1p<Math>(sum)};
+    return {state.max, Math::reciprocal(sum), V{}};
   }
 
-  template <class Slice>
-  QUERN_INLINE static void record(const Slice& /*slice*/, const Summary (&/*rows*/)[Slice::rows]) {}
+  template <class Part>
+  QUERN_INLINE static void record(const Part& /*part*/, const Summary* /*summaries*/) {}
 
-  template <class Slice, class Input>
-  QUERN_INLINE void finish(const Slice& slice, const Input& x,
-                           const Summary (&rows)[Slice::rows]) const {
-    State unused[Slice::rows];
-    Real scores[Slice::size];
-    read(slice, x, scores, unused);
-    slice.for_each([&](int i) { scores[i] = half(scores[i]) - rows[Slice::row_of(i)].max; });
-    if (!logarithm_) slice.for_each([&](int i) { scores[i] = weight_at(scores[i]); });
-    write(slice, scores, rows);
+  template <class Part>
+  QUERN_INLINE void finish(const Part& part, const Summary* summaries) const {
+    const auto scores = read(part);
+    write(
+        part, summaries, [&](auto i, const Summary& row) { return half(scores[i]) - row.max; },
+        when(!logarithm_, [&](V distance) { return weight_at(distance); }));
   }
 
  private:
   /// States are of half the scores, whose differences cannot overflow before the scale has shrunk
   /// them. The halving fuses with the subtraction.
-  QUERN_INLINE static Real half(Real score) { return score * Real{0.5}; }
+  QUERN_INLINE static V half(V score) { return score * Real{0.5}; }
 
-  QUERN_INLINE Real weight_at(Real distance) const {
-    return Running{0}.weight(distance, scale_log2_);
-  }
+  QUERN_INLINE V weight_at(V distance) const { return Running{V{}}.weight(distance, scale_log2_); }
 
   /// A weight as a term of two sums: of the maxima's, which are 1, and of the others.
-  QUERN_INLINE static TwoSums<Real> ones_apart(Real weight) {
-    const Real one = weight == 1 ? 1 : 0;
+  QUERN_INLINE static TwoSums<V> ones_apart(V weight) {
+    const V one = weight == 1 ? weight : 0;
     return {one, weight - one};
   }
 
-  QUERN_INLINE static Real less_one(const TwoSums<Real>& sums) { return (sums.a - 1) + sums.b; }
-
-  /// The logarithm of `1 + value`, corrected for the rounding of that sum.
-  QUERN_INLINE static Real log1p(Real value) {
-    const Real sum = 1 + value;
-    return Backend::log(sum) + (value - (sum - 1)) * Backend::reciprocal(sum);
-  }
-
-  /// For the logarithm, the lesser of the two maxima is no longer left out. Its weight is the
-  /// product of theirs, as the other's is 1.
-  QUERN_INLINE void merge_sums(Running& state, const Running& other) const {
-    const Real ours = state.update_max(other.max, scale_log2_);
-    const Real theirs = state.weight(other.max, scale_log2_);
-    state.sum += other.sum * theirs;
-    if (logarithm_) state.sum += ours * theirs;
-  }
-
   /// `scale * x + bias`, or -inf where the mask hides it.
-  template <class Slice, class Input>
-  QUERN_INLINE void read(const Slice& slice, const Input& x, Real (&scores)[Slice::size],
-                         [[maybe_unused]] State (&states)[Slice::rows]) const {
-    if constexpr (fused) {
-      const Problem& problem = slice.problem();
-      const auto all_visible = [&](int /*i*/, Index /*position*/, auto count) {
-        return Pack<Flag, count.value>::filled({1});
-      };
-      const auto mask = problem.has(Problem::mask) ? slice.load(Problem::mask, Flag{0})
-                                                   : slice.gather(Flag{0}, all_visible);
-      const auto score = [&](int i, Real bias) {
-        const bool visible = mask[i].bits() != 0;
-        scores[i] = visible ? scale_ * Backend::widen(x[i]) + bias : -infinity<Real>;
-        Real& any_visible = states[Slice::row_of(i)].visible;
-        any_visible = visible ? 1 : any_visible;
-      };
-      if (problem.has(Problem::bias)) return slice.for_each_of(Problem::bias, score);
-      slice.for_each([&](int i) { score(i, 0); });
+  template <class Part>
+  QUERN_INLINE auto read(const Part& part) const {
+    if constexpr (General) {
+      const auto is_visible = part.flags(Problem::mask);
+      return part.input([&](V x, auto /*i*/) { return scale_ * x; },
+                        with(Problem::bias, [](V score, V bias) { return score + bias; }),
+                        [&](V score, auto i) { return masked(score, is_visible[i]); });
     } else {
-      slice.for_each([&](int i) { scores[i] = Backend::widen(x[i]); });
+      return part.input();
     }
   }
 
-  template <class Slice>
-  QUERN_INLINE void write(const Slice& slice, Real (&values)[Slice::size],
-                          const Summary (&rows)[Slice::rows]) const {
-    if constexpr (fused) {
-      if (drops_) drop(slice, values);
-    }
-    slice.output([&](int i) {
-      return values[i] * rows[Slice::row_of(i)].factor + rows[Slice::row_of(i)].shift;
-    });
+  /// Positive if any of the row's scores is visible. The mask is read again only if none is finite.
+  template <class Part, class Row>
+  QUERN_INLINE static V visible_in(const Part& part, const Row& row, V largest) {
+    const V one = spread<V>(1);
+    if (!row.any(largest <= lowest_finite<Real>)) return one;
+    const auto is_visible = part.flags(Problem::mask);
+    return row.max([&](auto i) { return is_visible[i] ? one : 0; });
   }
 
-  template <class Slice>
-  QUERN_INLINE void drop(const Slice& slice, Real (&values)[Slice::size]) const {
-    const DropoutDraw& dropout = slice.problem().dropout;
-    const std::uint64_t offset = dropout.read_offset();
-    slice.for_each_piece([&](int first, Index position, auto count) {
-      dropout.draw<count.value>(offset, slice.offset(Problem::index, position),
-                                slice.spacing(Problem::index),
-                                [&](int i, bool kept) { values[first + i] *= kept ? gain_ : 0; });
-    });
+  template <class Part, class Summaries, class... Steps>
+  QUERN_INLINE static void write(const Part& part, const Summaries& summaries, const Steps&... steps) {
+    const auto normalised = [](V value, const Summary& row) { return value * row.factor + row.shift; };
+    if constexpr (General) {
+      part.output(summaries, steps..., Dropped{part.problem().dropout, Problem::index}, normalised);
+    } else {
+      part.output(summaries, steps..., normalised);
+    }
   }
 
   Real scale_;
   Real scale_log2_;
-  Real gain_;
-  bool drops_;
   bool logarithm_;
 };
 
 }  // namespace quern::detail
+QUERN_FORMULAS_END;

@@ -1,79 +1,71 @@
-#include "core/ops/softmax/operation.hpp"
-
+#include "core/ops/softmax/formula.hpp"
 #include "core/patterns/rows/canonical.hpp"
-#include "core/runtime/checks.hpp"
-#include "core/runtime/dropout.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
 
-void check_either(const Checks& checks, Memory memory, const TensorRef& x, const TensorRef& y,
-                  const SoftmaxOptions& options) {
-  const Named input{"x", x};
-  const Named output{"y", y};
-  checks.data(memory, {input});
-  checks.data_or_float(memory, output, input);
-  const int rank = at_least_1d(x).rank();
-  if (options.dim < -rank || options.dim >= rank) {
-    checks.fail("dim = ", options.dim, " is not a dimension of ", input);
+template <bool Logarithm>
+struct Softmax {
+  static constexpr const char* name = Logarithm ? "log_softmax" : "softmax";
+  static constexpr bool keeps_layout = true;
+
+  Arguments arguments() {
+    Arguments all{{"x", &x, Holds::data, Use::in_place},
+                  {"dim", &options.dim},
+                  {"scale", &options.scale},
+                  {"bias", &options.bias, Holds::data_or_float},
+                  {"mask", &options.mask, Holds::booleans},
+                  {"y", &y, Holds::data_or_float, Use::in_place}};
+    if (!Logarithm) all.push_back({"dropout", &options.dropout});
+    return all;
   }
-  checks.extents(output, x.extents(), {input});
-  checks.separate_or_same(output, input);
-  checks.factor("scale", options.scale, x.type());
-  if (options.bias) {
-    const Named bias{"bias", *options.bias};
-    checks.data_or_float(memory, bias, input);
-    checks.broadcasts(bias, input);
-    checks.separate(output, {bias});
+
+  Dims result_extents(const Checks& /*checks*/) const { return x.extents(); }
+
+  void check(const Checks& checks, const Dims& /*extents*/) const {
+    const Named input{"x", x};
+    if (Logarithm && options.dropout.p != 0) {
+      checks.fail("dropout.p = ", options.dropout.p, ", but only softmax has dropout");
+    }
+    const int rank = at_least_1d(x).rank();
+    if (options.dim < -rank || options.dim >= rank) {
+      checks.fail("dim = ", options.dim, " is not a dimension of ", input);
+    }
+    if (options.bias) checks.broadcasts({"bias", *options.bias}, input);
+    if (options.mask) checks.broadcasts({"mask", *options.mask}, input);
   }
-  if (options.mask) {
-    const Named mask{"mask", *options.mask};
-    checks.elements(memory, mask, {ElementType::boolean});
-    checks.broadcasts(mask, input);
-    checks.separate(output, {mask});
+
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, softmax_rows(at_least_1d(x), at_least_1d(y), options, Logarithm));
   }
-  check_dropout(checks, memory, options.dropout, output);
-}
+
+  TensorRef x = unset();
+  MutableTensorRef y = unset();
+  SoftmaxOptions options = {};
+};
 
 }  // namespace
 
-void check_softmax(Memory memory, const TensorRef& x, const TensorRef& y,
-                   const SoftmaxOptions& options) {
-  check_either(Checks("softmax"), memory, x, y, options);
-}
-
-void check_log_softmax(Memory memory, const TensorRef& x, const TensorRef& y,
-                       const SoftmaxOptions& options) {
-  const Checks checks("log_softmax");
-  if (options.dropout.p != 0) {
-    checks.fail("dropout.p = ", options.dropout.p, ", but only softmax has dropout");
-  }
-  check_either(checks, memory, x, y, options);
-}
-
-SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options,
-                            bool logarithm) {
+SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options, bool logarithm) {
   const DropoutDraw dropout = draw_of(options.dropout);
   std::optional<TensorRef> index;
   if (dropout.is_on()) index.emplace(static_cast<const Index*>(nullptr), x.memory(), x.extents());
   const int dim = options.dim < 0 ? options.dim : options.dim - x.rank();
-  return {rows_of<5>({&x, or_null(options.bias), or_null(options.mask), or_null(index), &y}, dim),
+  return {rows_of<4, 1>(logarithm ? Softmax<true>::name : Softmax<false>::name,
+                        {&x, or_null(options.bias), or_null(options.mask), or_null(index), &y}, dim),
           logarithm, options.scale, dropout};
 }
 
-void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
-             const SoftmaxOptions& options) {
-  check_softmax(executor.memory, x, y, options);
-  if (y.size() == 0) return;
-  enqueue(executor, softmax_rows(at_least_1d(x), at_least_1d(y), options, false));
+void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+  run(executor, Softmax<false>{x, y, options});
 }
 
-void log_softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
-                 const SoftmaxOptions& options) {
-  check_log_softmax(executor.memory, x, y, options);
-  if (y.size() == 0) return;
-  enqueue(executor, softmax_rows(at_least_1d(x), at_least_1d(y), options, true));
+void log_softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+  run(executor, Softmax<true>{x, y, options});
 }
+
+Descriptions describe_softmax() { return describe<Softmax<false>, Softmax<true>>(); }
 
 }  // namespace quern::detail

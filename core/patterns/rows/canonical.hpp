@@ -1,4 +1,4 @@
-// From the tensors of a softmax or a norm to its rows, and what a schedule asks about them.
+// From the tensors of an operation to its rows, and what a schedule asks about them.
 #pragma once
 
 #include <algorithm>
@@ -8,14 +8,14 @@
 #include <optional>
 #include <span>
 
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/base/pack.hpp"
 #include "core/patterns/rows/problem.hpp"
 #include "core/runtime/canonical.hpp"
 
 namespace quern::detail {
 
-template <int Tensors>
-SmallStrides<Tensors> small_strides_of(const Rows<Tensors>& rows) {
+template <int Inputs, int Outputs, int Tensors = Inputs + Outputs>
+SmallStrides<Tensors> small_strides_of(const Rows<Inputs, Outputs>& rows) {
   const auto& [count, rank, axes] = rows.starts;
   SmallStrides<Tensors> small{.are_valid = rank <= 2 && max(count, rows.along.extent) < 1 << 30,
                               .inner_rows = Divisor(axes[0].extent)};
@@ -32,9 +32,9 @@ SmallStrides<Tensors> small_strides_of(const Rows<Tensors>& rows) {
 
 /// The rows along `dim`, counted from the last as -1. Each tensor is null, or broadcasts to the
 /// last. The first axis of the starts is the one on which the input is most closely packed.
-template <int Tensors>
-Rows<Tensors> rows_of(const std::array<const TensorRef*, std::size_t{Tensors}>& tensors, int dim) {
-  Rows<Tensors> rows{.type = tensors.front()->type()};
+template <int Inputs, int Outputs, int Tensors = Inputs + Outputs>
+Rows<Inputs, Outputs> rows_of(std::string_view operation, const std::array<const TensorRef*, std::size_t{Inputs + Outputs}>& tensors, int dim) {
+  Rows<Inputs, Outputs> rows{.type = tensors.front()->type(), .operation = operation};
   for (int i = 0; i < Tensors; ++i) {
     if (tensors[i] == nullptr) continue;
     rows.types[i] = tensors[i]->type();
@@ -59,21 +59,21 @@ Rows<Tensors> rows_of(const std::array<const TensorRef*, std::size_t{Tensors}>& 
 }
 
 /// Whether the input is more closely packed from row to row than along a row.
-template <int Tensors>
-bool lie_side_by_side(const Rows<Tensors>& rows) {
+template <RowProblem Problem>
+bool lie_side_by_side(const Problem& rows) {
   return is_finer(rows.starts.axes[0].strides[0], rows.along.strides[0]);
 }
 
 /// Whether `tensor` holds the input's type and is contiguous in `direction`, and each of its lines
 /// begins as far from a boundary of packs as that of `like`, or on one if there is no `like`.
-template <int Tensors>
-bool moves_in_packs(const Rows<Tensors>& rows, int width, int tensor, std::optional<int> like = {},
+template <RowProblem Problem>
+bool moves_in_packs(const Problem& rows, int width, int tensor, std::optional<int> like = {},
                     Direction direction = Direction::along) {
-  const Axis<Tensors>& line = direction == Direction::along ? rows.along : rows.starts.axes[0];
+  const auto& line = direction == Direction::along ? rows.along : rows.starts.axes[0];
   const auto agree = [&](const auto& of) {
     return ((of(tensor) - (like ? of(*like) : 0)) & (width - 1)) == 0;
   };
-  const auto keeps_step = [&](const Axis<Tensors>& other) {
+  const auto keeps_step = [&](const auto& other) {
     return &other == &line || agree([&](int i) { return other.strides[i]; });
   };
   const auto address = [&](int i) {
@@ -85,11 +85,13 @@ bool moves_in_packs(const Rows<Tensors>& rows, int width, int tensor, std::optio
          std::all_of(rows.starts.axes, rows.starts.axes + rows.starts.rank, keeps_step);
 }
 
-/// Whether `holds` for each of `tensors` that is there.
-template <class Problem, class Holds>
-bool holds_for_all(const Problem& rows, const auto& tensors, const Holds& holds) {
-  return std::ranges::all_of(tensors,
-                             [&](int tensor) { return !rows.has(tensor) || holds(tensor); });
+/// Whether `holds` for each tensor of a `TensorSet` that is there.
+template <class Set, class Problem, class Holds>
+bool holds_for_all(const Problem& rows, const Holds& holds) {
+  for (int tensor = 0; tensor < Problem::tensors; ++tensor) {
+    if (Set::has(tensor) && rows.has(tensor) && !holds(tensor)) return false;
+  }
+  return true;
 }
 
 template <class Problem>
@@ -102,8 +104,8 @@ template <class Problem>
 Fit fit_along(const Problem& rows, int width) {
   const auto all_move_like = [&](std::optional<int> like) {
     const auto moves = [&](int tensor) { return moves_in_packs(rows, width, tensor, like); };
-    return holds_for_all(rows, Problem::streams, moves) &&
-           holds_for_all(rows, Problem::parameters, moves);
+    return holds_for_all<typename Problem::Streams>(rows, moves) &&
+           holds_for_all<typename Problem::Parameters>(rows, moves);
   };
   if (needs_general_kernel(rows)) return Fit::general;
   if (rows.along.extent % width == 0 && all_move_like({})) return Fit::whole;
@@ -122,8 +124,8 @@ bool fits_across(const Problem& rows, int width) {
     return rows.types[tensor] == rows.type && across.strides[tensor] == 0;
   };
   return !needs_general_kernel(rows) && across.extent % width == 0 &&
-         holds_for_all(rows, Problem::streams, moves) &&
-         holds_for_all(rows, Problem::parameters, is_uniform);
+         holds_for_all<typename Problem::Streams>(rows, moves) &&
+         holds_for_all<typename Problem::Parameters>(rows, is_uniform);
 }
 
 /// Whether all the rows together are one contiguous line, equally aligned in input and output.

@@ -9,10 +9,8 @@
 
 namespace quern::detail {
 
-template <class Backend, class T, template <class, class, Fit> class Formula, class Space>
+template <class Backend, class T, class Problem, class Space>
 struct RowLauncher {
-  using Problem = typename Formula<Backend, T, Fit::general>::Problem;
-
   // These two return false, and do nothing, if no tile of the table holds the rows.
 
   template <Fit Assumed, int Width, const auto& Table>
@@ -20,8 +18,8 @@ struct RowLauncher {
     const auto holds = [&](RowTile tile) { return rows.along.extent / Width <= tile.longest(); };
     if (!holds(Table.back())) return false;
     with_first_fit(Table, holds, [&]<std::size_t Entry>() {
-      using Kernel = RowsInRegisters<Backend, T, Formula, Assumed, Width, Table[Entry]>;
-      launch<Backend>(exec, {rows.operation(), "registers"}, Kernel(rows));
+      using Kernel = RowsInRegisters<Backend, T, Problem, Assumed, Width, Table[Entry]>;
+      launch_rows<Backend, T>(exec, "registers", rows, [](const Problem& all) { return Kernel(all); });
     });
     return true;
   }
@@ -36,8 +34,8 @@ struct RowLauncher {
     with_first_fit(Table, holds, [&]<std::size_t Entry>() {
       constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
       if constexpr (shorter < Longest) {
-        using Kernel = RowSpans<Backend, T, Formula, Assumed, Span, Table[Entry], shorter>;
-        launch<Backend>(exec, {rows.operation(), "spans"}, Kernel(rows));
+        using Kernel = RowSpans<Backend, T, Problem, Assumed, Span, Table[Entry], shorter>;
+        launch_rows<Backend, T>(exec, "spans", rows, [](const Problem& all) { return Kernel(all); });
       }
     });
     return true;
@@ -46,8 +44,8 @@ struct RowLauncher {
   /// `stageable` says that the input moves in whole packs.
   template <Fit Assumed, Direction PackDirection, int Width, LineTile Team>
   void streamed(const StreamTile& tile, bool stageable) const {
-    using Kernel = StreamedRows<Backend, T, Formula, Assumed, PackDirection, Width, Team>;
-    StreamPlanner<Backend, Kernel, Space, Problem>(exec, rows, tile).run(stageable);
+    using Kernel = StreamedRows<Backend, T, Problem, Assumed, PackDirection, Width, Team>;
+    StreamPlanner<Backend, T, Kernel, Space, Problem>(exec, rows, tile).run(stageable);
   }
 
   const Space& exec;

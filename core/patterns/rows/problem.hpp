@@ -1,13 +1,26 @@
-// What the softmaxes and the norms work on.
+// The rows pattern: each row of some tensors is reduced to a mergeable state, and the outputs follow
+// from that and the row's elements. An operation's problem derives from `Rows`, numbers its tensors,
+// and names a formula, as formula.hpp describes one.
 #pragma once
 
-#include <array>
+#include <concepts>
+#include <cstdint>
 #include <string_view>
 
 #include "core/base/layout.hpp"
-#include "core/math/dropout.hpp"
 
 namespace quern::detail {
+
+/// What a kernel may assume of the tensors. Unless that is `general`, they are of
+/// one type and contiguous in the direction of the packs, they have `SmallStrides`, and options
+/// that make a problem general are absent.
+enum class Fit : std::uint8_t {
+  whole,   ///< every pack is whole and aligned
+  ragged,  ///< each row is equally misaligned in all tensors
+  general,
+};
+
+enum class Direction : std::uint8_t { along, across };
 
 /// The strides once more, where 32 bits will do: the rows' starts have at most two axes, no stride
 /// is negative, and there are fewer than 2^30 rows of fewer than 2^30 elements.
@@ -24,16 +37,37 @@ struct SmallStrides {
   Bytes bytes[Tensors] = {};
 };
 
-/// Tensors that are broadcast to one shape, as a set of rows. The input is the first of them and
-/// the output the last.
-template <int Tensors>
+
+/// Some of a problem's tensors.
+template <int... Tensor>
+struct TensorSet {
+  QUERN_INLINE static constexpr bool has([[maybe_unused]] int tensor) {
+    return ((tensor == Tensor) || ...);
+  }
+};
+
+/// Tensors that are broadcast to one shape, as a set of rows. The outputs follow the inputs. The
+/// first tensor, which decides the type, and the last are always there.
+template <int Inputs, int Outputs>
 struct Rows {
-  static constexpr int tensors = Tensors;
+  static constexpr int inputs = Inputs;
+  static constexpr int tensors = Inputs + Outputs;
   static constexpr int x = 0;
-  static constexpr int y = Tensors - 1;
+  static constexpr int y = tensors - 1;
+
+  // A problem may redefine these. A tensor in neither of the first two sets is a statistic, with an
+  // element for each row, or an option that makes the problem general.
+  using Streams = TensorSet<x, y>;  ///< those that have an element for each of the input's
+  using Parameters = TensorSet<>;   ///< those that are mostly the same for all rows
+  using MayBeFloat = TensorSet<>;   ///< beside 16-bit data
+  static constexpr double filler = 0;  ///< the input's value in places that hold no element
+  static constexpr int totals = 0;
+  /// Whether it has options that only the general kernels take.
+  static constexpr bool is_general() { return false; }
+  template <class Tuning>
+  using Tiles = typename Tuning::Norm;
 
   double elements() const { return static_cast<double>(along.extent * starts.count); }
-
   QUERN_INLINE bool has(int tensor) const { return data[tensor] != nullptr; }
 
   template <class Element>
@@ -42,55 +76,44 @@ struct Rows {
   }
 
   ElementType type;                 ///< the input's
-  ElementType types[Tensors] = {};  ///< each tensor's
-  void* data[Tensors] = {};         ///< null for one that is absent
-  Axis<Tensors> along = {};
-  IndexMap<Tensors> starts = {};
-  SmallStrides<Tensors> small = {};
+  ElementType types[tensors] = {};  ///< each tensor's
+  void* data[tensors] = {};         ///< null for one that is absent
+  Axis<tensors> along = {};
+  IndexMap<tensors> starts = {};
+  SmallStrides<tensors> small = {};
+  std::string_view operation = {};
 };
 
-struct SoftmaxProblem : Rows<5> {
-  static constexpr int bias = 1;
-  static constexpr int mask = 2;
-  static constexpr int index = 3;  ///< holds no data: its offsets are the logical indices
-
-  static constexpr bool may_widen = true;
-
-  std::string_view operation() const { return logarithm ? "log_softmax" : "softmax"; }
-
-  /// Whether it has options that only the kernels for any fit take.
-  bool is_general() const {
-    return has(bias) || has(mask) || dropout.is_on() || is_extreme_scale(scale);
-  }
-
-  /// The tensors that have an element for each of the input's, and those that are often broadcast.
-  static constexpr std::array streams{x, y};
-  static constexpr std::array<int, 0> parameters{};
-
-  bool logarithm;
-  double scale;
-  DropoutDraw dropout;
+/// A sum over all rows, with an element for each position along them. It holds the input's type, or
+/// the one in which that is computed.
+struct Total {
+  void* data;
+  ElementType type;
+  Index stride;
 };
 
-struct NormProblem : Rows<8> {
-  static constexpr int residual = 1;
-  static constexpr int sum = 2;
-  static constexpr int weight = 3;
-  static constexpr int bias = 4;
-  static constexpr int mean = 5;
-  static constexpr int rstd = 6;
-
-  static constexpr bool may_widen = false;
-
-  std::string_view operation() const { return centred ? "layer_norm" : "rms_norm"; }
-
-  static bool is_general() { return false; }
-
-  static constexpr std::array streams{x, residual, sum, y};
-  static constexpr std::array parameters{weight, bias};
-
-  bool centred;
-  double eps;
+/// Where a schedule keeps partial totals. Each worker owns a block of them, to which it adds its rows
+/// in order, and the blocks are then added in order. So the bits are the same each time.
+struct PartialTotals {
+  void* data = nullptr;
+  Index workers = 0;
+  Index rows = 1;  ///< that a worker takes at a time, each with totals of its own
+  Index worker_stride = 0;
+  Index total_stride = 0;
+  Index row_stride = 0;
+  Index position_stride = 1;
 };
+
+/// Rows that are also summed across, as the gradient of a weight is.
+template <int Inputs, int Outputs, int Totals>
+struct SummedRows : Rows<Inputs, Outputs> {
+  static constexpr int totals = Totals;
+
+  Total total[Totals];
+  PartialTotals partial = {};
+};
+
+template <class Problem>
+concept RowProblem = std::derived_from<Problem, Rows<Problem::inputs, Problem::tensors - Problem::inputs>>;
 
 }  // namespace quern::detail

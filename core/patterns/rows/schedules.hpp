@@ -58,8 +58,10 @@ void schedule_along(const Launcher& on) {
   stream_rows<ragged, Direction::along, width, Tiles::stream>(on, true);
 }
 
-template <class Tiles, class Launcher>
-void schedule_rows(const Launcher& on) {
+template <class Backend, class T, class Space, RowProblem Problem>
+void schedule(const Space& exec, const Problem& rows) {
+  using Tiles = typename Problem::template Tiles<typename Backend::template Tuning<T>>;
+  const RowLauncher<Backend, T, Problem, Space> on{exec, rows};
   if (take_family("strided", lie_side_by_side(on.rows))) return schedule_across<Tiles>(on);
   if constexpr (Tiles::width > 1) {
     if (schedule_spans<Tiles>(on)) return;

@@ -4,13 +4,12 @@
 #include <string_view>
 
 #include "core/patterns/rows/kernels/streamed.hpp"
-#include "core/runtime/launch.hpp"
-#include "core/runtime/workspace.hpp"
+#include "core/patterns/rows/launch.hpp"
 
 namespace quern::detail {
 
 /// `Kernel` is a `StreamedRows`.
-template <class Backend, class Kernel, class Space, class Problem>
+template <class Backend, class T, class Kernel, class Space, class Problem>
 class StreamPlanner {
  public:
   StreamPlanner(const Space& exec, const Problem& problem, const StreamTile& tile)
@@ -24,6 +23,8 @@ class StreamPlanner {
 
   /// `stageable` says that the input moves in whole packs.
   void run(bool stageable) const {
+    // Totals need each team to have whole rows.
+    if (Problem::totals > 0) return enqueue(name("online", "strided"), plan(1));
     if (Kernel::can_stage && stageable && run_staged()) return;
 
     // Even a sum in blocks drifts unless a thread's part is of limited length.
@@ -96,7 +97,7 @@ class StreamPlanner {
   }
 
   void enqueue(std::string_view schedule, const StreamPlan& chosen) const {
-    launch<Backend>(exec_, {problem_.operation(), schedule}, Kernel(problem_, chosen));
+    launch_rows<Backend, T>(exec_, schedule, problem_, [&](const Problem& rows) { return Kernel(rows, chosen); }, Kernel::direction == Direction::across);
   }
 
   const Space& exec_;

@@ -1,3 +1,4 @@
+// Compiled once for each QUERN_TYPE.
 #include <array>
 
 #include "backends/cuda/hopper/attention/kernel.hpp"
@@ -5,8 +6,10 @@
 #include "core/runtime/dispatch.hpp"
 #include "core/runtime/launch.hpp"
 
-namespace quern::detail::hopper {
+namespace quern::detail {
 namespace {
+
+using namespace hopper;
 
 constexpr std::array tiles{
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 64, .stages = 4},
@@ -41,8 +44,11 @@ void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionP
   });
 }
 
+}  // namespace
+
 template <class T>
-void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+  const CurrentDevice current(device_of(exec));
   if (problem.is_general()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
   if (problem.widest_dim() <= long_tiles.back().dim && problem.mean_queries() >= long_queries) {
     return launch_tiles<T, long_tiles, false>(exec, label, problem);
@@ -50,13 +56,6 @@ void launch_type(const Kokkos::Cuda& exec, const Label& label, const AttentionPr
   launch_tiles<T, tiles, false>(exec, label, problem);
 }
 
-}  // namespace
+template void TierOf<cuda::Backend>::enqueue<QUERN_TYPE>(const Kokkos::Cuda&, const Label&, const AttentionProblem&);
 
-void Warpgroups::enqueue(const Kokkos::Cuda& exec, const Label& label,
-                         const AttentionProblem& problem) {
-  const CurrentDevice current(device_of(exec));
-  if (problem.type == ElementType::float16) return launch_type<float16>(exec, label, problem);
-  launch_type<bfloat16>(exec, label, problem);
-}
-
-}  // namespace quern::detail::hopper
+}  // namespace quern::detail

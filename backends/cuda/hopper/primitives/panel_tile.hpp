@@ -44,7 +44,7 @@ class PanelTile {
     __syncwarp();
   }
 
-  /// Of what begins at `outer`, a multiple of 64, and `deep`, a multiple of 16.
+  /// The descriptor of what begins at `outer`, a multiple of 64, and `deep`, a multiple of 16.
   __device__ __forceinline__ std::uint64_t descriptor(int outer, int deep) const {
     constexpr std::uint32_t to_next_panel = (along_depth ? 1 : rows * row_packs) << 16;
     constexpr std::uint64_t to_next_eight_rows = std::uint64_t{8 * row_packs} << 32;

@@ -8,14 +8,13 @@
 #include "backends/openmp/simd/attention/query_panel.hpp"
 #include "backends/openmp/simd/matmul/product.hpp"
 #include "backends/openmp/simd/matmul/streamed_products.hpp"
-#include "core/ops/attention/checks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
 class GroupAttention {
-  /// To the output, in one step. It is also the number of keys in each stretch, and an odd one
+  /// The most additions to the output in one step. It is also the number of keys in each stretch, and an odd one
   /// keeps the stretches in different sets of the cache.
   static constexpr Index most_additions = 255;
   static constexpr Index most_streamed_keys = most_additions * stretches;

@@ -2,7 +2,7 @@
 // Its scores and its output lie along or across, as strands.hpp says. Each block of keys takes the
 // steps
 //
-//   exponentiate(scores)       turns them into weights, and brings the output to the new maximum
+//   exponentiate(scores)   turns them into weights, and brings the output to the new maximum
 //   output += weights * values
 //
 // The output and the sum of weights are `LongSums`. Once they have totals, the maximum follows the
@@ -15,6 +15,7 @@
 #include "backends/openmp/simd/vector/dropout.hpp"
 #include "backends/openmp/simd/vector/long_sums.hpp"
 #include "backends/openmp/simd/vector/strands.hpp"
+#include "core/ops/attention/formula.hpp"
 #include "core/ops/attention/query_blocks.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,11 +30,6 @@ struct AttentionOutputs {
   Heads<void> maxima = {};
   Heads<void> sums = {};
 };
-
-/// The factor that scores lack when they reach the softmax. Only rare options need it applied.
-inline double pending_scale(const AttentionProblem& problem) {
-  return problem.is_general() ? 1 : problem.scale;
-}
 
 /// Up to `count` of a block's queries, from `first` on.
 inline QueryBlock<Index> some_queries(QueryBlock<Index> block, Index first, int count) {
@@ -53,16 +49,16 @@ struct ScoreBuffers {
   bool flags[most_scores];
 };
 
-/// Of a strand of queries. The sum of their weights is the running one and the total together.
+/// The state of a strand of queries. The sum of their weights is the running one and the total together.
 template <class Real>
 struct QueryState {
   Weights<Real> running;
-  Vec<Real> total;
+  Lanes<Real> total;
 };
 
 template <class Real>
 class QueryPanel {
-  using V = Vec<Real>;
+  using V = Lanes<Real>;
   static constexpr Index carry_period = 16;
 
  public:
@@ -77,7 +73,7 @@ class QueryPanel {
     sums_ = {output, totals, lines.rows(), lines.length(), carry_period};
     states_ = states;
     for (Index strand = 0; strand < shape(0).count(); ++strand) {
-      states[strand] = {no_weights<Real>(), zeros<Real>()};
+      states[strand] = {Weights<Real>(), V{}};
     }
   }
 
@@ -94,7 +90,7 @@ class QueryPanel {
 
   /// The product with the values will make so many `additions` to the output. Returns whether that
   /// has anything yet to add to.
-  bool exponentiate(Dense<Real> scores, Index first_key, Index keys, Index additions,
+  HWY_FLATTEN bool exponentiate(Dense<Real> scores, Index first_key, Index keys, Index additions,
                     ScoreBuffers<Real>& buffers) {
     const Strands<Real> strands = shape(keys);
     const Strands<Real> outputs = shape(problem_->v.first.cols);
@@ -102,16 +98,16 @@ class QueryPanel {
     hide_outside_band(strands, scores, first_key);
 
     const bool carries = sums_.prepare_for(additions);
-    const V scale_log2 = splat(scale_log2_of<Real>(pending_scale(*problem_)));
+    const auto scale_log2 = static_cast<Real>(scale_log2_of(problem_->pending_scale()));
     for (Index strand = 0; strand < strands.count(); ++strand) {
       const Strand<Real> own = strands.of(scores, strand);
       Weights<Real> state = states_[strand].running;
       V& total = states_[strand].total;
       if (carries) carry(total, state.sum);
-      V largest = strands.largest(own);
+      V largest = strands.max([&](auto step) { return own[step]; });
       if (sums_.has_totals()) {
         largest =
-            hn::IfThenElse((largest - state.max) * scale_log2 < splat<Real>(1), state.max, largest);
+            (largest - state.max) * scale_log2 < 1 ? state.max : largest;
       }
       const V factor = state.update_max(largest, scale_log2);
       state.sum += strands.sum([&](Index step) {
@@ -120,7 +116,7 @@ class QueryPanel {
         return weight;
       });
       states_[strand].running = state;
-      if (has_output_ && !hn::AllTrue(Tag<Real>(), factor == splat<Real>(1))) {
+      if (has_output_ && Math::somewhere(factor != 1)) {
         total *= factor;
         rescale(outputs, output(), strand, factor);
         if (sums_.has_totals()) rescale(outputs, sums_.totals(), strand, factor);
@@ -132,19 +128,20 @@ class QueryPanel {
 
   void finish(const AttentionOutputs& to) const {
     const Strands<Real> outputs = shape(problem_->v.first.cols);
-    if (!has_output_) outputs.map(output(), [] { return zeros<Real>(); });
+    if (!has_output_) outputs.map(output(), [] { return V{}; });
     sums_.finish();
-    const V gain = splat(static_cast<Real>(problem_->dropout.gain));
+    const auto gain = static_cast<Real>(problem_->dropout.gain);
+    const auto scale = static_cast<Real>(problem_->pending_scale());
     for (Index strand = 0; strand < outputs.count(); ++strand) {
       Weights<Real> state = states_[strand].running;
       state.sum += states_[strand].total;
-      if (block_.is_bad) state.sum = splat(not_a_number<Real>);
+      if (block_.is_bad) state.sum = spread<V>(not_a_number<Real>);
       rescale(outputs, output(), strand,
-              hn::IfThenZeroElse(state.sum == zeros<Real>(), gain / state.sum));
+              state.normaliser(gain));
       const auto record = [&](const Heads<void>& tensor, V values) {
         outputs.record(values, strand, rows_in(tensor, real_type_of(to.type)));
       };
-      if (to.lse) record(to.lse, log_sum_exp(outputs, state, pending_scale(*problem_)));
+      if (to.lse) record(to.lse, state.log_sum_exp(scale));
       if (to.maxima) record(to.maxima, state.max);
       if (to.sums) record(to.sums, state.sum);
     }
@@ -161,7 +158,7 @@ class QueryPanel {
   }
 
   /// Scales, caps, adds the bias, and puts -inf where the mask hides a key.
-  void apply_options(const Strands<Real>& strands, Dense<Real> scores, Index first_key,
+  HWY_NOINLINE HWY_FLATTEN void apply_options(const Strands<Real>& strands, Dense<Real> scores, Index first_key,
                      ScoreBuffers<Real>& buffers) const {
     const AttentionProblem& problem = *problem_;
     const auto map = [&](const auto& function, auto... operands) {
@@ -173,19 +170,11 @@ class QueryPanel {
               .part(0, block_.key_row + first_key, strands.rows(), strands.length());
       return strands.view(part, buffers.operand);
     };
-    const V scale = splat(static_cast<Real>(problem.scale));
-    if (problem.softcap == 0) {
-      map([&](V score) { return score * scale; });
-    } else {
-      const V cap = splat(static_cast<Real>(problem.softcap));
-      const V inverse = splat<Real>(1) / cap;
-      map([&](V score) { return cap * tanh(score * scale * inverse); });
-    }
-    if (problem.bias) {
-      map([](V score, V bias) { return score + bias; }, operand(problem.bias, problem.bias_type));
+    if (problem.needs_scaled_scores()) {
+      scale_scores<Math, V>(problem, map, [&](const auto& with) { map(with, operand(problem.bias, problem.bias_type)); });
     }
     if (problem.mask) {
-      map([](V score, V flags) { return masked(score, flags); },
+      map([](V score, V flags) { return masked(score, flags != 0); },
           operand(problem.mask, ElementType::boolean));
     }
   }
@@ -196,24 +185,21 @@ class QueryPanel {
     const Index high = min(block_.high - first_key, strands.length());
     if (low <= 1 - strands.rows() && high == strands.length()) return;
 
-    const V hidden = splat(-infinity<Real>);
-    const V lane = hn::Iota(Tag<Real>(), 0);
-    const V advance = splat(static_cast<Real>(across_ ? 1 : lanes<Real>));
-    const V lows = splat(static_cast<Real>(low));
-    const V highs = splat(static_cast<Real>(high));
+    const V lane = lanes_of(hn::Iota(Tag<Real>(), 0));
+    const auto advance = static_cast<Real>(across_ ? 1 : lanes<Real>);
+    const auto lowest = static_cast<Real>(low);
+    const auto beyond = static_cast<Real>(high);
     for (Index strand = 0; strand < strands.count(); ++strand) {
       const Strand<Real> own = strands.of(scores, strand);
-      V distance = across_ ? splat(static_cast<Real>(-strand * lanes<Real>)) - lane
-                           : lane - splat(static_cast<Real>(strand));
+      V distance = across_ ? static_cast<Real>(-strand * lanes<Real>) - lane : lane - static_cast<Real>(strand);
       for (Index step = 0; step < strands.steps(); ++step, distance += advance) {
-        own.set(step,
-                hn::IfThenElse(hn::AndNot(distance < lows, distance < highs), own[step], hidden));
+        own.set(step, masked(masked(own[step], distance >= lowest), distance < beyond));
       }
     }
   }
 
   /// Zeroes the weights that dropout takes. The others' gain is left to the end.
-  void drop(const Strands<Real>& strands, Dense<Real> weights, Index first_key,
+  HWY_NOINLINE void drop(const Strands<Real>& strands, Dense<Real> weights, Index first_key,
             ScoreBuffers<Real>& buffers) const {
     const AttentionProblem& problem = *problem_;
     const Index all_keys = problem.k.first.rows;
@@ -222,7 +208,7 @@ class QueryPanel {
     const Source kept = draw_kept(problem.dropout, row * all_keys + block_.key_row + first_key,
                                   strands.rows(), strands.length(), all_keys, 1, buffers.flags);
     strands.map(
-        weights, [](V weight, V flag) { return hn::IfThenZeroElse(flag == zeros<Real>(), weight); },
+        weights, [](V weight, V flag) { return flag == 0 ? 0 : weight; },
         weights, strands.view(kept, buffers.operand));
   }
 

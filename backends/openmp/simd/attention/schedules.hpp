@@ -199,7 +199,7 @@ class AttentionSchedules {
         };
         return AttentionOutputs{type, dense(outs, dim), {}, dense(maxima, 1), dense(sums, 1)};
       });
-      merge(merge_of_parts(problem_, parts, outs, maxima, sums, pending_scale(problem_)));
+      merge(merge_of_parts(problem_, parts, outs, maxima, sums, problem_.pending_scale()));
     });
   }
 

@@ -10,7 +10,6 @@
 
 #include "backends/openmp/simd/attention/query_panel.hpp"
 #include "backends/openmp/simd/matmul/packing.hpp"
-#include "core/ops/attention/checks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {

@@ -1,17 +1,16 @@
 // What becomes of a matrix product's sums, a few rows at a time while they are in the first cache.
 #pragma once
 
-#include "backends/openmp/simd/matmul/activations.hpp"
-#include "core/ops/matmul/problem.hpp"
+#include "backends/openmp/simd/vector/strands.hpp"
+#include "core/ops/matmul/formula.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 /// Finishes and stores a block of sums, which it spoils. `bias` is the same block of that.
 template <class Real>
-HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, const Source& bias,
+HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Real> sums, const Source& bias,
                               const Sink& c, bool non_temporal = false) {
-  using V = Vec<Real>;
   if (!problem.has_epilogue()) return store_block<Real>(sums, c, non_temporal);
 
   constexpr Index height = 16;
@@ -22,20 +21,13 @@ HWY_NOINLINE void finish_sums(const MatmulProblem& problem, Dense<Real> sums, co
       const Sink part = c.part(row, col, height, width);
       const Strands<Real> shape(false, part.rows, part.cols);
       const Dense<Real> values = sums.from(row, col);
-      const auto add = [&](double factor, const Source& terms) {
-        const V times = splat(static_cast<Real>(factor));
-        shape.map(
-            values, [&](V sum, V term) { return hn::MulAdd(times, term, sum); }, values,
-            view(terms, Dense<Real>{room, width}));
+      const auto combine = [&](const Source& terms, const auto& with) {
+        shape.map(values, with, values, view(terms, Dense<Real>{room, width}));
       };
-      if (problem.alpha != 1) {
-        const V alpha = splat(static_cast<Real>(problem.alpha));
-        shape.map(
-            values, [&](V sum) { return alpha * sum; }, values);
-      }
-      if (problem.bias.data != nullptr) add(1, bias.part(row, col, height, width));
-      if (problem.beta != 0) add(problem.beta, part.readable());
-      activate(problem.activation, shape, values);
+      apply_epilogue<Math, Lanes<Real>>(
+          problem, [&](const auto& function) { shape.map(values, function, values); },
+          [&](const auto& with) { combine(bias.part(row, col, height, width), with); },
+          [&](const auto& with) { combine(part.readable(), with); });
       store_block<Real>(values, part, non_temporal);
     }
   }

@@ -171,13 +171,11 @@ class MatmulSchedules {
     const Dense<Real> parts{partial.c.as<Real>(partial.batches[batch][3]).from(row, 0).data,
                             partial.parts.stride};
     for (Index col = 0; col < cols; col += lanes<Real>) {
-      Vec<Real> total = zeros<Real>();
-      Vec<Real> running = zeros<Real>();
+      CompensatedSum<Lanes<Real>> total;
       for (Index part = 0; part < partial.parts.count; ++part) {
-        running += load_some<Real>(parts[part] + col, min(cols - col, lanes<Real>));
-        carry(total, running);
+        total.add(lanes_of(load_some<Real>(parts[part] + col, min(cols - col, lanes<Real>))));
       }
-      store(total, parts[0] + col);
+      store(vector_of(total.value()), parts[0] + col);
     }
     const Factors own(problem_, problem_.batches[batch]);
     finish_sums(problem_, parts, own.bias.part(row, 0, 1, cols), own.c.part(row, 0, 1, cols));

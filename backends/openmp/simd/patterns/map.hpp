@@ -1,13 +1,16 @@
-// y = alpha x + beta y, with each byte moved once. A task is a piece of one contiguous line, which
-// goes from memory through registers and back, or else a patch of a plane, through scratch.
+// A map, with each byte moved once. A task is a piece of one contiguous line, which goes from memory
+// through registers and back. Tensors of other strides or of mixed types go through scratch, a patch
+// of a plane at a time.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
+#include "backends/openmp/simd/vector/math.hpp"
 #include "backends/openmp/simd/vector/positions.hpp"
-#include "core/ops/axpby/problem.hpp"
-#include "core/runtime/canonical.hpp"
+#include "core/patterns/map/problem.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -21,17 +24,77 @@ inline Index stretches_at_once() {
   return 4;
 }
 
-template <class Real>
-struct Axpby {
-  /// Of contiguous elements.
+template <class Real, class Problem>
+class MapSchedules {
+  using V = Lanes<Real>;
+  using Formula = typename Problem::template Formula<Math, V>;
+  static constexpr int tensors = Problem::tensors;
+
+ public:
+  MapSchedules(const Threads& threads, const Problem& map) : threads_(threads), map_(map), formula_(map) {}
+
+  void run() const {
+    const bool is_contiguous = map_.along.extent == 1 || std::ranges::count(map_.along.strides, 1) == tensors;
+    if (!is_contiguous || !map_.has_one_type() || !take_schedule("packed")) return run_patches();
+    with_element<Real>(map_.type, [&]<class T>(T /*tag*/) { run_lines<T>(); });
+  }
+
+ private:
   template <class T>
-  void update(const T* x, T* y, Index count) const {
-    const auto result = [a = alpha, b = beta](const T* xs, const T* ys, const auto& read) {
-      const Vec<Real> old = b == 0 ? zeros<Real>() : splat(b) * read(ys);
-      return a == 0 ? old : hn::MulAdd(splat(a), read(xs), old);
+  void run_lines() const {
+    const Index extent = map_.along.extent;
+    const Index length = std::clamp<Index>(extent / (8 * threads_.count()), 1 << 12, 1 << 18) & -cache_line;
+    const Index pieces = divide_up(extent, length);
+    const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
+      for_each_piece(map_.starts, pieces, first, last, [&](const Offsets<tensors>& start, Index piece) {
+        std::array<T*, tensors> data;
+        for (int i = 0; i < tensors; ++i) data[i] = static_cast<T*>(map_.data[i]) + start[i] + piece * length;
+        map_elements(formula_, data, min(length, extent - piece * length));
+      });
     };
-    const auto update_vector = [&](Index at) {
-      store(result(x + at, y + at, [](const T* from) { return load_as<Real>(from); }), y + at);
+    threads_.share(map_.label.or_else("packed"), map_.starts.count * pieces, map_.elements() * tensors / 12, work);
+  }
+
+  void run_patches() const {
+    constexpr Index area = 4096;
+    struct Patches {
+      Real of[tensors][area];
+    };
+    const int closest = closest_axis(map_.starts);
+    const Axis<tensors>& across = map_.starts.axes[closest];
+    const IndexMap<tensors> planes = without_axis(map_.starts, closest);
+    const Index height = PowerOfTwo(across.extent, 32).value();
+    const Index width = area / height;
+    const Index patches_along = divide_up(map_.along.extent, width);
+    const Index patches = patches_along * divide_up(across.extent, height);
+
+    const auto work = [&](Index first, Index last, Scratch& scratch) {
+      for_each_piece(planes, patches, first, last, [&](const Offsets<tensors>& start, Index patch) {
+        const Index col = divmod(patch, patches_along) * width;
+        const auto block_of = [&](int i) {
+          const Matrix<void> plane{map_.data[i], across.extent, map_.along.extent, across.strides[i], map_.along.strides[i]};
+          return Sink{plane, map_.types[i]}.moved(start[i]).part(patch * height, col, height, width);
+        };
+        const Index pitch = in_whole_vectors<Real>(block_of(0).cols);
+        std::array<Real*, tensors> data;
+        for (int i = 0; i < tensors; ++i) {
+          data[i] = scratch.as<Patches>().of[i];
+          if (formula_.reads(i)) load_block(block_of(i).readable(), Dense<Real>{data[i], pitch});
+        }
+        map_elements(formula_, data, block_of(0).rows * pitch);
+        for (int i = Problem::inputs; i < tensors; ++i) store_block<Real>({data[i], pitch}, block_of(i));
+      });
+    };
+    threads_.share(map_.label.or_else("scalar"), planes.count * patches, map_.elements(), work);
+  }
+
+  /// The elements are contiguous. It takes copies, which stay in registers.
+  template <class T>
+  HWY_FLATTEN static void map_elements(const Formula formula, const std::array<T*, tensors> data, Index count) {
+    const auto map_vector = [&](Index at) {
+      map_values(
+          formula, [&](int i) { return load_as<Real>(data[i] + at); },
+          [&](int i, Vec<Real> values) { store(values, data[i] + at); }, std::make_integer_sequence<int, tensors>());
     };
     constexpr Index line = cache_line / sizeof(T);
     const Index ways = stretches_at_once();
@@ -40,78 +103,40 @@ struct Axpby {
     const Index stretch = count < 1024 * line ? 0 : ((count / line / ways - 1) | 1) * line;
     for (Index first = 0; first < stretch; first += line) {
       for (Index at = first; at < ways * stretch; at += stretch) {
-        if (alpha != 0) prefetch<Cache::first>(x + at, lead);
-        prefetch<Cache::first>(y + at, lead);
+        HWY_UNROLL(8)
+        for (int i = 0; i < tensors; ++i) {
+          if (i >= Problem::inputs || formula.reads(i)) prefetch<Cache::first>(data[i] + at, lead);
+        }
         HWY_UNROLL(4)
-        for (Index i = 0; i < line; i += lanes<Real>) update_vector(at + i);
+        for (Index i = 0; i < line; i += lanes<Real>) map_vector(at + i);
       }
     }
-    Index i = ways * stretch;
-    for (; i + lanes<Real> <= count; i += lanes<Real>) update_vector(i);
-    if (i == count) return;
-    const auto read_rest = [&](const T* from) { return load_some<Real>(from, count - i); };
-    store_some(result(x + i, y + i, read_rest), y + i, count - i);
+
+    Index at = ways * stretch;
+    for (; at + lanes<Real> <= count; at += lanes<Real>) map_vector(at);
+    if (at == count) return;
+    map_values(
+        formula, [&](int i) { return load_some<Real>(data[i] + at, count - at); },
+        [&](int i, Vec<Real> values) { store_some(values, data[i] + at, count - at); },
+        std::make_integer_sequence<int, tensors>());
   }
 
-  Real alpha;
-  Real beta;
+  template <class Read, class Write, int... Tensor>
+  HWY_INLINE static void map_values(const Formula& formula, const Read& read, const Write& write,
+                                    std::integer_sequence<int, Tensor...> /*tensors*/) {
+    V values[] = {(formula.reads(Tensor) ? lanes_of(read(Tensor)) : V{})...};
+    formula(values[Tensor]...);
+    ((Tensor < Problem::inputs ? void() : write(Tensor, vector_of(values[Tensor]))), ...);
+  }
+
+  const Threads& threads_;
+  const Problem& map_;
+  Formula formula_;
 };
 
-template <class T, class Real>
-void axpby_on_lines(const Threads& threads, const Lines& lines, Axpby<Real> axpby) {
-  const Index length =
-      std::clamp<Index>(lines.along.extent / (8 * threads.count()), 1 << 12, 1 << 18) & -cache_line;
-  const Index pieces = divide_up(lines.along.extent, length);
-  const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
-    for_each_piece(lines.starts, pieces, first, last, [&](const Offsets<2>& start, Index piece) {
-      const Index at = piece * length;
-      axpby.update(static_cast<const T*>(lines.x) + start[0] + at,
-                   static_cast<T*>(lines.y) + start[1] + at, min(length, lines.along.extent - at));
-    });
-  };
-  threads.share({"axpby", "packed"}, lines.starts.count * pieces, lines.elements() / 6, work);
-}
-
-template <class Real>
-void axpby_on_planes(const Threads& threads, const Planes& planes, Axpby<Real> axpby) {
-  constexpr Index height = 32;
-  constexpr Index width = 128;
-  struct Patches {
-    Real x[height * width];
-    Real y[height * width];
-  };
-  const Index patches_along = divide_up(planes.along.extent, width);
-  const Index patches = patches_along * divide_up(planes.across.extent, height);
-  const auto plane = [&]<class Void>(Void* data, int tensor) {
-    return Block<Void>{{data, planes.across.extent, planes.along.extent,
-                        planes.across.strides[tensor], planes.along.strides[tensor]},
-                       planes.type};
-  };
-  const auto work = [&](Index first, Index last, Scratch& scratch) {
-    for_each_piece(planes.starts, patches, first, last, [&](const Offsets<2>& start, Index patch) {
-      const Index col = divmod(patch, patches_along) * width;
-      const Source x = plane(planes.x, 0).moved(start[0]).part(patch * height, col, height, width);
-      const Sink y = plane(planes.y, 1).moved(start[1]).part(patch * height, col, height, width);
-      const Dense<Real> xs{scratch.as<Patches>().x, in_whole_vectors<Real>(y.cols)};
-      const Dense<Real> ys{scratch.as<Patches>().y, xs.pitch};
-      if (axpby.alpha != 0) load_block(x, xs);
-      if (axpby.beta != 0) load_block(y.readable(), ys);
-      axpby.update(xs.data, ys.data, y.rows * ys.pitch);
-      store_block<Real>(ys, y);
-    });
-  };
-  threads.share({"axpby", "scalar"}, planes.starts.count * patches, planes.elements(), work);
-}
-
-template <class Real>
-void schedule(const Threads& threads, const AxpbyProblem& problem) {
-  const Axpby<Real> axpby{static_cast<Real>(problem.alpha), static_cast<Real>(problem.beta)};
-  if (has_contiguous_lines(problem) && take_schedule("packed")) {
-    with_element<Real>(problem.type,
-                       [&]<class T>(T /*tag*/) { axpby_on_lines<T>(threads, problem, axpby); });
-  } else {
-    axpby_on_planes(threads, planes_of(problem), axpby);
-  }
+template <class Real, MapProblem Problem>
+void schedule(const Threads& threads, const Problem& map) {
+  MapSchedules<Real, Problem>(threads, map).run();
 }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

@@ -1,5 +1,8 @@
-// What a row formula works on: the same stretch of a few adjacent rows, in every tensor.
+// A tile is the same stretch of a few adjacent rows, in every tensor. This brings its blocks into
+// vectors, and back.
 #pragma once
+
+#include <cstddef>
 
 #include "backends/openmp/simd/vector/dropout.hpp"
 #include "backends/openmp/simd/vector/strands.hpp"
@@ -13,17 +16,18 @@ struct RowTiling {
   bool across;
   Index rows;
   Index length;
-  bool output_is_cold;  ///< too large for the cache, and not the input
-  bool non_temporal;    ///< whether the output does
+  bool non_temporal;  ///< whether the output's stores are
 };
 
-template <class Real>
+/// A slot is room for one block. Each input has its own, and two more follow.
+template <class Real, int Inputs>
 struct RowBuffers {
-  static constexpr Index most_elements = 1 << 16;
+  static constexpr int work = Inputs;       ///< for a formula's own values, and then the output
+  static constexpr int spare = Inputs + 1;  ///< for other outputs
+  static constexpr int slots = Inputs + 2;
+  static constexpr Index most_elements = slots <= 6 ? 1 << 16 : 1 << 14;
   static constexpr Index most_strands = 512;
-  static constexpr Index room = most_elements * 3 / 2;  ///< with each row's padding
-
-  static constexpr int slots = 3;
+  static constexpr Index vectors_of_strand = 24;  ///< that a formula may keep
 
   /// The block that a slot was last asked for.
   struct Held {
@@ -33,10 +37,9 @@ struct RowBuffers {
     Dense<const Real> view;
   };
 
-  alignas(cache_line) Real values[room];
-  alignas(cache_line) Real spare[room];
-  alignas(cache_line) Real operands[slots][room];
-  Held held[slots];
+  alignas(cache_line) Real blocks[slots][most_elements * 3 / 2 + cache_line];  ///< with each row's padding
+  Lanes<Real> per_strand[most_strands * vectors_of_strand];
+  Held held[Inputs];
   bool flags[most_elements];
 };
 
@@ -55,9 +58,11 @@ struct Fetcher {
 template <class Real, class Problem>
 class RowTile : public Strands<Real> {
  public:
+  using Buffers = RowBuffers<Real, Problem::inputs>;
+
   /// `offsets` are those of the first row, and `position` is where the tile begins in each.
   RowTile(const Problem& problem, const RowTiling& tiling, const Offsets<Problem::tensors>& offsets,
-          Index rows, Index position, RowBuffers<Real>& buffers)
+          Index rows, Index position, Buffers& buffers)
       : Strands<Real>(tiling.across, rows, min(tiling.length, problem.along.extent - position)),
         problem_(problem),
         offsets_(offsets),
@@ -65,94 +70,76 @@ class RowTile : public Strands<Real> {
         tiling_(tiling),
         buffers_(buffers) {}
 
-  /// Room for the values that are being worked on.
-  Dense<Real> values() const { return this->in(buffers_.values); }
+  const Problem& problem() const { return problem_; }
+  Buffers& buffers() const { return buffers_; }
+  Index position() const { return position_; }
 
-  /// As much again, for rare cases.
-  Dense<Real> spare() const { return this->in(buffers_.spare); }
+  Dense<Real> slot(int number) const { return this->in(buffers_.blocks[number]); }
 
-  /// The input, in place or in `values()`.
-  Dense<const Real> input() const {
+  /// The first tensor, in place or in its slot.
+  HWY_NOINLINE Dense<const Real> input() const {
     const Source x = block(Problem::x).readable();
     if (this->reach(x)) return {static_cast<const Real*>(x.data), x.row_stride};
-    load_block(x, values());
-    return values();
+    load_block(x, slot(Problem::x));
+    return slot(Problem::x);
   }
 
-  /// Another tensor, in place or in one of the slots for such. Most are the same for many tiles,
-  /// and then stay there.
-  HWY_NOINLINE Dense<const Real> operand(int tensor, int slot) const {
+  /// Another input. Most are the same for many tiles, and then stay in their slot.
+  HWY_NOINLINE Dense<const Real> operand(int tensor) const {
     const Source rows = rows_in(tensor).readable();
-    auto& held = buffers_.held[slot];
+    auto& held = buffers_.held[tensor];
     if (held.data != rows.data || held.rows != rows.rows || held.cols != rows.cols) {
-      held = {rows.data, rows.rows, rows.cols, this->view(rows, buffers_.operands[slot])};
+      held = {rows.data, rows.rows, rows.cols, this->view(rows, buffers_.blocks[tensor])};
     }
     return held.view;
   }
 
-  /// 1 where dropout keeps an element, and otherwise 0. It takes the last slot.
-  Dense<const Real> kept(const DropoutDraw& dropout, int index) const {
-    const Source flags =
-        draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
-                  problem_.along.strides[index], buffers_.flags);
-    return this->view(flags, buffers_.operands[RowBuffers<Real>::slots - 1]);
+  /// 1 where dropout keeps an element, and otherwise 0, in the slot of `index`.
+  HWY_NOINLINE Dense<const Real> kept(const DropoutDraw& dropout, int index) const {
+    const Source flags = draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
+                                   problem_.along.strides[index], buffers_.flags);
+    return this->view(flags, buffers_.blocks[index]);
   }
 
-  /// Where to leave the results for `commit`: the output itself, or `values()`.
-  Dense<Real> output() const {
-    const Sink y = block(Problem::y);
-    const bool in_place = !tiling_.non_temporal && this->reach(y);
-    return in_place ? Dense<Real>{static_cast<Real*>(y.data), y.row_stride} : values();
+  /// Where to leave an output's values for `commit`: in place, or in a slot.
+  Dense<Real> place_for(int tensor, int number) const {
+    const Sink target = block(tensor);
+    const bool in_place = !tiling_.non_temporal && this->reach(target);
+    return in_place ? Dense<Real>{static_cast<Real*>(target.data), target.row_stride} : slot(number);
   }
 
-  void commit(Dense<Real> results, int tensor = Problem::y) const {
-    if (results.data == buffers_.values)
-      store_block<Real>(results, block(tensor), tiling_.non_temporal);
+  HWY_NOINLINE void commit(int tensor, Dense<Real> values) const {
+    const Sink target = block(tensor);
+    if (values.data != target.data) store_block<Real>(values, target, tiling_.non_temporal);
   }
 
-  /// Stores a strand's value for each row in a tensor, if there is that and this is the rows'
-  /// start.
-  void record(int tensor, Index strand, Vec<Real> statistic) const {
-    if (!problem_.has(tensor) || position_ > 0) return;
+  /// Stores a strand's value for each row in a tensor.
+  HWY_NOINLINE void record(int tensor, Index strand, Lanes<Real> statistic) const {
     Strands<Real>::record(statistic, strand, rows_in(tensor));
   }
 
-  Fetcher next_input() const { return fetcher(Problem::x, way_to_next(Problem::x)); }
-
-  /// For the lines that the results will go to, unless they bypass the cache.
-  Fetcher own_output() const { return tiling_.non_temporal ? idle() : fetcher(Problem::y, 0); }
-
-  /// Whether those lines are far enough away to be worth fetching a whole tile ahead.
-  bool output_comes_from_memory() const { return tiling_.output_is_cold && !tiling_.non_temporal; }
-
-  Fetcher next_output() const { return fetcher(Problem::y, way_to_next(Problem::y)); }
-
-  Fetcher idle() const { return {&buffers_, 0, 0, 0}; }
+  Fetcher next_input() const { return fetcher(Problem::x); }
+  /// The lines that the next results will go to, unless those bypass the cache.
+  Fetcher next_output() const { return tiling_.non_temporal ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y); }
 
  private:
   /// The next tile continues these rows, or if they end here, has the following ones.
-  Index way_to_next(int tensor) const {
-    const Index step = problem_.along.strides[tensor];
+  Fetcher fetcher(int tensor) const {
+    const Index along = problem_.along.strides[tensor];
     const bool goes_on = position_ + this->length() < problem_.along.extent;
-    return goes_on ? this->length() * step : this->rows() * row_stride(tensor) - position_ * step;
-  }
-
-  Fetcher fetcher(int tensor, Index offset) const {
+    const Index way = goes_on ? this->length() * along : this->rows() * row_stride(tensor) - position_ * along;
     const Index size = size_of(problem_.types[tensor]);
     const Index row = row_stride(tensor) * (this->across() ? lanes<Real> : 1);
-    const Index step = problem_.along.strides[tensor] * (this->across() ? 1 : lanes<Real>);
-    return {problem_.data[tensor], (start_of(tensor) + offset) * size, row * size, step * size};
+    const Index step = along * (this->across() ? 1 : lanes<Real>);
+    return {problem_.data[tensor], (start_of(tensor) + way) * size, row * size, step * size};
   }
 
   Index row_stride(int tensor) const { return problem_.starts.axes[0].strides[tensor]; }
-
-  Index start_of(int tensor) const {
-    return offsets_[tensor] + position_ * problem_.along.strides[tensor];
-  }
+  Index start_of(int tensor) const { return offsets_[tensor] + position_ * problem_.along.strides[tensor]; }
 
   Sink rows_in(int tensor) const {
-    const Matrix<void> first{problem_.data[tensor], this->rows(), this->length(),
-                             row_stride(tensor), problem_.along.strides[tensor]};
+    const Matrix<void> first{problem_.data[tensor], this->rows(), this->length(), row_stride(tensor),
+                             problem_.along.strides[tensor]};
     return Sink{first, problem_.types[tensor]}.moved(start_of(tensor));
   }
 
@@ -162,7 +149,7 @@ class RowTile : public Strands<Real> {
   const Offsets<Problem::tensors>& offsets_;
   Index position_;
   const RowTiling& tiling_;
-  RowBuffers<Real>& buffers_;
+  Buffers& buffers_;
 };
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

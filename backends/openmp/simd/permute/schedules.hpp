@@ -134,10 +134,10 @@ class TileCopy {
 template <class T>
 void schedule_copy(const Threads& threads, const PermuteProblem& lines) {
   const Planes planes = planes_of(lines);
-  const bool turns = packed_across(planes);
+  const bool transposes = packed_across(planes);
   const bool in_vectors = planes.across.strides[0] == 1 && planes.along.strides[1] == 1 &&
-                          take_schedule("packed_tiles", turns);
-  if (in_vectors || take_schedule("boxes", turns)) {
+                          take_schedule("packed_tiles", transposes);
+  if (in_vectors || take_schedule("boxes", transposes)) {
     const TileCopy<T> copy(planes, in_vectors);
     return threads.share(lines.label.or_else(in_vectors ? "packed_tiles" : "boxes"), copy.tasks(),
                          planes.elements() / 3, copy);

@@ -142,7 +142,7 @@ HWY_NOINLINE void store_rows(Readable<Real> from, const Sink& sink) {
   });
 }
 
-/// To contiguous rows.
+/// The rows of `sink` must be contiguous.
 template <class Real>
 HWY_NOINLINE void store_rows_non_temporal(Readable<Real> from, const Sink& sink) {
   with_element<Real>(sink.type, [&]<class T>(T /*tag*/) {

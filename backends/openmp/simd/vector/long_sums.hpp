@@ -8,19 +8,10 @@
 #pragma once
 
 #include "backends/openmp/simd/vector/blocks.hpp"
+#include "core/math/compensated_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
-
-/// Knuth's two-sum, which leaves `total + running` exactly as it is. A total that is not finite has
-/// no error to keep.
-template <class V>
-HWY_INLINE void carry(V& total, V& running) {
-  const V sum = total + running;
-  const V taken = sum - total;
-  running = hn::IfThenElseZero(hn::IsFinite(sum), (total - (sum - taken)) + (running - taken));
-  total = sum;
-}
 
 /// The totals of a block of running sums.
 template <class Real>
@@ -69,11 +60,11 @@ class LongSums {
   HWY_NOINLINE static void carry_all(const LongSums sums) {
     for (Index row = 0; row < sums.rows_; ++row) {
       for (Index col = 0; col < sums.cols_; col += lanes<Real>) {
-        Vec<Real> total = sums.has_totals_ ? load(sums.totals_[row] + col) : zeros<Real>();
-        Vec<Real> running = load(sums.running_[row] + col);
+        auto total = lanes_of(sums.has_totals_ ? load(sums.totals_[row] + col) : zeros<Real>());
+        auto running = lanes_of(load(sums.running_[row] + col));
         carry(total, running);
-        store(total, sums.totals_[row] + col);
-        store(running, sums.running_[row] + col);
+        store(vector_of(total), sums.totals_[row] + col);
+        store(vector_of(running), sums.running_[row] + col);
       }
     }
   }

@@ -1,14 +1,13 @@
 // The two ways in which rows that are being reduced lie in vectors. *Along*, a row of the block is
 // one of them, and a reduction ends across a vector's lanes. *Across*, the block is transposed:
 // each lane has a row of its own, and lanes never meet. Either way, a *strand* is the vectors that
-// are reduced together, and the mathematics is written once, for strands.
+// are reduced together, and formulas see only strands.
 #pragma once
 
-#include <cmath>
 #include <type_traits>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
-#include "backends/openmp/simd/vector/weights.hpp"
+#include "backends/openmp/simd/vector/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -23,16 +22,17 @@ struct RaggedStep {
 
 template <class T>
 struct Strand {
-  using V = Vec<std::remove_const_t<T>>;
+  using Real = std::remove_const_t<T>;
+  using V = Lanes<Real>;
 
-  HWY_INLINE V operator[](Index step) const { return load(data + step * stride); }
+  HWY_INLINE V operator[](Index step) const { return lanes_of(load(data + step * stride)); }
   HWY_INLINE V operator[](RaggedStep step) const {
-    return load_some<LaneOf<V>>(data + step * stride, step.count);
+    return lanes_of(load_some<Real>(data + step * stride, step.count));
   }
 
-  HWY_INLINE void set(Index step, V values) const { store(values, data + step * stride); }
+  HWY_INLINE void set(Index step, V values) const { store(vector_of(values), data + step * stride); }
   HWY_INLINE void set(RaggedStep step, V values) const {
-    store_some(values, data + step * stride, step.count);
+    store_some(vector_of(values), data + step * stride, step.count);
   }
 
   T* data;
@@ -41,7 +41,7 @@ struct Strand {
 
 template <class Real>
 class Strands {
-  using V = Vec<Real>;
+  using V = Lanes<Real>;
 
  public:
   Strands(bool across, Index rows, Index length) : across_(across), rows_(rows), length_(length) {}
@@ -104,76 +104,55 @@ class Strands {
     }
   }
 
-  /// The same with `function(vector, strand, step)`. It goes in the order of memory, which is
-  /// faster than strand by strand where those are short.
-  template <class Function>
-  HWY_INLINE void map_by_strand(Dense<Real> to, const Function& function,
-                                Readable<Real> from) const {
-    const Strands all = lines();
-    for (Index line = 0; line < all.count(); ++line) {
-      const Strand<const Real> source = all.of(from, line);
-      const Strand<Real> target = all.of(to, line);
-      if (across_) {
-        all.for_each_step(
-            [&](Index place) { target.set(place, function(source[place], place, line)); });
-      } else {
-        all.for_each_step(
-            [&](auto place) { target.set(place, function(source[place], line, place)); });
-      }
-    }
-  }
-
-  /// The sum of `term(step)` over each row of a strand, in all of that row's lanes.
+  /// The sum of `term(step)`, a vector or two, over each row of a strand, in all of that row's lanes.
   template <class Term>
-  HWY_INLINE V sum(const Term& term) const {
-    const V parts = fold(zeros<Real>(), term, [](V a, V b) { return a + b; });
-    return across_ ? parts : hn::SumOfLanes(Tag<Real>(), parts);
+  HWY_INLINE auto sum(const Term& term) const {
+    using Sums = decltype(term(Index{}));
+    const Sums parts = fold(Sums{}, term, [](Sums a, Sums b) { return a + b; });
+    return across_ ? parts : add_lanes(parts);
   }
 
   template <class Term>
-  HWY_INLINE V largest_of(const Term& term) const {
-    const V most = fold(splat(lowest_finite<Real>), term, [](V a, V b) { return larger(a, b); });
-    return across_ ? most : hn::MaxOfLanes(Tag<Real>(), most);
+  HWY_INLINE V max(const Term& term) const {
+    const V most = fold(spread<V>(lowest_finite<Real>), term, [](V a, V b) { return Math::max(a, b); });
+    return across_ ? most : lanes_of(hn::MaxOfLanes(Tag<Real>(), vector_of(most)));
   }
 
-  template <class T>
-  HWY_INLINE V largest(Strand<T> strand) const {
-    return largest_of([&](auto step) { return strand[step]; });
-  }
-
-  /// Of a value for each row.
-  HWY_INLINE V log(V values) const {
-    const auto scalar = [](Real value) { return std::log(value); };
-    return across_ ? lane_by_lane(values, scalar) : splat(scalar(hn::GetLane(values)));
-  }
-
-  /// The logarithm of `1 + values`, corrected for the rounding of that sum.
-  HWY_INLINE V log1p(V values) const {
-    const V one = splat<Real>(1);
-    const V sum = one + values;
-    return log(sum) + (values - (sum - one)) / sum;
+  /// The sum over those of a strand's rows that there are, when they lie across.
+  HWY_INLINE Real sum_over_rows(V values, Index strand) const {
+    return add_lanes(first_lanes(min(rows_ - strand * lanes<Real>, lanes<Real>), values, V{}))[0];
   }
 
   /// Stores a strand's value for each row in a column that has all the rows.
   void record(V values, Index strand, const Sink& column) const {
     const Index first = across_ ? strand * lanes<Real> : strand;
-    store_some(values, column.as<Real>(first * column.row_stride).data,
+    store_some(vector_of(values), column.as<Real>(first * column.row_stride).data,
                across_ ? min(rows_ - first, lanes<Real>) : 1, column.row_stride);
   }
 
  private:
+  HWY_INLINE static V first_lanes(Index count, V values, V others) {
+    return lanes_of(hn::IfThenElse(hn::FirstN(Tag<Real>(), count), vector_of(values), vector_of(others)));
+  }
+  HWY_INLINE static TwoSums<V> first_lanes(Index count, TwoSums<V> sums, TwoSums<V> others) {
+    return {first_lanes(count, sums.a, others.a), first_lanes(count, sums.b, others.b)};
+  }
+
+  HWY_INLINE static V add_lanes(V parts) { return lanes_of(hn::SumOfLanes(Tag<Real>(), vector_of(parts))); }
+  HWY_INLINE static TwoSums<V> add_lanes(TwoSums<V> parts) { return {add_lanes(parts.a), add_lanes(parts.b)}; }
+
   Index whole_steps() const { return across_ ? length_ : length_ / lanes<Real>; }
 
   /// In four chains, so that none waits for its last result, and in blocks, as a long chain of
   /// sums would drift.
-  template <class Term, class Combine>
-  HWY_INLINE V fold(V start, const Term& term, const Combine& combine) const {
+  template <class Value, class Term, class Combine>
+  HWY_INLINE Value fold(Value start, const Term& term, const Combine& combine) const {
     constexpr Index steps_of_a_block = 256;
     const Index end = whole_steps();
-    V blocks = start;
+    Value blocks = start;
     Index step = 0;
     while (step + 4 <= end) {
-      V chains[] = {start, start, start, start};
+      Value chains[] = {start, start, start, start};
       for (const Index last = min(step + steps_of_a_block, end) - 4; step <= last; step += 4) {
         HWY_UNROLL(4)
         for (int i = 0; i < 4; ++i) chains[i] = combine(chains[i], term(step + i));
@@ -181,11 +160,11 @@ class Strands {
       blocks =
           combine(blocks, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
     }
-    V rest = start;
+    Value rest = start;
     for (; step < end; ++step) rest = combine(rest, term(step));
     if (end < steps()) {
       const RaggedStep last{end, length_ % lanes<Real>};
-      rest = combine(rest, hn::IfThenElse(hn::FirstN(Tag<Real>(), last.count), term(last), start));
+      rest = combine(rest, first_lanes(last.count, term(last), start));
     }
     return combine(blocks, rest);
   }
@@ -194,14 +173,6 @@ class Strands {
   Index rows_;
   Index length_;
 };
-
-/// Of values that still lack the factor `scale`.
-template <class Real>
-Vec<Real> log_sum_exp(const Strands<Real>& rows, const Weights<Real>& weights, double scale) {
-  const Vec<Real> result =
-      hn::MulAdd(weights.max, splat(static_cast<Real>(scale)), rows.log(weights.sum));
-  return hn::IfThenElse(weights.sum == zeros<Real>(), splat(-infinity<Real>), result);
-}
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET
 HWY_AFTER_NAMESPACE();

@@ -25,6 +25,19 @@ using Vec = hn::Vec<Tag<T>>;
 template <class V>
 using LaneOf = hn::TFromV<V>;
 
+/// The same as the compiler's own vector, which formulas compute on.
+using FloatLanes = float __attribute__((vector_size(HWY_MAX_BYTES)));
+using DoubleLanes = double __attribute__((vector_size(HWY_MAX_BYTES)));
+template <class Real>
+using Lanes = std::conditional_t<std::is_same_v<Real, float>, FloatLanes, DoubleLanes>;
+
+template <class V>
+HWY_INLINE Lanes<LaneOf<V>> lanes_of(V vector) {
+  return __builtin_bit_cast(Lanes<LaneOf<V>>, vector);
+}
+HWY_INLINE Vec<float> vector_of(FloatLanes values) { return __builtin_bit_cast(Vec<float>, values); }
+HWY_INLINE Vec<double> vector_of(DoubleLanes values) { return __builtin_bit_cast(Vec<double>, values); }
+
 template <class T>
 inline constexpr Index lanes = HWY_MAX_BYTES / sizeof(T);
 
@@ -139,15 +152,6 @@ HWY_INLINE void store_some(V values, T* to, Index count, Index stride = 1) {
   T elements[lanes<LaneOf<V>>];
   store(values, elements);
   for (Index i = 0; i < min(count, lanes<LaneOf<V>>); ++i) to[i * stride] = elements[i];
-}
-
-/// `function` of each lane, one by one.
-template <class V, class Function>
-HWY_INLINE V lane_by_lane(V values, const Function& function) {
-  LaneOf<V> each[lanes<LaneOf<V>>];
-  store(values, each);
-  for (auto& value : each) value = function(value);
-  return load(each);
 }
 
 enum class Cache : std::uint8_t { second = 2, first = 3 };

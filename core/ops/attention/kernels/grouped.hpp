@@ -1,7 +1,8 @@
-// Attention for few queries, which is bound by reading the keys and values. A team has the queries
+// Grouped-query attention for few queries, as in decoding, which is bound by reading the keys and
+// values. A team has the queries
 // of all the heads that share a key head, so it reads those once for them all. The keys may lie in
-// pages, and may be split among teams, which then leave their results for a merge. Scratch and
-// registers hold what they do in attention.hpp.
+// pages, and may be split among teams (flash-decoding), which then leave their results for a merge. Scratch and
+// registers hold what they do in tiled.hpp.
 #pragma once
 
 #include <type_traits>
@@ -140,7 +141,7 @@ class GroupAttention {
             head_runs_};
   }
 
-  /// To the group's keys from the tile `at` up to `end`.
+  /// Attends to the group's keys from the tile `at` up to `end`.
   template <class Team>
   QUERN_INLINE void attend(const Team& team, Walk& walk, const Piece& piece, const Place& at,
                            const SequenceKeys<Position>& keys, Position end) const {

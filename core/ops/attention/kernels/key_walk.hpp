@@ -1,4 +1,4 @@
-// A team's walk over some keys. Its queries stay in scratch while the keys and values stream past:
+// A team's walk over some keys, by the recurrence of state.hpp. Its queries stay in scratch while the keys and values stream past:
 // the values arrive during the first product, and the next keys during the second. Scores, softmax
 // states and the output stay in each subgroup's registers.
 //
@@ -94,14 +94,9 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       k.stage(keys_, key, deep, thread);
       Backend::commit_staging();
     };
-    const auto synchronise = [&] {
-      Backend::template await_staging<0>();
-      team.barrier();
-    };
-
-    const auto step = [&](Position key) {
-      // Everybody must have left the previous values. A lone subgroup has barriers to spare, and so
-      // asks for the next ones before it waits for the keys.
+    // Everybody must have left the previous values. A lone subgroup has barriers to spare, and so
+    // asks for the next ones before it waits for the keys.
+    const auto await_keys_and_fetch_values = [&](Position key) {
       constexpr bool is_alone = Tile.subgroups == 1;
       if (!is_alone) Backend::template await_staging<0>();
       team.barrier();
@@ -111,30 +106,40 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
         Backend::template await_staging<1>();
         team.barrier();
       }
-
-      const int thread = team.thread_afresh();
+    };
+    const auto synchronise = [&] {
+      Backend::template await_staging<0>();
+      team.barrier();
+    };
+    // At its end the values are here, and the next keys on their way.
+    const auto queries_times_keys = [&](Position key, int thread) {
       const int first_dim = first_dim_of(thread);
-      const bool sees_any = key < own_end;
       ScoresOf<Backend, T, Tile> scores(thread % Backend::subgroup_width);
       for (int deep = Tile.dim;; deep += Tile.dim) {
-        if (sees_any) {
+        if (key < own_end) {
           scores.template add_product_of<subgroup_dim, Tile.unroll>(
               queries_.from(first_query_of(thread), first_dim), keys_.from(0, first_dim));
           this->give(scores, thread);
         }
-        synchronise();  // the values are here, and everybody has left the keys
+        synchronise();
         if (!has_slices || deep >= dim) break;
         fetch_keys(key, deep, true);
         synchronise();
       }
       if (key + Tile.keys < range.end) fetch_keys(key + Tile.keys, 0, has_slices);
+      if (key < own_end) this->add_up(scores, thread);
+      return scores;
+    };
 
-      if (!sees_any) return;
-      this->add_up(scores, thread);
+    const auto step = [&](Position key) {
+      await_keys_and_fetch_values(key);
+      const int thread = team.thread_afresh();
+      auto scores = queries_times_keys(key, thread);
+      if (key >= own_end) return;
       state.update_max(scores, key);
       state.rescale();
       state.exponentiate(scores, key);
-      state.output().add_product(scores, values_.from(first_dim));
+      state.output().add_product(scores, values_.from(first_dim_of(thread)));
     };
 
     const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };

@@ -21,7 +21,7 @@ struct Worker {
   Index count = 1;
 };
 
-/// Of the tokens `[first, end)`. Subgroups share the rows, and lanes a row.
+/// Fills the rows of the tokens `[first, end)`. Subgroups share the rows, and lanes a row.
 template <class Element>
 QUERN_INLINE void fill_tokens(const Heads<void>& tensor, Index heads, Index first, Index end,
                               Element value, Worker subgroup, Worker lane) {

@@ -1,6 +1,6 @@
 // Matrix products with a thread for each element of the output, or a few, and no scratch. The terms
 // of a sum are the products themselves, for matrices so small that the first cache holds them, or
-// the partial sums that a split depth has left. A sum stays in a register, and reads each of its
+// the partial sums that split-K has left. A sum stays in a register, and reads each of its
 // terms once.
 #pragma once
 

@@ -26,12 +26,12 @@ class Merge {
     QUERN_INLINE void merge(const Weights& other, const Sums& other_sums, Real factor,
                             Real scale_log2) {
       if (other.sum == 0) return;
-      const Real shrink = weights.update_max(other.max, scale_log2);
+      const Real rescaling = weights.update_max(other.max, scale_log2);
       const Real weight = weights.weight(other.max, scale_log2);
       weights.sum += other.sum * weight;
       QUERN_UNROLL
       for (int i = 0; i < width; ++i) {
-        sums[i] = sums[i] * shrink + weight * factor * Backend::widen(other_sums[i]);
+        sums[i] = sums[i] * rescaling + weight * factor * Backend::widen(other_sums[i]);
       }
     }
 
@@ -86,7 +86,7 @@ class Merge {
 
  private:
   QUERN_INLINE Real scale_log2() const {
-    return static_cast<Real>(problem_.scale) * Weights::log2e;
+    return scale_log2_of(static_cast<Real>(problem_.scale));
   }
 
   QUERN_INLINE Weights weights_of(const Offsets<4>& offsets, Index part) const {
@@ -142,7 +142,7 @@ class Merge {
     CompensatedSum<Real> total;
     CompensatedSum<Real> sums[width];
     for_each_part([&](Index part, const Weights& own) {
-      const Real weight = own.sum * state.weights.weight(own.max, scale_log2());
+      const Real weight = state.weights.weight_of(own, scale_log2());
       const Pack<Partial, width> values = row_of<Backend, width>(outs, part).load(col);
       total.add(weight);
       QUERN_UNROLL
@@ -154,8 +154,7 @@ class Merge {
   }
 
   QUERN_INLINE void store(const State& state, const Offsets<4>& offsets, Index col) const {
-    const Real sum = state.weights.sum;
-    const Real factor = sum == 0 ? 0 : 1 / sum;
+    const Real factor = state.weights.normaliser();
     const Line<Backend, T, width> out(static_cast<T*>(problem_.out) + offsets[3],
                                       problem_.out_stride, problem_.outs.cols);
     out.store(col, narrow<Backend, T, width>([&](int i) { return state.sums[i] * factor; }));

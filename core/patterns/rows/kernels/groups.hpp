@@ -1,22 +1,30 @@
-// A group is the threads that hold a row. It reduces in two rounds, `first` and `second`, which all
-// its threads must call. After a round of `largest`, both may be taken again.
+// A group is the threads that hold a row. All of them must make each call.
 #pragma once
 
+#include "core/math/values.hpp"
 #include "core/tile/reduce.hpp"
 
 namespace quern::detail {
 
-template <class Real>
-struct TwoSums {
-  QUERN_INLINE TwoSums operator+(const TwoSums& other) const { return {a + other.a, b + other.b}; }
+/// A thread that reduces its own part of a row.
+struct NoGroup {
+  static constexpr bool holds_whole_rows = false;
 
-  Real a;
-  Real b;
+  template <class Real>
+  QUERN_INLINE static Real max(Real value) {
+    return value;
+  }
+  template <class Sums>
+  QUERN_INLINE static Sums sum(Sums sums) {
+    return sums;
+  }
+  QUERN_INLINE static bool any(bool holds) { return holds; }
 };
 
 /// Some lanes of a subgroup. All the other lanes must make the same calls.
 template <class Backend, int Lanes>
 struct LaneGroup {
+  static constexpr bool holds_whole_rows = true;
   struct Scratch {};
 
   template <class Team>
@@ -24,19 +32,13 @@ struct LaneGroup {
     return {};
   }
 
-  template <class Real, class Combine>
-  QUERN_INLINE Real first(Real value, Combine combine) const {
-    return reduce_lanes<Backend>(value, combine, Lanes);
-  }
-
-  template <class Sums>
-  QUERN_INLINE Sums second(Sums sums) const {
-    return reduce_lanes<Backend>(sums, Add{}, Lanes);
-  }
-
   template <class Real>
-  QUERN_INLINE Real largest(Real value) const {
-    return first(value, Larger<Backend>{});
+  QUERN_INLINE static Real max(Real value) {
+    return reduce_lanes<Backend>(value, Larger<Backend>{}, Lanes);
+  }
+  template <class Sums>
+  QUERN_INLINE static Sums sum(Sums sums) {
+    return reduce_lanes<Backend>(sums, Add{}, Lanes);
   }
 
   /// Whether a condition on a row holds for any of those whose threads must make the same calls.
@@ -50,34 +52,28 @@ struct TeamGroup {
   static constexpr int subgroups = Threads / width;
   static_assert(subgroups <= width, "one subgroup must span the partial results");
 
+  /// Each kind of reduction has its own, so that one barrier is enough unless two alike follow.
   struct Scratch {
-    Real first[subgroups];
+    Real max[subgroups];
     Real sum[subgroups];
     TwoSums<Real> sums[subgroups];
-    Real largest[subgroups];
   };
 
   template <class Team>
   struct Of {
-    template <class Combine>
-    QUERN_INLINE Real first(Real value, Combine combine) const {
-      return reduce(value, combine, scratch.first);
-    }
+    static constexpr bool holds_whole_rows = true;
 
-    QUERN_INLINE Real second(Real sum) const { return reduce(sum, Add{}, scratch.sum); }
-    QUERN_INLINE TwoSums<Real> second(TwoSums<Real> sums) const {
-      return reduce(sums, Add{}, scratch.sums);
-    }
-
-    QUERN_INLINE Real largest(Real value) const {
-      return reduce(value, Larger<Backend>{}, scratch.largest);
-    }
+    QUERN_INLINE Real max(Real value) const { return reduce<1>(value, Larger<Backend>{}, scratch.max); }
+    QUERN_INLINE Real sum(Real value) const { return reduce<2>(value, Add{}, scratch.sum); }
+    QUERN_INLINE TwoSums<Real> sum(TwoSums<Real> sums) const { return reduce<3>(sums, Add{}, scratch.sums); }
 
     /// All threads agree already. The vote tells the compiler so.
     QUERN_INLINE static bool any(bool holds) { return Backend::any(holds); }
 
-    template <class Value, class Combine>
+    template <int Kind, class Value, class Combine>
     QUERN_INLINE Value reduce(Value value, Combine combine, Value* partials) const {
+      if (last_kind == Kind) team.barrier();
+      last_kind = Kind;
       const int thread = team.thread();
       value = reduce_lanes<Backend>(value, combine, width);
       if (thread % width == 0) partials[thread / width] = value;
@@ -90,6 +86,7 @@ struct TeamGroup {
     const Team& team;
     Scratch& scratch;
     int threads;
+    mutable int last_kind = 0;
   };
 
   template <class Team>

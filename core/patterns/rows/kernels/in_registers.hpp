@@ -6,16 +6,14 @@
 #include <type_traits>
 
 #include "core/base/tuning.hpp"
-#include "core/patterns/rows/kernels/groups.hpp"
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/kernels/part.hpp"
 
 namespace quern::detail {
 
-template <class Backend, class T, template <class, class, Fit> class FormulaOf, Fit Assumed,
+template <class Backend, class T, class Problem, Fit Assumed,
           int Width, RowTile Tile>
 class RowsInRegisters {
-  using Formula = FormulaOf<Backend, T, Assumed>;
-  using Problem = typename Formula::Problem;
+  using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using Slice =
       RowSlice<Backend, T, Problem, SliceShape{Assumed, Direction::along, Width, Tile.packs}>;
   using Position = typename Slice::Position;
@@ -38,7 +36,8 @@ class RowsInRegisters {
     team_threads_ = by_team ? static_cast<int>(max(subgroups, 1)) * subgroup : threads;
   }
 
-  Index teams() const { return divide_up(problem_.starts.count, groups * Tile.rows); }
+  static Index rows_of_team() { return groups * Tile.rows; }
+  Index teams() const { return divide_up(problem_.starts.count, rows_of_team()); }
   TeamShape shape() const { return {team_threads_, by_team ? Index{sizeof(Scratch)} : 0}; }
   double work() const { return 4 * problem_.elements(); }
 
@@ -61,9 +60,9 @@ class RowsInRegisters {
     slice.select(first, members * Width, static_cast<int>(cut.end) - first);
     slice.set_first(true, cut, member);
     if (Row == 0) team.await_inputs();
-    const auto x = slice.load(Problem::x, Formula::filler());
+    const auto x = slice.load(Problem::x, Slice::filler());
     if constexpr (Row + 1 < Tile.rows) take_rows<Row + 1>(team, scratch);
-    formula_.apply(slice, x, Group::of(team, scratch, members));
+    formula_.apply(part_of<Backend, T>(slice, x, Group::of(team, scratch, members)));
   }
 
   int team_threads_;

@@ -13,20 +13,10 @@
 
 #include "core/base/pack.hpp"
 #include "core/patterns/rows/kernels/start.hpp"
+#include "core/patterns/rows/problem.hpp"
 #include "core/tile/cut.hpp"
 
 namespace quern::detail {
-
-/// What a kernel may assume of the tensors. Unless that is `general`, they are of
-/// one type and contiguous in the direction of the packs, they have `SmallStrides`, and options
-/// that make a problem general are absent.
-enum class Fit : std::uint8_t {
-  whole,   ///< every pack is whole and aligned
-  ragged,  ///< each row is equally misaligned in all tensors
-  general,
-};
-
-enum class Direction : std::uint8_t { along, across };
 
 struct SliceShape {
   Fit fit;
@@ -47,16 +37,17 @@ struct Batch {
   Element loose;
 };
 
-template <class Backend, class T, class Problem, SliceShape Shape>
+template <class Backend, class T, class RowsProblem, SliceShape Shape>
 class RowSlice {
   static constexpr int width = Shape.width;
   static constexpr bool across = Shape.direction == Direction::across;
   static constexpr bool general = Shape.fit == Fit::general;
   static constexpr bool has_loose = !across && width > 1 && Shape.fit != Fit::whole;
   static constexpr bool is_lone = Backend::subgroup_width == 1;
-  using Start = std::conditional_t<general, AnyStart<Problem>, SmallStart<Problem>>;
+  using Start = std::conditional_t<general, AnyStart<RowsProblem>, SmallStart<RowsProblem>>;
 
  public:
+  using Problem = RowsProblem;
   using Position = typename Start::Position;
   using RowCut = Cut<has_loose ? width : 1, Position>;
 
@@ -75,9 +66,9 @@ class RowSlice {
     return problem.starts.count / neighbours * divide_up(neighbours, rows);
   }
 
-  /// Of one of those, or of nothing if it is not `real`. `select` then says which part.
+  /// A slice of one of those, or of nothing if it is not `real`. `select` then says which part.
   QUERN_INLINE RowSlice(const Problem& problem, Position number, bool real)
-      : problem_(&problem), real_(real) {
+      : problem_(&problem), number_(number), real_(real) {
     Position row = number * rows;
     if constexpr (rows > 1 && general) {
       const Index neighbours = problem.starts.axes[0].extent;
@@ -119,6 +110,9 @@ class RowSlice {
 
   QUERN_INLINE const Problem& problem() const { return *problem_; }
 
+  QUERN_INLINE Position number() const { return number_; }
+  /// How many of a pack's elements belong to a row.
+  QUERN_INLINE int filled() const { return filled_; }
   QUERN_INLINE bool is_real() const { return real_; }
 
   /// Whether element `i` is part of the row, and not a filler. Any answer will do if the row is not
@@ -137,30 +131,13 @@ class RowSlice {
     });
   }
 
-  /// The sum of `term(i)` over the same. A lone thread has so many that it adds them in blocks.
-  template <class Term>
-  QUERN_INLINE auto add_up(const Term& term) const {
-    decltype(term(0)) blocks{};
-    decltype(term(0)) sum{};
-    for_each([&](int i) {
-      sum = sum + term(i);
-      if (is_lone && i % 64 == 63) {
-        blocks = blocks + sum;
-        sum = {};
-      }
-    });
-    return is_lone ? blocks + sum : sum;
-  }
-
-  /// The same for each row apart.
-  template <class Sum, class Term>
-  QUERN_INLINE void add_up_by_row(Sum (&sums)[rows], const Term& term) const {
+  /// The same for those of one row.
+  template <class Visit>
+  QUERN_INLINE void for_each_in(int row, const Visit& visit) const {
     if constexpr (rows == 1) {
-      sums[0] = add_up(term);
+      for_each(visit);
     } else {
-      QUERN_UNROLL
-      for (Sum& sum : sums) sum = {};
-      for_each([&](int i) { sums[row_of(i)] = sums[row_of(i)] + term(i); });
+      for_each_place([&](int first, Position /*position*/, auto /*count*/) { visit(first + row); });
     }
   }
 
@@ -229,6 +206,9 @@ class RowSlice {
     return {batch};
   }
 
+  /// The input's value in empty places.
+  QUERN_INLINE static T filler() { return static_cast<T>(static_cast<RealOf<T>>(Problem::filler)); }
+
   template <class Element>
   QUERN_INLINE BatchOf<Element> load(int tensor, Element filler = {}) const {
     return gather(filler, [&](int /*i*/, Position position, auto count) {
@@ -237,39 +217,37 @@ class RowSlice {
     });
   }
 
-  /// Calls `use(i, value)` for each element of a weight or a bias. Across rows, those of a kernel
-  /// that is not general are the same for a whole pack.
+  /// Calls `use(i, value)` for each element of a tensor. Across rows, and unless the kernel is
+  /// general, a parameter is the same for a whole pack.
   template <class Use>
   QUERN_INLINE void for_each_of(int tensor, const Use& use) const {
     const auto visit = [&](const auto& batch) {
       for_each([&](int i) { use(i, Backend::widen(batch[i])); });
     };
     if constexpr (!general && across) {
-      visit(gather(T{}, [&](int /*i*/, Position position, auto /*count*/) {
-        return Pack<T, width>::filled(*address<T>(tensor, position));
-      }));
-    } else {
-      with_type_of(tensor, [&](auto zero) { visit(load(tensor, zero)); });
+      if (Problem::Parameters::has(tensor)) {
+        return visit(gather(T{}, [&](int /*i*/, Position position, auto /*count*/) {
+          return Pack<T, width>::filled(*address<T>(tensor, position));
+        }));
+      }
     }
+    with_type_of(tensor, [&](auto zero) { visit(load(tensor, zero)); });
   }
 
   /// Stores `value(i)` for each element, rounded.
-  template <class Element, class Value>
+  template <class Value>
   QUERN_INLINE void store(int tensor, const Value& value) const {
-    for_each_place([&](int first, Position position, auto count) {
-      const auto piece =
-          narrow<Backend, Element, count.value>([&](int i) { return value(first + i); });
-      if (has(first) && reaches_memory()) store_piece(tensor, position, piece);
+    with_type_of(tensor, [&]<class Element>(Element /*tag*/) {
+      for_each_place([&](int first, Position position, auto count) {
+        const auto piece = narrow<Backend, Element, count.value>([&](int i) { return value(first + i); });
+        if (has(first) && reaches_memory()) store_piece(tensor, position, piece);
+      });
     });
   }
 
   template <class Value>
   QUERN_INLINE void output(const Value& value) const {
-    if constexpr (Problem::may_widen) {
-      with_type_of(Problem::y, [&](auto zero) { store<decltype(zero)>(Problem::y, value); });
-    } else {
-      store<T>(Problem::y, value);
-    }
+    store(Problem::y, value);
   }
 
   /// Stores `value(r)` for each row, in a tensor that has one element for each.
@@ -283,7 +261,7 @@ class RowSlice {
     }
   }
 
- private:
+  /// As `for_each_piece`, but on a GPU also for the places that the slice leaves empty.
   template <class Visit>
   QUERN_INLINE void for_each_place(const Visit& visit) const {
     QUERN_UNROLL
@@ -294,6 +272,7 @@ class RowSlice {
     if constexpr (has_loose) visit(size - 1, loose_, std::integral_constant<int, 1>{});
   }
 
+ private:
   QUERN_INLINE bool reaches_memory() const { return Shape.sure == 0 || real_; }
 
   QUERN_INLINE Index along(int tensor) const {
@@ -301,7 +280,7 @@ class RowSlice {
   }
 
   QUERN_INLINE bool holds_floats(int tensor) const {
-    return general && sizeof(T) == 2 && problem_->types[tensor] == ElementType::float32;
+    return general && sizeof(T) == 2 && Problem::MayBeFloat::has(tensor) && problem_->types[tensor] == ElementType::float32;
   }
 
   template <class Visit>
@@ -319,6 +298,7 @@ class RowSlice {
   }
 
   const Problem* problem_;
+  Position number_;
   Start start_;
   int filled_ = width;  ///< elements of a pack that belong to a row
   Position first_ = 0;

@@ -4,17 +4,15 @@
 #pragma once
 
 #include "core/base/tuning.hpp"
-#include "core/patterns/rows/kernels/groups.hpp"
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/kernels/part.hpp"
 
 namespace quern::detail {
 
 /// The rows must be longer than `Shorter` elements.
-template <class Backend, class T, template <class, class, Fit> class FormulaOf, Fit Assumed,
+template <class Backend, class T, class Problem, Fit Assumed,
           LineTile Span, SpanTile Tile, int Shorter>
 class RowSpans {
-  using Formula = FormulaOf<Backend, T, Assumed>;
-  using Problem = typename Formula::Problem;
+  using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using Base =
       RowSlice<Backend, T, Problem,
                SliceShape{Assumed, Direction::along, 1, Tile.elements, Shorter / Tile.group}>;
@@ -27,7 +25,7 @@ class RowSpans {
   /// Its input and output are in scratch, which has room for rows that are not real too.
   struct Slice : Base {
     QUERN_INLINE auto input() const {
-      return this->gather(Formula::filler(), [&](int i, Position /*position*/, auto /*count*/) {
+      return this->gather(Slice::filler(), [&](int i, Position /*position*/, auto /*count*/) {
         return Pack<T, 1>{first[i * Tile.group]};
       });
     }
@@ -66,6 +64,7 @@ class RowSpans {
     turn_step_ = collide ? 1 : rows_at_once;
   }
 
+  Index rows_of_team() const { return span_rows_; }
   Index teams() const { return divide_up(problem_.starts.count, span_rows_); }
   double work() const { return 4 * problem_.elements(); }
 
@@ -101,7 +100,7 @@ class RowSpans {
       Slice slice{{problem_, first_row + row, row < rows}, span + row * length_ + member};
       slice.select(member, Tile.group, row < rows ? length_ - member : 0);
       slice.set_first(true, slice.cut(), member);
-      formula_.apply(slice, slice.input(), LaneGroup<Backend, Tile.group>{});
+      formula_.apply(part_of<Backend, T>(slice, slice.input(), LaneGroup<Backend, Tile.group>{}));
     }
     team.barrier();
 

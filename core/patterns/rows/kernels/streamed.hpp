@@ -13,7 +13,7 @@
 
 #include "core/base/mailbox.hpp"
 #include "core/base/tuning.hpp"
-#include "core/patterns/rows/kernels/slice.hpp"
+#include "core/patterns/rows/kernels/part.hpp"
 #include "core/tile/reduce.hpp"
 
 namespace quern::detail {
@@ -29,11 +29,10 @@ struct StreamPlan {
   void* workspace = nullptr;
 };
 
-template <class Backend, class T, template <class, class, Fit> class FormulaOf, Fit Assumed,
+template <class Backend, class T, class Problem, Fit Assumed,
           Direction PackDirection, int Width, LineTile Tile>
 class StreamedRows {
-  using Formula = FormulaOf<Backend, T, Assumed>;
-  using Problem = typename Formula::Problem;
+  using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using State = typename Formula::State;
   using Slice =
       RowSlice<Backend, T, Problem, SliceShape{Assumed, PackDirection, Width, Tile.packs}>;
@@ -62,6 +61,7 @@ class StreamedRows {
   StreamedRows(const Problem& problem, const StreamPlan& plan)
       : plan_(plan), packs_across_(packs_across(problem)), formula_(problem), problem_(problem) {}
 
+  Index rows_of_team() const { return strip_rows(); }
   Index teams() const { return divide_up(packs_across_, lanes().value()) * plan_.parts; }
   double work() const { return (plan_.passes == Passes::both ? 8 : 4) * problem_.elements(); }
   Index workspace_bytes() const { return teams() * strip_bytes(); }
@@ -104,9 +104,9 @@ class StreamedRows {
       slice.select(first + done, step,
                    static_cast<int>(min(max(left - done, 0), Tile.packs * step)));
       slice.set_first(turn == 0 && part == 0, cut, slot);
-      if (!can_stage || !plan_.staged) return slice.load(Problem::x, Formula::filler());
+      if (!can_stage || !plan_.staged) return slice.load(Problem::x, Slice::filler());
       const T* const packs = own + static_cast<int>(turn) * Tile.packs * threads * Width;
-      return slice.gather(Formula::filler(), [&](int i, Position position, auto count) {
+      return slice.gather(Slice::filler(), [&](int i, Position position, auto count) {
         if constexpr (count.value == Width) {
           return Backend::template load<Width>(packs + i * threads);
         } else {
@@ -129,7 +129,7 @@ class StreamedRows {
       for (Position turn = 0; turn < turns;) {
         const Position end = min(turn + turns_of_a_block, turns);
         QUERN_UNROLL_BY(1)
-        for (; turn < end; ++turn) formula_.absorb(slice, input(turn), states);
+        for (; turn < end; ++turn) formula_.absorb(part_of<Backend, T>(slice, input(turn), NoGroup{}), states);
         if (turns <= turns_of_a_block) break;
         State* const earlier =
             merging() + merging_strips() * strip_rows() + afresh(thread) * Slice::rows;
@@ -147,10 +147,10 @@ class StreamedRows {
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) summaries[r] = formula_.summary_of(states[r]);
     slice.set_first(part == 0, cut, slot);
-    formula_.record(slice, summaries);
+    formula_.record(part_of<Backend, T>(slice, typename Slice::template BatchOf<T>{}, NoGroup{}), summaries);
     QUERN_UNROLL_BY(1)
     for (Position turn = turns - 1; turn >= 0; --turn)
-      formula_.finish(slice, input(turn), summaries);
+      formula_.finish(part_of<Backend, T>(slice, input(turn), NoGroup{}), summaries);
   }
 
  private:

@@ -1,0 +1,23 @@
+// The team kernels of a family of operations, for the back end of a space.
+#pragma once
+
+#include "core/base/backend.hpp"
+#include "core/runtime/enqueue.hpp"
+
+// The tests compile the same schedules for emulated GPUs, by naming a header of their own here.
+#ifdef QUERN_SELECT_BACKEND
+#include QUERN_SELECT_BACKEND
+#else
+#include "backends/select.hpp"
+#endif
+
+namespace quern::detail {
+
+/// Argument-dependent lookup finds `schedule`, which is the family's own or its pattern's.
+template <class T, class Space, class Problem>
+void enqueue_on(const Space& exec, const Problem& problem) {
+  static_assert(BackendOn<BackendFor<Space>, Space>);
+  schedule<BackendFor<Space>, T>(exec, problem);
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,54 @@
+// Packs of tensors whose element type is known only at run time. One is loaded as it lies, and
+// widened later, so that the loads of several are under way at once.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "core/tile/line.hpp"
+
+namespace quern::detail {
+
+/// Its elements are flags, or of a type that is computed in `Real`.
+template <class Backend, class Real, int Width>
+class AnyPack {
+ public:
+  /// Calls `visit(Element{})`.
+  template <class Visit>
+  QUERN_INLINE static void with_element(ElementType type, const Visit& visit) {
+    if constexpr (std::is_same_v<Real, double>) {
+      if (type == ElementType::float64) return visit(double{});
+    }
+    if (type == ElementType::float32) return visit(float{});
+    if (type == ElementType::float16) return visit(float16{});
+    if (type == ElementType::bfloat16) return visit(bfloat16{});
+    visit(Flag{});
+  }
+
+  template <class Element>
+  QUERN_INLINE void hold(const Pack<Element, Width>& pack) {
+    memcpy(static_cast<void*>(&room_), &pack, sizeof pack);
+  }
+
+  /// A flag becomes 0 or 1.
+  QUERN_INLINE Pack<Real, Width> widened(ElementType type) const {
+    Pack<Real, Width> values;
+    with_element(type, [&]<class Element>(Element /*tag*/) {
+      Pack<Element, Width> pack;
+      memcpy(static_cast<void*>(&pack), &room_, sizeof pack);
+      values = Pack<Real, Width>::generate([&](int i) -> Real {
+        if constexpr (std::is_same_v<Element, Flag>) {
+          return pack[i].bits() != 0 ? 1 : 0;
+        } else {
+          return Backend::widen(pack[i]);
+        }
+      });
+    });
+    return values;
+  }
+
+ private:
+  Pack<Real, Width> room_ = {};
+};
+
+}  // namespace quern::detail

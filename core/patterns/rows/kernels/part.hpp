@@ -1,0 +1,243 @@
+// A thread's slice as the part that a row formula works on: ../formula.hpp says what each member does.
+// A place is the number of a register.
+#pragma once
+
+#include "core/patterns/rows/formula.hpp"
+#include "core/patterns/rows/kernels/groups.hpp"
+#include "core/patterns/rows/kernels/slice.hpp"
+
+namespace quern::detail {
+
+template <class Problem, class Backend, class T, Fit Assumed>
+using FormulaOf = typename Problem::template Formula<Backend, RealOf<T>, Assumed == Fit::general>;
+
+/// `Input` is the slice's batch of the first tensor, which the kernel has loaded.
+template <class Backend, class T, class Slice, class Input, class Group>
+class SlicePart {
+  using Problem = typename Slice::Problem;
+  using Position = typename Slice::Position;
+  using Real = RealOf<T>;
+
+  template <class Value, int Size>
+  struct Array {
+    QUERN_INLINE const Value& operator[](int i) const { return elements[i]; }
+    QUERN_INLINE Value set(int i, Value value) { return elements[i] = value; }
+
+    Value elements[Size];
+  };
+  using Values = Array<Real, Slice::size>;
+
+  struct Flags {
+    QUERN_INLINE bool operator[](int i) const { return batch[i].bits() != 0; }
+
+    typename Slice::template BatchOf<Flag> batch;
+  };
+
+ public:
+  using Element = T;
+  /// A lone thread has so many elements that the roundings of their sum add up.
+  static constexpr bool adds_in_chains = Backend::subgroup_width == 1;
+
+  struct Row {
+    template <class Term>
+    QUERN_INLINE auto sum(const Term& term) const {
+      decltype(term(0)) blocks{};
+      decltype(term(0)) block{};
+      slice.for_each_in(index, [&](int i) {
+        block = block + term(i);
+        if (adds_in_chains && i % 64 == 63) {
+          blocks = blocks + block;
+          block = {};
+        }
+      });
+      return group.sum(adds_in_chains ? blocks + block : block);
+    }
+
+    template <class Term>
+    QUERN_INLINE Real max(const Term& term) const {
+      Real largest = lowest_finite<Real>;
+      slice.for_each_in(index, [&](int i) { largest = Backend::max(largest, term(i)); });
+      return group.max(largest);
+    }
+
+    QUERN_INLINE Real count() const {
+      if constexpr (Group::holds_whole_rows) {
+        return static_cast<Real>(static_cast<Position>(slice.problem().along.extent));
+      } else {
+        int own = 0;
+        slice.for_each_in(0, [&](int i) { own += slice.has(i) ? 1 : 0; });
+        return static_cast<Real>(own);
+      }
+    }
+
+    QUERN_INLINE bool has(int i) const { return slice.has(i); }
+    QUERN_INLINE bool any(bool holds) const { return group.any(holds); }
+    QUERN_INLINE static bool may_hold(bool /*holds*/) { return true; }
+
+    const Slice& slice;
+    const Group& group;
+    int index;
+  };
+
+  QUERN_INLINE SlicePart(const Slice& slice, const Input& x, const Group& group)
+      : slice_(slice), x_(x), group_(group) {}
+
+  QUERN_INLINE const Problem& problem() const { return slice_.problem(); }
+  QUERN_INLINE static int row_of(int i) { return Slice::row_of(i); }
+  QUERN_INLINE bool any(bool holds) const { return group_.any(holds); }
+
+  QUERN_INLINE static Values values() {
+    Values room;
+    return room;
+  }
+
+  template <class... Steps>
+  QUERN_INLINE Values input(const Steps&... steps) const {
+    Values room;
+    take_steps(
+        room, [&](const auto& value) { keep(room, value); }, [](int i) { return i; },
+        [&](int i) { return Backend::widen(x_[i]); }, steps...);
+    return {room};
+  }
+
+  QUERN_INLINE Values load(int tensor) const {
+    Values room;
+    slice_.for_each_of(tensor, [&](int i, Real value) { room.set(i, value); });
+    return {room};
+  }
+
+  QUERN_INLINE Flags flags(int mask) const {
+    const auto all_visible = [](int /*i*/, Position /*position*/, auto count) {
+      return Pack<Flag, count.value>::filled({1});
+    };
+    return {problem().has(mask) ? slice_.load(mask, Flag{0}) : slice_.gather(Flag{0}, all_visible)};
+  }
+
+  template <class Visit>
+  QUERN_INLINE void for_each_row(const Visit& visit) const {
+    QUERN_UNROLL
+    for (int row = 0; row < Slice::rows; ++row) visit(Row{slice_, group_, row});
+  }
+
+  template <class Function>
+  QUERN_INLINE auto per_row(const Function& function) const {
+    Array<decltype(function(Row{slice_, group_, 0})), Slice::rows> results;
+    for_each_row([&](const Row& row) { results.set(row.index, function(row)); });
+    return decltype(results){results};
+  }
+
+  template <class Value>
+  QUERN_INLINE void store(int tensor, const Value& value) const {
+    slice_.store(tensor, value);
+  }
+
+  /// It goes pack by pack, so as to need few registers. The three tensors hold `T`.
+  template <class Function>
+  QUERN_INLINE void zip(int a, int b, int target, const Function& function) const {
+    slice_.for_each_place([&](int first, Position position, auto count) {
+      const bool exists = slice_.is_real() && slice_.has(first);
+      const auto piece_of = [&](int tensor) {
+        return exists && problem().has(tensor) ? slice_.template load_piece<T, count.value>(tensor, position)
+                                               : Pack<T, count.value>::filled({});
+      };
+      const auto as = piece_of(a);
+      const auto bs = piece_of(b);
+      const auto results = narrow<Backend, T, count.value>(
+          [&](int i) { return function(first + i, Backend::widen(as[i]), Backend::widen(bs[i])); });
+      if (exists && target != no_tensor && problem().has(target)) slice_.store_piece(target, position, results);
+    });
+  }
+
+  template <class Summaries, class Value, class... Steps>
+  QUERN_INLINE void output(const Summaries& summaries, const Value& value, const Steps&... steps) const {
+    const auto summary_of = [&](int i) -> const auto& { return summaries[row_of(i)]; };
+    Values room;
+    take_steps(
+        room, [&](const auto& result) { slice_.output(result); }, summary_of,
+        [&](int i) { return value(i, summary_of(i)); }, steps...);
+  }
+
+  template <class Summaries, class Statistic>
+  QUERN_INLINE void record(int tensor, const Summaries& summaries, const Statistic& statistic) const {
+    slice_.record(tensor, [&](int row) { return statistic(summaries[row]); });
+  }
+
+  template <class Term>
+  QUERN_INLINE void add_to(int total, const Term& term) const {
+    if (!slice_.is_real()) return;
+    const PartialTotals& partial = problem().partial;
+    Index worker = Index{slice_.number()} * Slice::rows % (partial.workers * partial.rows);
+    const Index row = divmod(worker, partial.rows);
+    Real* const own = static_cast<Real*>(partial.data) + worker * partial.worker_stride +
+                      total * partial.total_stride + row * partial.row_stride;
+    const Index spacing = Slice::rows > 1 ? partial.row_stride : partial.position_stride;
+    slice_.for_each_piece([&](int first, Position position, auto count) {
+      QUERN_UNROLL
+      for (int i = 0; i < count.value; ++i) {
+        if (i < slice_.filled()) own[position * partial.position_stride + i * spacing] += term(first + i);
+      }
+    });
+  }
+
+ private:
+  template <class Value>
+  QUERN_INLINE void keep(Values& room, const Value& value) const {
+    slice_.for_each([&](int i) { room.set(i, value(i)); });
+  }
+
+  /// Calls `use(result)`, where `result(i)` is `value(i)` after the steps. Plain ones are only
+  /// composed, so that a later step's loads start before their arithmetic does.
+  template <class Use, class Context, class Value>
+  QUERN_INLINE void take_steps(Values& /*room*/, const Use& use, const Context& /*context*/,
+                               const Value& value) const {
+    use(value);
+  }
+
+  template <class Use, class Context, class Value, class Step, class... Later>
+  QUERN_INLINE void take_steps(Values& room, const Use& use, const Context& context, const Value& value,
+                               const Step& step, const Later&... later) const {
+    if constexpr (is_optional_step<Step>) {
+      take(step, value, room);
+      take_steps(room, use, context, [&](int i) { return room[i]; }, later...);
+    } else {
+      take_steps(room, use, context, [&](int i) { return step(value(i), context(i)); }, later...);
+    }
+  }
+
+  template <class Function, class Value>
+  QUERN_INLINE void take(const With<Function>& step, const Value& value, Values& room) const {
+    if (!problem().has(step.tensor)) return keep(room, value);
+    slice_.for_each_of(step.tensor, [&](int i, Real other) { room.set(i, step.function(value(i), other)); });
+  }
+
+  template <class Function, class Value>
+  QUERN_INLINE void take(const When<Function>& step, const Value& value, Values& room) const {
+    keep(room, value);
+    if (step.holds) keep(room, [&](int i) { return step.function(room[i]); });
+  }
+
+  template <class Value>
+  QUERN_INLINE void take(const Dropped& step, const Value& value, Values& room) const {
+    keep(room, value);
+    if (!step.draw.is_on()) return;
+    const std::uint64_t offset = step.draw.read_offset();
+    const auto gain = static_cast<Real>(step.draw.gain);
+    slice_.for_each_piece([&](int first, Index position, auto count) {
+      step.draw.template draw<count.value>(
+          offset, slice_.offset(step.index, position), slice_.spacing(step.index),
+          [&](int i, bool kept) { room.elements[first + i] *= kept ? gain : 0; });
+    });
+  }
+
+  const Slice& slice_;
+  const Input& x_;
+  const Group& group_;
+};
+
+template <class Backend, class T, class Slice, class Input, class Group>
+QUERN_INLINE SlicePart<Backend, T, Slice, Input, Group> part_of(const Slice& slice, const Input& x,
+                                                                const Group& group) {
+  return {slice, x, group};
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,110 @@
+// Sums across rows, in a fixed order. A limited number of teams take all the rows in rounds, and each
+// adds its rows' terms to a block of partial totals of its own, which stays in the cache. A second
+// launch adds up the blocks, with compensation.
+#pragma once
+
+#include "core/base/team.hpp"
+#include "core/math/compensated_sum.hpp"
+#include "core/patterns/rows/problem.hpp"
+#include "core/tile/line.hpp"
+
+namespace quern::detail {
+
+/// Does the work of all of a row kernel's teams with fewer.
+template <class Kernel, class Real>
+class InRounds {
+  template <class Team>
+  struct Stand : Team {
+    QUERN_INLINE Index rank() const { return acting; }
+    QUERN_INLINE static void await_inputs() {}
+
+    Index acting;
+  };
+
+ public:
+  static constexpr int threads = Kernel::threads;
+  static constexpr int resident_teams = 1;
+  using Scratch = typename Kernel::Scratch;
+
+  InRounds(const Kernel& kernel, const PartialTotals& partial)
+      : kernel_(kernel), partial_(partial), ranks_(kernel.teams()), threads_(shape().threads) {}
+
+  Index teams() const { return partial_.workers; }
+  TeamShape shape() const { return shape_of(kernel_); }
+  double work() const { return 2 * kernel_.work(); }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    Real* const own = static_cast<Real*>(partial_.data) + team.rank() * partial_.worker_stride;
+    for (Index i = team.thread(); i < partial_.worker_stride; i += threads_) own[i] = 0;
+    QUERN_UNROLL_BY(1)
+    for (Index rank = team.rank(); rank < ranks_; rank += partial_.workers) {
+      team.barrier();
+      kernel_(Stand<Team>{team, rank}, scratch);
+    }
+  }
+
+ private:
+  Kernel kernel_;
+  PartialTotals partial_;
+  Index ranks_;
+  int threads_;
+};
+
+/// A team owns a few positions of one total, and its subgroups share the blocks.
+template <class Backend, class T, int Totals, int Threads>
+class AddUpTotals {
+  using Real = RealOf<T>;
+  static constexpr int positions = Backend::subgroup_width;
+
+ public:
+  static constexpr int threads = Threads;
+  static constexpr int resident_teams = 1;
+  struct Scratch {
+    Real sums[threads];
+  };
+
+  template <class Problem>
+  explicit AddUpTotals(const Problem& problem) : partial_(problem.partial), length_(problem.along.extent) {
+    for (int i = 0; i < Totals; ++i) totals_[i] = problem.total[i];
+  }
+
+  Index teams() const { return divide_up(length_, positions) * Totals; }
+  double work() const { return double(partial_.workers) * double(partial_.worker_stride); }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    const int thread = team.thread();
+    Index rank = team.rank();
+    const Index total = divmod(rank, Totals);
+    const Index position = rank * positions + thread % positions;
+    const Index blocks = position < length_ ? partial_.workers * partial_.rows : 0;
+
+    CompensatedSum<Real> sum;
+    for (Index block = thread / positions; block < blocks; block += threads / positions) {
+      Index worker = block;
+      const Index row = divmod(worker, partial_.rows);
+      sum.add(static_cast<const Real*>(partial_.data)[worker * partial_.worker_stride + total * partial_.total_stride +
+                                                     row * partial_.row_stride + position * partial_.position_stride]);
+    }
+    scratch.sums[thread] = sum.value();
+    team.barrier();
+    if (thread >= positions || position >= length_) return;
+
+    for (int other = thread + positions; other < threads; other += positions) sum.add(scratch.sums[other]);
+    const Total& target = totals_[total];
+    if (target.type == real_type_of(target.type)) {
+      static_cast<Real*>(target.data)[position * target.stride] = sum.value();
+    } else {
+      static_cast<T*>(target.data)[position * target.stride] =
+          narrow<Backend, T, 1>([&](int /*i*/) { return sum.value(); })[0];
+    }
+  }
+
+ private:
+  Total totals_[Totals];
+  PartialTotals partial_;
+  Index length_;
+};
+
+}  // namespace quern::detail
