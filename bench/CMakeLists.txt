@@ -13,7 +13,13 @@ target_include_directories(quern_contests PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(quern_contests PUBLIC quern::quern)
 quern_warnings(quern_contests)
 
-add_executable(quern_bench contest.cpp main.cpp summary.cpp)
+# The scoreboard's cases are compiled in, so that the program runs away from the checkout too.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scoreboard/targets.csv)
+file(READ scoreboard/targets.csv targets_csv)
+file(CONFIGURE OUTPUT targets.inc CONTENT "R\"csv(@targets_csv@)csv\"\n" @ONLY)
+
+add_executable(quern_bench cases.cpp contest.cpp main.cpp summary.cpp)
+target_include_directories(quern_bench PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(quern_bench PRIVATE quern_contests benchmark::benchmark)
 quern_warnings(quern_bench)
 

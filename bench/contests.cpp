@@ -1,4 +1,4 @@
-// What is timed. A host gets smaller sizes than a GPU.
+// How each operation is timed and checked, at any size.
 #include "bench/contests.hpp"
 
 #include <algorithm>
@@ -50,6 +50,8 @@ Tensors some_rows(Tensors tensors) {
   return tensors;
 }
 
+}  // namespace
+
 Contest axpby_contest(Type type, Index size) {
   constexpr double alpha = 0.5;
   constexpr double beta = 0.7;
@@ -71,8 +73,7 @@ Contest axpby_contest(Type type, Index size) {
   return contest;
 }
 
-/// Every power of two from 8 to 131,072 and its odd neighbours. The tensors differ in size by less
-/// than a row, so one contest times the copies for all.
+// The tensors differ in size by less than a row, so one contest times the copies for all.
 void add_length_sweep(std::vector<Contest>& all, Type type) {
   const Shape whole{{slices_for(type, 1)}};
   all.push_back({.operation = length_sweep,
@@ -91,8 +92,7 @@ void add_length_sweep(std::vector<Contest>& all, Type type) {
   }
 }
 
-/// Row-major A and C with column-major B, or all three column-major.
-Contest matmul_contest(Type type, Index m, Index n, Index k, bool layout_left = false) {
+Contest matmul_contest(Type type, Index m, Index n, Index k, bool layout_left) {
   Contest contest{
       .operation = "matmul",
       .description = joined({m, n, k}) + (layout_left ? " LayoutLeft" : ""),
@@ -108,13 +108,12 @@ Contest matmul_contest(Type type, Index m, Index n, Index k, bool layout_left = 
       .contenders = {{"quern", [](const Tensors& t) { matmul(Space(), t[0], t[1], t[2]); }},
                      plain_matmul()},
       // A copy of a few rows says nothing of the time to read B.
-      .with_copies = m == k};
+      .with_copies = m == k && n == k};
   add_cublas_matmul(contest);
   add_openblas_matmul(contest);
   return contest;
 }
 
-/// Square and row-major.
 Contest small_matrices_contest(Type type, Index size) {
   const Index batches = slices_for(type, 4 * size * size);
   Contest contest{
@@ -136,8 +135,7 @@ Contest small_matrices_contest(Type type, Index size) {
   return contest;
 }
 
-/// `extents` are batch, heads, length and dimension. A causal mask counts as half the work.
-Contest attention_contest(Type type, const Dims& extents, bool causal = false) {
+Contest attention_contest(Type type, const Dims& extents, bool causal) {
   const AttentionOptions options{.causal = causal ? Causal::bottom_right : Causal::none};
   const auto last_queries_of_some_heads = [](Tensors t) {
     for (MutableTensorRef& tensor : t) tensor = thinned(thinned(tensor, 0, 2), 1, 2);
@@ -155,8 +153,6 @@ Contest attention_contest(Type type, const Dims& extents, bool causal = false) {
       .reference = [=](const Tensors& t) { reference::attention(t[0], t[1], t[2], t[3], options); },
       .contenders = {{"quern", run}, plain_attention(causal)}};
 }
-
-}  // namespace
 
 Index slices_for(Type type, Index elements) {
   constexpr Index bytes = Index{on_gpu ? 256 : 8} << 20;
@@ -232,58 +228,6 @@ Contest permute_contest(Type type, Index second, Index third, Index fourth, cons
           .reference = [=](const Tensors& t) { reference::permute(t[0], t[1], order); },
           .contenders = {{"quern", [=](const Tensors& t) { permute(Space(), t[0], t[1], order); }},
                          plain_permute(order)}};
-}
-
-std::vector<Contest> contests() {
-  const Index vector = on_gpu ? 1 << 28 : 1 << 24;
-  const Index matrix = on_gpu ? 8192 : 4096;
-  const Index tokens = on_gpu ? 65536 : 4096;
-  const Index product = on_gpu ? 4096 : 1024;
-  const Dims heads = on_gpu ? Dims{4, 16, 4096, 128} : Dims{1, 4, 512, 128};
-  const Dims small_heads = on_gpu ? Dims{4, 16, 2048, 64} : Dims{1, 8, 512, 64};
-  const Dims short_sequences{on_gpu ? 4096 : 64, 8, 48, 32};
-
-  std::vector<Contest> all{axpby_contest(Type::float32, vector),
-                           axpby_contest(Type::bfloat16, vector / 4)};
-  for (const Index edge : {256, 1024, 4096}) {
-    all.push_back(softmax_contest(Type::float32, {{edge, edge}},
-                                  {naive_softmax(), tiled_softmax(), coalesced_softmax()}));
-  }
-  all.insert(all.end(),
-             {softmax_contest(Type::bfloat16, {{4096, 4096}}, {plain_softmax()}),
-              softmax_contest(Type::float32, {{4096, 4096}, true}, {plain_softmax()}),
-              softmax_contest(Type::float32, {{vector >> 18, 1 << 18}}, {plain_softmax()})});
-  for (const auto norm_contest : {layer_norm_contest, rms_norm_contest}) {
-    all.push_back(norm_contest(Type::bfloat16, tokens / 4, 4096));
-    all.push_back(norm_contest(Type::float32, tokens, 768));
-  }
-  for (const Type type : {Type::float32, Type::bfloat16}) {
-    all.insert(all.end(), {transpose_contest(type, matrix, matrix),
-                           transpose_contest(type, slices_for(type, 2), 2),
-                           transpose_contest(type, 3, slices_for(type, 3))});
-  }
-  for (const Type type : {Type::float32, Type::bfloat16}) {
-    all.insert(all.end(), {permute_contest(type, 256, 64, 64, {0, 2, 3, 1}),  // NCHW to NHWC
-                           permute_contest(type, 128, 64, 128, {3, 2, 1, 0}),
-                           permute_contest(type, 37, 51, 29, {2, 0, 3, 1}),
-                           permute_contest(type, 7, 9, 5, {0, 3, 1, 2})});
-  }
-  all.insert(all.end(), {matmul_contest(Type::bfloat16, product, product, product),
-                         matmul_contest(Type::float16, product, product, product, true),
-                         matmul_contest(Type::float32, product, product, product),
-                         matmul_contest(Type::float64, product, product, product),
-                         matmul_contest(Type::bfloat16, 1, 11008, product),
-                         matmul_contest(Type::bfloat16, 16, 4096, product),
-                         small_matrices_contest(Type::bfloat16, 32),
-                         small_matrices_contest(Type::float64, 16)});
-  all.insert(all.end(), {attention_contest(Type::bfloat16, heads),
-                         attention_contest(Type::bfloat16, heads, true)});
-  for (const Dims& extents : {small_heads, short_sequences}) {
-    for (const Type type : {Type::float32, Type::float64})
-      all.push_back(attention_contest(type, extents));
-  }
-  for (const Type type : {Type::float32, Type::bfloat16}) add_length_sweep(all, type);
-  return all;
 }
 
 }  // namespace quern::bench

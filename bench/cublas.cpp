@@ -65,10 +65,10 @@ void multiply(const MutableTensorRef& a, const MutableTensorRef& b, const Mutabl
 }  // namespace
 
 void add_cublas_axpby(Contest& contest, double alpha, double beta) {
-  if (contest.type != ElementType::float32) return;
+  static constexpr Index rows = 1024;
+  if (contest.type != ElementType::float32 || contest.shapes[0].extents[0] % rows != 0) return;
   const auto call = [a = static_cast<float>(alpha),
                      b = static_cast<float>(beta)](const Tensors& t) {
-    constexpr Index rows = 1024;
     check(cublasSgeam_64(handle(), CUBLAS_OP_N, CUBLAS_OP_N, rows, t[1].size() / rows, &a,
                          floats(t[0]), rows, &b, floats(t[1]), rows, floats(t[1]), rows));
   };

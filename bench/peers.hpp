@@ -19,8 +19,9 @@ Contender plain_rms_norm(double eps);    ///< of x, weight and y
 Contender plain_transpose();
 Contender plain_permute(const Dims& order);  ///< in four dimensions
 Contender plain_matmul();
-Contender plain_batched_matmul();  ///< of row-major tensors in three dimensions
-Contender plain_attention(bool causal);
+Contender plain_batched_matmul();        ///< of row-major tensors in three dimensions
+Contender plain_attention(bool causal);  ///< of tensors that all have the same extents
+inline constexpr int plain_attention_max_dim = 128;
 
 // Softmax along the rows of a float matrix, in the ways that tutorials go through.
 Contender naive_softmax();

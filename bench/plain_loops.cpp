@@ -175,7 +175,6 @@ void batched_matmul(const Tensors& tensors) {
 template <class T>
 void attention(const Tensors& tensors, bool causal) {
   using Real = RealOf<T>;
-  constexpr int largest_dim = 128;
   const auto q = view_of<T****>(tensors[0]);
   const auto k = view_of<T****>(tensors[1]);
   const auto v = view_of<T****>(tensors[2]);
@@ -189,7 +188,7 @@ void attention(const Tensors& tensors, bool causal) {
         const Index i = row % length;
         const Index h = row / length % heads;
         const Index b = row / length / heads;
-        Real result[largest_dim] = {};
+        Real result[plain_attention_max_dim] = {};
         Real sum = 0;
         for (int j = 0; j < (causal ? i + 1 : length); ++j) {
           Real score = 0;
