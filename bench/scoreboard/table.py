@@ -1,10 +1,22 @@
 """A run as a Markdown table."""
 
+from collections.abc import Collection, Sequence
+
+from bench.scoreboard.cases import Case
 from bench.scoreboard.results import PASSING_COPY_SHARE, Outcome, Run, peer_of
 
 
 def speedup_text(speedup: float) -> str:
     return f"{speedup:.2f}" if speedup >= 0.1 else f"{speedup:.2g}"
+
+
+def range_text(speedups: Sequence[float]) -> str:
+    low, high = speedup_text(min(speedups)), speedup_text(max(speedups))
+    return low if low == high else f"{low} to {high}"
+
+
+def _passes(run: Run, outcome: Outcome) -> bool:
+    return outcome.meets_target or run.passes_by_bandwidth(outcome)
 
 
 def _verdict(run: Run, outcome: Outcome) -> str:
@@ -32,7 +44,27 @@ def _row(run: Run, outcome: Outcome) -> list[str]:
     ]
 
 
-def table_of(run: Run) -> str:
+def _folded_row(run: Run, outcomes: Sequence[Outcome]) -> list[str]:
+    """The slowest case's row, with the range of all the speedups and a count of the targets met."""
+    slowest = min(outcomes, key=lambda outcome: outcome.speedup or 0)
+    case, ours, peer, theirs, _, *rest, _ = _row(run, slowest)
+    span = range_text([outcome.speedup or 0 for outcome in outcomes])
+    met = f"{sum(_passes(run, outcome) for outcome in outcomes)} of {len(outcomes)}"
+    return [f"{case}, the slowest of {len(outcomes)}", ours, peer, theirs, span, *rest, met]
+
+
+def _rows(run: Run, folded: Collection[str]) -> list[list[str]]:
+    """A case without a speedup keeps its own row, which says why."""
+    sets: dict[int | tuple[str, str], list[Outcome]] = {}
+    for number, outcome in enumerate(run.outcomes):
+        folds = outcome.group in folded and outcome.speedup is not None
+        key = (outcome.group, Case(outcome.case).operation) if folds else number
+        sets.setdefault(key, []).append(outcome)
+    return [_folded_row(run, s) if len(s) > 1 else _row(run, s[0]) for s in sets.values()]
+
+
+def table_of(run: Run, folded: Collection[str] = ()) -> str:
+    """A row for each case, but in the `folded` groups one for each operation."""
     titles = [
         "Case",
         "quern, us",
@@ -45,12 +77,12 @@ def table_of(run: Run) -> str:
         "Met",
     ]
     rule = ["---", "--:", "---", "--:", "--:", "--:", "--:", "--:", "---"]
-    rows = [titles, rule, *(_row(run, outcome) for outcome in run.outcomes)]
+    rows = [titles, rule, *_rows(run, folded)]
     for column in map(titles.index, ["Error ratio", "Of a copy's"]):
         if not any(row[column] for row in rows[2:]):
             rows = [[*row[:column], *row[column + 1 :]] for row in rows]
     by_bandwidth = sum(map(run.passes_by_bandwidth, run.outcomes))
-    met = by_bandwidth + sum(outcome.meets_target for outcome in run.outcomes)
+    met = sum(_passes(run, outcome) for outcome in run.outcomes)
     summary = (
         f"{run.hardware}; {run.software}. {met} of {len(run.outcomes)} cases meet their target."
     )

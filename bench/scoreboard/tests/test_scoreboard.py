@@ -13,6 +13,7 @@ from bench.scoreboard.__main__ import main
 from bench.scoreboard.attention_rule import Band
 from bench.scoreboard.cases import listed_cases, unlisted_case
 from bench.scoreboard.chart import save_chart
+from bench.scoreboard.families import families_of, headline_of
 from bench.scoreboard.results import Outcome, Run
 from bench.scoreboard.table import table_of
 from bench.scoreboard.workloads import workload_of
@@ -330,7 +331,58 @@ def test_every_listed_case_follows_the_notation():
         assert unlisted_case(case.name).numbers
 
 
+def run_with(speedups, group="group"):
+    outcomes = [
+        Outcome(case, group, 0.8, {"quern": 10, "eager": 10 * speedup}, {})
+        for case, speedup in speedups.items()
+    ]
+    return Run("GPU", "", outcomes)
+
+
+def test_a_folded_group_shows_its_slowest_case_and_its_failures():
+    run = run_with({"axpby f32 1": 2, "axpby f32 2": 0.5, "transpose f32 2x2": 1}, "many")
+    run.outcomes.append(Outcome("axpby f32 3", "many", 0.8, {"eager": 1}, {"quern": "wrong"}))
+    assert table_of(run, folded=["many"]).splitlines()[4:] == [
+        "| axpby f32 2, the slowest of 2 | 10.0 | eager | 5.0 | 0.50 to 2.00 | 0.80 | 1 of 2 |",
+        "| transpose f32 2x2 | 10.0 | eager | 10.0 | 1.00 | 0.80 | yes |",
+        "| axpby f32 3 | wrong | eager | 1.0 |  | 0.80 | no |",
+    ]
+
+
+def test_a_mark_names_the_groups_to_fold():
+    page = publish.with_figures("<!-- scoreboard: gpu.json fold fused decode -->\n<!-- end -->")
+    assert "the slowest of" in page and publish.with_figures(page) == page
+
+
+def test_the_headline_spans_the_open_cases():
+    run = run_with(
+        {
+            "layer_norm f32 4x4": 0.5,
+            "rms_norm bf16 4x4": 3,
+            "rms_norm bf16 4x4 peer=eager": 9,
+            "attention bf16 b1 h32/8 q1 k99 d8": 1,
+            "attention bf16 b1 h1/1 q99 k99 d8": 2,
+        }
+    )
+    assert headline_of([run, run_with({"rms_norm f32 4x4": 4})]).splitlines()[2:] == [
+        "| norms | 0.50 to 3.00 | 4.00 |",
+        "| decode attention | 1.00 |  |",
+        "| 16-bit attention | 2.00 |  |",
+    ]
+    assert families_of(run)[0].slowest == "layer_norm f32 4x4"
+
+
 def test_the_docs_show_the_kept_runs():
-    page = (publish.DOCS / "performance.md").read_text()
-    assert page.count("<!-- scoreboard:") == len(list(publish.DOCS.glob("scoreboard/*.json")))
-    assert publish.with_tables(page) == page
+    assert {path.name for path in publish.DOCS.glob("scoreboard/*.json")} == set(publish.RUNS)
+    performance, readme = (path.read_text() for path in publish.PAGES)
+    assert performance.count("<!-- scoreboard:") == len(publish.RUNS)
+    assert "<!-- scoreboard: headline -->" in readme
+    assert publish.with_figures(performance) == performance
+    assert publish.with_figures(readme) == readme
+
+
+def test_the_docs_stay_short():
+    assert len(publish.PAGES[0].read_text().splitlines()) <= 250
+    png = (publish.DOCS / "scoreboard" / "speedup.png").read_bytes()
+    height = int.from_bytes(png[20:24], "big")
+    assert height <= 720
