@@ -19,6 +19,11 @@ include(cmake/QuernOptions.cmake)
 include(cmake/QuernSpaces.cmake)
 include(cmake/QuernWarnings.cmake)
 include(cmake/QuernSimd.cmake)
+include(cmake/QuernKernels.cmake)
+include(cmake/QuernCcache.cmake)
+
+file(GLOB QUERN_FAMILIES CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" core/ops/*/operation.cpp)
+list(TRANSFORM QUERN_FAMILIES REPLACE "/operation.cpp" "")
 
 add_subdirectory(core)
 

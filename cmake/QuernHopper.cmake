@@ -25,3 +25,20 @@ function(quern_compile_for_hopper target)
     target_compile_options(${target} PRIVATE --cuda-gpu-arch=sm_90a)
   endif()
 endfunction()
+
+function(quern_add_hopper_kernels objects)
+  set(folder backends/cuda/hopper)
+  add_library(${objects} OBJECT "${PROJECT_SOURCE_DIR}/${folder}/primitives/tensor_map.cpp")
+  quern_library_settings(${objects})
+  quern_compile_for_hopper(${objects})
+
+  set(call "TierOf<cuda::Backend>::enqueue<T>(const Kokkos::Cuda&, const Label&")
+  foreach(type IN ITEMS float16 bfloat16)
+    _quern_add_unit(${objects} attention_${type} ${folder}/attention/schedules.hpp
+                    "${call}, const AttentionProblem&)" ${type})
+  endforeach()
+  foreach(type IN ITEMS float16 bfloat16 float)
+    _quern_add_unit(${objects} matmul_${type} ${folder}/matmul/schedules.hpp
+                    "${call}, std::string_view, const MatmulProblem&)" ${type})
+  endforeach()
+endfunction()

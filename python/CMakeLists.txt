@@ -5,8 +5,8 @@ if(NOT nanobind_DIR AND NOT nanobind_ROOT)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(quern_python NOMINSIZE NB_SUPPRESS_WARNINGS src/call.cpp src/kind.cpp
-                    src/module.cpp src/options.cpp src/runtime.cpp)
+nanobind_add_module(quern_python NOMINSIZE NB_SUPPRESS_WARNINGS src/binding.cpp src/call.cpp
+                    src/kind.cpp src/module.cpp src/options.cpp src/runtime.cpp)
 target_include_directories(quern_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(quern_python PRIVATE quern::quern)
 quern_warnings(quern_python)

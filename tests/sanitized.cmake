@@ -7,7 +7,6 @@ target_compile_options(quern_sanitizers INTERFACE -O1 -g1 ${sanitizers})
 target_link_options(quern_sanitizers INTERFACE ${sanitizers})
 
 get_target_property(common_sources quern_common SOURCES)
-list(TRANSFORM common_sources PREPEND "${PROJECT_SOURCE_DIR}/core/")
 add_library(quern_sanitized_common OBJECT ${common_sources})
 quern_library_settings(quern_sanitized_common)
 target_link_libraries(quern_sanitized_common PRIVATE quern_sanitizers)
@@ -35,7 +34,7 @@ set(sweeps Attention.Handles* Attention.Mixes* Attention.Puts* AttentionOption.*
 list(JOIN sweeps ":" sweeps)
 _quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
                            EXCEPT "${sweeps}")
-quern_add_kernels(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
+quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES} SETTINGS quern_sanitizers)
 
 add_custom_target(quern_all_sanitized DEPENDS quern_portable_tests)
 
@@ -44,7 +43,7 @@ if(QUERN_SIMD_TARGETS)
   list(LENGTH QUERN_SIMD_TARGETS count)
   math(EXPR middle "${count} / 2")
   list(GET QUERN_SIMD_TARGETS ${middle} simd)
-  quern_add_simd_objects(quern_sanitized_${simd} ${simd} ../backends/openmp/simd/kernels.cpp)
+  quern_add_simd_kernels(quern_sanitized_${simd} ${simd} ${QUERN_FAMILIES})
   target_link_libraries(quern_sanitized_${simd} PRIVATE quern_sanitizers)
   set(objects ${QUERN_SIMD_TARGETS} simd_targets)
   list(TRANSFORM objects REPLACE "^${simd}$" "sanitized_${simd}")
@@ -52,7 +51,8 @@ if(QUERN_SIMD_TARGETS)
 
   _quern_add_sanitized_tests(sanitized FILES ${contract_tests} ${kernel_tests} ${simd_tests}
                              ENVIRONMENT QUERN_SIMD=${simd})
-  quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
+  quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD FAMILIES ${QUERN_FAMILIES}
+                    SETTINGS quern_sanitizers)
   target_sources(quern_sanitized_tests PRIVATE ${objects})
   target_link_libraries(quern_sanitized_tests PRIVATE quern_simd_tests)
   add_dependencies(quern_all_sanitized quern_sanitized_tests)

@@ -25,7 +25,8 @@
 
 // Formulas stand between these two, so that the host's SIMD kernels get them compiled for their own
 // instruction set. To keep the sets' code apart, all in between is either QUERN_INLINE or a template
-// that takes the arithmetic as an argument.
+// that takes the arithmetic as an argument. A lambda there has a capture, if only `[&]`: GCC gives one
+// without a second entry point, which lacks the instruction set.
 #ifdef QUERN_SIMD_TARGET
 #include <hwy/highway.h>
 #define QUERN_FORMULAS_BEGIN HWY_BEFORE_NAMESPACE()

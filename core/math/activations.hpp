@@ -60,9 +60,9 @@ template <class Math, class V, class Map>
 QUERN_INLINE void activate(Activation activation, const Map& map) {
   if (activation == Activation::none) return;
   if (activation == Activation::relu) {
-    map([](V x) { return at_least(x, V{}); });
+    map([&](V x) { return at_least(x, V{}); });
   } else if (activation == Activation::gelu) {
-    map([](V x) { return gated<Math>(x, normal_cdf<Math>(x)); });
+    map([&](V x) { return gated<Math>(x, normal_cdf<Math>(x)); });
   } else {
     // Both are x * sigmoid(u), as (1 + tanh(u / 2)) / 2 is sigmoid(u).
     constexpr double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

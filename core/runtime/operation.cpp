@@ -106,6 +106,15 @@ void check_overlap(const Checks& checks, const Arguments& arguments, const Given
 
 }  // namespace
 
+void Operation::check_input_types(const Arguments& all) const {
+  const Checks checks(name());
+  const Named leader = leader_of(all);
+  checks.floating(leader);
+  for_each_tensor(all, [&](const Given& tensor) {
+    if (!tensor.is_written) checks.holds(tensor, tensor.holds, leader);
+  });
+}
+
 Dims Operation::check_inputs(const Arguments& all) const {
   const Checks checks(name());
   const Dims extents = result_extents();
@@ -118,10 +127,10 @@ Dims Operation::check_inputs(const Arguments& all) const {
 void Operation::run(const Executor& executor) {
   const Checks checks(name());
   const Arguments all = arguments();
+  check_input_types(all);
   const Named leader = leader_of(all);
-  checks.floating(leader);
   for_each_tensor(all, [&](const Given& tensor) {
-    checks.holds(tensor, tensor.holds, leader);
+    if (tensor.is_written) checks.holds(tensor, tensor.holds, leader);
     checks.reachable(executor.memory, tensor);
   });
   const Dims extents = check_inputs(all);

@@ -88,7 +88,9 @@ class Operation {
   virtual Arguments arguments() = 0;
   virtual Dims result_extents() const = 0;
 
-  /// Checks all that needs no memory but the outputs' extents, and returns those of the result.
+  void check_input_types(const Arguments& all) const;
+
+  /// Checks all else that needs no memory but the outputs' extents, and returns those of the result.
   Dims check_inputs(const Arguments& all) const;
 
   /// Checks everything, and enqueues the work unless the executor is `only_check`.
@@ -131,6 +133,12 @@ using Descriptions = std::vector<std::unique_ptr<Operation> (*)()>;
 template <class... Calls>
 Descriptions describe() {
   return {+[]() -> std::unique_ptr<Operation> { return std::make_unique<Described<Calls>>(); }...};
+}
+
+inline Descriptions joined(std::initializer_list<Descriptions> families) {
+  Descriptions all;
+  for (const Descriptions& family : families) all.insert(all.end(), family.begin(), family.end());
+  return all;
 }
 
 /// Those of every family's `describe_<family>()`. The build writes this function.

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <Kokkos_Core.hpp>
 #include <pthread.h>
 
 #include <quern/workspace.hpp>

@@ -142,7 +142,7 @@ def test_the_weights_as_an_output_are_refused():
 
 def test_a_plain_causal_mask_is_never_built(model, monkeypatch):
     attention, biases = quern._core.attention, []
-    monkeypatch.setattr(quern._core, "attention", lambda *a: biases.append(a[9]) or attention(*a))
+    monkeypatch.setattr(quern._core, "attention", lambda *a: biases.append(a[7]) or attention(*a))
     model.set_attn_implementation("quern")
     with torch.no_grad():
         model(**batch_of(5, 5))

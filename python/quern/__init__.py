@@ -40,7 +40,7 @@ __all__ = [
     "transpose",
 ]
 
-__version__: str = _core.version
+__version__: str = _core.version()
 
-spaces: tuple[str, ...] = _core.spaces
+spaces: tuple[str, ...] = tuple(_core.spaces())
 """The Kokkos execution spaces of this build, best first, such as `("Cuda", "OpenMP")`."""

@@ -5,10 +5,12 @@ from typing import Literal, overload
 from quern import _core
 from quern._dropout import Dropout, fields_of
 from quern._operations import Array, Precision
-from quern._routing import route
+from quern._routing import run
 
 Causal = Literal["top_left", "bottom_right"]
 Window = tuple[int | None, int | None]
+
+_LSE = ("lse",)
 
 
 @overload
@@ -92,11 +94,12 @@ def attention(
         precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
         out: Where to write the result.
     """
-    fields = fields_of(dropout)
-    return route(_core.attention, q, k, v, bias, mask, kv_lengths, lse, out)(
-        q, k, v, None, None, scale, causal, window, softcap,
-        bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
+    result: Array | tuple[Array, Array] = run(
+        _core.attention, q, k, v,
+        scale, causal, window, softcap, bias, mask, kv_lengths, fields_of(dropout), precision,
+        out, lse, also=_LSE if return_lse else (),
     )  # fmt: skip
+    return result
 
 
 @overload
@@ -175,12 +178,12 @@ def attention_varlen(
         bias: For each key, broadcast to `[heads, key tokens]`.
         mask: Likewise.
     """
-    fields = fields_of(dropout)
-    arrays = q, k, v, q_offsets, kv_offsets, bias, mask, kv_lengths, lse, out
-    return route(_core.attention_varlen, *arrays)(
-        q, k, v, q_offsets, kv_offsets, scale, causal, window, softcap,
-        bias, mask, kv_lengths, fields, lse, return_lse, precision, out,
+    result: Array | tuple[Array, Array] = run(
+        _core.attention_varlen, q, k, v, q_offsets, kv_offsets,
+        scale, causal, window, softcap, bias, mask, kv_lengths, fields_of(dropout), precision,
+        out, lse, also=_LSE if return_lse else (),
     )  # fmt: skip
+    return result
 
 
 @overload
@@ -256,12 +259,12 @@ def attention_paged(
         bias: Broadcast to `[batch, heads, queries, pages * slots]`, with the keys in their order.
         mask: Likewise.
     """
-    fields = fields_of(dropout)
-    arrays = q, k_pages, v_pages, page_table, kv_lengths, bias, mask, lse, out
-    return route(_core.attention_paged, *arrays)(
-        q, k_pages, v_pages, page_table, kv_lengths, scale, causal, window, softcap,
-        bias, mask, None, fields, lse, return_lse, precision, out,
+    result: Array | tuple[Array, Array] = run(
+        _core.attention_paged, q, k_pages, v_pages, page_table, kv_lengths,
+        scale, causal, window, softcap, bias, mask, fields_of(dropout), precision,
+        out, lse, also=_LSE if return_lse else (),
     )  # fmt: skip
+    return result
 
 
 @overload
@@ -299,5 +302,5 @@ def merge_attention(
         return_lse: Return `(result, lse)`, with a new `lse` unless one is given.
         out: Where to write the result. It may be float16 or bfloat16 for float32 parts.
     """
-    merge = route(_core.merge_attention, partial_outs, partial_lses, lse, out)
-    return merge(partial_outs, partial_lses, lse, return_lse, out)
+    result: Array | tuple[Array, Array] = run(_core.merge_attention, partial_outs, partial_lses, out, lse, also=_LSE if return_lse else ())
+    return result

@@ -57,15 +57,20 @@ class Kind:
         # A generator's state would be copied into forked processes.
         return int.from_bytes(os.urandom(8), "little"), None
 
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
-        """A new array on the device of `like`, and by default of its shape and type too."""
+    def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
+        """A new row-major array, on the device of `like` and by default of its type.
+
+        Returns None if the library cannot make one.
+        """
         if not hasattr(like, "__array_namespace__"):
-            name = "lse" if dtype else "out"
-            raise TypeError(f"quern cannot make a new {type(like).__name__}: pass {name}=")
-        shape = like.shape if shape is None else shape
+            return None
         library = like.__array_namespace__()
         element = getattr(library, dtype) if dtype else like.dtype
         return library.empty(shape, dtype=element, device=like.device)
+
+    def empty_like(self, like: Any, dtype: str | None) -> Any:
+        """The same with the shape of `like`, and if possible in its memory order."""
+        return self.empty(like, getattr(like, "shape", ()), (), dtype)
 
     def note_write(self, array: Any) -> None:
         """Tell the library that an array of the caller's has changed."""
@@ -87,10 +92,11 @@ class NumPy(Kind):
         if written and not array.flags.writeable:
             raise ValueError("is read-only")
 
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
-        if shape is None:
-            return self.library.empty_like(like, dtype, subok=False)
+    def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
         return self.library.empty(shape, dtype or like.dtype)
+
+    def empty_like(self, like: Any, dtype: str | None) -> Any:
+        return self.library.empty_like(like, dtype, subok=False)
 
 
 class CuPy(Kind):
@@ -105,11 +111,13 @@ class CuPy(Kind):
             raise ValueError("needs an offset in a graph, or each replay would draw the same mask")
         return super().draw_dropout(like)
 
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
+    def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
         with like.device:
-            if shape is None:
-                return self.library.empty_like(like, dtype)
             return self.library.empty(shape, dtype or like.dtype)
+
+    def empty_like(self, like: Any, dtype: str | None) -> Any:
+        with like.device:
+            return self.library.empty_like(like, dtype)
 
 
 class Jax(Kind):
@@ -121,10 +129,10 @@ class Jax(Kind):
         if written:
             raise ValueError("is read-only, as JAX arrays are")
 
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
+    def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
         # JAX may share the buffer of a constant, but not that of a copy.
         with self.library.ensure_compile_time_eval():
-            return super().empty(like, shape, dtype).copy()
+            return super().empty(like, shape, strides, dtype).copy()
 
 
 def _pytorch(library: Any) -> Kind:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from quern import _core
 from quern._dropout import Dropout, fields_of
-from quern._routing import route
+from quern._routing import run
 
 Array = TypeVar("Array")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
@@ -17,7 +17,8 @@ def axpby(alpha: float, x: Array, beta: float, y: Array) -> Array:
 
     `x` is broadcast to `y`, and may be `y`. An array whose factor is zero is not read.
     """
-    return route(_core.axpby, x, y)(alpha, x, beta, y)
+    result: Array = run(_core.axpby, alpha, x, beta, y)
+    return result
 
 
 def softmax(
@@ -41,8 +42,8 @@ def softmax(
             0, and so does a whole row with nothing visible.
         dropout: Applied to the result.
     """
-    fields = fields_of(dropout)
-    return route(_core.softmax, x, out, bias, mask)(x, dim, out, scale, bias, mask, fields)
+    result: Array = run(_core.softmax, x, dim, scale, bias, mask, out, fields_of(dropout))
+    return result
 
 
 def log_softmax(
@@ -58,7 +59,8 @@ def log_softmax(
 
     The arguments are those of `softmax`. A hidden element gives `-inf`.
     """
-    return route(_core.log_softmax, x, out, bias, mask)(x, dim, out, scale, bias, mask)
+    result: Array = run(_core.log_softmax, x, dim, scale, bias, mask, out)
+    return result
 
 
 def layer_norm(
@@ -87,8 +89,8 @@ def layer_norm(
         rstd: Gets each row's `1 / sqrt(var(s) + eps)`, in the type and shape of `mean`.
         out: Where to write the result. It may be `x`.
     """
-    norm = route(_core.layer_norm, x, weight, bias, residual, sum, mean, rstd, out)
-    return norm(x, weight, bias, eps, residual, sum, mean, rstd, out)
+    result: Array = run(_core.layer_norm, x, weight, bias, eps, residual, out, sum, mean, rstd)
+    return result
 
 
 def rms_norm(
@@ -106,13 +108,14 @@ def rms_norm(
 
     The arguments are those of `layer_norm`, and `rstd` gets `1 / sqrt(mean(s * s) + eps)`.
     """
-    norm = route(_core.rms_norm, x, weight, bias, residual, sum, rstd, out)
-    return norm(x, weight, bias, eps, residual, sum, None, rstd, out)
+    result: Array = run(_core.rms_norm, x, weight, bias, eps, residual, out, sum, rstd)
+    return result
 
 
 def transpose(x: Array, out: Array | None = None) -> Array:
     """Return a copy of `x` with its last two dimensions swapped."""
-    return route(_core.transpose, x, out)(x, out)
+    result: Array = run(_core.transpose, x, out)
+    return result
 
 
 def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
@@ -120,7 +123,8 @@ def permute(x: Array, order: Sequence[int], out: Array | None = None) -> Array:
 
     A negative entry counts from the last dimension. A new result is row-major.
     """
-    return route(_core.permute, x, out)(x, order, out)
+    result: Array = run(_core.permute, x, order, out)
+    return result
 
 
 def matmul(
@@ -146,7 +150,8 @@ def matmul(
         activation: "gelu" is the exact one, and "gelu_tanh" its approximation by `tanh`.
         precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
     """
-    return route(_core.matmul, a, b, out, bias)(a, b, out, alpha, beta, bias, activation, precision)
+    result: Array = run(_core.matmul, a, b, alpha, beta, bias, activation, precision, out)
+    return result
 
 
 def release_workspace() -> None:

@@ -1,6 +1,7 @@
 """How the operators behave under autocast: as their counterparts in PyTorch do on that device."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -43,21 +44,20 @@ def _call(operator: Callable[..., Any], arguments: Arguments, device: str) -> An
     return operator(*arguments.values())
 
 
-def lower_precision(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
-    """For matmul and attention."""
+def _lower_precision(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
     factors = ["a", "b", "q", "k", "v", "k_pages", "v_pages"]
     _cast(arguments, factors, torch.get_autocast_dtype(device), device)
     return _call(operator, arguments, device)
 
 
-def like_softmax(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
+def _like_softmax(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
     is_free = arguments["dtype"] is None and _is_eligible(arguments["x"], device)
     if is_free and _runs_in_float32("softmax.int", device):
         arguments["dtype"] = torch.float32
     return _call(operator, arguments, device)
 
 
-def like_norm(
+def _like_norm(
     counterpart: str, operator: Callable[..., Any], arguments: Arguments, device: str
 ) -> Any:
     """The sum with a residual, which is the second result, has the type of `x + residual`."""
@@ -67,3 +67,16 @@ def like_norm(
     _cast(arguments, ["x", "residual"], torch.float32 if is_widened else of_sum, device)
     results = _call(operator, arguments, device)
     return results if residual is None else (results[0], results[1].to(of_sum), *results[2:])
+
+
+POLICIES: dict[str, Policy] = {
+    "softmax": _like_softmax,
+    "log_softmax": _like_softmax,
+    "layer_norm": partial(_like_norm, "layer_norm"),
+    "rms_norm": partial(_like_norm, "rms_norm"),
+    "matmul": _lower_precision,
+    "attention": _lower_precision,
+    "attention_varlen": _lower_precision,
+    "attention_paged": _lower_precision,
+}
+"""By operation. Autocast leaves the others alone, and any operator that writes a given tensor."""

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from quern._torch_kind import is_causal_bias
-from quern._torch_library import factor
+from quern._torch_kind import factor, is_causal_bias
 
 
 def _heads_of(tensor: Tensor) -> int:

@@ -13,6 +13,10 @@ NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
 
 _ORDINARY = frozenset([Tensor, torch.nn.Parameter])
 
+# The allocation that compiled programs use, which goes past the dispatcher and takes half the time.
+_empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+_current_gpu: Any = getattr(torch._C, "_cuda_getDevice", None)
+
 
 def needs_gradient(tensor: Tensor) -> bool:
     """Whether autograd, backward or forward, would want to follow this tensor through a call."""
@@ -78,6 +82,21 @@ def check_memory_if_real(name: str, tensor: Tensor) -> None:
         raise type(error)(f"quern: {name} {error}") from None
 
 
+def factor(name: str, number: Any) -> Any:
+    """A number of any library, or None, as an operator takes it."""
+    if number is None or isinstance(number, (int, float, torch.SymInt, torch.SymFloat)):
+        return number
+    if isinstance(number, Tensor):
+        if needs_gradient(number):
+            raise ValueError(f"quern: {name} requires grad, and quern has {NO_GRADIENTS}")
+        if torch.jit.is_tracing():
+            raise TypeError(f"quern: {name} is a tensor, which a trace would take for a constant")
+        check_memory_if_real(name, number)
+    if not hasattr(number, "__float__"):
+        raise TypeError(f"quern: {name} must be a real number, not {number!r}")
+    return float(number)
+
+
 def new_offset(like: Tensor) -> Tensor:
     """For dropout. PyTorch's generator draws anew in a traced program and a replayed graph too."""
     return torch.randint(2**62, (1,), device=like.device)
@@ -86,6 +105,8 @@ def new_offset(like: Tensor) -> Tensor:
 class PyTorch(Kind):
     has_streams = True
     may_export_copies = False
+    # The public way, torch.cuda.current_stream, takes as long as a small kernel's launch.
+    stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
     def admit(self, array: Any, written: bool) -> int:
         if (array.requires_grad or forward_ad._current_level >= 0) and needs_gradient(array):
@@ -98,10 +119,6 @@ class PyTorch(Kind):
         self.admit(array, False)
         _check_memory(array)
 
-    def stream(self, device: int) -> int:
-        # The public way, torch.cuda.current_stream, takes as long as a small kernel's launch.
-        return torch._C._cuda_getCurrentRawStream(device)
-
     def export(self, array: Any, stream: int | None, **options: bool) -> object:
         with torch.cuda.device_of(array):  # PyTorch exports only from the current GPU
             return super().export(array.detach(), stream, **options)
@@ -109,11 +126,14 @@ class PyTorch(Kind):
     def draw_dropout(self, like: Any) -> tuple[None, Tensor]:
         return None, new_offset(like)
 
-    def empty(self, like: Any, shape: Shape | None, dtype: str | None = None) -> Any:
-        if dtype is None:
-            return torch.empty_like(like) if shape is None else like.new_empty(shape)
-        shape = like.shape if shape is None else shape
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+    def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
+        element = getattr(torch, dtype) if dtype else like.dtype
+        if like.is_cuda and like.get_device() == _current_gpu():
+            return _empty_on_current_gpu(shape, strides, element)
+        return like.new_empty(shape, dtype=element)
+
+    def empty_like(self, like: Any, dtype: str | None) -> Any:
+        return torch.empty_like(like, dtype=dtype and getattr(torch, dtype))
 
     def note_write(self, array: Any) -> None:
         # So that autograd notices if it had saved the old values.

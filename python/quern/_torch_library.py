@@ -1,4 +1,4 @@
-"""Defines an operator under `torch.ops.quern`."""
+"""Defines an operation's operators under `torch.ops.quern`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,116 +7,86 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from quern._dropout import Fields
-from quern._torch_autocast import DISPATCH_KEYS, Policy
-from quern._torch_kind import NO_GRADIENTS, check_memory_if_real, needs_gradient, new_offset
+from quern import _core
+from quern._descriptions import Description
+from quern._torch_autocast import DISPATCH_KEYS, POLICIES, Policy
+from quern._torch_fakes import fake_results, name_of
+from quern._torch_kind import NO_GRADIENTS, needs_gradient, new_offset
+from quern._torch_schemas import Operator, gathered, operators_of
 
 _library = torch.library.Library("quern", "DEF")
 
-_OF_OTHER_TYPES = {
-    "weight",
-    "bias",
-    "mask",
-    "offset",
-    "out",
-    "mean",
-    "rstd",
-    "lse",
-    "kv_lengths",
-    "q_offsets",
-    "kv_offsets",
-    "page_table",
-    "partial_lses",
-}
-"""Arguments that need not have the data's type."""
 
-DROPOUT = "Scalar dropout_p=0.0, SymInt? seed=None, Tensor? offset=None"
-"""The option in a schema, which has no unsigned integers."""
-
-
-def dropout_of(p: float, seed: int | None, offset: Tensor | None) -> Fields | None:
-    return (p, None if seed is None else seed % 2**64, offset) if p else None
-
-
-def factor(name: str, number: Any) -> Any:
-    """A number of any library, or None, as an operator takes it.
-
-    The schemas call a factor `Scalar`, which refuses a tensor. As a `float`, PyTorch would convert
-    one before quern could see that it needs a gradient.
-    """
-    if number is None or isinstance(number, (int, float, torch.SymInt, torch.SymFloat)):
-        return number
-    if isinstance(number, Tensor):
-        if needs_gradient(number):
-            raise ValueError(f"quern: {name} requires grad, and quern has {NO_GRADIENTS}")
-        if torch.jit.is_tracing():
-            raise TypeError(f"quern: {name} is a tensor, which a trace would take for a constant")
-        check_memory_if_real(name, number)
-    if not hasattr(number, "__float__"):
-        raise TypeError(f"quern: {name} must be a real number, not {number!r}")
-    return float(number)
-
-
-def register(
-    schema: str,
-    run: Callable[..., Any],
-    shape: Callable[..., Any] | None = None,
-    autocast: Policy | None = None,
-) -> None:
-    """Define an operator. `run` and `shape` get all its arguments in order, defaults too.
-
-    Args:
-        shape: Makes the result, if there is one, without any data, for tracing.
-        autocast: Calls the operator under autocast, which otherwise leaves it alone.
-    """
-    name = schema.partition("(")[0]
-    qualified = f"quern::{name}"
-    # A result may follow its input's strides, so a compiler must keep those as it traced them.
-    tags = [torch.Tag.needs_exact_strides]
-    if DROPOUT in schema:
-        tags.append(torch.Tag.nondeterministic_seeded)
-    torch.library.define(qualified, schema[len(name) :], lib=_library, tags=tags)
-    operator = getattr(torch.ops.quern, name).default
-    names = [parameter.name for parameter in operator._schema.arguments]
-    defaults = [parameter.default_value for parameter in operator._schema.arguments]
+def _define(name: str, schema: str, tags: list[torch.Tag]) -> tuple[Any, Callable[..., Any]]:
+    """The new operator, and a function that gives all its arguments by name, defaults too."""
+    torch.library.define(f"quern::{name}", schema, lib=_library, tags=tags)
+    overload = getattr(torch.ops.quern, name).default
+    names = [parameter.name for parameter in overload._schema.arguments]
+    defaults = [parameter.default_value for parameter in overload._schema.arguments]
 
     def by_name(arguments: tuple[Any, ...]) -> dict[str, Any]:
         return dict(zip(names, (*arguments, *defaults[len(arguments) :]), strict=True))
 
+    return overload, by_name
+
+
+def _register_operator(operator: Operator) -> None:
+    operation, also = operator.operation, operator.also
+    qualified = f"quern::{operator.name}"
+    has_dropout = bool(operation.of_kind("dropout"))
+    # A result may follow its input's strides, so a compiler must keep those as it traced them.
+    tags = [torch.Tag.needs_exact_strides] + [torch.Tag.nondeterministic_seeded] * has_dropout
+    overload, by_name = _define(operator.name, operator.schema, tags)
+
     def compute(*arguments: Any) -> Any:
-        result = run(*arguments, *defaults[len(arguments) :])
-        return result if shape else None
+        named = by_name(arguments)
+        function = getattr(_core, operation.name)
+        results = function(*gathered(operation, named), also or (), name_of(named.get("dtype")))
+        return None if also is None else results
 
     def before_tracers(*arguments: Any) -> Any:
         if any(isinstance(a, Tensor) and needs_gradient(a) for a in arguments):
             raise RuntimeError(f"an input requires grad, and {qualified} has {NO_GRADIENTS}")
-        if "dropout_p" in names[: len(arguments)]:
+        if has_dropout:
             named = by_name(arguments)
             if named["dropout_p"] and named["seed"] is None and named["offset"] is None:
                 # Drawn where a compiler sees it, which would otherwise merge two equal calls.
                 arguments = (*(named | {"offset": new_offset(arguments[0])}).values(),)
         with torch._C._AutoDispatchBelowAutograd():
-            return operator(*arguments)
+            return overload(*arguments)
 
     def trace(*arguments: Any) -> Any:
-        # One tensor on the meta device is enough to bring a real call here.
-        named = by_name(arguments)
-        tensors = {key: a for key, a in named.items() if isinstance(a, Tensor)}
-        if len({tensor.device for tensor in tensors.values()}) > 1:
-            raise ValueError(f"{qualified}: the tensors must share a device")
-        data = {key: t.dtype for key, t in tensors.items() if key not in _OF_OTHER_TYPES}
-        if len(set(data.values())) > 1:
-            raise ValueError(f"{qualified}: {' and '.join(data)} must share a type")
-        return shape(*named.values()) if shape else None
+        results = fake_results(operation, by_name(arguments), also or ())
+        return None if also is None else results
 
     def cast(policy: Policy, device: str, *arguments: Any) -> Any:
         key = getattr(torch._C.DispatchKey, DISPATCH_KEYS[device])
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
-            return policy(operator, by_name(arguments), device)
+            return policy(overload, by_name(arguments), device)
 
     torch.library.impl(qualified, "CompositeExplicitAutograd", compute, lib=_library)
     torch.library.impl(qualified, "Autograd", before_tracers, lib=_library)
     torch.library.register_fake(qualified, trace, lib=_library)
-    if autocast:
+    if also is not None and operation.name in POLICIES:
         for device, key in DISPATCH_KEYS.items():
-            torch.library.impl(qualified, key, partial(cast, autocast, device), lib=_library)
+            under_autocast = partial(cast, POLICIES[operation.name], device)
+            torch.library.impl(qualified, key, under_autocast, lib=_library)
+
+
+def _register_empty_result(plain: Operator) -> None:
+    """`_empty_<name>`: a compiler can trace an operator, but not the extension's function."""
+    name = f"_empty_{plain.name}"
+    _, by_name = _define(name, plain.schema, [])
+
+    def make(*arguments: Any) -> Any:
+        return fake_results(plain.operation, by_name(arguments))
+
+    torch.library.impl(f"quern::{name}", "CompositeImplicitAutograd", make, lib=_library)
+
+
+def register(operation: Description) -> None:
+    operators = operators_of(operation)
+    for operator in operators:
+        _register_operator(operator)
+    if operation.of_kind("output") and not operation.keeps_layout:
+        _register_empty_result(operators[0])

@@ -35,17 +35,16 @@ std::string name_of(DeviceType type, int device) {
 
 std::optional<ElementType> element_type(nb::handle array, const dlpack::Tensor& tensor) {
   // NumPy cannot export bfloat16, so such an array comes as its bits.
-  const bool as_bits = tensor.code == dlpack::TypeCode::unsigned_integer && tensor.bits == 16 &&
-                       tensor.lanes == 1 && dtype_of(array) == "bfloat16";
+  const bool as_bits = holds(tensor, dlpack::TypeCode::UInt, 2) && dtype_of(array) == "bfloat16";
   return as_bits ? ElementType::bfloat16 : element_type_of(tensor);
 }
 
 /// CuPy 14 divides a negative stride in bytes as if it were unsigned. Going back to bytes wraps
 /// that round again, and changes no other stride.
 Dims strides_of(const dlpack::Tensor& tensor) {
-  const int size = tensor.bits / 8;
+  const int size = tensor.dtype.bits / 8;
   Dims strides;
-  for (const Index stride : std::span(tensor.strides, tensor.rank)) {
+  for (const Index stride : std::span(tensor.strides, tensor.ndim)) {
     strides.push_back(static_cast<Index>(static_cast<std::uint64_t>(stride) * size) / size);
   }
   return strides;
@@ -56,12 +55,6 @@ std::byte* first_element(const dlpack::Tensor& tensor) {
 }
 
 constexpr const char* exports_a_copy = "is exported as a copy, so what is written would be lost";
-
-nb::object tuple_of(const Dims& extents) {
-  nb::list list;
-  for (const Index extent : extents) list.append(extent);
-  return nb::tuple(list);
-}
 
 template <class Action>
 void without_gil(const Action& action) {
@@ -78,6 +71,15 @@ void without_gil(const Action& action) {
 }
 
 }  // namespace
+
+nb::object tuple_of(const Dims& extents) {
+  nb::object tuple = nb::steal(PyTuple_New(extents.size()));
+  if (!tuple) throw nb::python_error();
+  for (int dim = 0; dim < extents.size(); ++dim) {
+    PyTuple_SET_ITEM(tuple.ptr(), dim, nb::int_(extents[dim]).release().ptr());
+  }
+  return tuple;
+}
 
 /// An exiting interpreter ends a daemon thread by unwinding it, with no exception and no GIL. That
 /// would abort the process further up, so such a thread sleeps here instead.
@@ -98,48 +100,27 @@ nb::object Call::ask(const char* name, nb::handle method, const Arguments&... ar
   }
 }
 
-TensorRef Call::input(const char* name, nb::handle array, Holds holds) {
+TensorRef Call::read(const char* name, nb::handle array, Holds holds) {
   return take(name, array, Use::read, holds);
 }
 
-std::optional<TensorRef> Call::option(const char* name, nb::handle array, Holds holds) {
-  if (array.is_none()) return std::nullopt;
-  return TensorRef(take(name, array, Use::read, holds));
-}
-
-std::optional<MutableTensorRef> Call::written_option(const char* name, nb::handle array,
-                                                     Holds holds) {
-  if (array.is_none()) return std::nullopt;
+MutableTensorRef Call::written(const char* name, nb::handle array, Holds holds) {
   return take(name, array, Use::write, holds);
 }
 
-MutableTensorRef Call::updated(const char* name, nb::handle array, Holds holds) {
-  result_ = nb::borrow(array);
-  return take(name, array, Use::write, holds);
-}
-
-MutableTensorRef Call::output(nb::handle out, const Dims& extents, Holds holds) {
-  if (out.is_none()) return fresh(tuple_of(extents));
-  const MutableTensorRef given = updated("out", out, holds);
-  if (given.extents() != extents) {
-    fail(PyExc_ValueError, "out",
-         "has shape " + text_of(tuple_of(given.extents())) + ", but the result has " +
-             text_of(tuple_of(extents)));
+MutableTensorRef Call::fresh(const char* name, nb::object& array, const Dims& extents,
+                             bool keeps_layout, nb::handle dtype, Holds holds) {
+  const Kind& kind = *leader_.kind;
+  array = keeps_layout && !leader_.is_row_major
+              ? kind.empty_like(leader_.array, dtype)
+              : kind.empty(leader_.array, tuple_of(extents),
+                           tuple_of(detail::row_major_strides(extents)), dtype);
+  if (array.is_none()) {
+    PyErr_Format(PyExc_TypeError, "quern cannot make a new %s: pass %s=",
+                 text_of(leader_.array.type().attr("__name__")).c_str(), name);
+    throw nb::python_error();
   }
-  return given;
-}
-
-MutableTensorRef Call::output_like(nb::handle out, const TensorRef& first, Holds holds) {
-  return out.is_none() ? fresh(nb::none()) : output(out, first.extents(), holds);
-}
-
-nb::object Call::new_statistics(const Dims& extents) const {
-  const char* dtype = leader_.type == ElementType::float64 ? "float64" : "float32";
-  return leader_.kind->empty(leader_.array, tuple_of(extents), dtype);
-}
-
-MutableTensorRef Call::own_statistics(const char* name, nb::handle array) {
-  return take(name, array, Use::fresh, Holds::statistics);
+  return take(name, array, Use::fresh, holds);
 }
 
 nb::handle Call::draw_dropout() {
@@ -158,12 +139,11 @@ double Call::factor(const char* name, nb::handle number) const {
   return value;
 }
 
-nb::object Call::run(const Work& work) {
+void Call::run(const Work& work) {
   if (place_.is_host()) place_.most_threads = torch_thread_limit();
   without_gil([&] { run_at(place_, work); });
   for (int i = 0; i < written_count_; ++i) written_[i].kind->note_write(written_[i].array);
   finished_ = true;
-  return result_;
 }
 
 void Call::perform(void (*action)()) {
@@ -184,23 +164,18 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds h
 
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
   const ElementType type = settle_type(name, array, tensor, holds);
-  if (tensor.rank > max_rank) {
+  if (tensor.ndim > max_rank) {
     fail(PyExc_ValueError, name,
-         "has " + std::to_string(tensor.rank) + " dimensions, more than " +
+         "has " + std::to_string(tensor.ndim) + " dimensions, more than " +
              std::to_string(max_rank));
   }
-  ++taken_;
-  const Dims extents(std::span(tensor.extents, tensor.rank));
+  const Dims extents(std::span(tensor.shape, tensor.ndim));
   const MutableTensorRef taken(
       first_element(tensor), type, place_.is_host() ? Memory::host : Memory::device, extents,
       tensor.strides == nullptr ? detail::row_major_strides(extents) : strides_of(tensor));
   if (!end_of_memory.is_none()) check_memory(name, taken, end_of_memory);
+  if (taken_++ == 0) leader_.is_row_major = taken.strides() == detail::row_major_strides(extents);
   return taken;
-}
-
-MutableTensorRef Call::fresh(nb::handle shape) {
-  result_ = leader_.kind->empty(leader_.array, shape);
-  return take("out", result_, Use::fresh);
 }
 
 void Call::check_memory(const char* name, const TensorRef& tensor, nb::handle end) const {
@@ -223,7 +198,7 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
   if (on_own_stream && kind.exchange != nullptr) {
     dlpack::Tensor tensor{};
     if (kind.exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
-    settle_device(name, tensor.device_type, tensor.device_id);
+    settle_device(name, static_cast<DeviceType>(tensor.device.device_type), tensor.device.device_id);
     return tensor;
   }
 
@@ -298,7 +273,7 @@ ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::
     leader_.type = *type;
   }
   if (!type || !allows(holds, leader_.type, *type)) {
-    const std::string demand = std::string("must be ").append(allowed_names(holds, leader_.type));
+    const std::string demand = std::string("must be ").append(allowed_names(holds, leader_.type, dtype_name));
     if (holds == Holds::booleans || holds == Holds::integers) refuse(demand);
     refuse(std::string(leader_.name) + " has " + dtype_of(leader_.array) + ", so it " + demand);
   }

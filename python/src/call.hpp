@@ -6,11 +6,16 @@
 #include <optional>
 #include <string>
 
+#include "core/runtime/holds.hpp"
 #include "python/src/element_types.hpp"
 #include "python/src/kind.hpp"
 #include "python/src/runtime.hpp"
 
 namespace quern::python {
+
+using detail::Holds;
+
+nb::object tuple_of(const Dims& extents);
 
 /// The first input decides the device, the stream, the element type and the result's kind.
 class Call {
@@ -20,28 +25,15 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  TensorRef input(const char* name, nb::handle array, Holds holds = Holds::data);
+  TensorRef read(const char* name, nb::handle array, Holds holds);
+  MutableTensorRef written(const char* name, nb::handle array, Holds holds);
 
-  /// An option that is read, unless it is None.
-  std::optional<TensorRef> option(const char* name, nb::handle array, Holds holds);
+  /// Sets `array` to a new one: row-major, or with `keeps_layout` in the order of the first input,
+  /// whose extents it then has. Its `dtype` is a name, or None for that of the first input.
+  MutableTensorRef fresh(const char* name, nb::object& array, const Dims& extents, bool keeps_layout,
+                         nb::handle dtype, Holds holds);
 
-  /// An option that is written, unless it is None.
-  std::optional<MutableTensorRef> written_option(const char* name, nb::handle array, Holds holds);
-
-  /// The result, in an array that is read and written.
-  MutableTensorRef updated(const char* name, nb::handle array, Holds holds = Holds::data);
-
-  /// `out`, or if that is None a new row-major array.
-  MutableTensorRef output(nb::handle out, const Dims& extents, Holds holds = Holds::data);
-
-  /// `out`, or if that is None a new array in the memory order of `first`, the first input.
-  MutableTensorRef output_like(nb::handle out, const TensorRef& first, Holds holds = Holds::data);
-
-  /// A new row-major array of the type in which the data is computed, beside the result.
-  nb::object new_statistics(const Dims& extents) const;
-
-  /// An array that `new_statistics` made.
-  MutableTensorRef own_statistics(const char* name, nb::handle array);
+  ElementType data_type() const { return leader_.type; }
 
   /// A new `(seed, offset)` from the first input's library. The offset is an array or None.
   nb::handle draw_dropout();
@@ -49,11 +41,14 @@ class Call {
   /// A number, which may be a library's scalar if that needs no gradient.
   double factor(const char* name, nb::handle number) const;
 
-  /// Runs `work` without the GIL, and returns the output. Every call ends with this, or throws.
-  nb::object run(const Work& work);
+  /// Runs `work` without the GIL. Every call ends with this, or throws.
+  void run(const Work& work);
 
   /// The same for a call without arrays.
   void perform(void (*action)());
+
+  /// The same for a call that has nothing to run.
+  void finish() { finished_ = true; }
 
   /// Raises `exception`, with a text that names the operation and the argument.
   [[noreturn]] void fail(PyObject* exception, const char* name, const std::string& problem) const;
@@ -67,6 +62,7 @@ class Call {
     nb::handle array;
     const Kind* kind = nullptr;
     ElementType type{};
+    bool is_row_major = false;
   };
 
   /// An array of the caller's that the call changes.
@@ -75,8 +71,7 @@ class Call {
     const Kind* kind = nullptr;
   };
 
-  MutableTensorRef take(const char* name, nb::handle array, Use use, Holds holds = Holds::data);
-  MutableTensorRef fresh(nb::handle shape);
+  MutableTensorRef take(const char* name, nb::handle array, Use use, Holds holds);
   template <class... Arguments>
   nb::object ask(const char* name, nb::handle method, const Arguments&... arguments) const;
   void check_memory(const char* name, const TensorRef& tensor, nb::handle end) const;
@@ -93,7 +88,6 @@ class Call {
   bool finished_ = false;
   std::array<nb::object, 12> capsules_;  ///< keep the exported arrays alive
   nb::object dropout_draw_;
-  nb::object result_;
   std::array<Written, 4> written_;
   int written_count_ = 0;
 };

@@ -1,38 +1,23 @@
-// The binary layout of DLPack 1.x, as far as a consumer needs it: https://dmlc.github.io/dlpack
+// DLPack 1.x, as far as a consumer needs it: https://dmlc.github.io/dlpack. nanobind's header has
+// the tensor and the codes, and leaves out what is wrapped around them.
 #pragma once
 
 #include <cstdint>
 
+#include <nanobind/ndarray.h>
+
 namespace quern::python::dlpack {
 
+using Tensor = nanobind::dlpack::dltensor;
+using TypeCode = nanobind::dlpack::dtype_code;
+
 enum class DeviceType : std::int32_t {
-  cpu = 1,
-  cuda = 2,
-  cuda_host = 3,
-  rocm = 10,
-  rocm_host = 11,
-  cuda_managed = 13,
-};
-
-enum class TypeCode : std::uint8_t {
-  integer = 0,
-  unsigned_integer = 1,
-  floating = 2,
-  bfloat = 4,
-  boolean = 6,
-};
-
-struct Tensor {
-  void* data;
-  DeviceType device_type = DeviceType::cpu;
-  std::int32_t device_id;
-  std::int32_t rank;
-  TypeCode code = TypeCode::floating;
-  std::uint8_t bits;
-  std::uint16_t lanes;
-  std::int64_t* extents;
-  std::int64_t* strides;  ///< null for row-major
-  std::uint64_t byte_offset;
+  cpu = nanobind::device::cpu::value,
+  cuda = nanobind::device::cuda::value,
+  cuda_host = nanobind::device::cuda_host::value,
+  rocm = nanobind::device::rocm::value,
+  rocm_host = nanobind::device::rocm_host::value,
+  cuda_managed = nanobind::device::cuda_managed::value,
 };
 
 struct Version {

@@ -44,6 +44,7 @@ const Kind* kind_of(nb::handle object) {
             .admit = methods.attr("admit"),
             .stream = methods.attr("stream"),
             .empty = methods.attr("empty"),
+            .empty_like = methods.attr("empty_like"),
             .note_write = methods.attr("note_write")};
   return &known_types()
               .try_emplace(type.ptr(), Entry{nb::borrow(type), std::move(kind)})

@@ -19,6 +19,7 @@ struct Kind {
   nb::object admit;
   nb::object stream;
   nb::object empty;
+  nb::object empty_like;
   nb::object note_write;
 };
 

@@ -18,7 +18,7 @@ QUERN_INLINE void apply_epilogue(const MatmulProblem& problem, const Map& map,
   constexpr bool are_in_registers = std::is_same_v<V, Real>;
   const auto alpha = static_cast<Real>(problem.alpha);
   if (are_in_registers || problem.alpha != 1) map([&](V sum) { return alpha * sum; });
-  if (problem.bias.data != nullptr) with_bias([](V sum, V bias) { return sum + bias; });
+  if (problem.bias.data != nullptr) with_bias([&](V sum, V bias) { return sum + bias; });
   if (problem.beta != 0) {
     const auto beta = static_cast<Real>(problem.beta);
     with_output([&](V sum, V old) { return sum + beta * old; });

@@ -98,7 +98,7 @@ class NormFormula {
   template <class Part, class Summaries>
   QUERN_INLINE void record(const Part& part, const Summaries& summaries) const {
     part.record(Problem::mean, summaries, [&](const Summary& row) { return normaliser_.mean_of(row); });
-    part.record(Problem::rstd, summaries, [](const Summary& row) { return row.rstd; });
+    part.record(Problem::rstd, summaries, [&](const Summary& row) { return row.rstd; });
   }
 
   template <class Part>
@@ -139,7 +139,7 @@ class NormFormula {
 
   template <class Part>
   QUERN_INLINE static auto read(const Part& part) {
-    return part.input(with(Problem::residual, [](V x, V residual) { return x + residual; }));
+    return part.input(with(Problem::residual, [&](V x, V residual) { return x + residual; }));
   }
 
   /// The sum may overwrite either of its terms, so this must follow their last reading.
@@ -199,8 +199,8 @@ class NormFormula {
     part.output(
         summaries,
         [&](auto i, const Summary& row) { return (values[i] - row.anchor) * row.factor + row.shift; },
-        with(Problem::weight, [](V y, V weight) { return y * weight; }),
-        with(Problem::bias, [](V y, V bias) { return y + bias; }));
+        with(Problem::weight, [&](V y, V weight) { return y * weight; }),
+        with(Problem::bias, [&](V y, V bias) { return y + bias; }));
   }
 
   Normaliser<Math, V> normaliser_;

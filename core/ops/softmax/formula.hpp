@@ -163,7 +163,7 @@ class SoftmaxFormula {
     if constexpr (General) {
       const auto is_visible = part.flags(Problem::mask);
       return part.input([&](V x, auto /*i*/) { return scale_ * x; },
-                        with(Problem::bias, [](V score, V bias) { return score + bias; }),
+                        with(Problem::bias, [&](V score, V bias) { return score + bias; }),
                         [&](V score, auto i) { return masked(score, is_visible[i]); });
     } else {
       return part.input();
@@ -181,7 +181,7 @@ class SoftmaxFormula {
 
   template <class Part, class Summaries, class... Steps>
   QUERN_INLINE static void write(const Part& part, const Summaries& summaries, const Steps&... steps) {
-    const auto normalised = [](V value, const Summary& row) { return value * row.factor + row.shift; };
+    const auto normalised = [&](V value, const Summary& row) { return value * row.factor + row.shift; };
     if constexpr (General) {
       part.output(summaries, steps..., Dropped{part.problem().dropout, Problem::index}, normalised);
     } else {

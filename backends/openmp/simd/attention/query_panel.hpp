@@ -128,7 +128,7 @@ class QueryPanel {
 
   void finish(const AttentionOutputs& to) const {
     const Strands<Real> outputs = shape(problem_->v.first.cols);
-    if (!has_output_) outputs.map(output(), [] { return V{}; });
+    if (!has_output_) outputs.map(output(), [&] { return V{}; });
     sums_.finish();
     const auto gain = static_cast<Real>(problem_->dropout.gain);
     const auto scale = static_cast<Real>(problem_->pending_scale());

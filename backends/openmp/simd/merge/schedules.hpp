@@ -40,7 +40,7 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
   const Dense<Real> sums{buffers.sums, 0};
   LongSums<Real> long_sums(sums, buffers.totals, 1, row.length(), carry_period);
   V total_weight = V{};
-  row.map(sums, [] { return V{}; });
+  row.map(sums, [&] { return V{}; });
   for (Index part = 0; part < outs.rows; ++part) {
     const Real lse = part_of(problem.lses, part);
     const Real sum = problem.sums == nullptr ? 1 : part_of(problem.sums, part);

@@ -108,7 +108,7 @@ class Strands {
   template <class Term>
   HWY_INLINE auto sum(const Term& term) const {
     using Sums = decltype(term(Index{}));
-    const Sums parts = fold(Sums{}, term, [](Sums a, Sums b) { return a + b; });
+    const Sums parts = fold(Sums{}, term, [&](Sums a, Sums b) { return a + b; });
     return across_ ? parts : add_lanes(parts);
   }
 

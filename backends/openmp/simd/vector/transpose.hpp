@@ -63,7 +63,7 @@ HWY_NOINLINE void transpose_block(const T* from, Index from_pitch, Index rows, I
       }
     }
   } else if constexpr (height > width) {
-    turn<T, hn::Half<D>>(from, from_pitch, rows, cols, to, to_pitch);
+    transpose_block<T, hn::Half<D>>(from, from_pitch, rows, cols, to, to_pitch);
   } else if (rows > cols) {
     for (Index col = 0; col < cols; ++col) {
       for (Index row = 0; row < rows; ++row)

@@ -1,16 +1,18 @@
-// Compiled once for each QUERN_TYPE.
+// From a planned schedule of Hopper's matmul to its kernel.
+#pragma once
+
 #include "backends/cuda/hopper/matmul/kernel.hpp"
 #include "backends/cuda/hopper/tier.hpp"
 #include "core/runtime/dispatch.hpp"
 #include "core/runtime/launch.hpp"
 
 namespace quern::detail {
-namespace {
+namespace hopper {
 
-template <class T, hopper::WarpgroupShape Shape>
+template <class T, WarpgroupShape Shape>
 void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProblem& problem) {
   const auto launch_orders = [&]<Contiguous AOrder, Contiguous BOrder>() {
-    using Kernel = hopper::WarpgroupMatmul<T, Shape.rows, Shape.cols, Shape.resident_teams, AOrder, BOrder>;
+    using Kernel = WarpgroupMatmul<T, Shape.rows, Shape.cols, Shape.resident_teams, AOrder, BOrder>;
     launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
   };
   if constexpr (sizeof(T) == 4) {
@@ -22,7 +24,7 @@ void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProb
   }
 }
 
-}  // namespace
+}  // namespace hopper
 
 template <class T>
 void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule,
@@ -30,9 +32,7 @@ void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label
   const CurrentDevice current(device_of(exec));
   with_first_fit(
       hopper::warpgroup_schedules, [&](std::string_view name) { return name == schedule; },
-      [&]<std::size_t Entry>() { launch_shape<T, hopper::warpgroup_shapes[Entry]>(exec, label, problem); });
+      [&]<std::size_t Entry>() { hopper::launch_shape<T, hopper::warpgroup_shapes[Entry]>(exec, label, problem); });
 }
-
-template void TierOf<cuda::Backend>::enqueue<QUERN_TYPE>(const Kokkos::Cuda&, const Label&, std::string_view, const MatmulProblem&);
 
 }  // namespace quern::detail

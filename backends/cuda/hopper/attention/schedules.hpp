@@ -1,4 +1,6 @@
-// Compiled once for each QUERN_TYPE.
+// The tiles of Hopper's attention, and the choice among them.
+#pragma once
+
 #include <array>
 
 #include "backends/cuda/hopper/attention/kernel.hpp"
@@ -7,11 +9,9 @@
 #include "core/runtime/launch.hpp"
 
 namespace quern::detail {
-namespace {
+namespace hopper {
 
-using namespace hopper;
-
-constexpr std::array tiles{
+inline constexpr std::array tiles{
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 64, .stages = 4},
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 96},
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 128},
@@ -19,9 +19,9 @@ constexpr std::array tiles{
     WarpgroupTile{.queries = 128, .keys = 64, .dim = 256, .stages = 2, .query_stages = 1}};
 /// Small heads spend more on the softmax than on the products, so a third consumer helps, if the
 /// queries are so many that little of its blocks is empty.
-constexpr std::array long_tiles{WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
-constexpr Index long_queries = 1536;
-constexpr std::array general_tiles{WarpgroupTile{.queries = 128,
+inline constexpr std::array long_tiles{WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
+inline constexpr Index long_queries = 1536;
+inline constexpr std::array general_tiles{WarpgroupTile{.queries = 128,
                                                  .keys = 128,
                                                  .dim = 64,
                                                  .stages = 3,
@@ -44,10 +44,11 @@ void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionP
   });
 }
 
-}  // namespace
+}  // namespace hopper
 
 template <class T>
 void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+  using namespace hopper;
   const CurrentDevice current(device_of(exec));
   if (problem.is_general()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
   if (problem.widest_dim() <= long_tiles.back().dim && problem.mean_queries() >= long_queries) {
@@ -55,7 +56,5 @@ void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label
   }
   launch_tiles<T, tiles, false>(exec, label, problem);
 }
-
-template void TierOf<cuda::Backend>::enqueue<QUERN_TYPE>(const Kokkos::Cuda&, const Label&, const AttentionProblem&);
 
 }  // namespace quern::detail

@@ -1,0 +1,13 @@
+# Compiles through ccache where it is installed, unless the user has named a launcher. Kokkos has a
+# launcher of its own for CUDA, which cannot stand before another.
+
+if(NOT PROJECT_IS_TOP_LEVEL OR DEFINED CMAKE_CXX_COMPILER_LAUNCHER OR "CUDA" IN_LIST Kokkos_DEVICES)
+  return()
+endif()
+find_program(QUERN_CCACHE ccache)
+mark_as_advanced(QUERN_CCACHE)
+if(QUERN_CCACHE)
+  # So that all build trees of a checkout share their objects, precompiled headers too.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_BINARY_DIR}"
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros "${QUERN_CCACHE}")
+endif()

@@ -1,0 +1,101 @@
+# Writes the translation units that instantiate kernels. A family of operations is a folder `name`
+# whose canonical problem is `NameProblem`. It has schedules of its own, or else a formula.hpp that
+# includes the problem of a pattern.
+
+# Sets `name` and `problem`, and the headers with the family's team and SIMD schedules.
+function(_quern_read_family folder)
+  cmake_path(GET folder FILENAME name)
+  string(SUBSTRING ${name} 0 1 initial)
+  string(SUBSTRING ${name} 1 -1 rest)
+  string(TOUPPER ${initial} initial)
+  set(problem ${initial}${rest}Problem)
+
+  if(EXISTS "${quern_SOURCE_DIR}/${folder}/schedules.hpp")
+    set(team_headers ${folder}/schedules.hpp)
+    set(simd_headers backends/openmp/simd/${name}/schedules.hpp)
+    set(problem_header ${folder}/problem.hpp)
+  else()
+    set(problem_header ${folder}/formula.hpp)
+    set(line "^#include \"core/patterns/([a-z]+)/problem.hpp\"")
+    file(STRINGS "${quern_SOURCE_DIR}/${problem_header}" pattern REGEX "${line}")
+    string(REGEX REPLACE "${line}" "\\1" pattern "${pattern}")
+    set(team_headers ${problem_header} core/patterns/${pattern}/schedules.hpp)
+    set(simd_headers ${problem_header} backends/openmp/simd/patterns/${pattern}.hpp)
+  endif()
+  return(PROPAGATE name problem problem_header team_headers simd_headers)
+endfunction()
+
+# Adds a unit to `target` that includes `headers`, and instantiates `signature` with each further
+# argument for its `T`.
+function(_quern_add_unit target unit headers signature)
+  list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"")
+  list(JOIN headers "\n" text)
+  string(APPEND text "\n\nnamespace quern::detail {\n")
+  foreach(type IN LISTS ARGN)
+    string(REPLACE "<T>" "<${type}>" instance "${signature}")
+    string(APPEND text "template void ${instance};\n")
+  endforeach()
+  set(file "${quern_BINARY_DIR}/units/${target}/${unit}.cpp")
+  file(CONFIGURE OUTPUT "${file}" CONTENT "@text@}\n" @ONLY)
+  target_sources(${target} PRIVATE "${file}")
+endfunction()
+
+# quern_add_kernels(<target> <prefix> FAMILIES <folder>... [TYPES <type>...] [SIMD]
+#                   [SETTINGS <library>])
+# Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`. A GPU
+# has a unit for each family and type. With SIMD, host spaces get only what calls the SIMD kernels.
+function(quern_add_kernels target prefix)
+  cmake_parse_arguments(PARSE_ARGV 2 arg SIMD SETTINGS "FAMILIES;TYPES")
+  if(NOT arg_TYPES)
+    set(arg_TYPES float float16 bfloat16 double)
+  endif()
+  foreach(space IN LISTS QUERN_SPACES)
+    string(TOLOWER "${prefix}_${space}" objects)
+    add_library(${objects} OBJECT)
+    quern_library_settings(${objects})
+    target_link_libraries(${objects} PRIVATE ${arg_SETTINGS})
+    target_sources(${target} PRIVATE "$<TARGET_OBJECTS:${objects}>")
+
+    foreach(folder IN LISTS arg_FAMILIES)
+      _quern_read_family(${folder})
+      set(signature "enqueue_on<T>(const Kokkos::${space}&, const ${problem}&)")
+      set(headers ${team_headers} backends/instantiate.hpp)
+      if(space IN_LIST QUERN_GPU_SPACES)
+        foreach(type IN LISTS arg_TYPES)
+          _quern_add_unit(${objects} ${name}_${type} "${headers}" "${signature}" ${type})
+        endforeach()
+      else()
+        if(arg_SIMD AND QUERN_SIMD_TARGETS)
+          set(headers ${problem_header} backends/openmp/instantiate.hpp)
+        endif()
+        _quern_add_unit(${objects} ${name} "${headers}" "${signature}" ${arg_TYPES})
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+# quern_add_simd_kernels(<objects> <SIMD target> <folder>...)
+function(quern_add_simd_kernels objects simd)
+  quern_add_simd_objects(${objects} ${simd})
+  foreach(folder IN LISTS ARGN)
+    _quern_read_family(${folder})
+    _quern_add_unit(${objects} ${name} "${simd_headers};backends/openmp/simd/instantiate.hpp"
+                    "simd::${simd}::solve<T>(const simd::Threads&, const ${problem}&)" float double)
+  endforeach()
+endfunction()
+
+# Adds `describe_all()` for these families to `target`.
+function(quern_add_descriptions target)
+  list(TRANSFORM ARGN REPLACE ".*/" "describe_" OUTPUT_VARIABLE functions)
+  list(JOIN functions "(), " calls)
+  set(file "${quern_BINARY_DIR}/units/descriptions.cpp")
+  file(CONFIGURE OUTPUT "${file}" @ONLY CONTENT [[
+#include "core/runtime/operation.hpp"
+
+namespace quern::detail {
+Descriptions @calls@();
+Descriptions describe_all() { return joined({@calls@()}); }
+}
+]])
+  target_sources(${target} PRIVATE "${file}")
+endfunction()

@@ -1,0 +1,104 @@
+"""The operators that stand for an operation under `torch.ops.quern`, and their schemas.
+
+    name                     returns the result
+    name_with_statistics     and the statistics; `name_with_lse` where that is the only one
+    add_name...              takes a residual, and returns the sum after the result
+    name_into                writes the tensors that it is given
+
+An operation that updates its result has only the last, under its own name.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+from quern._descriptions import Argument, Description
+
+_SPREAD = {
+    "window": ["SymInt? window_left=None", "SymInt? window_right=None"],
+    "dropout": ["Scalar dropout_p=0.0", "SymInt? seed=None", "Tensor? offset=None"],
+}
+
+
+class Operator(NamedTuple):
+    name: str
+    operation: Description
+    parameters: list[str]
+    also: tuple[str, ...] | None
+    """The outputs that it returns after the result, or None if it returns nothing."""
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.split()[1].partition("=")[0] for parameter in self.parameters]
+
+    @property
+    def schema(self) -> str:
+        results = 0 if self.also is None else 1 + len(self.also)
+        return f"({', '.join(self.parameters)}) -> ({', '.join(['Tensor'] * results)})"
+
+
+def _declare(argument: Argument) -> list[str]:
+    name, default = argument.name, argument.default
+    if argument.kind in _SPREAD:
+        return _SPREAD[argument.kind]
+    required = {"input": "Tensor", "result": "Tensor(a!)", "dims": "int[]"}
+    if argument.kind in required:
+        return [f"{required[argument.kind]} {name}"]
+    # A factor is a Scalar, which refuses a tensor. As a float, PyTorch would convert one before
+    # quern could see that it needs a gradient.
+    optional = {
+        "optional_input": "Tensor",
+        "output": f"Tensor({name}!)",
+        "integer": "int",
+        "factor": "Scalar",
+        "choice": "str",
+    }
+    if default is None:
+        return [f"{optional[argument.kind]}? {name}=None"]
+    return [f"{optional[argument.kind]} {name}={json.dumps(default)}"]
+
+
+def _functional(operation: Description, adds: bool, statistics: list[str]) -> Operator:
+    parameters = [f"Tensor {argument.name}" for argument in operation.of_kind("input")]
+    parameters += ["Tensor residual"] * adds
+    for argument in operation.arguments:
+        if argument.kind == "result":
+            parameters += ["ScalarType? dtype=None"] * (argument.holds != "data")
+        elif argument.kind not in ("input", "output"):
+            is_left_out = argument.name == "residual" or argument.use == "scales_result"
+            parameters += [] if is_left_out else _declare(argument)
+    suffix = "_with_lse" if statistics == ["lse"] else "_with_statistics" * bool(statistics)
+    name = f"{'add_' * adds}{operation.name}{suffix}"
+    return Operator(name, operation, parameters, (*["sum"] * adds, *statistics))
+
+
+def operators_of(operation: Description) -> list[Operator]:
+    """The first is the one with the operation's name."""
+    first = operation.of_kind("input") + operation.of_kind("result")
+    if first[-1].use == "updated":
+        parameters = [_declare(argument)[0].partition("=")[0] for argument in operation.arguments]
+        return [Operator(operation.name, operation, parameters, None)]
+
+    ordered = first + [argument for argument in operation.arguments if argument not in first]
+    into = [parameter for argument in ordered for parameter in _declare(argument)]
+    statistics = [out.name for out in operation.of_kind("output") if out.holds == "statistics"]
+    has_residual = any(argument.name == "residual" for argument in operation.arguments)
+    return [
+        _functional(operation, adds, returned)
+        for adds in ([False, True] if has_residual else [False])
+        for returned in ([[], statistics] if statistics else [[]])
+    ] + [Operator(f"{operation.name}_into", operation, into, None)]
+
+
+def gathered(operation: Description, named: dict[str, Any]) -> list[Any]:
+    """The extension's arguments, from an operator's."""
+    arguments: list[Any] = []
+    for argument in operation.arguments:
+        if argument.kind == "window":
+            arguments.append((named["window_left"], named["window_right"]))
+        elif argument.kind == "dropout":
+            p, seed, offset = named["dropout_p"], named["seed"], named["offset"]
+            # A schema has no unsigned integers.
+            arguments.append((p, None if seed is None else seed % 2**64, offset) if p else None)
+        else:
+            arguments.append(named.get(argument.name, argument.default))
+    return arguments
