@@ -4,6 +4,7 @@
 #include "core/ops/attention/kernels/grouped.hpp"
 #include "core/ops/attention/kernels/offset_check.hpp"
 #include "core/ops/attention/kernels/tiled.hpp"
+#include "core/ops/axpby/formula.hpp"
 #include "core/ops/matmul/kernels/elements.hpp"
 #include "core/ops/matmul/kernels/tiled.hpp"
 #include "core/ops/matmul/kernels/vector.hpp"
@@ -19,13 +20,13 @@
 #include "core/runtime/launch.hpp"
 
 #ifdef QUERN_WITH_HOPPER
-#include "backends/cuda/hopper/attention/kernel.hpp"
+#include "backends/cuda/hopper/attention/schedules.hpp"
 #include "backends/cuda/hopper/matmul/kernel.hpp"
 #endif
 
 namespace quern::detail {
 
-void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Planes& planes,
+void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const Lines& lines, const Planes& planes,
                         const SoftmaxProblem& scores, const NormProblem& rows,
                         const StreamPlan& plan, const MatmulProblem& product,
                         const AttentionProblem& heads, const MergeProblem& parts) {
@@ -39,17 +40,16 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   constexpr AttentionTile attention = Brain::Attention::general_tiles.back();
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
-  run(Elementwise<Backend, float16, 8, Half::elementwise_packed, Axpby<Backend, float16>>(lines,
-                                                                                          {1, 1}));
-  run(RowsInRegisters<Backend, float, SoftmaxFormula, Fit::general, 4,
+  run(Elementwise<Backend, float16, AxpbyProblem, 8, Half::elementwise_packed>(map));
+  run(RowsInRegisters<Backend, float, SoftmaxProblem, Fit::general, 4,
                       Single::Softmax::registers_general.back()>(scores));
-  run(RowsInRegisters<Backend, float, NormFormula, Fit::whole, 4, Single::Norm::registers.front()>(
+  run(RowsInRegisters<Backend, float, NormProblem, Fit::whole, 4, Single::Norm::registers.front()>(
       rows));
-  run(RowSpans<Backend, float16, NormFormula, Fit::whole, Half::Norm::span,
+  run(RowSpans<Backend, float16, NormProblem, Fit::whole, Half::Norm::span,
                Half::Norm::spans.front(), 0>(rows));
-  run(StreamedRows<Backend, bfloat16, NormFormula, Fit::ragged, Direction::along, 8,
+  run(StreamedRows<Backend, bfloat16, NormProblem, Fit::ragged, Direction::along, 8,
                    Brain::Norm::stream.team>(rows, plan));
-  run(StreamedRows<Backend, double, SoftmaxFormula, Fit::whole, Direction::across, 2,
+  run(StreamedRows<Backend, double, SoftmaxProblem, Fit::whole, Direction::across, 2,
                    Double::Softmax::strided.team>(scores, plan));
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
   run(BoxPermute<Backend, float, Single::box, unsigned>(
@@ -70,7 +70,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const Lines& lines, const Plane
   const int processors = Backend::processors(exec);
   run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, processors));
   run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
-  run(hopper::WarpgroupAttention<float16, hopper::WarpgroupTile{128, 128, 64, 3, 2, true}, true>(
+  run(hopper::WarpgroupAttention<float16, hopper::general_tiles.front(), true>(
       heads, processors));
 #endif
 }

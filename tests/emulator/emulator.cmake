@@ -45,7 +45,7 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
     quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
                                      QUERN_EMULATED_GPU=${gpu})
   target_compile_options(quern_${label}_backend INTERFACE -O1 ${sanitizers} ${lighter})
-  quern_add_kernels(${tests} quern_${label} SETTINGS quern_${label}_backend)
+  quern_add_kernels(${tests} quern_${label} FAMILIES ${QUERN_FAMILIES} SETTINGS quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)
     quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${left_out}")

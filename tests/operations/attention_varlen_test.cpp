@@ -6,6 +6,8 @@
 
 #include "core/ops/attention/problem.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/ops/attention/problem.hpp"
+#include "core/runtime/enqueue.hpp"
 #include "core/runtime/schedule.hpp"
 #include "tests/harness/attention_problems.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -224,8 +226,7 @@ TEST(VarlenOffsets, LeaveNothingUnwrittenInOutputsThatAreToBeCleared) {
       Problem problem =
           varlen_problem(ElementType::float16, x, x, x, {offsets, offsets}, {.lse = true});
       problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
-        detail::attention_varlen(executor, in[0], in[1], in[2], in[3], in[4], out[0],
-                                 {.lse = out[1]}, {.out = clears_out, .lse = !clears_out});
+        detail::enqueue(executor, detail::packed_problem(in[0], in[1], in[2], in[3], in[4], out[0], {.lse = out[1]}, {.out = clears_out, .lse = !clears_out}));
       };
       Output& cleared = problem.outputs[clears_out ? 0 : 1];
       cleared.exact = combined(cleared.exact, cleared.before, [&](double exact, double before) {

@@ -17,12 +17,17 @@ void apply(std::span<From> from, To* to, const Function& function) {
 
 template <class Real>
 void exp2_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [](Vec<Real> x) { return exp2(x); });
+  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::exp2(lanes_of(x))); });
+}
+
+template <class Real>
+void log_of(std::span<Real> values) {
+  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::log(lanes_of(x))); });
 }
 
 template <class Real>
 void tanh_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [](Vec<Real> x) { return tanh(x); });
+  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::tanh(lanes_of(x))); });
 }
 
 template <class From, class To>
@@ -38,7 +43,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 namespace {
 
 [[maybe_unused]] const test::Probe& entered = test::probes()[HWY_STR(QUERN_SIMD_TARGET)] = {
-    {exp2_of, tanh_of}, {exp2_of, tanh_of}, {convert, convert}, {convert, convert}};
+    {exp2_of, log_of, tanh_of}, {exp2_of, log_of, tanh_of}, {convert, convert}, {convert, convert}};
 
 }  // namespace
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

@@ -12,6 +12,7 @@ namespace quern::test {
 template <class Real>
 struct MathProbe {
   void (*exp2)(std::span<Real>);
+  void (*log)(std::span<Real>);
   void (*tanh)(std::span<Real>);
 };
 

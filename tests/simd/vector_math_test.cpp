@@ -83,6 +83,19 @@ TYPED_TEST(VectorMath, Exp2FlushesToZeroAndKeepsNan) {
   }
 }
 
+TYPED_TEST(VectorMath, LogKeepsItsBoundAndItsLimits) {
+  const auto log = this->math().log;
+  std::vector<TypeParam> points;
+  for (const TypeParam x : this->points_down_to(-3)) points.insert(points.end(), {-x, -1 / x});
+  std::erase(points, 1);
+  EXPECT_LE(this->worst_error(log, points, [](auto x) { return std::log(x); }), 3);
+  EXPECT_EQ(this->at(log, 1), 0);
+  EXPECT_EQ(this->at(log, 0), -TestFixture::Limits::infinity());
+  EXPECT_EQ(this->at(log, TestFixture::Limits::infinity()), TestFixture::Limits::infinity());
+  EXPECT_TRUE(std::isnan(this->at(log, -1)));
+  EXPECT_TRUE(std::isnan(this->at(log, TestFixture::Limits::quiet_NaN())));
+}
+
 TYPED_TEST(VectorMath, TanhKeepsItsBoundAndItsLimits) {
   const auto tanh = this->math().tanh;
   const auto points = this->points_down_to(-25);
