@@ -26,14 +26,14 @@ endfunction()
 add_library(
   quern_harness OBJECT
   main.cpp
-  harness/attention_problems.cpp
+  cases/attention_problems.cpp
   harness/layout.cpp
-  harness/matmul_problems.cpp
-  harness/merge_problems.cpp
+  cases/matmul.cpp
+  cases/merge.cpp
   harness/operand.cpp
   harness/paged_cache.cpp
   harness/problem.cpp
-  harness/row_problems.cpp
+  cases/rows.cpp
   harness/samples.cpp
   harness/space.cpp
   harness/trace.cpp

@@ -5,7 +5,7 @@
 #include <Kokkos_Core.hpp>
 #include <gtest/gtest.h>
 
-#include "tests/harness/row_problems.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/trial.hpp"
 
 namespace quern::test {

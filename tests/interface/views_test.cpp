@@ -7,12 +7,12 @@
 
 #include <quern/quern.hpp>
 
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/kokkos_space.hpp"
-#include "tests/harness/matmul_problems.hpp"
-#include "tests/harness/merge_problems.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
 #include "tests/harness/refusal.hpp"
-#include "tests/harness/row_problems.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/trace.hpp"
 #include "tests/harness/trial.hpp"
 

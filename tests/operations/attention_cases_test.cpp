@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "examples/attention_16x16.hpp"
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {

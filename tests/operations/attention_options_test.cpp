@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/row_problems.hpp"
+#include "tests/cases/rows.hpp"
 
 namespace quern::test {
 namespace {

@@ -1,7 +1,7 @@
 // Attention on random data, against the reference.
 #include <array>
 
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {

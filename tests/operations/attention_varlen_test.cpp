@@ -9,7 +9,7 @@
 #include "core/ops/attention/problem.hpp"
 #include "core/runtime/enqueue.hpp"
 #include "core/runtime/schedule.hpp"
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {

@@ -5,7 +5,7 @@
 #include "core/ops/matmul/problem.hpp"
 #include "core/runtime/enqueue.hpp"
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {

@@ -4,7 +4,7 @@
 #include "backends/cuda/hopper/matmul/plan.hpp"
 #include "core/ops/matmul/pieces.hpp"
 #include "core/runtime/schedule.hpp"
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {

@@ -4,9 +4,9 @@
 #include <iterator>
 #include <limits>
 
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/merge_problems.hpp"
+#include "tests/cases/merge.hpp"
 
 namespace quern::test {
 namespace {

@@ -2,9 +2,9 @@
 #include <quern/workspace.hpp>
 
 #include "core/runtime/schedule.hpp"
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {

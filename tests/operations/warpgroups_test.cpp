@@ -2,10 +2,10 @@
 // another, so that its pipeline and its barriers carry over from one to the next.
 #include <algorithm>
 
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/kokkos_space.hpp"
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {

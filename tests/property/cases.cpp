@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <vector>
 
-#include "tests/harness/attention_problems.hpp"
-#include "tests/harness/matmul_problems.hpp"
-#include "tests/harness/merge_problems.hpp"
-#include "tests/harness/row_problems.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/schedules.hpp"
-#include "tests/property/draws.hpp"
+#include "tests/harness/draws.hpp"
 
 namespace quern::test {
 namespace {

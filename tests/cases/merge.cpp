@@ -1,4 +1,4 @@
-#include "tests/harness/merge_problems.hpp"
+#include "tests/cases/merge.hpp"
 
 #include <cmath>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "tests/harness/matmul_problems.hpp"
+#include "tests/cases/matmul.hpp"
 
 #include <algorithm>
 #include <cmath>

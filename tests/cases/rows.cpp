@@ -1,4 +1,4 @@
-#include "tests/harness/row_problems.hpp"
+#include "tests/cases/rows.hpp"
 
 #include <cmath>
 #include <functional>

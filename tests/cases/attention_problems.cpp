@@ -1,4 +1,4 @@
-#include "tests/harness/attention_problems.hpp"
+#include "tests/cases/attention.hpp"
 
 #include <algorithm>
 #include <cmath>
