@@ -16,29 +16,26 @@ set(skip_return_code 77)
 
 find_package(Threads REQUIRED)
 
-# The library itself is left out, as an emulated GPU brings kernels of its own.
+# The library itself is left out, as an emulated GPU brings kernels of its own. Optimising the tests'
+# own code further would take longer than it saves.
 function(quern_test_settings target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC quern_common GTest::gtest Threads::Threads)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   quern_warnings(${target})
 endfunction()
 
-add_library(
-  quern_harness OBJECT
-  main.cpp
-  cases/attention_problems.cpp
-  harness/layout.cpp
-  cases/matmul.cpp
-  cases/merge.cpp
-  harness/operand.cpp
-  harness/paged_cache.cpp
-  harness/problem.cpp
-  cases/rows.cpp
-  harness/samples.cpp
-  harness/space.cpp
-  harness/trace.cpp
-  harness/trial.cpp
-  harness/values.cpp)
+# Only a host compiler precompiles headers.
+function(quern_precompile_test_headers target)
+  if(NOT Kokkos_DEVICES MATCHES "CUDA|HIP|SYCL")
+    target_precompile_headers(${target} ${ARGN})
+  endif()
+endfunction()
+
+file(GLOB harness CONFIGURE_DEPENDS cases/*.cpp harness/*.cpp)
+list(FILTER harness EXCLUDE REGEX "(_test|/schedules)\\.cpp$")
+add_library(quern_harness OBJECT main.cpp ${harness})
+quern_precompile_test_headers(quern_harness PRIVATE harness/case.hpp harness/solving.hpp)
 target_compile_definitions(quern_harness PRIVATE QUERN_SKIP_RETURN_CODE=${skip_return_code})
 target_sources(quern_harness INTERFACE harness/schedules.cpp)
 target_include_directories(quern_harness INTERFACE "${PROJECT_SOURCE_DIR}")
@@ -62,20 +59,32 @@ set(kernel_tests
     operations/merge_attention_test.cpp
     operations/norm_test.cpp
     operations/permute_test.cpp
+    operations/property_test.cpp
     operations/range_test.cpp
     operations/rows_test.cpp
     operations/slabs_test.cpp
     operations/softmax_options_test.cpp
     operations/softmax_test.cpp
     operations/transpose_test.cpp
-    property/property_test.cpp)
-add_library(quern_kernel_tests OBJECT ${kernel_tests} property/cases.cpp)
+    patterns/patterns_test.cpp)
+add_library(quern_kernel_tests OBJECT ${kernel_tests})
 quern_test_settings(quern_kernel_tests)
+quern_precompile_test_headers(quern_kernel_tests PRIVATE harness/fixtures.hpp harness/samples.hpp)
 
 add_library(quern_other_tests OBJECT contract/huge_test.cpp)
 quern_test_settings(quern_other_tests)
+quern_precompile_test_headers(quern_other_tests REUSE_FROM quern_kernel_tests)
+
+# The formulas of patterns/ are compiled as the library's are, but in fewer types. The further
+# arguments are those of quern_add_kernels.
+set(test_families tests/patterns/blend tests/patterns/reflect)
+function(quern_add_test_formulas target prefix)
+  quern_add_kernels(${target} ${prefix}_blend FAMILIES tests/patterns/blend TYPES bfloat16 double ${ARGN})
+  quern_add_kernels(${target} ${prefix}_reflect FAMILIES tests/patterns/reflect TYPES bfloat16 ${ARGN})
+endfunction()
 
 add_executable(quern_tests)
+quern_add_test_formulas(quern_tests quern SIMD)
 set(test_objects quern_harness quern_kernel_tests quern_other_tests)
 target_link_libraries(quern_tests PRIVATE ${test_objects} quern::quern)
 quern_warnings(quern_tests)
@@ -91,16 +100,14 @@ function(_quern_filter_for file result)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
 endfunction()
 
-# quern_register_test(<label> <file> COMMAND <command>... [EXCEPT <GoogleTest filter>]
+# quern_register_test(<label> <file> COMMAND <command>... [SKIP <tag of harness/tags.hpp>...]
 #                     [ENVIRONMENT <variable=value>...])
 function(quern_register_test label file)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" EXCEPT "COMMAND;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "COMMAND;SKIP;ENVIRONMENT")
   _quern_filter_for("${file}" filter)
-  if(arg_EXCEPT)
-    string(APPEND filter "-${arg_EXCEPT}")
-  endif()
+  list(TRANSFORM arg_SKIP PREPEND --skip=)
   string(REGEX REPLACE "^.*/(.*)_test\\.cpp$" "${label}.\\1" name "${file}")
-  add_test(NAME ${name} COMMAND ${arg_COMMAND} --gtest_filter=${filter})
+  add_test(NAME ${name} COMMAND ${arg_COMMAND} ${arg_SKIP} --gtest_filter=${filter})
   # Spinning OpenMP threads would starve each other when CTest runs several tests at once.
   list(APPEND arg_ENVIRONMENT OMP_WAIT_POLICY=passive)
   set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skip_return_code}
@@ -161,9 +168,6 @@ endif()
 if(QUERN_HUGE_TESTS)
   quern_add_tests(FILES contract/huge_test.cpp SPACES ${QUERN_SPACES} FLAGS --huge)
 endif()
-
-# Slow cases that try the sharing of tasks, and need not run again on each variant of the library.
-set(many_tasks "*ThanAGridDimensionHolds*:*OfMany*:TransposeOfThinMatrices.*")
 
 if(QUERN_SIMD_TARGETS)
   include(simd/simd.cmake)

@@ -11,17 +11,20 @@
 
 #include "tests/harness/schedules.hpp"
 #include "tests/harness/space.hpp"
+#include "tests/harness/tags.hpp"
 #include "tests/harness/values.hpp"
 
 namespace quern::test {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: quern_tests [--space=NAME] [--huge] [--lesser-simd=TARGET] [GoogleTest's flags]\n"
+    "usage: quern_tests [--space=NAME] [--huge] [--lesser-simd=TARGET] [--skip=TAG]...\n"
+    "                   [GoogleTest's flags]\n"
     "  --space  cuda, hip, openmp, serial, ...: by default the library's best.\n"
     "           none leaves Kokkos uninitialised, for the suites that need no space.\n"
     "  --huge   also runs the suite Huge, which needs 20 GB of the space's memory.\n"
-    "  --lesser-simd  takes that SIMD target, and skips all unless there is also a better one.\n";
+    "  --lesser-simd  takes that SIMD target, and skips all unless there is also a better one.\n"
+    "  --skip   leaves out the slow tests with a tag of harness/tags.hpp.\n";
 
 struct Flags {
   std::string_view space;
@@ -32,12 +35,15 @@ struct Flags {
 Flags parse(std::span<char*> arguments) {
   constexpr std::string_view space_flag = "--space=";
   constexpr std::string_view simd_flag = "--lesser-simd=";
+  constexpr std::string_view skip_flag = "--skip=";
   Flags flags;
   for (const std::string_view argument : arguments) {
     if (argument.starts_with(space_flag)) {
       flags.space = argument.substr(space_flag.size());
     } else if (argument.starts_with(simd_flag)) {
       flags.lesser_simd = argument.substr(simd_flag.size());
+    } else if (argument.starts_with(skip_flag)) {
+      tag::skipped().insert(argument.substr(skip_flag.size()));
     } else if (argument == "--huge") {
       flags.huge = true;
     } else if (argument != "--help") {

@@ -11,10 +11,9 @@ add_library(quern_sanitized_common OBJECT ${common_sources})
 quern_library_settings(quern_sanitized_common)
 target_link_libraries(quern_sanitized_common PRIVATE quern_sanitizers)
 
-# _quern_add_sanitized_tests(<label> FILES <file>... [EXCEPT <GoogleTest filter>]
-#                            [ENVIRONMENT <variable=value>...])
+# _quern_add_sanitized_tests(<label> FILES <file>... [SKIP <tag>...] [ENVIRONMENT <variable=value>...])
 function(_quern_add_sanitized_tests label)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCEPT "FILES;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;SKIP;ENVIRONMENT")
   set(tests quern_${label}_tests)
   add_executable(${tests})
   target_link_libraries(${tests} PRIVATE ${test_objects} quern_sanitized_common quern_sanitizers)
@@ -23,18 +22,17 @@ function(_quern_add_sanitized_tests label)
     if(file IN_LIST spaceless_tests)
       list(APPEND command --space=none)
     endif()
-    quern_register_test(${label} "${file}" COMMAND ${command} EXCEPT "${many_tasks}:${arg_EXCEPT}"
+    quern_register_test(${label} "${file}" COMMAND ${command} SKIP many_tasks ${arg_SKIP}
                         ENVIRONMENT ${arg_ENVIRONMENT})
   endforeach()
 endfunction()
 
 # The emulator has the long sweeps of these kernels.
-set(sweeps Attention.Handles* Attention.Mixes* Attention.Puts* AttentionOption.*Anywhere*
-           AttentionOption.*Every* Matmul.Handles* Matmul.Mixes*)
-list(JOIN sweeps ":" sweeps)
 _quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
-                           EXCEPT "${sweeps}")
-quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES} SETTINGS quern_sanitizers)
+                           SKIP sweep repeated_sweep)
+quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES}
+                  SETTINGS quern_sanitizers)
+quern_add_test_formulas(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
 
 add_custom_target(quern_all_sanitized DEPENDS quern_portable_tests)
 
@@ -53,6 +51,7 @@ if(QUERN_SIMD_TARGETS)
                              ENVIRONMENT QUERN_SIMD=${simd})
   quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD FAMILIES ${QUERN_FAMILIES}
                     SETTINGS quern_sanitizers)
+  quern_add_test_formulas(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
   target_sources(quern_sanitized_tests PRIVATE ${objects})
   target_link_libraries(quern_sanitized_tests PRIVATE quern_simd_tests)
   add_dependencies(quern_all_sanitized quern_sanitized_tests)

@@ -105,7 +105,8 @@ struct NormTiles : SoftmaxTiles<T> {
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_general;
   static constexpr StreamTile stream =
       stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 72);
-  static constexpr StreamTile strided = stream_tile({.threads = 128, .packs = 4, .resident_teams = by_size<T>(3, 4, 4)}, 64);
+  static constexpr StreamTile strided =
+      stream_tile({.threads = 128, .packs = 4, .resident_teams = by_size<T>(3, 4, 4)}, 64);
 };
 
 }  // namespace quern::detail::cuda

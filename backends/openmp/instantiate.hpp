@@ -35,7 +35,8 @@ template <class T, class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
   const auto solve = [&] { simd::solve<RealOf<T>>(ThreadsOf(exec), problem); };
   if constexpr (std::is_same_v<Problem, AttentionProblem>) {
-    attend_on_host(problem, [&] { openmp::Backend<Space>::await_queue(exec); }, solve);
+    attend_on_host(
+        problem, [&] { openmp::Backend<Space>::await_queue(exec); }, solve);
   } else {
     solve();
   }

@@ -10,7 +10,6 @@
 
 namespace quern::detail::portable {
 
-
 template <class Space>
 inline constexpr bool is_host = Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible;
 

@@ -12,7 +12,8 @@
 namespace quern::detail::portable {
 
 struct Math {
-  /// `2^x` for an `x` that is not positive, within 2 ulp. A subnormal result may be flushed to zero.
+  /// `2^x` for an `x` that is not positive, within 2 ulp. A subnormal result may be flushed to
+  /// zero.
   QUERN_INLINE static float exp2(float x) { return Kokkos::exp2(x); }
 
   /// With no branch, unlike a library's, so that several can be under way at once.

@@ -1,5 +1,6 @@
 // The three attentions.
 #include "backends/serial/attention.hpp"
+
 #include "backends/serial/pages.hpp"
 #include "core/ops/attention/offsets.hpp"
 #include "core/runtime/operation.hpp"

@@ -34,7 +34,7 @@ Wide activate(Activation activation, Wide x) {
 }
 
 void multiply(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
-                     const MatmulOptions& options) {
+              const MatmulOptions& options) {
   if (c.size() == 0) return;
   const bool has_rows = a.rank() > 1;
   const bool has_cols = b.rank() > 1;

@@ -16,7 +16,7 @@ namespace {
 using namespace serial;
 
 void merge_parts(const TensorRef& outs, const TensorRef& lses, const MutableTensorRef& out,
-                        const MergeOptions& options) {
+                 const MergeOptions& options) {
   for_each_line(out.extents(), -1, [&](const Dims& start) {
     Dims row{0};  // of a part, whose number comes first
     for (int dim = 0; dim + 1 < start.size(); ++dim) row.push_back(start[dim]);

@@ -14,7 +14,7 @@ using Row = std::vector<Wide>;
 
 /// The line of an option that goes with the same line of `x`. An absent one is all `neutral`.
 inline Row line_or(const std::optional<TensorRef>& option, Wide neutral, const TensorRef& x,
-            const Dims& index, int dim) {
+                   const Dims& index, int dim) {
   if (!option) return Row(x.extent(dim), neutral);
   return read_line(broadcast_to(*option, x.extents()), index, dim);
 }

@@ -32,7 +32,8 @@ Row log_softmax_at(const TensorRef& x, const Dims& index, const SoftmaxOptions& 
   return row;
 }
 
-void softmax_of_lines(const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+void softmax_of_lines(const TensorRef& x, const MutableTensorRef& y,
+                      const SoftmaxOptions& options) {
   if (x.size() == 0) return;
   const TensorRef dense = x.with_layout(x.extents(), row_major_strides(x.extents()));
   for_each_line(x.extents(), options.dim, [&](const Dims& index) {
@@ -46,7 +47,8 @@ void softmax_of_lines(const TensorRef& x, const MutableTensorRef& y, const Softm
   });
 }
 
-void log_softmax_of_lines(const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+void log_softmax_of_lines(const TensorRef& x, const MutableTensorRef& y,
+                          const SoftmaxOptions& options) {
   for_each_line(x.extents(), options.dim, [&](const Dims& index) {
     write_line(y, index, options.dim, log_softmax_at(x, index, options));
   });
@@ -54,12 +56,14 @@ void log_softmax_of_lines(const TensorRef& x, const MutableTensorRef& y, const S
 
 }  // namespace
 
-void reference_softmax(const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
+                       const SoftmaxOptions& options) {
   softmax(only_check, x, y, options);
   softmax_of_lines(at_least_1d(x), at_least_1d(y), options);
 }
 
-void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y, const SoftmaxOptions& options) {
+void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,
+                           const SoftmaxOptions& options) {
   log_softmax(only_check, x, y, options);
   log_softmax_of_lines(at_least_1d(x), at_least_1d(y), options);
 }

@@ -24,9 +24,9 @@
 #endif
 
 // Formulas stand between these two, so that the host's SIMD kernels get them compiled for their own
-// instruction set. To keep the sets' code apart, all in between is either QUERN_INLINE or a template
-// that takes the arithmetic as an argument. A lambda there has a capture, if only `[&]`: GCC gives one
-// without a second entry point, which lacks the instruction set.
+// instruction set. To keep the sets' code apart, all in between is either QUERN_INLINE or a
+// template that takes the arithmetic as an argument. A lambda there has a capture, if only `[&]`:
+// GCC gives one without a second entry point, which lacks the instruction set.
 #ifdef QUERN_SIMD_TARGET
 #include <hwy/highway.h>
 #define QUERN_FORMULAS_BEGIN HWY_BEFORE_NAMESPACE()
@@ -38,8 +38,8 @@
 
 namespace quern::detail {
 
-/// `value`, but the compiler does not know that. So it rematerialises what a kernel works out from it
-/// after a long loop, which then takes no registers during the loop.
+/// `value`, but the compiler does not know that. So it rematerialises what a kernel works out from
+/// it after a long loop, which then takes no registers during the loop.
 QUERN_INLINE int afresh(int value) {
 #if defined(__CUDA_ARCH__)
   asm volatile("" : "+r"(value));

@@ -1,6 +1,6 @@
-// A formula computes on values `V`: numbers, or on the host the compiler's SIMD vectors of them. Both
-// have the arithmetic operators, comparisons and `?:`, and mix with numbers. All else comes from
-// `Math`, which is an `Arithmetic`: a back end, or the SIMD kernels' own.
+// A formula computes on values `V`: numbers, or on the host the compiler's SIMD vectors of them.
+// Both have the arithmetic operators, comparisons and `?:`, and mix with numbers. All else comes
+// from `Math`, which is an `Arithmetic`: a back end, or the SIMD kernels' own.
 #pragma once
 
 #include <type_traits>

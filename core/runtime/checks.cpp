@@ -83,14 +83,16 @@ void Checks::addressable(const Named& argument) const {
 
 void Checks::floating(const Named& argument) const {
   if (is_floating(argument.tensor.type())) return;
-  fail(argument, " holds ", name_of(argument.tensor.type()), ", but must hold double, float, float16 or bfloat16");
+  fail(argument, " holds ", name_of(argument.tensor.type()),
+       ", but must hold double, float, float16 or bfloat16");
 }
 
 void Checks::holds(const Named& argument, Holds what, const Named& leader) const {
   const ElementType data = leader.tensor.type();
   const ElementType type = argument.tensor.type();
   if (allows(what, data, type)) return;
-  const std::string wanted = allowed_names(what, data, [](ElementType one) { return name_of(one); });
+  const std::string wanted =
+      allowed_names(what, data, [](ElementType one) { return name_of(one); });
   if (what != Holds::statistics && wanted == name_of(data)) {
     floating(argument);
     fail(argument, " holds ", name_of(type), ", but ", leader, " holds ", name_of(data));
@@ -150,7 +152,8 @@ void Checks::batches_broadcast(int dim, std::initializer_list<Named> inputs) con
   }
 }
 
-void Checks::extents(const Named& argument, const Dims& expected, std::span<const Named> inputs) const {
+void Checks::extents(const Named& argument, const Dims& expected,
+                     std::span<const Named> inputs) const {
   if (argument.tensor.extents() == expected) return;
   std::ostringstream reasons;
   for (const Named& input : inputs) {

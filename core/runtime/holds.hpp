@@ -44,7 +44,8 @@ std::string allowed_names(Holds holds, ElementType data, const Spell& spell) {
   std::string text(allows(holds, data, data) ? spell(data) : "");
   for (int number = 0; number <= static_cast<int>(ElementType::int64); ++number) {
     const auto type = static_cast<ElementType>(number);
-    if (type != data && allows(holds, data, type)) text.append(text.empty() ? "" : " or ").append(spell(type));
+    if (type != data && allows(holds, data, type))
+      text.append(text.empty() ? "" : " or ").append(spell(type));
   }
   return text;
 }

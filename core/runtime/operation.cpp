@@ -28,10 +28,12 @@ void for_each_tensor(const Arguments& arguments, const Visit& visit) {
     };
     if (const auto* input = argument.as<TensorRef>()) take(*input, false, false);
     if (const auto* result = argument.as<MutableTensorRef>()) take(*result, true, false);
-    if (const auto* option = argument.as<std::optional<TensorRef>>(); option != nullptr && *option) {
+    if (const auto* option = argument.as<std::optional<TensorRef>>();
+        option != nullptr && *option) {
       take(**option, false, true);
     }
-    if (const auto* output = argument.as<std::optional<MutableTensorRef>>(); output != nullptr && *output) {
+    if (const auto* output = argument.as<std::optional<MutableTensorRef>>();
+        output != nullptr && *output) {
       take(**output, true, true);
     }
     if (const auto* dropout = argument.as<Dropout>(); dropout != nullptr && dropout->offset) {
@@ -54,9 +56,15 @@ struct OptionCheck {
     if (*value) checks.factor(name, **value, data);
   }
 
-  void operator()(const Activation* value) const { checks.enumerator(name, *value, "Activation", Activation::silu); }
-  void operator()(const Causal* value) const { checks.enumerator(name, *value, "Causal", Causal::bottom_right); }
-  void operator()(const Precision* value) const { checks.enumerator(name, *value, "Precision", Precision::tf32); }
+  void operator()(const Activation* value) const {
+    checks.enumerator(name, *value, "Activation", Activation::silu);
+  }
+  void operator()(const Causal* value) const {
+    checks.enumerator(name, *value, "Causal", Causal::bottom_right);
+  }
+  void operator()(const Precision* value) const {
+    checks.enumerator(name, *value, "Precision", Precision::tf32);
+  }
 
   void operator()(const Window* window) const {
     checks.not_negative("window.left", window->left.value_or(0));
@@ -67,7 +75,8 @@ struct OptionCheck {
     const double p = dropout->p;
     if (std::isnan(p) || p < 0 || p > 1) checks.fail("dropout.p = ", p, " must be from 0 to 1");
     if (p > 0 && !dropout->seed && !dropout->offset) {
-      checks.fail("dropout.p = ", p, " needs a seed or an offset, or every call would draw the same mask");
+      checks.fail("dropout.p = ", p,
+                  " needs a seed or an offset, or every call would draw the same mask");
     }
     if (dropout->offset && dropout->offset->size() != 1) {
       checks.fail(Named{"dropout.offset", *dropout->offset}, " must hold one integer");
@@ -81,7 +90,8 @@ struct OptionCheck {
   ElementType data;
 };
 
-void check_extents(const Checks& checks, const Arguments& arguments, const Given& output, const Dims& result) {
+void check_extents(const Checks& checks, const Arguments& arguments, const Given& output,
+                   const Dims& result) {
   const bool has_rows = output.holds == Holds::statistics;
   Dims expected = has_rows ? without_last(result) : result;
   if (output.use == Use::column && output.tensor.rank() == result.size()) expected.push_back(1);
@@ -94,13 +104,16 @@ void check_extents(const Checks& checks, const Arguments& arguments, const Given
   checks.extents(output, expected, reasons);
 }
 
-bool may_be_in_place(const Given& tensor) { return tensor.use == Use::in_place || tensor.use == Use::updated; }
+bool may_be_in_place(const Given& tensor) {
+  return tensor.use == Use::in_place || tensor.use == Use::updated;
+}
 
 void check_overlap(const Checks& checks, const Arguments& arguments, const Given& output) {
   checks.distinct(output);
   for_each_tensor(arguments, [&](const Given& other) {
     if (other.name == output.name) return;
-    checks.separate(output, other, !other.is_written && may_be_in_place(output) && may_be_in_place(other));
+    checks.separate(output, other,
+                    !other.is_written && may_be_in_place(output) && may_be_in_place(other));
   });
 }
 
@@ -119,7 +132,8 @@ Dims Operation::check_inputs(const Arguments& all) const {
   const Checks checks(name());
   const Dims extents = result_extents();
   const ElementType data = leader_of(all).tensor.type();
-  for (const Argument& argument : all) std::visit(OptionCheck{checks, argument.name, data}, argument.place);
+  for (const Argument& argument : all)
+    std::visit(OptionCheck{checks, argument.name, data}, argument.place);
   check(checks, extents);
   return extents;
 }

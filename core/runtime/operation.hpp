@@ -6,9 +6,9 @@
 //   check(checks, extents)   what the table cannot say of the inputs and the options
 //   enqueue(executor)        makes the canonical problem, and hands it on
 //
-// and perhaps `keeps_layout`, if a new result should lie in memory as the first input does. The checks
-// of types, options and overlap follow from the table, and so do the Python binding and PyTorch's
-// schemas. As `result_extents` only copies, it also serves PyTorch's symbolic sizes.
+// and perhaps `keeps_layout`, if a new result should lie in memory as the first input does. The
+// checks of types, options and overlap follow from the table, and so do the Python binding and
+// PyTorch's schemas. As `result_extents` only copies, it also serves PyTorch's symbolic sizes.
 #pragma once
 
 #include <array>
@@ -35,8 +35,8 @@ enum class Use : std::uint8_t {
   column,         ///< a statistic that may keep the result's last dimension, as 1
 };
 
-/// The first tensor decides the type. The one `MutableTensorRef` is the result. A further output has
-/// the result's extents, less the last if it holds statistics.
+/// The first tensor decides the type. The one `MutableTensorRef` is the result. A further output
+/// has the result's extents, less the last if it holds statistics.
 struct Argument {
   template <class... Types>
   using PointerTo = std::variant<Types*...>;
@@ -48,8 +48,9 @@ struct Argument {
   }
 
   const char* name = nullptr;
-  PointerTo<TensorRef, std::optional<TensorRef>, MutableTensorRef, std::optional<MutableTensorRef>, int, double,
-            std::optional<double>, Dims, Activation, Causal, Precision, Window, Dropout>
+  PointerTo<TensorRef, std::optional<TensorRef>, MutableTensorRef, std::optional<MutableTensorRef>,
+            int, double, std::optional<double>, Dims, Activation, Causal, Precision, Window,
+            Dropout>
       place = {};
   Holds holds = Holds::data;
   Use use = Use::plain;
@@ -76,7 +77,9 @@ class Arguments {
 };
 
 /// What a tensor argument is until it is given.
-inline MutableTensorRef unset() { return {nullptr, ElementType::float32, Memory::host, Dims(), Dims()}; }
+inline MutableTensorRef unset() {
+  return {nullptr, ElementType::float32, Memory::host, Dims(), Dims()};
+}
 
 /// A call of any operation. Its checks throw `std::invalid_argument`.
 class Operation {
@@ -90,7 +93,8 @@ class Operation {
 
   void check_input_types(const Arguments& all) const;
 
-  /// Checks all else that needs no memory but the outputs' extents, and returns those of the result.
+  /// Checks all else that needs no memory but the outputs' extents, and returns those of the
+  /// result.
   Dims check_inputs(const Arguments& all) const;
 
   /// Checks everything, and enqueues the work unless the executor is `only_check`.
@@ -111,12 +115,16 @@ class Described final : public Operation {
   explicit Described(Call call) : call_(std::move(call)) {}
 
   const char* name() const override { return Call::name; }
-  bool keeps_layout() const override { return requires { Call::keeps_layout; }; }
+  bool keeps_layout() const override {
+    return requires { Call::keeps_layout; };
+  }
   Arguments arguments() override { return call_.arguments(); }
   Dims result_extents() const override { return call_.result_extents(Checks(Call::name)); }
 
  private:
-  void check(const Checks& checks, const Dims& extents) const override { call_.check(checks, extents); }
+  void check(const Checks& checks, const Dims& extents) const override {
+    call_.check(checks, extents);
+  }
   void enqueue(const Executor& executor) const override { call_.enqueue(executor); }
 
   Call call_;

@@ -1,7 +1,7 @@
-// A back end may have a second tier of matrix kernels, which takes only operands with packed rows. The
-// tier plans its own schedules, and the operations repack, split and cut its problems as their own.
+// A back end may have a second tier of matrix kernels, which takes only operands with packed rows.
+// The tier plans its own schedules, and the operations repack, split and cut its problems as their
+// own.
 #pragma once
-
 
 namespace quern::detail {
 

@@ -302,5 +302,7 @@ def merge_attention(
         return_lse: Return `(result, lse)`, with a new `lse` unless one is given.
         out: Where to write the result. It may be float16 or bfloat16 for float32 parts.
     """
-    result: Array | tuple[Array, Array] = run(_core.merge_attention, partial_outs, partial_lses, out, lse, also=_LSE if return_lse else ())
+    result: Array | tuple[Array, Array] = run(
+        _core.merge_attention, partial_outs, partial_lses, out, lse, also=_LSE if return_lse else ()
+    )
     return result

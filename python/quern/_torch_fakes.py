@@ -56,7 +56,9 @@ def fake_results(operation: Description, named: dict[str, Any], also: tuple[str,
     real = torch.promote_types(first.dtype, torch.float32)
     result = like_result(named.get("dtype"))
     further = [
-        first.new_empty(shape[:-1], dtype=real) if holdings[name] == "statistics" else like_result(None)
+        first.new_empty(shape[:-1], dtype=real)
+        if holdings[name] == "statistics"
+        else like_result(None)
         for name in also
     ]
     return (result, *further) if also else result

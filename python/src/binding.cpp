@@ -17,10 +17,11 @@ using detail::Arguments;
 using detail::Use;
 
 template <class Value>
-constexpr bool is_input = std::is_same_v<Value, TensorRef> || std::is_same_v<Value, std::optional<TensorRef>>;
+constexpr bool is_input =
+    std::is_same_v<Value, TensorRef> || std::is_same_v<Value, std::optional<TensorRef>>;
 template <class Value>
-constexpr bool is_output =
-    std::is_same_v<Value, MutableTensorRef> || std::is_same_v<Value, std::optional<MutableTensorRef>>;
+constexpr bool is_output = std::is_same_v<Value, MutableTensorRef> ||
+                           std::is_same_v<Value, std::optional<MutableTensorRef>>;
 
 bool is_result(const Argument& argument) { return argument.as<MutableTensorRef>() != nullptr; }
 
@@ -37,7 +38,10 @@ void expect_count(const detail::Operation& operation, const nb::tuple& given, st
 class Invocation {
  public:
   Invocation(detail::Operation& operation, const nb::tuple& given)
-      : operation_(operation), arguments_(operation.arguments()), given_(given), call_(operation.name()) {
+      : operation_(operation),
+        arguments_(operation.arguments()),
+        given_(given),
+        call_(operation.name()) {
     expect_count(operation, given, arguments_.size() + 2);
   }
 
@@ -56,7 +60,9 @@ class Invocation {
   }
 
  private:
-  nb::handle given(const Argument& argument) const { return given_[&argument - arguments_.begin()]; }
+  nb::handle given(const Argument& argument) const {
+    return given_[&argument - arguments_.begin()];
+  }
 
   void read(const Argument& argument) {
     const char* const name = name_of(argument);
@@ -106,10 +112,12 @@ class Invocation {
   MutableTensorRef make(const Argument& output, nb::object& array, nb::handle dtype) {
     if (output.is_new != nullptr) *output.is_new = true;
     if (output.holds != Holds::statistics) {
-      return call_.fresh(name_of(output), array, extents_, operation_.keeps_layout(), dtype, output.holds);
+      return call_.fresh(name_of(output), array, extents_, operation_.keeps_layout(), dtype,
+                         output.holds);
     }
     const nb::str real(dtype_name(detail::real_type_of(call_.data_type())));
-    return call_.fresh(output.name, array, detail::without_last(extents_), false, real, output.holds);
+    return call_.fresh(output.name, array, detail::without_last(extents_), false, real,
+                       output.holds);
   }
 
   detail::Operation& operation_;
@@ -154,7 +162,8 @@ nb::object result_shape(detail::Operation& operation, const nb::tuple& given, bo
     if (!object.is_none()) std::visit(set, argument.place);
   }
   operation.check_input_types(arguments);
-  const Dims extents = checks_extents ? operation.check_inputs(arguments) : operation.result_extents();
+  const Dims extents =
+      checks_extents ? operation.check_inputs(arguments) : operation.result_extents();
   call.finish();
   return tuple_of(extents);
 }

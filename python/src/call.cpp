@@ -198,7 +198,8 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
   if (on_own_stream && kind.exchange != nullptr) {
     dlpack::Tensor tensor{};
     if (kind.exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
-    settle_device(name, static_cast<DeviceType>(tensor.device.device_type), tensor.device.device_id);
+    settle_device(name, static_cast<DeviceType>(tensor.device.device_type),
+                  tensor.device.device_id);
     return tensor;
   }
 
@@ -273,7 +274,8 @@ ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::
     leader_.type = *type;
   }
   if (!type || !allows(holds, leader_.type, *type)) {
-    const std::string demand = std::string("must be ").append(allowed_names(holds, leader_.type, dtype_name));
+    const std::string demand =
+        std::string("must be ").append(allowed_names(holds, leader_.type, dtype_name));
     if (holds == Holds::booleans || holds == Holds::integers) refuse(demand);
     refuse(std::string(leader_.name) + " has " + dtype_of(leader_.array) + ", so it " + demand);
   }

@@ -30,8 +30,8 @@ class Call {
 
   /// Sets `array` to a new one: row-major, or with `keeps_layout` in the order of the first input,
   /// whose extents it then has. Its `dtype` is a name, or None for that of the first input.
-  MutableTensorRef fresh(const char* name, nb::object& array, const Dims& extents, bool keeps_layout,
-                         nb::handle dtype, Holds holds);
+  MutableTensorRef fresh(const char* name, nb::object& array, const Dims& extents,
+                         bool keeps_layout, nb::handle dtype, Holds holds);
 
   ElementType data_type() const { return leader_.type; }
 

@@ -37,7 +37,9 @@ Form form_of(double value) { return {"factor", "float", nb::cast(value)}; }
 Form form_of(const std::optional<double>& /*value*/) { return {"factor", "float | None"}; }
 Form form_of(const Dims& /*value*/) { return {"dims", "collections.abc.Sequence[int]"}; }
 Form form_of(const Window& /*value*/) { return {"window", "tuple[int | None, int | None] | None"}; }
-Form form_of(const Dropout& /*value*/) { return {"dropout", "tuple[float, int | None, object] | None"}; }
+Form form_of(const Dropout& /*value*/) {
+  return {"dropout", "tuple[float, int | None, object] | None"};
+}
 
 template <class Enum>
 requires std::is_enum_v<Enum> Form form_of(Enum value) {
@@ -51,7 +53,8 @@ Form form_of(const Argument& argument) {
 
 /// The fields of a `quern._descriptions.Argument`.
 nb::tuple fields_of(const Argument& argument) {
-  constexpr std::array holdings{"data", "data_or_float", "data_or_16_bits", "statistics", "booleans", "integers"};
+  constexpr std::array holdings{"data",       "data_or_float", "data_or_16_bits",
+                                "statistics", "booleans",      "integers"};
   constexpr std::array uses{"plain", "in_place", "updated", "scales_result", "column"};
   const Form form = form_of(argument);
   return nb::make_tuple(name_of(argument), form.kind, holdings.at(static_cast<int>(argument.holds)),
@@ -74,7 +77,10 @@ void define(nb::module_& core, Make make) {
   const auto operation = make();
   std::string signature = std::string("def ") + operation->name() + "(";
   for (const Argument& argument : operation->arguments()) {
-    signature.append(name_of(argument)).append(": ").append(form_of(argument).annotation).append(", ");
+    signature.append(name_of(argument))
+        .append(": ")
+        .append(form_of(argument).annotation)
+        .append(", ");
   }
   signature.append("also: tuple[str, ...], dtype: str | None, /) -> typing.Any");
   core.def(
@@ -108,15 +114,18 @@ NB_MODULE(_core, core) {
   for (const Make make : quern::detail::describe_all()) define(core, make);
   core.def("descriptions", descriptions,
            nb::sig("def descriptions() -> list[tuple[str, bool, list[typing.Any]]]"));
-  core.def("result_shape", result_shape_of, nb::arg("name"), nb::arg("arguments"), nb::arg("checks_extents"),
-           nb::sig("def result_shape(name: str, arguments: tuple[object, ...], checks_extents: bool) -> tuple[int, ...]"));
+  core.def("result_shape", result_shape_of, nb::arg("name"), nb::arg("arguments"),
+           nb::arg("checks_extents"),
+           nb::sig("def result_shape(name: str, arguments: tuple[object, ...], checks_extents: "
+                   "bool) -> tuple[int, ...]"));
 
   core.def("force_schedule", force_schedule, nb::arg("name"));
   core.def("release_workspace",
            [] { Call("release_workspace").perform(release_workspace_if_started); });
   core.def("spaces", space_names);
   core.def("version", [] {
-    return nb::str("{}.{}.{}").format(QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR, QUERN_VERSION_PATCH);
+    return nb::str("{}.{}.{}")
+        .format(QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR, QUERN_VERSION_PATCH);
   });
 
   Py_AtExit(stop_runtime);

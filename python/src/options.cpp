@@ -16,13 +16,16 @@ struct Spelling {
   Enum value;
 };
 
-constexpr auto activations = std::to_array<Spelling<Activation>>({{"relu", Activation::relu},
-                                                                  {"gelu", Activation::gelu},
-                                                                  {"gelu_tanh", Activation::gelu_tanh},
-                                                                  {"silu", Activation::silu},
-                                                                  {nullptr, Activation::none}});
-constexpr auto causalities = std::to_array<Spelling<Causal>>(
-    {{"top_left", Causal::top_left}, {"bottom_right", Causal::bottom_right}, {nullptr, Causal::none}});
+constexpr auto activations =
+    std::to_array<Spelling<Activation>>({{"relu", Activation::relu},
+                                         {"gelu", Activation::gelu},
+                                         {"gelu_tanh", Activation::gelu_tanh},
+                                         {"silu", Activation::silu},
+                                         {nullptr, Activation::none}});
+constexpr auto causalities =
+    std::to_array<Spelling<Causal>>({{"top_left", Causal::top_left},
+                                     {"bottom_right", Causal::bottom_right},
+                                     {nullptr, Causal::none}});
 constexpr auto precisions =
     std::to_array<Spelling<Precision>>({{"full", Precision::full}, {"tf32", Precision::tf32}});
 
@@ -74,7 +77,8 @@ void OptionReader::operator()(Dims& value) const {
   std::vector<Index> dims;
   if (!nb::try_cast(given, dims)) refuse(PyExc_TypeError, "a sequence of integers");
   if (dims.size() > max_rank) {
-    call.fail(PyExc_ValueError, name, "names more than " + std::to_string(max_rank) + " dimensions");
+    call.fail(PyExc_ValueError, name,
+              "names more than " + std::to_string(max_rank) + " dimensions");
   }
   value = dims;
 }
@@ -89,7 +93,8 @@ void OptionReader::operator()(Window& value) const {
   const auto limit_of = [&](nb::handle side) -> std::optional<Index> {
     if (side.is_none()) return std::nullopt;
     Index keys = 0;
-    if (PyIndex_Check(side.ptr()) == 0 || !nb::try_cast(side, keys)) refuse(PyExc_TypeError, expected);
+    if (PyIndex_Check(side.ptr()) == 0 || !nb::try_cast(side, keys))
+      refuse(PyExc_TypeError, expected);
     return keys;
   };
   const bool is_sequence = nb::isinstance<nb::tuple>(given) || nb::isinstance<nb::list>(given);

@@ -1,5 +1,3 @@
-#include "tests/cases/attention.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -7,6 +5,7 @@
 #include <utility>
 
 #include "core/runtime/canonical.hpp"
+#include "tests/cases/attention.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {

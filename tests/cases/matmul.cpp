@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "tests/harness/case.hpp"
+#include "tests/harness/draws.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {
@@ -68,4 +70,48 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
   return problem;
 }
 
+namespace {
+
+Problem matmul_sample(const Sample& sample, bool has_options) {
+  MatmulSetup setup{.alpha = 0.3, .beta = 2};
+  if (has_options) setup = {.bias = uniform({19}), .activation = Activation::gelu};
+  return random_matmul(sample.type, {2, 67, 141}, {2, 141, 19}, {2, 67, 19}, setup);
+}
+
+Problem any_matmul(std::string_view /*operation*/, ElementType type) {
+  const Dims batches = any_extents(once_in(2) ? 0 : random_integer(1, 3), 40);
+  Dims sizes;
+  do {
+    sizes = {any_extent(600), any_extent(600), any_extent(2200)};
+  } while (count_of(batches) * count_of(sizes) > most_products() ||
+           count_of(batches) * (sizes[0] + sizes[1]) * (sizes[2] + 100) > most_products() / 5);
+  const bool a_has_all = once_in(2);
+  Dims a_extents = joined(a_has_all ? batches : any_part_of(batches), {sizes[0], sizes[2]});
+  Dims b_extents = joined(a_has_all ? any_part_of(batches) : batches, {sizes[2], sizes[1]});
+  Dims c = joined(batches, {sizes[0], sizes[1]});
+  if (once_in(8)) {  // the other operand is a vector
+    (a_has_all ? b_extents : a_extents) = Dims{sizes[2]};
+    c = joined(batches, {sizes[a_has_all ? 0 : 1]});
+  }
+  const Values a = any_values(a_extents, specials);
+  const Values b = any_values(b_extents, specials);
+  MatmulSetup setup{.precision = once_in(4) ? Precision::tf32 : Precision::full,
+                    .wide_output = once_in(5)};
+  if (once_in(2)) {
+    setup.alpha = any_of({1.0, -0.7, 0.0});
+    setup.beta = any_of({0.0, 1.0, 1.3});
+    setup.bias = perhaps(2, [&] { return any_values(any_part_of(c)); });
+    setup.activation = static_cast<Activation>(random_integer(0, 4));
+    setup.wide_bias = once_in(2);
+  }
+  return matmul_problem(type, a, b, setup.beta == 0 ? poisoned(c) : any_values(c), setup);
+}
+
+const Entry matmul({.name = "matmul",
+                    .schedules = list_of(matmul_schedules),
+                    .problem = matmul_sample,
+                    .draw = any_matmul,
+                    .draws = 4});
+
+}  // namespace
 }  // namespace quern::test

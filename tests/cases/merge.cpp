@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "core/runtime/canonical.hpp"
+#include "tests/harness/case.hpp"
+#include "tests/harness/draws.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {
@@ -60,4 +62,24 @@ Problem random_merge(ElementType type, const Dims& outs, const MergeSetup& setup
   return merge_problem(type, parts, uniform(detail::without_last(outs), 4), setup);
 }
 
+namespace {
+
+Problem merge_sample(const Sample& sample, bool has_options) {
+  return random_merge(sample.type, {19, 2, 7, 13}, {.lse = has_options});
+}
+
+Problem any_merge(std::string_view /*operation*/, ElementType type) {
+  const Index parts = any_extent(70);
+  const Index dim = any_length(300);
+  const Dims rows =
+      joined({parts}, any_extents(random_integer(0, 3), 1 + most_elements() / dim / (parts + 1)));
+  const Values outs = any_values(joined(rows, {dim}));
+  const Values lses = any_values(rows, specials);
+  return merge_problem(type, outs, lses, {.lse = once_in(2), .wide_parts = once_in(2)});
+}
+
+const Entry merge(
+    {.name = "merge_attention", .schedules = {"rows"}, .problem = merge_sample, .draw = any_merge});
+
+}  // namespace
 }  // namespace quern::test

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "tests/harness/problem.hpp"
+#include "tests/harness/case.hpp"
 
 namespace quern::test {
 
@@ -67,5 +67,11 @@ enum class Extras : std::uint8_t {
 /// Any of `row_operations` along the last dimension, with random options.
 Problem row_problem(std::string_view operation, ElementType type, const Values& x,
                     Extras extras = Extras::none);
+
+/// For any operation on the rows pattern.
+Layouts row_layouts(const Sample& sample);
+
+/// The case of one of `row_operations`.
+Case row_case(std::string_view name, decltype(Case::draw) draw);
 
 }  // namespace quern::test

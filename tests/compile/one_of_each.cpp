@@ -26,8 +26,8 @@
 
 namespace quern::detail {
 
-void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const Lines& lines, const Planes& planes,
-                        const SoftmaxProblem& scores, const NormProblem& rows,
+void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const Lines& lines,
+                        const Planes& planes, const SoftmaxProblem& scores, const NormProblem& rows,
                         const StreamPlan& plan, const MatmulProblem& product,
                         const AttentionProblem& heads, const MergeProblem& parts) {
   using Backend = BackendFor<QUERN_SPACE>;
@@ -70,7 +70,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
   const int processors = Backend::processors(exec);
   run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, processors));
   run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
-  run(hopper::WarpgroupAttention<float16, hopper::general_tiles.front(), true>(
+  run(hopper::WarpgroupAttention<float16, hopper::general_attention_tiles.front(), true>(
       heads, processors));
 #endif
 }

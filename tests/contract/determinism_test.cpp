@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

@@ -1,6 +1,7 @@
 // A wrong call throws, says what is wrong, and writes nothing. So does the reference.
 #include <limits>
 
+#include "tests/cases/rows.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/samples.hpp"
 
@@ -61,7 +62,7 @@ Dims with_first(Dims dims, Index first) {
 /// One for each dimension of `tensor`.
 Dims each(const TensorRef& tensor, Index value) { return std::vector(tensor.rank(), value); }
 
-class ArgumentErrors : public testing::TestWithParam<Operation> {
+class ArgumentErrors : public testing::TestWithParam<Case> {
  protected:
   ArgumentErrors() : problem(sample_problem(GetParam().name, float32)) {
     for (const Input& input : problem.inputs) {
@@ -89,7 +90,7 @@ class ArgumentErrors : public testing::TestWithParam<Operation> {
   Problem problem;
   std::vector<Dims> shapes;
 };
-INSTANTIATE_TEST_SUITE_P(, ArgumentErrors, testing::ValuesIn(all_operations()),
+INSTANTIATE_TEST_SUITE_P(, ArgumentErrors, testing::ValuesIn(all_cases()),
                          testing::PrintToStringParamName());
 
 TEST_P(ArgumentErrors, MixedTypes) {

@@ -8,6 +8,8 @@
 #include <quern/workspace.hpp>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"

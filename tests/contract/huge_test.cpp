@@ -9,6 +9,12 @@
 
 #include "backends/serial/philox.hpp"
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
+#include "tests/cases/permute.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

@@ -5,6 +5,8 @@
 #include <quern/workspace.hpp>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 

@@ -1,6 +1,12 @@
 // Which tensors of one buffer a call accepts.
 #include <quern/tensor_ref.hpp>
 
+#include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
+#include "tests/cases/permute.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/samples.hpp"
 

@@ -8,7 +8,14 @@
 #include <unistd.h>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
+#include "tests/cases/permute.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
+#include "tests/harness/tags.hpp"
 
 namespace quern::test {
 namespace {
@@ -114,7 +121,8 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
           {.beta = 1, .bias = uniform({21}), .wide_bias = true, .wide_output = true}));
     }
     const AttentionSetup common{.kv_lengths = filled({1}, 72), .lse = true};
-    expect_solved_between_walls(random_head(type, 19, 72, 8, with_general_options(common, {19, 72})));
+    expect_solved_between_walls(
+        random_head(type, 19, 72, 8, with_general_options(common, {19, 72})));
     const Values x = uniform({72, 2, 8});
     expect_solved_between_walls(varlen_problem(type, x, x, x, {{0, 69, 72}, {0, 7, 72}},
                                                with_general_options({.lse = true}, {2, 72})));
@@ -131,6 +139,7 @@ TEST(PageEdgeOfOptions, IsNeverCrossed) {
 }
 
 TEST(PageEdgeOfManyRows, IsNotCrossedByAThinTranspose) {
+  QUERN_SLOW(tag::many_tasks);
   for (const Dims& extents : {Dims{2'097'152, 2}, Dims{2, 2'097'152}}) {
     expect_solved_between_walls(transpose_problem(ElementType::float16, uniform(extents)), {right});
   }

@@ -1,5 +1,6 @@
 // What Kokkos Tools see of a call.
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 

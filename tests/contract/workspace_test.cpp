@@ -7,6 +7,9 @@
 #include <quern/workspace.hpp>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 

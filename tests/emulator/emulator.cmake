@@ -2,25 +2,6 @@
 # executables have the library's checks and schedules, and the kernels on that GPU's primitives. The
 # kernels run under AddressSanitizer and UBSan; the tests around them would only be slower for it.
 
-# Cases with so many teams or steps that each would take a minute.
-set(left_out "*ThanAGridDimensionHolds*" "*OfOneSignDoNotDrift*" "*OfManyHeads*" "PageEdgeOfManyRows.*")
-list(APPEND left_out "Matmul.Handles*_vector" "Matmul.Mixes*_vector" "*OnWholeTiles*_vector")
-# Sweeps, where another variant has the same tiles: `tiles`, `groups`, and bfloat16.
-foreach(sweep IN ITEMS Matmul.Handles Matmul.Mixes Matmul.Follows Matmul.Stays Attention.Handles
-                       Attention.Mixes Attention.Puts Attention.Shares)
-  list(APPEND left_out "${sweep}*_repack" "${sweep}*/float16_*")
-endforeach()
-foreach(sweep IN ITEMS HandlesLengths Mixes Puts)
-  list(APPEND left_out "Attention.${sweep}*_split")
-endforeach()
-foreach(sweep IN ITEMS AttentionOption.Window AttentionOption.AllWork)
-  list(APPEND left_out "${sweep}*_repack" "${sweep}*_split" "${sweep}*/float16_*")
-endforeach()
-list(APPEND left_out "Matmul.HandlesDepths*_split" "Matmul.HandlesWhole*_split"
-     "Attention.HandlesDimensions*_split" "Attention.HandlesSeveral*_split")
-list(APPEND left_out "AttentionOption.Bias*_repack" "AttentionOption.Softcap*_repack")
-list(JOIN left_out ":" left_out)
-
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
 # a thread's own arrays.
 set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>")
@@ -46,8 +27,9 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
                                      QUERN_EMULATED_GPU=${gpu})
   target_compile_options(quern_${label}_backend INTERFACE -O1 ${sanitizers} ${lighter})
   quern_add_kernels(${tests} quern_${label} FAMILIES ${QUERN_FAMILIES} SETTINGS quern_${label}_backend)
+  quern_add_test_formulas(${tests} quern_${label} SETTINGS quern_${label}_backend)
 
   foreach(file IN LISTS kernel_tests)
-    quern_register_test(${label} "${file}" COMMAND ${tests} EXCEPT "${left_out}")
+    quern_register_test(${label} "${file}" COMMAND ${tests} SKIP many_tasks many_steps repeated_sweep)
   endforeach()
 endforeach()

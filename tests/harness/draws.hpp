@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <utility>
 
-#include "tests/harness/values.hpp"
+#include "tests/harness/problem.hpp"
+#include "tests/harness/schedules.hpp"
 
 namespace quern::test {
 
@@ -81,6 +83,28 @@ inline Values any_values(const Dims& extents, std::initializer_list<double> spec
     values.elements[place] = any_of(special);
   }
   return values;
+}
+
+inline constexpr std::initializer_list<double> specials = {not_a_number, infinity, -infinity, 0};
+
+// The lane emulator gets smaller cases.
+inline Index most_elements() { return is_emulated() ? 2000 : 60'000; }
+inline Index most_products() { return is_emulated() ? 300'000 : 3'000'000; }
+
+inline Dims joined(Dims first, const Dims& second) {
+  for (const Index extent : second) first.push_back(extent);
+  return first;
+}
+
+inline Dims any_shape(Index least_rank) {
+  return any_extents(random_integer(least_rank, once_in(4) ? max_rank : 3), most_elements());
+}
+
+inline ElementType any_integer_type() { return any_of({ElementType::int32, ElementType::int64}); }
+
+inline DropoutSetup any_dropout() {
+  return {any_of({0.1, 0.5, 1.0}), static_cast<std::uint64_t>(random_integer(0, Index{1} << 40)),
+          perhaps(2, [] { return double(random_integer(0, 1000)); }), any_integer_type()};
 }
 
 }  // namespace quern::test

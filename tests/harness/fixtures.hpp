@@ -10,6 +10,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/harness/schedules.hpp"
+#include "tests/harness/tags.hpp"
 #include "tests/harness/trial.hpp"
 
 namespace quern::test {
@@ -49,6 +50,13 @@ class VariantTest : public testing::TestWithParam<Variant> {
 
   /// Elements in a pack.
   static Index pack() { return pack_bytes / size_of(type()); }
+
+  /// The tag of a sweep in this variant. float16 has the tiles of bfloat16.
+  static std::string_view sweep() {
+    const bool repeats =
+        type() == ElementType::float16 || schedule() == "repack" || schedule() == "split";
+    return repeats ? tag::repeated_sweep : tag::sweep;
+  }
 };
 
 }  // namespace quern::test

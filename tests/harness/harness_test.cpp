@@ -5,6 +5,11 @@
 #include <cstdint>
 #include <set>
 
+#include "core/runtime/operation.hpp"
+#include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/last_words.hpp"
 #include "tests/harness/samples.hpp"
 
@@ -157,8 +162,16 @@ TEST(Tolerance, RejectsRoundingTwice) {
   }
 }
 
+TEST(Cases, AreThoseOfTheLibrarysOperations) {
+  std::set<std::string_view> described;
+  for (const auto make : detail::describe_all()) described.insert(make()->name());
+  std::set<std::string_view> entered;
+  for (const Case& operation : all_cases()) entered.insert(operation.name);
+  EXPECT_EQ(entered, described);
+}
+
 TEST(Verdict, RejectsAnUnwrittenOutput) {
-  for (const Operation& operation : all_operations()) {
+  for (const Case& operation : all_cases()) {
     const Problem problem = sample_problem(operation.name, ElementType::bfloat16);
     EXPECT_FALSE(Trial(problem, {right}, Memory::host).verdict()) << operation;
   }

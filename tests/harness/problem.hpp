@@ -66,11 +66,6 @@ std::optional<std::size_t> position_of(std::string_view name, const std::vector<
   return std::nullopt;
 }
 
-Problem axpby_problem(ElementType type, double alpha, const Values& x, double beta,
-                      const Values& y);
-Problem transpose_problem(ElementType type, const Values& x);
-Problem permute_problem(ElementType type, const Values& x, const Dims& order);
-
 /// An output that must be written without being read.
 inline Values poisoned(const Dims& extents) { return filled(extents, not_a_number); }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

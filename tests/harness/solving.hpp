@@ -68,6 +68,13 @@ inline Slot add_output(Problem& problem, std::string_view name, ElementType type
   return position_of(name, problem.outputs);
 }
 
+/// An input's values, broadcast to the extents of the first. An absent one is all `neutral`.
+inline Values input_or(const Problem& problem, std::string_view name, double neutral) {
+  const Dims& extents = problem.inputs[0].values.extents;
+  const Slot slot = position_of(name, problem.inputs);
+  return slot ? expanded(problem.inputs[*slot].values, extents) : filled(extents, neutral);
+}
+
 template <class Ref>
 std::optional<Ref> pick(const std::vector<Ref>& refs, Slot slot) {
   return slot ? std::optional<Ref>(refs[*slot]) : std::nullopt;

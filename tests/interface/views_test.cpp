@@ -8,11 +8,13 @@
 #include <quern/quern.hpp>
 
 #include "tests/cases/attention.hpp"
-#include "tests/harness/kokkos_space.hpp"
+#include "tests/cases/axpby.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/cases/merge.hpp"
-#include "tests/harness/refusal.hpp"
+#include "tests/cases/permute.hpp"
 #include "tests/cases/rows.hpp"
+#include "tests/harness/kokkos_space.hpp"
+#include "tests/harness/refusal.hpp"
 #include "tests/harness/trace.hpp"
 #include "tests/harness/trial.hpp"
 

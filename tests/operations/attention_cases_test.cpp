@@ -143,6 +143,7 @@ using AttentionOfManyHeads = VariantTest;
 QUERN_TEST_VARIANTS_OF(AttentionOfManyHeads, attention_schedules);
 
 TEST_P(AttentionOfManyHeads, TreatsEachAsIfAlone) {
+  QUERN_SLOW(tag::many_tasks);
   const Dims extents{65'536, 10, 1};
   EXPECT_TRUE(solves(random_attention(type(), extents, extents, extents), schedule()));
 }

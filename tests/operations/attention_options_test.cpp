@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "tests/cases/attention.hpp"
-#include "tests/harness/fixtures.hpp"
 #include "tests/cases/rows.hpp"
+#include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
 namespace {
@@ -14,8 +14,8 @@ class AttentionOption : public VariantTest {
  protected:
   /// With `setup` as it is, and then with the rare options too.
   static testing::AssertionResult solves_in_both_kernels(const Values& q, const Values& k,
-                                                          const Values& v,
-                                                          const AttentionSetup& setup) {
+                                                         const Values& v,
+                                                         const AttentionSetup& setup) {
     const Dims scores{q.ref().extent(-2), k.ref().extent(-2)};
     const testing::AssertionResult common =
         solves(attention_problem(type(), q, k, v, setup), schedule());
@@ -25,9 +25,9 @@ class AttentionOption : public VariantTest {
   }
 
   static testing::AssertionResult head_solves_in_both_kernels(Index queries, Index keys,
-                                                               const AttentionSetup& setup) {
+                                                              const AttentionSetup& setup) {
     return solves_in_both_kernels(uniform({queries, 8}, 2), uniform({keys, 8}, 2),
-                                   uniform({keys, 8}), setup);
+                                  uniform({keys, 8}), setup);
   }
 
   static Problem grouped(const AttentionSetup& setup) {
@@ -45,6 +45,7 @@ Values cache_of(const std::vector<double>& lengths, Index keys, Index dim, doubl
 }
 
 TEST_P(AttentionOption, WindowHasItsEdgesAnywhereInATile) {
+  QUERN_SLOW(sweep());
   constexpr auto all = std::nullopt;
   for (const Window& window :
        std::vector<Window>{{0, 0}, {1, all}, {all, 1}, {15, 16}, {17, 0}, {64, 63}, {129, 3}}) {
@@ -53,6 +54,7 @@ TEST_P(AttentionOption, WindowHasItsEdgesAnywhereInATile) {
 }
 
 TEST_P(AttentionOption, WindowAlignsAsCausalityDoes) {
+  QUERN_SLOW(sweep());
   for (const Causal causal : causalities) {
     const AttentionSetup setup{.causal = causal, .window = {20, 5}, .lse = true};
     ASSERT_TRUE(head_solves_in_both_kernels(19, 400, setup));
@@ -68,6 +70,7 @@ TEST_P(AttentionOption, WindowOfAnySizeDoesNotOverflow) {
 }
 
 TEST_P(AttentionOption, WindowSkipsTheTilesThatItHides) {
+  QUERN_SLOW(sweep());
   // Any other implementation would multiply the values that are not finite by zero.
   Values v = uniform({2000, 8});
   std::fill(v.elements.begin(), v.elements.begin() + 1500 * 8, not_a_number);
@@ -75,7 +78,7 @@ TEST_P(AttentionOption, WindowSkipsTheTilesThatItHides) {
       solves_in_both_kernels(uniform({19, 8}), uniform({2000, 8}), v, {.window = {.left = 30}}));
   std::ranges::reverse(v.elements);
   EXPECT_TRUE(solves_in_both_kernels(uniform({19, 8}), uniform({2000, 8}), v,
-                                      {.causal = Causal::top_left}));
+                                     {.causal = Causal::top_left}));
 }
 
 TEST_P(AttentionOption, LengthsHideWhatLiesBeyondThem) {
@@ -119,16 +122,17 @@ TEST_P(AttentionOption, LengthsBroadcastAndSoDoKeys) {
 TEST_P(AttentionOption, LengthThatIsBadSpoilsItsSequenceAlone) {
   const Values lengths{{6}, {-1, 19, 20, 0x1p32 + 3, 3, -0x1p63}};
   EXPECT_TRUE(solves_in_both_kernels(uniform({6, 2, 35, 8}), uniform({6, 1, 19, 8}),
-                                      uniform({6, 1, 19, 8}),
-                                      {.causal = Causal::bottom_right,
-                                       .kv_lengths = lengths,
-                                       .lse = true,
-                                       .length_type = ElementType::int64}));
+                                     uniform({6, 1, 19, 8}),
+                                     {.causal = Causal::bottom_right,
+                                      .kv_lengths = lengths,
+                                      .lse = true,
+                                      .length_type = ElementType::int64}));
   EXPECT_TRUE(solves(random_head(type(), 3, 0, 8, {.kv_lengths = filled({1}, 1), .lse = true}),
                      schedule()));
 }
 
 TEST_P(AttentionOption, LseHasEveryRankAndLayout) {
+  QUERN_SLOW(sweep());
   EXPECT_TRUE(solves(random_attention(type(), {8}, {21, 8}, {21, 5}, {.lse = true}), schedule()));
   EXPECT_TRUE(
       solves(random_attention(type(), {3, 1, 8}, {21, 8}, {21, 5}, {.lse = true}), schedule()));
@@ -154,6 +158,7 @@ TEST_P(AttentionOption, LseFollowsAnyScale) {
 }
 
 TEST_P(AttentionOption, SoftcapMayBeOfAnySize) {
+  QUERN_SLOW(sweep());
   for (const double softcap : {1e-320, 1e-42, 0.01, 1.0, 30.0, 1e30}) {
     Values q = uniform({19, 8}, 2);
     std::fill_n(q.elements.begin(), 8, 0);
@@ -174,6 +179,7 @@ TEST_P(AttentionOption, SoftcapMakesInfiniteScoresFinite) {
 }
 
 TEST_P(AttentionOption, BiasAndMaskBroadcastAlongAnyDimensions) {
+  QUERN_SLOW(sweep());
   for (const Dims& extents :
        {Dims(), Dims{70}, Dims{19, 1}, Dims{4, 1, 70}, Dims{2, 1, 19, 70}, Dims{2, 4, 19, 70}}) {
     ASSERT_TRUE(solves(grouped({.bias = uniform(extents, 3), .lse = true}), schedule(), {padded}));
@@ -184,6 +190,7 @@ TEST_P(AttentionOption, BiasAndMaskBroadcastAlongAnyDimensions) {
 }
 
 TEST_P(AttentionOption, BiasAndMaskHaveEveryLayoutAndWidth) {
+  QUERN_SLOW(sweep());
   const Dims scores{2, 9, 180};
   for (const bool wide : {false, true}) {
     if (wide && size_of(type()) != 2) continue;
@@ -273,14 +280,15 @@ TEST_P(AttentionOption, DropoutTakesAnyProbabilityAndOffset) {
 }
 
 TEST_P(AttentionOption, AllWorkTogetherInEveryClassOfDimensions) {
+  QUERN_SLOW(sweep());
   for (const Index dim : {32, 64, 96, 128, 192, 256, 264}) {
     const Values k = cache_of({190, 67}, 200, dim, 2);
     ASSERT_TRUE(solves_in_both_kernels(uniform({2, 1, 19, dim}, 2), k,
-                                        cache_of({190, 67}, 200, dim, 1),
-                                        {.causal = Causal::bottom_right,
-                                         .window = {.left = 150},
-                                         .kv_lengths = Values{{2}, {190, 67}},
-                                         .lse = true}));
+                                       cache_of({190, 67}, 200, dim, 1),
+                                       {.causal = Causal::bottom_right,
+                                        .window = {.left = 150},
+                                        .kv_lengths = Values{{2}, {190, 67}},
+                                        .lse = true}));
   }
 }
 

@@ -32,6 +32,7 @@ class AttentionPaged : public VariantTest {
 QUERN_TEST_VARIANTS_OF(AttentionPaged, paged_schedules);
 
 TEST_P(AttentionPaged, TakesMoreSequencesThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   const PagedCache cache = random_cache(std::vector<double>(66'000, 3), 2, 1, 1);
   EXPECT_TRUE(solves(random_problem(cache, 1, 1), schedule()));
 }

@@ -12,8 +12,8 @@ class AttentionRange : public VariantTest {
  protected:
   /// By the kernel for common options, and by a general one with a mask that hides nothing.
   static testing::AssertionResult solves_in_both_kernels(const Values& q, const Values& k,
-                                                          const Values& v,
-                                                          AttentionSetup setup = {}) {
+                                                         const Values& v,
+                                                         AttentionSetup setup = {}) {
     setup.lse = true;
     const testing::AssertionResult common =
         solves(attention_problem(type(), q, k, v, setup), schedule());
@@ -30,14 +30,14 @@ QUERN_TEST_VARIANTS(AttentionRange, "tiles", "short_tiles", "warpgroups", "group
 TEST_P(AttentionRange, KeepsItsBoundForHugeFactorsTimesTinyOnes) {
   for (const double size : {huge(), 1 / huge()}) {
     EXPECT_TRUE(solves_in_both_kernels(uniform({19, 24}, 2 * size), uniform({35, 24}, 2 / size),
-                                        uniform({35, 24})));
+                                       uniform({35, 24})));
   }
 }
 
 TEST_P(AttentionRange, KeepsItsBoundForHugeAndTinyValues) {
   for (const double size : {huge(), 1 / huge()}) {
     EXPECT_TRUE(solves_in_both_kernels(uniform({19, 24}, 2), uniform({35, 24}, 2),
-                                        uniform({35, 24}, size)));
+                                       uniform({35, 24}, size)));
   }
 }
 
@@ -45,8 +45,7 @@ TEST_P(AttentionRange, KeepsItsBoundWhereAllErrorsHaveOneSign) {
   const auto positive = [](const Dims& extents) {
     return mapped(uniform(extents), [](double x) { return 1 + x / 4; });
   };
-  EXPECT_TRUE(
-      solves_in_both_kernels(positive({5, 128}), positive({19, 128}), positive({19, 128})));
+  EXPECT_TRUE(solves_in_both_kernels(positive({5, 128}), positive({19, 128}), positive({19, 128})));
   EXPECT_TRUE(solves_in_both_kernels(filled({5, 8}, 0), positive({2000, 8}), positive({2000, 8})));
 }
 
@@ -120,7 +119,7 @@ TEST_P(AttentionRange, Tf32CostsFloatsTheirLowBitsAndOtherTypesNothing) {
   for (const Index dim : {24, 128, 136}) {
     EXPECT_TRUE(
         solves_in_both_kernels(uniform({19, dim}), uniform({70, dim}), uniform({70, dim}),
-                                {.causal = Causal::bottom_right, .precision = Precision::tf32}));
+                               {.causal = Causal::bottom_right, .precision = Precision::tf32}));
   }
 }
 

@@ -1,7 +1,8 @@
 // Attention on random data, against the reference.
+#include "tests/cases/attention.hpp"
+
 #include <array>
 
-#include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
@@ -15,6 +16,7 @@ class Attention : public VariantTest {
 QUERN_TEST_VARIANTS_OF(Attention, attention_schedules);
 
 TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
+  QUERN_SLOW(sweep());
   for (const Index dim : {8, 40, 72, 136, 264}) {  // each class of dimensions has its own tiles
     if (!is_worth_trying(dim)) continue;
     const std::vector<Index> lengths =
@@ -29,6 +31,7 @@ TEST_P(Attention, HandlesLengthsAroundEveryTileEdge) {
 }
 
 TEST_P(Attention, HandlesDimensionsAroundEveryClass) {
+  QUERN_SLOW(sweep());
   std::vector<Index> dims = around({2, 4, 8, 16, 32, 64, 96, 128, 192, 256, 512, 768});
   dims.insert(dims.end(), {72, 80, 1023, 1024});
   for (const Index dim : dims) {
@@ -41,6 +44,7 @@ TEST_P(Attention, HandlesDimensionsAroundEveryClass) {
 }
 
 TEST_P(Attention, HandlesAValueDimensionOtherThanTheKeys) {
+  QUERN_SLOW(sweep());
   const std::array<Index, 7> dims = {1, 24, 64, 100, 192, 300, 1024};
   for (const Index dim : dims) {
     for (const Index value_dim : dims) {
@@ -51,6 +55,7 @@ TEST_P(Attention, HandlesAValueDimensionOtherThanTheKeys) {
 }
 
 TEST_P(Attention, HandlesSeveralWholeTilesInEveryClass) {
+  QUERN_SLOW(sweep());
   for (const Index dim : {32, 64, 128, 256, 320}) {
     if (!is_worth_trying(dim)) continue;
     const Index length = dim <= 128 ? 260 : 132;
@@ -60,6 +65,7 @@ TEST_P(Attention, HandlesSeveralWholeTilesInEveryClass) {
 }
 
 TEST_P(Attention, PutsTheDiagonalAnywhereInATile) {
+  QUERN_SLOW(sweep());
   const std::array<Index, 9> lengths = {1, 15, 17, 32, 63, 64, 65, 129, 200};
   for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
     for (const Index queries : lengths) {
@@ -84,6 +90,7 @@ TEST_P(Attention, TakesAnyFiniteScale) {
 }
 
 TEST_P(Attention, SharesKeyHeadsAmongGroups) {
+  QUERN_SLOW(sweep());
   for (const Index key_heads : {1, 2, 3, 6}) {
     for (const Index queries : {1, 19}) {
       for (const Causal causal : causalities) {
@@ -118,6 +125,7 @@ TEST_P(Attention, AlignsRanksAtTheRightAndBroadcastsBatches) {
 }
 
 TEST_P(Attention, MixesLayoutsFreely) {
+  QUERN_SLOW(sweep());
   const Problem problem = random_attention(type(), {2, 2, 9, 20}, {2, 2, 19, 20}, {2, 2, 19, 11},
                                            {.causal = Causal::bottom_right});
   const auto layout = [](std::size_t i) { return all_layouts[i % all_layouts.size()]; };
@@ -131,6 +139,7 @@ TEST_P(Attention, MixesLayoutsFreely) {
 }
 
 TEST_P(Attention, HandlesSeveralTilesInEveryLayout) {
+  QUERN_SLOW(sweep());
   const Problem problem = random_attention(type(), {2, 131, 24}, {2, 140, 24}, {2, 140, 24});
   for (const Layout& layout : all_layouts) ASSERT_TRUE(solves(problem, schedule(), {layout}));
 }

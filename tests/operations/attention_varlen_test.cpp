@@ -6,8 +6,6 @@
 
 #include "core/ops/attention/problem.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/ops/attention/problem.hpp"
-#include "core/runtime/enqueue.hpp"
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -41,10 +39,11 @@ class AttentionVarlen : public VariantTest {
 
   /// With `setup` as it is, and then with the rare options too.
   static testing::AssertionResult solves_in_both_kernels(const Packing& packing,
-                                                          const AttentionSetup& setup,
-                                                          HeadShape shape = {}) {
+                                                         const AttentionSetup& setup,
+                                                         HeadShape shape = {}) {
     const Dims per_key{shape.heads, static_cast<Index>(packing.keys.back())};
-    const testing::AssertionResult common = solves(random_problem(packing, setup, shape), schedule());
+    const testing::AssertionResult common =
+        solves(random_problem(packing, setup, shape), schedule());
     if (!common) return common;
     return solves(random_problem(packing, with_general_options(setup, per_key), shape), schedule());
   }
@@ -131,8 +130,8 @@ TEST_P(AttentionVarlen, KeepsNanInItsOwnSequence) {
 TEST_P(AttentionVarlen, TakesLengthsWithinEachSequence) {
   const Packing packing = packing_of({3, 3, 3, 3, 3}, {70, 9, 9, 9, 9});
   EXPECT_TRUE(solves_in_both_kernels(packing, {.causal = Causal::bottom_right,
-                                                .kv_lengths = Values{{5}, {33, 10, 9, -1, 0}},
-                                                .lse = true}));
+                                               .kv_lengths = Values{{5}, {33, 10, 9, -1, 0}},
+                                               .lse = true}));
   EXPECT_TRUE(solves(random_problem(packing, {.kv_lengths = filled(Dims(), 4)}), schedule()));
 
   const Values v{{5, 1, 1}, {2, not_a_number, 3, 5, not_a_number}};
@@ -226,7 +225,9 @@ TEST(VarlenOffsets, LeaveNothingUnwrittenInOutputsThatAreToBeCleared) {
       Problem problem =
           varlen_problem(ElementType::float16, x, x, x, {offsets, offsets}, {.lse = true});
       problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
-        detail::enqueue(executor, detail::packed_problem(in[0], in[1], in[2], in[3], in[4], out[0], {.lse = out[1]}, {.out = clears_out, .lse = !clears_out}));
+        detail::enqueue(executor, detail::packed_problem(in[0], in[1], in[2], in[3], in[4], out[0],
+                                                         {.lse = out[1]},
+                                                         {.out = clears_out, .lse = !clears_out}));
       };
       Output& cleared = problem.outputs[clears_out ? 0 : 1];
       cleared.exact = combined(cleared.exact, cleared.before, [&](double exact, double before) {
@@ -243,6 +244,7 @@ using VarlenOfManyTokens = VariantTest;
 QUERN_TEST_VARIANTS(VarlenOfManyTokens, "tiles", "warpgroups");
 
 TEST_P(VarlenOfManyTokens, CountsMoreWeightsForDropoutThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   constexpr Index tokens = 70'000;  // whose square exceeds 2^32
   const Values x = uniform({tokens, 1, 8});
   const std::vector<double> offsets = offsets_for({19}, tokens - 19);
@@ -251,6 +253,7 @@ TEST_P(VarlenOfManyTokens, CountsMoreWeightsForDropoutThanAGridDimensionHolds) {
 }
 
 TEST_P(VarlenOfManyTokens, FindsMoreSequencesThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   const std::vector<double> offsets = offsets_for(std::vector<Index>(66'000, 2));
   const Values x = uniform({2 * 66'000, 1, 1}, 2);
   EXPECT_TRUE(solves(varlen_problem(type(), x, x, x, {offsets, offsets}), schedule()));

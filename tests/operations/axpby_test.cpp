@@ -1,3 +1,5 @@
+#include "tests/cases/axpby.hpp"
+
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
@@ -33,6 +35,7 @@ TEST_P(Axpby, LeavesTheGapsBetweenLinesAlone) {
 }
 
 TEST_P(Axpby, HandlesMoreLinesThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   EXPECT_TRUE(solves(random_axpby(type(), {70'001, 3}), schedule(), {padded}));
 }
 

@@ -4,8 +4,8 @@
 #include "core/ops/matmul/choice.hpp"
 #include "core/ops/matmul/problem.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "tests/harness/fixtures.hpp"
 #include "tests/cases/matmul.hpp"
+#include "tests/harness/fixtures.hpp"
 #include "tests/harness/solving.hpp"
 
 namespace quern::test {

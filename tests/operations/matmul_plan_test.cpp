@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "core/ops/matmul/problem.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/layout.hpp"
 
 namespace quern::test {

@@ -27,10 +27,13 @@ MatmulChoice choice_for(const Dims& shape, int processors = tail_processors) {
                                   .wide_rows = {16, 64, 128},
                                   .small_matrices = {32, 32, 32},
                                   .small_tiles = {64, 64, 64},
-                                  .tiles = {128, 128, 64}, .plan_tier = detail::hopper::plan_matmul});
+                                  .tiles = {128, 128, 64},
+                                  .plan_tier = detail::hopper::plan_matmul});
 }
 
-Dims corner_of(const MatmulChoice& choice) { return {choice.tail.value().row, choice.tail.value().col}; }
+Dims corner_of(const MatmulChoice& choice) {
+  return {choice.tail.value().row, choice.tail.value().col};
+}
 
 TEST(MatmulTail, BeginsWhereTheFullWavesEnd) {
   for (const auto& [shape, corner] : {std::pair{shape_with_tail_rows, Dims{11 * 128, 0}},

@@ -1,10 +1,11 @@
+#include "tests/cases/matmul.hpp"
+
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "tests/harness/fixtures.hpp"
-#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {
@@ -18,6 +19,11 @@ double as_two_tf32_terms(double x) {
 
 class Matmul : public VariantTest {
  protected:
+  /// `vector` takes a team for each row.
+  static std::string_view sweep() {
+    return schedule() == "vector" ? tag::many_tasks : VariantTest::sweep();
+  }
+
   /// Tries each memory order of `a` with each of `b`, aligned and not, into both orders of `c`.
   static testing::AssertionResult solves_in_every_order(const Problem& problem) {
     const std::array<Layouts, 8> orders = {
@@ -42,6 +48,7 @@ using MatmulSums = VariantTest;
 QUERN_TEST_VARIANTS(MatmulSums, any_schedule);
 
 TEST_P(MatmulSums, OfOneSignDoNotDrift) {
+  QUERN_SLOW(tag::many_steps);
   for (const Index depth : {4095, 4096, 4097, 8192, 1 << 21}) {
     Values x = uniform({depth});
     for (double& value : x.elements) value = rounded(std::abs(value), type());
@@ -69,38 +76,45 @@ TEST_P(Matmul, GivesTheWorkedExamples) {
 }
 
 TEST_P(Matmul, HandlesRowsAroundEveryTileEdge) {
+  QUERN_SLOW(sweep());
   for (const Index m : around({2, 4, 8, 16, 32, 64, 128, 256})) {
     ASSERT_TRUE(solves_in_every_order(random_product(type(), m, 11, 19)));
   }
 }
 
 TEST_P(Matmul, HandlesColumnsAroundEveryTileEdge) {
+  QUERN_SLOW(sweep());
   for (const Index n : around({2, 4, 8, 16, 32, 64, 128, 256})) {
     ASSERT_TRUE(solves_in_every_order(random_product(type(), 11, n, 19, accumulate)));
   }
 }
 
 TEST_P(Matmul, HandlesDepthsAroundEveryStepOfThePipeline) {
+  QUERN_SLOW(sweep());
   for (const Index k : around({2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 512, 576})) {
     ASSERT_TRUE(solves_in_every_order(random_product(type(), 9, 13, k)));
   }
 }
 
 TEST_P(Matmul, HandlesWholeTilesBesideRaggedOnes) {
+  QUERN_SLOW(sweep());
   EXPECT_TRUE(solves_in_every_order(random_product(type(), 259, 261, 67, accumulate)));
 }
 
 TEST_P(Matmul, HandlesWholeTilesThroughALongPipeline) {
+  QUERN_SLOW(sweep());
   const Problem problem = random_product(type(), 256, 256, 320);
   EXPECT_TRUE(solves(problem, schedule(), {right, left, right}));
   EXPECT_TRUE(solves(problem, schedule(), {left, right, right}));
 }
 
 TEST_P(Matmul, HandlesManyTilesInBothDirections) {
+  QUERN_SLOW(sweep());
   EXPECT_TRUE(solves(random_product(type(), 1155, 515, 2), schedule()));
 }
 
 TEST_P(Matmul, StaysAccurateOverALongSum) {
+  QUERN_SLOW(sweep());
   EXPECT_TRUE(solves(random_product(type(), 3, 5, 8187), schedule(), {padded}));
 }
 
@@ -129,6 +143,7 @@ TEST_P(Matmul, KeepsEveryBitThroughTheIdentity) {
 }
 
 TEST_P(Matmul, MixesLayoutsFreely) {
+  QUERN_SLOW(sweep());
   const Problem problem = random_matmul(type(), {2, 19, 21}, {2, 21, 10}, {2, 19, 10}, accumulate);
   for (std::size_t a = 0; a < all_layouts.size(); ++a) {
     for (std::size_t b = 0; b < all_layouts.size(); ++b) {
@@ -149,6 +164,7 @@ TEST_P(Matmul, ReadsThroughZeroStrides) {
 }
 
 TEST_P(Matmul, FollowsNumPyForVectorsAndBatches) {
+  QUERN_SLOW(sweep());
   struct Shapes {
     Dims a, b, c;
   };
@@ -173,6 +189,7 @@ TEST_P(Matmul, FollowsNumPyForVectorsAndBatches) {
 }
 
 TEST_P(Matmul, HandlesBatchesOfSeveralTiles) {
+  QUERN_SLOW(sweep());
   EXPECT_TRUE(solves(random_matmul(type(), {3, 131, 9}, {3, 9, 259}, {3, 131, 259}), schedule()));
 }
 
@@ -313,6 +330,7 @@ TEST_P(MatmulSplit, CutsTheDepthOfEveryShape) {
 }
 
 TEST(MatmulOfManyBatches, HandlesMoreThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   constexpr Index batches = 66'000;
   const Problem problem =
       random_matmul(ElementType::bfloat16, {batches, 2, 3}, {batches, 3, 2}, {batches, 2, 2});

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "tests/cases/attention.hpp"
-#include "tests/harness/fixtures.hpp"
 #include "tests/cases/merge.hpp"
+#include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
 namespace {

@@ -1,4 +1,6 @@
 // Transpose has the same schedules, and its tests walk the edges of their tiles.
+#include "tests/cases/permute.hpp"
+
 #include <algorithm>
 #include <iterator>
 #include <numeric>

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/math/dropout.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {

@@ -1,6 +1,12 @@
 // The other suites trust the reference, so here it meets answers that were worked out without it.
 #include <cmath>
 
+#include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/merge.hpp"
+#include "tests/cases/permute.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {
@@ -306,7 +312,7 @@ TEST(Reference, MergeWeighsEachPartByItsSum) {
 }
 
 TEST(Reference, RoundsOnceInEveryTypeAndLayout) {
-  for (const Operation& operation : all_operations()) {
+  for (const Case& operation : all_cases()) {
     for (const ElementType type : data_types) {
       Problem problem = sample_problem(operation.name, type);
       problem.output().slack =

@@ -1,5 +1,6 @@
 // Shapes and layouts, which the softmaxes and the norms meet with the same schedules.
 #include "tests/harness/row_fixture.hpp"
+#include "tests/harness/tags.hpp"
 #include "tests/harness/trace.hpp"
 
 namespace quern::test {
@@ -71,6 +72,7 @@ TEST_P(RowShapes, HaveRowCountsAroundEveryTeam) {
 }
 
 TEST_P(RowShapes, HaveMoreRowsThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   EXPECT_TRUE(solves_at_home(random_problem({rows(70'001), 2}, Extras::none)));
 }
 

@@ -3,8 +3,8 @@
 
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
-#include "tests/harness/fixtures.hpp"
 #include "tests/cases/matmul.hpp"
+#include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
 namespace {

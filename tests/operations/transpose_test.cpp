@@ -1,6 +1,7 @@
 #include <iterator>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/cases/permute.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/trace.hpp"
 
@@ -48,6 +49,7 @@ TEST_P(Transpose, HandlesEveryRank) {
 }
 
 TEST_P(Transpose, HandlesMoreBatchesThanAGridDimensionHolds) {
+  QUERN_SLOW(tag::many_tasks);
   EXPECT_TRUE(solves(random_transpose(type(), {66'000, 2, 2}), schedule(), layouts()));
 }
 
@@ -139,6 +141,7 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
 }
 
 TEST(TransposeOfThinMatrices, GoesThereAndBack) {
+  QUERN_SLOW(tag::many_tasks);
   constexpr Index length = 2'097'152;
   for (const Dims& extents : {Dims{length, 2}, Dims{2, length}}) {
     const Problem problem = random_transpose(ElementType::float16, extents);

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "tests/cases/attention.hpp"
+#include "tests/cases/matmul.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/kokkos_space.hpp"
-#include "tests/cases/matmul.hpp"
 
 namespace quern::test {
 namespace {

@@ -7,6 +7,9 @@
 #include <numeric>
 #include <set>
 
+#include "tests/cases/attention.hpp"
+#include "tests/cases/matmul.hpp"
+#include "tests/cases/rows.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/samples.hpp"

@@ -17,17 +17,20 @@ void apply(std::span<From> from, To* to, const Function& function) {
 
 template <class Real>
 void exp2_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::exp2(lanes_of(x))); });
+  apply<Real>(values, values.data(),
+              [&](Vec<Real> x) { return vector_of(Math::exp2(lanes_of(x))); });
 }
 
 template <class Real>
 void log_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::log(lanes_of(x))); });
+  apply<Real>(values, values.data(),
+              [&](Vec<Real> x) { return vector_of(Math::log(lanes_of(x))); });
 }
 
 template <class Real>
 void tanh_of(std::span<Real> values) {
-  apply<Real>(values, values.data(), [&](Vec<Real> x) { return vector_of(Math::tanh(lanes_of(x))); });
+  apply<Real>(values, values.data(),
+              [&](Vec<Real> x) { return vector_of(Math::tanh(lanes_of(x))); });
 }
 
 template <class From, class To>

@@ -1,5 +1,6 @@
-// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine (TMA).
-// Its kernels are compiled apart from the others, for sm_90a, which no other architecture can run.
+// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine
+// (TMA). Its kernels are compiled apart from the others, for sm_90a, which no other architecture
+// can run.
 #pragma once
 
 #include <string_view>
@@ -29,9 +30,11 @@ struct TierOf<cuda::Backend> {
   static constexpr auto plan_attention = hopper::plan_attention;
 
   template <class T>
-  static void enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule, const MatmulProblem& problem);
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule,
+                      const MatmulProblem& problem);
   template <class T>
-  static void enqueue(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem);
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label,
+                      const AttentionProblem& problem);
 };
 
 }  // namespace quern::detail

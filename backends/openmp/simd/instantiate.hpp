@@ -1,5 +1,5 @@
-// The SIMD kernels of a family of operations, for the target that the build names. This is plain C++,
-// which no GPU compiler sees.
+// The SIMD kernels of a family of operations, for the target that the build names. This is plain
+// C++, which no GPU compiler sees.
 #pragma once
 
 #include "backends/openmp/simd/targets.hpp"

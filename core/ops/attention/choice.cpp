@@ -85,7 +85,10 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
     choice = by_groups(problem, offer);
-  } else if (const auto tier_schedule = offer.plan_tier == nullptr ? std::nullopt : offer.plan_tier(problem, are_packed || is_worth_repacking)) {
+  } else if (const auto tier_schedule =
+                 offer.plan_tier == nullptr
+                     ? std::nullopt
+                     : offer.plan_tier(problem, are_packed || is_worth_repacking)) {
     choice = {AttentionSchedule::tier, {operation, *tier_schedule}, are_loose};
   } else if (take_schedule("short_tiles", are_short)) {
     choice = {AttentionSchedule::short_tiles, {operation, "short_tiles"}};

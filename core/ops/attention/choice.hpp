@@ -26,7 +26,8 @@ struct AttentionOffer {
   Index carry_period = 1 << 16;  ///< of that tile
   /// The name of its schedule, if a second tier takes the problem. `may_have_packs` says that the
   /// inputs have packed rows, or are worth repacking.
-  std::optional<std::string_view> (*plan_tier)(const AttentionProblem&, bool may_have_packs) = nullptr;
+  std::optional<std::string_view> (*plan_tier)(const AttentionProblem&,
+                                               bool may_have_packs) = nullptr;
 };
 
 struct AttentionChoice {

@@ -1,3 +1,5 @@
+#include "core/runtime/operation.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -5,7 +7,6 @@
 #include "core/ops/attention/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -41,12 +42,13 @@ Index rows_of(const Dims& extents) {
 }
 
 /// A window or packing leaves so few scores that only dropout needs a number for every one.
-void check_count(const Checks& checks, HeadOrder order, const Named& keys, const Dims& out, bool are_sparse,
-                 const Dropout& dropout) {
+void check_count(const Checks& checks, HeadOrder order, const Named& keys, const Dims& out,
+                 bool are_sparse, const Dropout& dropout) {
   const Index rows = rows_of(out);
   if (rows == 0) return;
   const bool has_queries = out.size() >= -order.tokens;
-  const Index uncounted = are_sparse && dropout.p == 0 && has_queries ? out[out.size() + order.tokens] : 1;
+  const Index uncounted =
+      are_sparse && dropout.p == 0 && has_queries ? out[out.size() + order.tokens] : 1;
   if (!is_countable({rows / uncounted, keys.tensor.extent(order.tokens)})) {
     checks.fail("out ", out, " over ", keys, " takes more than 2^60 scores");
   }
@@ -66,16 +68,21 @@ struct AnyAttention {
     inputs.append({{"dropout", &options.dropout},
                    {"precision", &options.precision},
                    {.name = "out", .place = &out, .is_new = &cleared.out},
-                   {.name = "lse", .place = &options.lse, .holds = Holds::statistics, .is_new = &cleared.lse}});
+                   {.name = "lse",
+                    .place = &options.lse,
+                    .holds = Holds::statistics,
+                    .is_new = &cleared.lse}});
     return inputs;
   }
 
   /// A bias and a mask broadcast to `scores`, which are those of `what`.
-  void check_options(const Checks& checks, std::string_view what, const Dims& scores, Index sequences) const {
+  void check_options(const Checks& checks, std::string_view what, const Dims& scores,
+                     Index sequences) const {
     checks.not_negative("softcap", options.softcap);
     if (options.bias) checks.broadcasts({"bias", *options.bias}, what, scores);
     if (options.mask) checks.broadcasts({"mask", *options.mask}, what, scores);
-    if (options.kv_lengths) checks.broadcasts({"kv_lengths", *options.kv_lengths}, "the batch", {sequences});
+    if (options.kv_lengths)
+      checks.broadcasts({"kv_lengths", *options.kv_lengths}, "the batch", {sequences});
   }
 
   /// The same for an output of `extents`, over so many keys.
@@ -118,7 +125,8 @@ struct Attention : AnyAttention {
     const Named keys{"k", k};
     const Named values{"v", v};
     if (q.rank() == 1 && std::max(k.rank(), v.rank()) > 2) {
-      checks.fail("the single query ", queries, " goes with rank-2 keys and values, not ", keys, " and ", values);
+      checks.fail("the single query ", queries, " goes with rank-2 keys and values, not ", keys,
+                  " and ", values);
     }
     check_operands(checks, batched, queries, keys, values);
     checks.batches_broadcast(batch_axis, {queries, keys, values});
@@ -126,18 +134,25 @@ struct Attention : AnyAttention {
     check_count(checks, batched, keys, extents, options.window.left.has_value(), options.dropout);
   }
 
-  void enqueue(const Executor& executor) const { detail::enqueue(executor, dense_problem(q, k, v, out, options)); }
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, dense_problem(q, k, v, out, options));
+  }
 };
 
 struct PackedAttention : AnyAttention {
   static constexpr const char* name = "attention_varlen";
 
   Arguments arguments() {
-    return after({{"q", &q}, {"k", &k}, {"v", &v}, {"q_offsets", &q_offsets, Holds::integers}, {"kv_offsets", &kv_offsets, Holds::integers}});
+    return after({{"q", &q},
+                  {"k", &k},
+                  {"v", &v},
+                  {"q_offsets", &q_offsets, Holds::integers},
+                  {"kv_offsets", &kv_offsets, Holds::integers}});
   }
 
   Dims result_extents(const Checks& checks) const {
-    for (const Named& operand : {Named{"q", q}, Named{"k", k}, Named{"v", v}}) checks.rank(operand, 3, 3);
+    for (const Named& operand : {Named{"q", q}, Named{"k", k}, Named{"v", v}})
+      checks.rank(operand, 3, 3);
     return {q.extent(packed.tokens), q.extent(packed.heads), v.extent(-1)};
   }
 
@@ -147,15 +162,18 @@ struct PackedAttention : AnyAttention {
     check_operands(checks, packed, {"q", q}, {"k", k}, {"v", v});
     for (const Named& offsets : {query_starts, key_starts}) {
       checks.rank(offsets, 1, 1);
-      if (offsets.tensor.size() == 0) checks.fail(offsets, " must have one entry more than there are sequences");
+      if (offsets.tensor.size() == 0)
+        checks.fail(offsets, " must have one entry more than there are sequences");
     }
     checks.same_extents(key_starts, query_starts);
-    check_options(checks, "the heads and key tokens", {q.extent(packed.heads), k.extent(packed.tokens)}, q_offsets.size() - 1);
+    check_options(checks, "the heads and key tokens",
+                  {q.extent(packed.heads), k.extent(packed.tokens)}, q_offsets.size() - 1);
     check_count(checks, packed, {"k", k}, extents, true, options.dropout);
   }
 
   void enqueue(const Executor& executor) const {
-    detail::enqueue(executor, packed_problem(q, k, v, q_offsets, kv_offsets, out, options, cleared));
+    detail::enqueue(executor,
+                    packed_problem(q, k, v, q_offsets, kv_offsets, out, options, cleared));
   }
 
   TensorRef q_offsets = unset();
@@ -166,7 +184,12 @@ struct PagedAttention : AnyAttention {
   static constexpr const char* name = "attention_paged";
 
   Arguments arguments() {
-    return after({{"q", &q}, {"k_pages", &k}, {"v_pages", &v}, {"page_table", &page_table, Holds::integers}, {"kv_lengths", &kv_lengths, Holds::integers}}, true);
+    return after({{"q", &q},
+                  {"k_pages", &k},
+                  {"v_pages", &v},
+                  {"page_table", &page_table, Holds::integers},
+                  {"kv_lengths", &kv_lengths, Holds::integers}},
+                 true);
   }
 
   Dims result_extents(const Checks& checks) const {
@@ -176,7 +199,8 @@ struct PagedAttention : AnyAttention {
     checks.rank({"page_table", page_table}, 1, 2);
     const Index batch = extent_from_end(q, batch_axis);
     Dims extents;
-    if (q.rank() == 4 || page_table.rank() == 2) extents.push_back(batch == 1 ? extent_from_end(page_table, -2) : batch);
+    if (q.rank() == 4 || page_table.rank() == 2)
+      extents.push_back(batch == 1 ? extent_from_end(page_table, -2) : batch);
     extents.push_back(extent_from_end(q, batched.heads));
     extents.push_back(q.extent(batched.tokens));
     extents.push_back(v.extent(-1));
@@ -188,13 +212,16 @@ struct PagedAttention : AnyAttention {
     const Named keys{"k_pages", k};
     const Named values{"v_pages", v};
     const Named table{"page_table", page_table};
-    if (k.extent(0) != v.extent(0)) checks.fail(keys, " and ", values, " differ in their number of pages");
+    if (k.extent(0) != v.extent(0))
+      checks.fail(keys, " and ", values, " differ in their number of pages");
     check_operands(checks, batched, queries, keys, values);
-    if (const Index rows = extent_from_end(page_table, -2); rows != 1 && rows != sequences_of(extents)) {
+    if (const Index rows = extent_from_end(page_table, -2);
+        rows != 1 && rows != sequences_of(extents)) {
       checks.fail("the batches of ", queries, " and ", table, " do not broadcast");
     }
     if (options.kv_lengths) {
-      checks.fail("the option ", Named{"kv_lengths", *options.kv_lengths}, " must be unset, as the lengths are an argument");
+      checks.fail("the option ", Named{"kv_lengths", *options.kv_lengths},
+                  " must be unset, as the lengths are an argument");
     }
     checks.broadcasts({"kv_lengths", kv_lengths}, "the batch", {sequences_of(extents)});
 
@@ -221,14 +248,15 @@ void attention(const Executor& executor, const TensorRef& q, const TensorRef& k,
   run(executor, Attention{{q, k, v, out, options}});
 }
 
-void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k, const TensorRef& v,
-                      const TensorRef& q_offsets, const TensorRef& kv_offsets, const MutableTensorRef& out,
-                      const AttentionOptions& options) {
+void attention_varlen(const Executor& executor, const TensorRef& q, const TensorRef& k,
+                      const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                      const MutableTensorRef& out, const AttentionOptions& options) {
   run(executor, PackedAttention{{q, k, v, out, options}, q_offsets, kv_offsets});
 }
 
-void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages,
-                     const TensorRef& page_table, const TensorRef& kv_lengths, const MutableTensorRef& out,
+void attention_paged(const Executor& executor, const TensorRef& q, const TensorRef& k_pages,
+                     const TensorRef& v_pages, const TensorRef& page_table,
+                     const TensorRef& kv_lengths, const MutableTensorRef& out,
                      const AttentionOptions& options) {
   run(executor, PagedAttention{{q, k_pages, v_pages, out, options}, page_table, kv_lengths});
 }

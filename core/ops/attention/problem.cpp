@@ -94,13 +94,14 @@ TensorRef as_one_page(const TensorRef& pages, const TensorRef& table) {
 
 }  // namespace
 
-AttentionProblem dense_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const MutableTensorRef& out,
-                               const AttentionOptions& options) {
+AttentionProblem dense_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                               const MutableTensorRef& out, const AttentionOptions& options) {
   return problem_of(batched, q, k, v, out, options);
 }
 
-AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const TensorRef& q_offsets,
-                                const TensorRef& kv_offsets, const MutableTensorRef& out, const AttentionOptions& options,
+AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                                const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                const MutableTensorRef& out, const AttentionOptions& options,
                                 ClearedOutputs cleared) {
   AttentionProblem problem = problem_of(packed, q, k, v, out, options);
   problem.sequences = q_offsets.size() - 1;
@@ -110,8 +111,10 @@ AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const Te
   return problem;
 }
 
-AttentionProblem paged_problem(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages, const TensorRef& page_table,
-                               const TensorRef& kv_lengths, const MutableTensorRef& out, const AttentionOptions& options) {
+AttentionProblem paged_problem(const TensorRef& q, const TensorRef& k_pages,
+                               const TensorRef& v_pages, const TensorRef& page_table,
+                               const TensorRef& kv_lengths, const MutableTensorRef& out,
+                               const AttentionOptions& options) {
   AttentionProblem problem = problem_of(batched, q, as_one_page(k_pages, page_table),
                                         as_one_page(v_pages, page_table), out, options);
   problem.k.batch_stride = stride_from_end(k_pages, batch_axis);

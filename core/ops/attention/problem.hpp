@@ -85,8 +85,8 @@ struct Band {
   Index right;
 };
 
-/// Which outputs get the result for no keys, 0 and -inf, at tokens that no packed sequence covers. A
-/// caller that has made them itself must not hand them on half written.
+/// Which outputs get the result for no keys, 0 and -inf, at tokens that no packed sequence covers.
+/// A caller that has made them itself must not hand them on half written.
 struct ClearedOutputs {
   bool out = false;
   bool lse = false;
@@ -171,14 +171,17 @@ struct AttentionProblem {
 
 // The arguments must have passed their checks, and `out` must have elements.
 
-AttentionProblem dense_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const MutableTensorRef& out,
-                               const AttentionOptions& options);
+AttentionProblem dense_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                               const MutableTensorRef& out, const AttentionOptions& options);
 
-AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v, const TensorRef& q_offsets,
-                                const TensorRef& kv_offsets, const MutableTensorRef& out, const AttentionOptions& options,
+AttentionProblem packed_problem(const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                                const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                const MutableTensorRef& out, const AttentionOptions& options,
                                 ClearedOutputs cleared);
 
-AttentionProblem paged_problem(const TensorRef& q, const TensorRef& k_pages, const TensorRef& v_pages, const TensorRef& page_table,
-                               const TensorRef& kv_lengths, const MutableTensorRef& out, const AttentionOptions& options);
+AttentionProblem paged_problem(const TensorRef& q, const TensorRef& k_pages,
+                               const TensorRef& v_pages, const TensorRef& page_table,
+                               const TensorRef& kv_lengths, const MutableTensorRef& out,
+                               const AttentionOptions& options);
 
 }  // namespace quern::detail

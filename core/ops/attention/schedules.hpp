@@ -39,7 +39,8 @@ void launch_attention(const Space& exec, const AttentionChoice& choice,
   using Tiles = typename Backend::template Tuning<T>::Attention;
   const Label& label = choice.label;
   if constexpr (HasAttentionTier<Backend, T>) {
-    if (choice.schedule == AttentionSchedule::tier) return TierOf<Backend>::template enqueue<T>(exec, label, problem);
+    if (choice.schedule == AttentionSchedule::tier)
+      return TierOf<Backend>::template enqueue<T>(exec, label, problem);
   }
   const bool is_general = !problem.is_small() || problem.is_general();
   if (choice.schedule == AttentionSchedule::short_tiles) {
@@ -109,7 +110,8 @@ template <class Backend, class T, class Space>
 void schedule(const Space& exec, const AttentionProblem& problem) {
   const auto attend = [&] { launch_slabs<Backend, T>(exec, problem); };
   if constexpr (Backend::runs_on_host) {
-    attend_on_host(problem, [&] { Backend::await_queue(exec); }, attend);
+    attend_on_host(
+        problem, [&] { Backend::await_queue(exec); }, attend);
   } else {
     if (problem.sequences > 0) attend();
     if (!problem.q_offsets) return;

@@ -50,9 +50,8 @@ class ScoreRules {
       const bool has_queries = first_query_ < block_.queries;
       if (scales_ && has_queries) scale(scores, first_key);
       if (problem_.mask && has_queries) {
-        combine<Flag>(scores, problem_.mask, first_key, [](Real score, Flag visible) {
-          return masked(score, visible.bits() != 0);
-        });
+        combine<Flag>(scores, problem_.mask, first_key,
+                      [](Real score, Flag visible) { return masked(score, visible.bits() != 0); });
       }
     }
     hide_outside_band(scores, first_key);

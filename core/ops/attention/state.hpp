@@ -7,8 +7,8 @@
 //   p = exp(s - m'),  l = l * exp(m - m') + rowsum(p)     exponentiate
 //   o = o + p v
 //
-// and at the end the result is `o / l`, and its log-sum-exp `m + log(l)`. A schedule may overlap the
-// steps with those of other tiles, and rescale before or after it exponentiates.
+// and at the end the result is `o / l`, and its log-sum-exp `m + log(l)`. A schedule may overlap
+// the steps with those of other tiles, and rescale before or after it exponentiates.
 #pragma once
 
 #include <type_traits>

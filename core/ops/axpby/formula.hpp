@@ -11,7 +11,8 @@ struct AxpbyProblem : Map<1, 1> {
   template <class Math, class V>
   struct Formula {
     explicit Formula(const AxpbyProblem& problem)
-        : alpha(static_cast<ScalarOf<V>>(problem.alpha)), beta(static_cast<ScalarOf<V>>(problem.beta)) {}
+        : alpha(static_cast<ScalarOf<V>>(problem.alpha)),
+          beta(static_cast<ScalarOf<V>>(problem.beta)) {}
 
     QUERN_INLINE bool reads(int tensor) const { return (tensor == 0 ? alpha : beta) != 0; }
     QUERN_INLINE void operator()(V x, V& y) const { y = alpha * x + beta * y; }

@@ -1,6 +1,7 @@
+#include "core/runtime/operation.hpp"
+
 #include "core/ops/axpby/formula.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -9,12 +10,17 @@ struct Axpby {
   static constexpr const char* name = "axpby";
 
   Arguments arguments() {
-    return {{"alpha", &alpha}, {"x", &x, Holds::data, Use::in_place}, {"beta", &beta}, {"y", &y, Holds::data, Use::updated}};
+    return {{"alpha", &alpha},
+            {"x", &x, Holds::data, Use::in_place},
+            {"beta", &beta},
+            {"y", &y, Holds::data, Use::updated}};
   }
 
   Dims result_extents(const Checks& /*checks*/) const { return y.extents(); }
 
-  void check(const Checks& checks, const Dims& /*extents*/) const { checks.broadcasts({"x", x}, {"y", y}); }
+  void check(const Checks& checks, const Dims& /*extents*/) const {
+    checks.broadcasts({"x", x}, {"y", y});
+  }
 
   void enqueue(const Executor& executor) const {
     detail::enqueue(executor, AxpbyProblem{map_of<1, 1>({name}, {x, y}), alpha, beta});
@@ -28,7 +34,8 @@ struct Axpby {
 
 }  // namespace
 
-void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta, const MutableTensorRef& y) {
+void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta,
+           const MutableTensorRef& y) {
   run(executor, Axpby{alpha, x, beta, y});
 }
 

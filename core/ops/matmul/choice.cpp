@@ -9,7 +9,8 @@
 namespace quern::detail {
 namespace {
 
-constexpr std::array<std::string_view, 6> names = {"elements", "vector", "few_rows", "small_matrices", "small_tiles", "tiles"};
+constexpr std::array<std::string_view, 6> names = {"elements",       "vector",      "few_rows",
+                                                   "small_matrices", "small_tiles", "tiles"};
 
 class Chooser {
  public:
@@ -23,10 +24,11 @@ class Chooser {
   MatmulChoice choice() const {
     MatmulChoice choice{preferred()};
     if (offer_.plan_tier != nullptr) {
-      const MatmulTierQuestion question{.processors = offer_.processors,
-                                        .needs_tiles = choice.schedule >= MatmulSchedule::small_tiles,
-                                        .are_packed = is_packed(0) && is_packed(1),
-                                        .is_worth_repacking = is_worth_repacking()};
+      const MatmulTierQuestion question{
+          .processors = offer_.processors,
+          .needs_tiles = choice.schedule >= MatmulSchedule::small_tiles,
+          .are_packed = is_packed(0) && is_packed(1),
+          .is_worth_repacking = is_worth_repacking()};
       choice = offer_.plan_tier(problem_, question).value_or(choice);
     }
     for (std::size_t i = 0; i < names.size(); ++i) {

@@ -60,7 +60,8 @@ struct MatmulOffer {
   MatmulTile small_matrices;
   MatmulTile small_tiles;
   MatmulTile tiles;
-  std::optional<MatmulChoice> (*plan_tier)(const MatmulProblem&, const MatmulTierQuestion&) = nullptr;
+  std::optional<MatmulChoice> (*plan_tier)(const MatmulProblem&,
+                                           const MatmulTierQuestion&) = nullptr;
 };
 
 /// May turn `problem` into its transpose.

@@ -111,7 +111,9 @@ class Launches {
     } else if (choice.tail) {
       const auto [head, tail] = cut_at(problem, choice.tail->row, choice.tail->col);
       kernels_.multiply(label, choice, head);
-      kernels_.multiply({"matmul", choice.tail->schedule}, {.schedule = MatmulSchedule::tier, .tier_schedule = choice.tail->schedule}, tail);
+      kernels_.multiply({"matmul", choice.tail->schedule},
+                        {.schedule = MatmulSchedule::tier, .tier_schedule = choice.tail->schedule},
+                        tail);
     } else {
       kernels_.multiply(label, choice, problem);
     }

@@ -1,9 +1,10 @@
+#include "core/runtime/operation.hpp"
+
 #include <algorithm>
 
 #include "core/ops/matmul/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -26,7 +27,8 @@ struct Matmul {
     checks.rank({"a", a}, 1);
     checks.rank({"b", b}, 1);
     Dims extents;
-    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) extents.push_back(broadcast_extent(dim, a, b));
+    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim)
+      extents.push_back(broadcast_extent(dim, a, b));
     if (a.rank() > 1) extents.push_back(a.extent(-2));
     if (b.rank() > 1) extents.push_back(b.extent(-1));
     return extents;
@@ -38,7 +40,8 @@ struct Matmul {
     if (a.extent(-1) != b.extent(b.rank() == 1 ? -1 : -2)) {
       checks.fail(left, " must have as many columns as ", right, " has rows");
     }
-    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim) checks.batches_broadcast(dim, {left, right});
+    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim)
+      checks.batches_broadcast(dim, {left, right});
     const std::optional<Index> sums = checked_product(extents);
     if (!sums || !is_countable({*sums, a.extent(-1)})) {
       checks.fail(left, " times ", right, " takes more than 2^60 products");
@@ -46,7 +49,9 @@ struct Matmul {
     if (options.bias) checks.broadcasts({"bias", *options.bias}, "c", extents);
   }
 
-  void enqueue(const Executor& executor) const { detail::enqueue(executor, matmul_problem(a, b, c, options)); }
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, matmul_problem(a, b, c, options));
+  }
 
   TensorRef a = unset();
   TensorRef b = unset();
@@ -56,7 +61,8 @@ struct Matmul {
 
 }  // namespace
 
-void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b, const MutableTensorRef& c, const MatmulOptions& options) {
+void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
+            const MutableTensorRef& c, const MatmulOptions& options) {
   run(executor, Matmul{a, b, c, options});
 }
 

@@ -82,6 +82,7 @@ struct MatmulProblem {
 };
 
 /// The arguments must have passed their checks, and `c` must have elements.
-MatmulProblem matmul_problem(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c, const MatmulOptions& options);
+MatmulProblem matmul_problem(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
+                             const MatmulOptions& options);
 
 }  // namespace quern::detail

@@ -129,7 +129,8 @@ void schedule(const Space& exec, const MatmulProblem& problem) {
   if constexpr (HasMatmulTier<Backend, T>) {
     if (TierOf<Backend>::runs_on(exec)) offer.plan_tier = TierOf<Backend>::plan_matmul;
   }
-  launch_matmul(executor_of(exec), Backend::allocator_of(exec), offer, MatmulKernelsOf<Backend, T, Space>(exec), problem);
+  launch_matmul(executor_of(exec), Backend::allocator_of(exec), offer,
+                MatmulKernelsOf<Backend, T, Space>(exec), problem);
 }
 
 }  // namespace quern::detail

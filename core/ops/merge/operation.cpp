@@ -1,9 +1,10 @@
+#include "core/runtime/operation.hpp"
+
 #include <ranges>
 
 #include "core/ops/merge/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -33,7 +34,6 @@ MergeProblem problem_of(const TensorRef& outs, const TensorRef& lses, const Muta
           .rows = simplified(rows)};
 }
 
-
 struct MergeAttention {
   static constexpr const char* name = "merge_attention";
 
@@ -55,7 +55,9 @@ struct MergeAttention {
     if (outs.extent(-1) == 0) checks.fail(parts, " must have a head dimension of at least 1");
   }
 
-  void enqueue(const Executor& executor) const { detail::enqueue(executor, problem_of(outs, lses, out, options.lse)); }
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, problem_of(outs, lses, out, options.lse));
+  }
 
   TensorRef outs = unset();
   TensorRef lses = unset();
@@ -65,8 +67,9 @@ struct MergeAttention {
 
 }  // namespace
 
-void merge_attention(const Executor& executor, const TensorRef& partial_outs, const TensorRef& partial_lses,
-                     const MutableTensorRef& out, const MergeOptions& options) {
+void merge_attention(const Executor& executor, const TensorRef& partial_outs,
+                     const TensorRef& partial_lses, const MutableTensorRef& out,
+                     const MergeOptions& options) {
   run(executor, MergeAttention{partial_outs, partial_lses, out, options});
 }
 

@@ -29,7 +29,7 @@ struct MergeProblem {
   const void* sums = nullptr;         ///< laid out as `lses`; without them each is 1
   const PartRange* ranges = nullptr;  ///< with them, `outs` only has a typical number of rows
   Index rows_of_range = 1;
-  double scale = 1;  ///< a factor that `lses` still lack
+  double scale = 1;                        ///< a factor that `lses` still lack
   Label label{"merge_attention", "rows"};  ///< split attention merges under its own name
 };
 

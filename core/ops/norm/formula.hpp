@@ -3,8 +3,8 @@
 //   y = (s - mean(s)) / sqrt(variance(s) + eps) * weight + bias
 //
 // and rms_norm holds the mean at zero. A part's moments come from two passes over its registers or
-// cache, and merge as in Welford's algorithm. Values that are out of range, as normaliser.hpp has it,
-// are read again and scaled.
+// cache, and merge as in Welford's algorithm. Values that are out of range, as normaliser.hpp has
+// it, are read again and scaled.
 #pragma once
 
 #include <type_traits>
@@ -38,7 +38,8 @@ struct NormProblem : Rows<4, 4> {
 };
 
 /// The arguments must have passed their checks.
-NormProblem norm_rows(const TensorRef& x, const TensorRef& y, const NormOptions& options, bool centred);
+NormProblem norm_rows(const TensorRef& x, const TensorRef& y, const NormOptions& options,
+                      bool centred);
 
 template <class Math, class V>
 class NormFormula {
@@ -93,11 +94,14 @@ class NormFormula {
 
   QUERN_INLINE static void merge(State& state, const State& other) { state.merge(other); }
 
-  QUERN_INLINE Summary summary_of(const State& state) const { return normaliser_.summary_of(state); }
+  QUERN_INLINE Summary summary_of(const State& state) const {
+    return normaliser_.summary_of(state);
+  }
 
   template <class Part, class Summaries>
   QUERN_INLINE void record(const Part& part, const Summaries& summaries) const {
-    part.record(Problem::mean, summaries, [&](const Summary& row) { return normaliser_.mean_of(row); });
+    part.record(Problem::mean, summaries,
+                [&](const Summary& row) { return normaliser_.mean_of(row); });
     part.record(Problem::rstd, summaries, [&](const Summary& row) { return row.rstd; });
   }
 
@@ -122,7 +126,8 @@ class NormFormula {
  private:
   template <class Part>
   QUERN_INLINE bool is_sound(const State& moments) const {
-    return normaliser_.is_in_range(moments) && !(Part::adds_in_chains && normaliser_.has_cancelled(moments));
+    return normaliser_.is_in_range(moments) &&
+           !(Part::adds_in_chains && normaliser_.has_cancelled(moments));
   }
 
   /// This shares no code with the ordinary path, which would cost that one registers.
@@ -145,7 +150,8 @@ class NormFormula {
   /// The sum may overwrite either of its terms, so this must follow their last reading.
   template <class Part, class Values>
   QUERN_INLINE static void store_sum(const Part& part, const Values& values) {
-    if (part.problem().has(Problem::sum)) part.store(Problem::sum, [&](auto i) { return values[i]; });
+    if (part.problem().has(Problem::sum))
+      part.store(Problem::sum, [&](auto i) { return values[i]; });
   }
 
   template <class Part, class Values>
@@ -169,7 +175,8 @@ class NormFormula {
   /// The moments of values that have been multiplied by `scale`.
   template <class Row, class Values>
   QUERN_INLINE State measure(const Row& row, const Values& values, V scale) const {
-    const V mean = centred_ ? State::share(row.sum([&](auto i) { return values[i]; }), row.count()) : V{};
+    const V mean =
+        centred_ ? State::share(row.sum([&](auto i) { return values[i]; }), row.count()) : V{};
     return measure_around(mean, row, values, scale);
   }
 
@@ -195,10 +202,13 @@ class NormFormula {
 
   /// `values` have their rows' scales.
   template <class Part, class Values, class Summaries>
-  QUERN_INLINE static void write(const Part& part, const Values& values, const Summaries& summaries) {
+  QUERN_INLINE static void write(const Part& part, const Values& values,
+                                 const Summaries& summaries) {
     part.output(
         summaries,
-        [&](auto i, const Summary& row) { return (values[i] - row.anchor) * row.factor + row.shift; },
+        [&](auto i, const Summary& row) {
+          return (values[i] - row.anchor) * row.factor + row.shift;
+        },
         with(Problem::weight, [&](V y, V weight) { return y * weight; }),
         with(Problem::bias, [&](V y, V bias) { return y + bias; }));
   }

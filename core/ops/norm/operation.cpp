@@ -1,7 +1,8 @@
+#include "core/runtime/operation.hpp"
+
 #include "core/ops/norm/formula.hpp"
 #include "core/patterns/rows/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -31,15 +32,19 @@ struct Norm {
 
   void check(const Checks& checks, const Dims& /*extents*/) const {
     const Named input{"x", x};
-    if (!Centred && options.mean) checks.fail(Named{"mean", *options.mean}, " is an output of layer_norm alone");
+    if (!Centred && options.mean)
+      checks.fail(Named{"mean", *options.mean}, " is an output of layer_norm alone");
     if (options.weight) checks.broadcasts({"weight", *options.weight}, input);
     if (options.bias) checks.broadcasts({"bias", *options.bias}, input);
     checks.not_negative("eps", options.eps);
     if (options.residual) checks.same_extents({"residual", *options.residual}, input);
-    if (options.sum && !options.residual) checks.fail(Named{"sum", *options.sum}, " needs a residual");
+    if (options.sum && !options.residual)
+      checks.fail(Named{"sum", *options.sum}, " needs a residual");
   }
 
-  void enqueue(const Executor& executor) const { detail::enqueue(executor, norm_rows(x, y, options, Centred)); }
+  void enqueue(const Executor& executor) const {
+    detail::enqueue(executor, norm_rows(x, y, options, Centred));
+  }
 
   TensorRef x = unset();
   MutableTensorRef y = unset();
@@ -54,21 +59,25 @@ std::optional<TensorRef> as_column(const std::optional<MutableTensorRef>& statis
 
 }  // namespace
 
-NormProblem norm_rows(const TensorRef& x, const TensorRef& y, const NormOptions& options, bool centred) {
+NormProblem norm_rows(const TensorRef& x, const TensorRef& y, const NormOptions& options,
+                      bool centred) {
   const std::optional<TensorRef> sum = options.sum;
   const std::optional<TensorRef> mean = as_column(options.mean, x.rank());
   const std::optional<TensorRef> rstd = as_column(options.rstd, x.rank());
   return {rows_of<4, 4>(centred ? Norm<true>::name : Norm<false>::name,
-                        {&x, or_null(options.residual), or_null(options.weight), or_null(options.bias),
-                         or_null(sum), or_null(mean), or_null(rstd), &y}, -1),
+                        {&x, or_null(options.residual), or_null(options.weight),
+                         or_null(options.bias), or_null(sum), or_null(mean), or_null(rstd), &y},
+                        -1),
           centred, options.eps};
 }
 
-void layer_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const NormOptions& options) {
+void layer_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+                const NormOptions& options) {
   run(executor, Norm<true>{x, y, options});
 }
 
-void rms_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const NormOptions& options) {
+void rms_norm(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+              const NormOptions& options) {
   run(executor, Norm<false>{x, y, options});
 }
 

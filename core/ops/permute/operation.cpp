@@ -1,7 +1,8 @@
+#include "core/runtime/operation.hpp"
+
 #include "core/ops/permute/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
-#include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
@@ -49,9 +50,12 @@ struct Permute {
 
 }  // namespace
 
-void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y) { run(executor, Transpose{x, y}); }
+void transpose(const Executor& executor, const TensorRef& x, const MutableTensorRef& y) {
+  run(executor, Transpose{x, y});
+}
 
-void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y, const Dims& order) {
+void permute(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+             const Dims& order) {
   run(executor, Permute{x, y, order});
 }
 

@@ -41,7 +41,8 @@ struct SoftmaxProblem : Rows<4, 1> {
 };
 
 /// The arguments must have passed their checks, and have at least one dimension.
-SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options, bool logarithm);
+SoftmaxProblem softmax_rows(const TensorRef& x, const TensorRef& y, const SoftmaxOptions& options,
+                            bool logarithm);
 
 template <class Math, class V, bool General>
 class SoftmaxFormula {
@@ -180,8 +181,11 @@ class SoftmaxFormula {
   }
 
   template <class Part, class Summaries, class... Steps>
-  QUERN_INLINE static void write(const Part& part, const Summaries& summaries, const Steps&... steps) {
-    const auto normalised = [&](V value, const Summary& row) { return value * row.factor + row.shift; };
+  QUERN_INLINE static void write(const Part& part, const Summaries& summaries,
+                                 const Steps&... steps) {
+    const auto normalised = [&](V value, const Summary& row) {
+      return value * row.factor + row.shift;
+    };
     if constexpr (General) {
       part.output(summaries, steps..., Dropped{part.problem().dropout, Problem::index}, normalised);
     } else {

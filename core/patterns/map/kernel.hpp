@@ -1,6 +1,6 @@
-// A map, line by line. A group of threads owns a piece of one line, so short lines share a team. Each
-// thread has all its packs in flight before it uses the first. There is no scratch, and each byte
-// moves once.
+// A map, line by line. A group of threads owns a piece of one line, so short lines share a team.
+// Each thread has all its packs in flight before it uses the first. There is no scratch, and each
+// byte moves once.
 #pragma once
 
 #include <type_traits>
@@ -52,7 +52,8 @@ class Elementwise {
       if (first + p * step >= problem_.along.extent) break;
       QUERN_UNROLL
       for (int tensor = 0; tensor < tensors; ++tensor) {
-        packs[p][tensor] = formula_.reads(tensor) ? load(tensor, start, first + p * step) : Loaded{};
+        packs[p][tensor] =
+            formula_.reads(tensor) ? load(tensor, start, first + p * step) : Loaded{};
       }
     }
     QUERN_UNROLL
@@ -60,7 +61,8 @@ class Elementwise {
       if (first + p * step >= problem_.along.extent) break;
       Values values[tensors];
       QUERN_UNROLL
-      for (int tensor = 0; tensor < tensors; ++tensor) values[tensor] = widen(tensor, packs[p][tensor]);
+      for (int tensor = 0; tensor < tensors; ++tensor)
+        values[tensor] = widen(tensor, packs[p][tensor]);
       evaluate(values, std::make_integer_sequence<int, tensors>());
       QUERN_UNROLL
       for (int tensor = Problem::inputs; tensor < tensors; ++tensor) {
@@ -71,7 +73,8 @@ class Elementwise {
 
  private:
   template <class Element>
-  QUERN_INLINE Line<Backend, Element, Width> line_of(int tensor, const Offsets<tensors>& start) const {
+  QUERN_INLINE Line<Backend, Element, Width> line_of(int tensor,
+                                                     const Offsets<tensors>& start) const {
     return {static_cast<Element*>(problem_.data[tensor]) + start[tensor],
             Width > 1 ? 1 : problem_.along.strides[tensor], problem_.along.extent};
   }

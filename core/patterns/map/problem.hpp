@@ -39,7 +39,8 @@ struct Map {
 };
 
 template <class Problem>
-concept MapProblem = std::derived_from<Problem, Map<Problem::inputs, Problem::tensors - Problem::inputs>>;
+concept MapProblem =
+    std::derived_from<Problem, Map<Problem::inputs, Problem::tensors - Problem::inputs>>;
 
 /// The longest lines that follow the memory of the last tensor, which has elements. The others
 /// broadcast to it.

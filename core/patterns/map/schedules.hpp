@@ -16,8 +16,11 @@ bool moves_in_packs(const Problem& map, int width) {
   for (int tensor = 0; tensor < Problem::tensors; ++tensor) {
     const int size = size_of(map.types[tensor]);
     const int bytes = min(width * size, pack_bytes);
-    const auto keeps_alignment = [&](const auto& axis) { return axis.strides[tensor] * size % bytes == 0; };
-    if (map.along.strides[tensor] != 1 || reinterpret_cast<std::uintptr_t>(map.data[tensor]) % bytes != 0 ||
+    const auto keeps_alignment = [&](const auto& axis) {
+      return axis.strides[tensor] * size % bytes == 0;
+    };
+    if (map.along.strides[tensor] != 1 ||
+        reinterpret_cast<std::uintptr_t>(map.data[tensor]) % bytes != 0 ||
         !std::all_of(map.starts.axes, map.starts.axes + map.starts.rank, keeps_alignment)) {
       return false;
     }

@@ -33,7 +33,9 @@ SmallStrides<Tensors> small_strides_of(const Rows<Inputs, Outputs>& rows) {
 /// The rows along `dim`, counted from the last as -1. Each tensor is null, or broadcasts to the
 /// last. The first axis of the starts is the one on which the input is most closely packed.
 template <int Inputs, int Outputs, int Tensors = Inputs + Outputs>
-Rows<Inputs, Outputs> rows_of(std::string_view operation, const std::array<const TensorRef*, std::size_t{Inputs + Outputs}>& tensors, int dim) {
+Rows<Inputs, Outputs> rows_of(
+    std::string_view operation,
+    const std::array<const TensorRef*, std::size_t{Inputs + Outputs}>& tensors, int dim) {
   Rows<Inputs, Outputs> rows{.type = tensors.front()->type(), .operation = operation};
   for (int i = 0; i < Tensors; ++i) {
     if (tensors[i] == nullptr) continue;

@@ -9,19 +9,18 @@
 //   record(part, summaries)     writes the rows' statistics, if the part is their first
 //   finish(part, summaries)     writes a part's results
 //
-// A *part* is some elements of a few rows: on a GPU those in one thread's registers, and on the host
-// a block in the first cache. `i` stands for a place in it, which holds a value `V`.
+// A *part* is some elements of a few rows: on a GPU those in one thread's registers, and on the
+// host a block in the first cache. `i` stands for a place in it, which holds a value `V`.
 //
 //   input(steps...)             the values of the first tensor, after some steps
 //   load(tensor), flags(mask)   those of another; a mask that is absent hides nothing
 //   values()                    room for as many, with `set(i, value)`
 //   for_each_row(visit(row))
-//   per_row(function(row))      its result for each row, to be indexed by `row.index` or `row_of(i)`
-//   any(condition)              whether it holds for any of the rows that must go the same way
-//   store(tensor, value(i))
-//   zip(a, b, target, f(i, a, b))   reads two tensors again, and stores the result if there is a target
-//   output(summaries, value(i, summary), steps...)   writes the last tensor, and spoils `values()`
-//   record(tensor, summaries, statistic(summary))
+//   per_row(function(row))      its result for each row, to be indexed by `row.index` or
+//   `row_of(i)` any(condition)              whether it holds for any of the rows that must go the
+//   same way store(tensor, value(i)) zip(a, b, target, f(i, a, b))   reads two tensors again, and
+//   stores the result if there is a target output(summaries, value(i, summary), steps...)   writes
+//   the last tensor, and spoils `values()` record(tensor, summaries, statistic(summary))
 //   add_to(total, term(i))      sums across the rows
 //
 // A *row* has `sum(term(i))`, `max(term(i))` and `count()` over its elements in the part, or in
@@ -30,8 +29,8 @@
 // is false, where the input is the problem's filler and all else is zero.
 //
 // A *step* changes every value. It is a function of the value and of its place, or in `output` of
-// its row's summary; or one of these. The host fuses all steps into one pass, and a GPU takes them one
-// by one, which saves it registers.
+// its row's summary; or one of these. The host fuses all steps into one pass, and a GPU takes them
+// one by one, which saves it registers.
 #pragma once
 
 #include <type_traits>

@@ -13,8 +13,8 @@ namespace quern::detail {
 
 /// `make(problem)` gives the kernel. If it lies `across` the rows, so do the partial totals.
 template <class Backend, class T, class Space, class Problem, class Make>
-void launch_rows(const Space& exec, std::string_view schedule, const Problem& rows, const Make& make,
-                 [[maybe_unused]] bool across = false) {
+void launch_rows(const Space& exec, std::string_view schedule, const Problem& rows,
+                 const Make& make, [[maybe_unused]] bool across = false) {
   const Label label{rows.operation, schedule};
   const auto kernel = make(rows);
   if constexpr (Problem::totals == 0) {
@@ -41,7 +41,8 @@ void launch_rows(const Space& exec, std::string_view schedule, const Problem& ro
                       .position_stride = across ? together : 1};
     launch<Backend>(exec, label, InRounds<Kernel, RealOf<T>>(make(summed), summed.partial));
     constexpr int threads = Backend::template Tuning<T>::merge.threads;
-    launch<Backend>(exec, {rows.operation, "totals"}, AddUpTotals<Backend, T, Problem::totals, threads>(summed));
+    launch<Backend>(exec, {rows.operation, "totals"},
+                    AddUpTotals<Backend, T, Problem::totals, threads>(summed));
   }
 }
 

@@ -19,7 +19,8 @@ struct RowLauncher {
     if (!holds(Table.back())) return false;
     with_first_fit(Table, holds, [&]<std::size_t Entry>() {
       using Kernel = RowsInRegisters<Backend, T, Problem, Assumed, Width, Table[Entry]>;
-      launch_rows<Backend, T>(exec, "registers", rows, [](const Problem& all) { return Kernel(all); });
+      launch_rows<Backend, T>(exec, "registers", rows,
+                              [](const Problem& all) { return Kernel(all); });
     });
     return true;
   }
@@ -35,7 +36,8 @@ struct RowLauncher {
       constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
       if constexpr (shorter < Longest) {
         using Kernel = RowSpans<Backend, T, Problem, Assumed, Span, Table[Entry], shorter>;
-        launch_rows<Backend, T>(exec, "spans", rows, [](const Problem& all) { return Kernel(all); });
+        launch_rows<Backend, T>(exec, "spans", rows,
+                                [](const Problem& all) { return Kernel(all); });
       }
     });
     return true;

@@ -1,6 +1,6 @@
-// The rows pattern: each row of some tensors is reduced to a mergeable state, and the outputs follow
-// from that and the row's elements. An operation's problem derives from `Rows`, numbers its tensors,
-// and names a formula, as formula.hpp describes one.
+// The rows pattern: each row of some tensors is reduced to a mergeable state, and the outputs
+// follow from that and the row's elements. An operation's problem derives from `Rows`, numbers its
+// tensors, and names a formula, as formula.hpp describes one.
 #pragma once
 
 #include <concepts>
@@ -37,7 +37,6 @@ struct SmallStrides {
   Bytes bytes[Tensors] = {};
 };
 
-
 /// Some of a problem's tensors.
 template <int... Tensor>
 struct TensorSet {
@@ -57,9 +56,9 @@ struct Rows {
 
   // A problem may redefine these. A tensor in neither of the first two sets is a statistic, with an
   // element for each row, or an option that makes the problem general.
-  using Streams = TensorSet<x, y>;  ///< those that have an element for each of the input's
-  using Parameters = TensorSet<>;   ///< those that are mostly the same for all rows
-  using MayBeFloat = TensorSet<>;   ///< beside 16-bit data
+  using Streams = TensorSet<x, y>;     ///< those that have an element for each of the input's
+  using Parameters = TensorSet<>;      ///< those that are mostly the same for all rows
+  using MayBeFloat = TensorSet<>;      ///< beside 16-bit data
   static constexpr double filler = 0;  ///< the input's value in places that hold no element
   static constexpr int totals = 0;
   /// Whether it has options that only the general kernels take.
@@ -92,8 +91,8 @@ struct Total {
   Index stride;
 };
 
-/// Where a schedule keeps partial totals. Each worker owns a block of them, to which it adds its rows
-/// in order, and the blocks are then added in order. So the bits are the same each time.
+/// Where a schedule keeps partial totals. Each worker owns a block of them, to which it adds its
+/// rows in order, and the blocks are then added in order. So the bits are the same each time.
 struct PartialTotals {
   void* data = nullptr;
   Index workers = 0;
@@ -114,6 +113,7 @@ struct SummedRows : Rows<Inputs, Outputs> {
 };
 
 template <class Problem>
-concept RowProblem = std::derived_from<Problem, Rows<Problem::inputs, Problem::tensors - Problem::inputs>>;
+concept RowProblem =
+    std::derived_from<Problem, Rows<Problem::inputs, Problem::tensors - Problem::inputs>>;
 
 }  // namespace quern::detail

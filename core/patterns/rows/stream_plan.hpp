@@ -97,7 +97,9 @@ class StreamPlanner {
   }
 
   void enqueue(std::string_view schedule, const StreamPlan& chosen) const {
-    launch_rows<Backend, T>(exec_, schedule, problem_, [&](const Problem& rows) { return Kernel(rows, chosen); }, Kernel::direction == Direction::across);
+    launch_rows<Backend, T>(
+        exec_, schedule, problem_, [&](const Problem& rows) { return Kernel(rows, chosen); },
+        Kernel::direction == Direction::across);
   }
 
   const Space& exec_;

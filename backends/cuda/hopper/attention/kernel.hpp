@@ -4,8 +4,8 @@
 // are read once for each block.
 //
 // The softmax of one tile of keys runs during two products: this consumer's own of the previous
-// weights and values, and then those of the other consumers, which take turns to start: the ping-pong of
-// FlashAttention-3. core/ops/attention/state.hpp has the recurrence.
+// weights and values, and then those of the other consumers, which take turns to start: the
+// ping-pong of FlashAttention-3. core/ops/attention/state.hpp has the recurrence.
 #pragma once
 
 #include <type_traits>

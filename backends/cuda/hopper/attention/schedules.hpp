@@ -11,7 +11,7 @@
 namespace quern::detail {
 namespace hopper {
 
-inline constexpr std::array tiles{
+inline constexpr std::array attention_tiles{
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 64, .stages = 4},
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 96},
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 128},
@@ -19,21 +19,22 @@ inline constexpr std::array tiles{
     WarpgroupTile{.queries = 128, .keys = 64, .dim = 256, .stages = 2, .query_stages = 1}};
 /// Small heads spend more on the softmax than on the products, so a third consumer helps, if the
 /// queries are so many that little of its blocks is empty.
-inline constexpr std::array long_tiles{WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
+inline constexpr std::array long_attention_tiles{
+    WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
 inline constexpr Index long_queries = 1536;
-inline constexpr std::array general_tiles{WarpgroupTile{.queries = 128,
-                                                 .keys = 128,
-                                                 .dim = 64,
-                                                 .stages = 3,
-                                                 .query_stages = 2,
-                                                 .prefetches_bias = true},
-                                   WarpgroupTile{.queries = 128,
-                                                 .keys = 128,
-                                                 .dim = 128,
-                                                 .stages = 2,
-                                                 .query_stages = 1,
-                                                 .prefetches_bias = true},
-                                   tiles.back()};
+inline constexpr std::array general_attention_tiles{WarpgroupTile{.queries = 128,
+                                                                  .keys = 128,
+                                                                  .dim = 64,
+                                                                  .stages = 3,
+                                                                  .query_stages = 2,
+                                                                  .prefetches_bias = true},
+                                                    WarpgroupTile{.queries = 128,
+                                                                  .keys = 128,
+                                                                  .dim = 128,
+                                                                  .stages = 2,
+                                                                  .query_stages = 1,
+                                                                  .prefetches_bias = true},
+                                                    attention_tiles.back()};
 
 template <class T, const auto& Table, bool General>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
@@ -47,14 +48,17 @@ void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionP
 }  // namespace hopper
 
 template <class T>
-void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
+void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label,
+                                    const AttentionProblem& problem) {
   using namespace hopper;
   const CurrentDevice current(device_of(exec));
-  if (problem.is_general()) return launch_tiles<T, general_tiles, true>(exec, label, problem);
-  if (problem.widest_dim() <= long_tiles.back().dim && problem.mean_queries() >= long_queries) {
-    return launch_tiles<T, long_tiles, false>(exec, label, problem);
+  if (problem.is_general())
+    return launch_tiles<T, general_attention_tiles, true>(exec, label, problem);
+  if (problem.widest_dim() <= long_attention_tiles.back().dim &&
+      problem.mean_queries() >= long_queries) {
+    return launch_tiles<T, long_attention_tiles, false>(exec, label, problem);
   }
-  launch_tiles<T, tiles, false>(exec, label, problem);
+  launch_tiles<T, attention_tiles, false>(exec, label, problem);
 }
 
 }  // namespace quern::detail

@@ -17,12 +17,16 @@ constexpr double work_per_microsecond = 6.8e6;  ///< of a processor, in the larg
 
 class Planner {
  public:
-  Planner(const MatmulProblem& problem, int processors) : problem_(problem), processors_(processors) {}
+  Planner(const MatmulProblem& problem, int processors)
+      : problem_(problem), processors_(processors) {}
 
-  /// The kernels take 16-bit types and TF32. The copy engine has two batch axes, and counts in 32 bits.
+  /// The kernels take 16-bit types and TF32. The copy engine has two batch axes, and counts in 32
+  /// bits.
   bool holds() const {
-    const bool is_tf32 = problem_.type == ElementType::float32 && problem_.precision == Precision::tf32;
-    const Index longest = max(max(problem_.c.rows, problem_.c.cols), max(depth(), problem_.batches.count));
+    const bool is_tf32 =
+        problem_.type == ElementType::float32 && problem_.precision == Precision::tf32;
+    const Index longest =
+        max(max(problem_.c.rows, problem_.c.cols), max(depth(), problem_.batches.count));
     return (size_of(problem_.type) == 2 || is_tf32) && depth() > 0 && problem_.batches.rank <= 2 &&
            longest < Index{1} << 30;
   }
@@ -37,8 +41,8 @@ class Planner {
             .tier_schedule = warpgroup_schedules[shape]};
   }
 
-  /// The tiles that cover the output in the least time. Where the largest would leave their last wave
-  /// mostly empty, a tail takes smaller ones.
+  /// The tiles that cover the output in the least time. Where the largest would leave their last
+  /// wave mostly empty, a tail takes smaller ones.
   MatmulChoice fewest_waves() const {
     const Index rows = problem_.c.rows;
     const Index cols = problem_.c.cols;
@@ -60,10 +64,12 @@ class Planner {
     for (int shape = largest + 1; shape <= smallest; ++shape) {
       consider(time_of(shape, rows, cols), choice_of(shape));
       if (row > 0 && row < rows) {
-        consider(time_of(largest, row, cols) + time_of(shape, rows - row, cols), with_tail(shape, row, 0));
+        consider(time_of(largest, row, cols) + time_of(shape, rows - row, cols),
+                 with_tail(shape, row, 0));
       }
       if (col > 0 && col < cols) {
-        consider(time_of(largest, rows, col) + time_of(shape, rows, cols - col), with_tail(shape, 0, col));
+        consider(time_of(largest, rows, col) + time_of(shape, rows, cols - col),
+                 with_tail(shape, 0, col));
       }
     }
     return best;
@@ -80,8 +86,10 @@ class Planner {
   double time_of(int shape, Index rows, Index cols) const {
     const WarpgroupShape& tile = warpgroup_shapes[shape];
     const double bytes = double(depth()) * size_of(problem_.type) + epilogue_bytes;
-    const double tile_time = tile.rows * tile.cols * bytes / (work_per_microsecond / 100 * tile.speed);
-    return launch_microseconds + double(divide_up(tiles(shape, rows, cols), processors_)) * tile_time;
+    const double tile_time =
+        tile.rows * tile.cols * bytes / (work_per_microsecond / 100 * tile.speed);
+    return launch_microseconds +
+           double(divide_up(tiles(shape, rows, cols), processors_)) * tile_time;
   }
 
   const MatmulProblem& problem_;
@@ -90,7 +98,8 @@ class Planner {
 
 }  // namespace
 
-std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem, const MatmulTierQuestion& question) {
+std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem,
+                                        const MatmulTierQuestion& question) {
   const Planner planner(problem, question.processors);
   if (!planner.holds()) return std::nullopt;
   for (int shape = 0; shape < std::ssize(warpgroup_shapes); ++shape) {
@@ -100,9 +109,11 @@ std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem, const Matm
   const Index depth = problem.a.cols;
   const Index longer = max(problem.c.rows, problem.c.cols);
   const bool needs_no_copy = question.are_packed && size_of(problem.type) == 2;
-  if (!question.needs_tiles || depth <= 32 || !(needs_no_copy || question.is_worth_repacking)) return std::nullopt;
+  if (!question.needs_tiles || depth <= 32 || !(needs_no_copy || question.is_worth_repacking))
+    return std::nullopt;
   // With so little to do for each tile, two teams hide each other's waiting.
-  const bool are_shallow = problem.batches.count >= question.processors && longer <= 128 && depth <= 128;
+  const bool are_shallow =
+      problem.batches.count >= question.processors && longer <= 128 && depth <= 128;
   if (are_shallow && question.are_packed) return planner.choice_of(shallow);
   return longer > 64 ? std::optional(planner.fewest_waves()) : std::nullopt;
 }

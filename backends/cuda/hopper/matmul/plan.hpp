@@ -17,15 +17,17 @@ struct WarpgroupShape {
   int resident_teams = 1;
 };
 
-inline constexpr std::array warpgroup_shapes{WarpgroupShape{.rows = 128, .cols = 256, .speed = 100},
-                                             WarpgroupShape{.rows = 128, .cols = 128, .speed = 90},
-                                             WarpgroupShape{.rows = 64, .cols = 128, .speed = 75},
-                                             WarpgroupShape{.rows = 64, .cols = 128, .resident_teams = 2}};
+inline constexpr std::array warpgroup_shapes{
+    WarpgroupShape{.rows = 128, .cols = 256, .speed = 100},
+    WarpgroupShape{.rows = 128, .cols = 128, .speed = 90},
+    WarpgroupShape{.rows = 64, .cols = 128, .speed = 75},
+    WarpgroupShape{.rows = 64, .cols = 128, .resident_teams = 2}};
 
 /// The names of their schedules.
-inline constexpr std::array<std::string_view, 4> warpgroup_schedules{"warpgroups", "small_warpgroups", "smallest_warpgroups",
-                                                                     "shallow_warpgroups"};
+inline constexpr std::array<std::string_view, 4> warpgroup_schedules{
+    "warpgroups", "small_warpgroups", "smallest_warpgroups", "shallow_warpgroups"};
 
-std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem, const MatmulTierQuestion& question);
+std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem,
+                                        const MatmulTierQuestion& question);
 
 }  // namespace quern::detail::hopper

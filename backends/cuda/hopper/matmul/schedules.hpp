@@ -19,7 +19,9 @@ void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProb
     launch_orders.template operator()<Contiguous::depth, Contiguous::depth>();
   } else {
     with_order<cuda::Backend>(problem.a, [&]<Contiguous AOrder>() {
-      with_order<cuda::Backend>(problem.b, [&]<Contiguous BOrder>() { launch_orders.template operator()<AOrder, BOrder>(); });
+      with_order<cuda::Backend>(problem.b, [&]<Contiguous BOrder>() {
+        launch_orders.template operator()<AOrder, BOrder>();
+      });
     });
   }
 }
@@ -27,12 +29,14 @@ void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProb
 }  // namespace hopper
 
 template <class T>
-void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule,
-                                    const MatmulProblem& problem) {
+void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label,
+                                    std::string_view schedule, const MatmulProblem& problem) {
   const CurrentDevice current(device_of(exec));
   with_first_fit(
       hopper::warpgroup_schedules, [&](std::string_view name) { return name == schedule; },
-      [&]<std::size_t Entry>() { hopper::launch_shape<T, hopper::warpgroup_shapes[Entry]>(exec, label, problem); });
+      [&]<std::size_t Entry>() {
+        hopper::launch_shape<T, hopper::warpgroup_shapes[Entry]>(exec, label, problem);
+      });
 }
 
 }  // namespace quern::detail

@@ -14,8 +14,8 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class Real>
 class GroupAttention {
-  /// The most additions to the output in one step. It is also the number of keys in each stretch, and an odd one
-  /// keeps the stretches in different sets of the cache.
+  /// The most additions to the output in one step. It is also the number of keys in each stretch,
+  /// and an odd one keeps the stretches in different sets of the cache.
   static constexpr Index most_additions = 255;
   static constexpr Index most_streamed_keys = most_additions * stretches;
   static constexpr Index most_copied_keys = 64;

@@ -49,7 +49,8 @@ struct ScoreBuffers {
   bool flags[most_scores];
 };
 
-/// The state of a strand of queries. The sum of their weights is the running one and the total together.
+/// The state of a strand of queries. The sum of their weights is the running one and the total
+/// together.
 template <class Real>
 struct QueryState {
   Weights<Real> running;
@@ -91,7 +92,7 @@ class QueryPanel {
   /// The product with the values will make so many `additions` to the output. Returns whether that
   /// has anything yet to add to.
   HWY_FLATTEN bool exponentiate(Dense<Real> scores, Index first_key, Index keys, Index additions,
-                    ScoreBuffers<Real>& buffers) {
+                                ScoreBuffers<Real>& buffers) {
     const Strands<Real> strands = shape(keys);
     const Strands<Real> outputs = shape(problem_->v.first.cols);
     if (problem_->is_general()) apply_options(strands, scores, first_key, buffers);
@@ -106,8 +107,7 @@ class QueryPanel {
       if (carries) carry(total, state.sum);
       V largest = strands.max([&](auto step) { return own[step]; });
       if (sums_.has_totals()) {
-        largest =
-            (largest - state.max) * scale_log2 < 1 ? state.max : largest;
+        largest = (largest - state.max) * scale_log2 < 1 ? state.max : largest;
       }
       const V factor = state.update_max(largest, scale_log2);
       state.sum += strands.sum([&](Index step) {
@@ -136,8 +136,7 @@ class QueryPanel {
       Weights<Real> state = states_[strand].running;
       state.sum += states_[strand].total;
       if (block_.is_bad) state.sum = spread<V>(not_a_number<Real>);
-      rescale(outputs, output(), strand,
-              state.normaliser(gain));
+      rescale(outputs, output(), strand, state.normaliser(gain));
       const auto record = [&](const Heads<void>& tensor, V values) {
         outputs.record(values, strand, rows_in(tensor, real_type_of(to.type)));
       };
@@ -158,8 +157,8 @@ class QueryPanel {
   }
 
   /// Scales, caps, adds the bias, and puts -inf where the mask hides a key.
-  HWY_NOINLINE HWY_FLATTEN void apply_options(const Strands<Real>& strands, Dense<Real> scores, Index first_key,
-                     ScoreBuffers<Real>& buffers) const {
+  HWY_NOINLINE HWY_FLATTEN void apply_options(const Strands<Real>& strands, Dense<Real> scores,
+                                              Index first_key, ScoreBuffers<Real>& buffers) const {
     const AttentionProblem& problem = *problem_;
     const auto map = [&](const auto& function, auto... operands) {
       strands.map(scores, function, scores, operands...);
@@ -171,7 +170,9 @@ class QueryPanel {
       return strands.view(part, buffers.operand);
     };
     if (problem.needs_scaled_scores()) {
-      scale_scores<Math, V>(problem, map, [&](const auto& with) { map(with, operand(problem.bias, problem.bias_type)); });
+      scale_scores<Math, V>(problem, map, [&](const auto& with) {
+        map(with, operand(problem.bias, problem.bias_type));
+      });
     }
     if (problem.mask) {
       map([](V score, V flags) { return masked(score, flags != 0); },
@@ -191,7 +192,8 @@ class QueryPanel {
     const auto beyond = static_cast<Real>(high);
     for (Index strand = 0; strand < strands.count(); ++strand) {
       const Strand<Real> own = strands.of(scores, strand);
-      V distance = across_ ? static_cast<Real>(-strand * lanes<Real>) - lane : lane - static_cast<Real>(strand);
+      V distance = across_ ? static_cast<Real>(-strand * lanes<Real>) - lane
+                           : lane - static_cast<Real>(strand);
       for (Index step = 0; step < strands.steps(); ++step, distance += advance) {
         own.set(step, masked(masked(own[step], distance >= lowest), distance < beyond));
       }
@@ -200,7 +202,7 @@ class QueryPanel {
 
   /// Zeroes the weights that dropout takes. The others' gain is left to the end.
   HWY_NOINLINE void drop(const Strands<Real>& strands, Dense<Real> weights, Index first_key,
-            ScoreBuffers<Real>& buffers) const {
+                         ScoreBuffers<Real>& buffers) const {
     const AttentionProblem& problem = *problem_;
     const Index all_keys = problem.k.first.rows;
     const Index row =
@@ -208,8 +210,8 @@ class QueryPanel {
     const Source kept = draw_kept(problem.dropout, row * all_keys + block_.key_row + first_key,
                                   strands.rows(), strands.length(), all_keys, 1, buffers.flags);
     strands.map(
-        weights, [](V weight, V flag) { return flag == 0 ? 0 : weight; },
-        weights, strands.view(kept, buffers.operand));
+        weights, [](V weight, V flag) { return flag == 0 ? 0 : weight; }, weights,
+        strands.view(kept, buffers.operand));
   }
 
   const AttentionProblem* problem_;

@@ -9,8 +9,9 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 /// Finishes and stores a block of sums, which it spoils. `bias` is the same block of that.
 template <class Real>
-HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Real> sums, const Source& bias,
-                              const Sink& c, bool non_temporal = false) {
+HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Real> sums,
+                                          const Source& bias, const Sink& c,
+                                          bool non_temporal = false) {
   if (!problem.has_epilogue()) return store_block<Real>(sums, c, non_temporal);
 
   constexpr Index height = 16;

@@ -61,8 +61,7 @@ void merge_columns(const MergeProblem& problem, const Offsets<4>& offsets, Index
   const Sink out{{problem.out, 1, outs.cols, 0, problem.out_stride}, problem.type};
   store_block<Real>(sums, out.moved(offsets[3]).part(0, col, 1, width));
   if (problem.lse == nullptr || col != 0) return;
-  static_cast<Real*>(problem.lse)[offsets[2]] =
-      weights.log_sum_exp(scale)[0];
+  static_cast<Real*>(problem.lse)[offsets[2]] = weights.log_sum_exp(scale)[0];
 }
 
 inline double nanoseconds_of(const MergeProblem& problem) {

@@ -1,6 +1,6 @@
-// A map, with each byte moved once. A task is a piece of one contiguous line, which goes from memory
-// through registers and back. Tensors of other strides or of mixed types go through scratch, a patch
-// of a plane at a time.
+// A map, with each byte moved once. A task is a piece of one contiguous line, which goes from
+// memory through registers and back. Tensors of other strides or of mixed types go through scratch,
+// a patch of a plane at a time.
 #pragma once
 
 #include <algorithm>
@@ -31,10 +31,12 @@ class MapSchedules {
   static constexpr int tensors = Problem::tensors;
 
  public:
-  MapSchedules(const Threads& threads, const Problem& map) : threads_(threads), map_(map), formula_(map) {}
+  MapSchedules(const Threads& threads, const Problem& map)
+      : threads_(threads), map_(map), formula_(map) {}
 
   void run() const {
-    const bool is_contiguous = map_.along.extent == 1 || std::ranges::count(map_.along.strides, 1) == tensors;
+    const bool is_contiguous =
+        map_.along.extent == 1 || std::ranges::count(map_.along.strides, 1) == tensors;
     if (!is_contiguous || !map_.has_one_type() || !take_schedule("packed")) return run_patches();
     with_element<Real>(map_.type, [&]<class T>(T /*tag*/) { run_lines<T>(); });
   }
@@ -43,16 +45,20 @@ class MapSchedules {
   template <class T>
   void run_lines() const {
     const Index extent = map_.along.extent;
-    const Index length = std::clamp<Index>(extent / (8 * threads_.count()), 1 << 12, 1 << 18) & -cache_line;
+    const Index length =
+        std::clamp<Index>(extent / (8 * threads_.count()), 1 << 12, 1 << 18) & -cache_line;
     const Index pieces = divide_up(extent, length);
     const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
-      for_each_piece(map_.starts, pieces, first, last, [&](const Offsets<tensors>& start, Index piece) {
-        std::array<T*, tensors> data;
-        for (int i = 0; i < tensors; ++i) data[i] = static_cast<T*>(map_.data[i]) + start[i] + piece * length;
-        map_elements(formula_, data, min(length, extent - piece * length));
-      });
+      for_each_piece(map_.starts, pieces, first, last,
+                     [&](const Offsets<tensors>& start, Index piece) {
+                       std::array<T*, tensors> data;
+                       for (int i = 0; i < tensors; ++i)
+                         data[i] = static_cast<T*>(map_.data[i]) + start[i] + piece * length;
+                       map_elements(formula_, data, min(length, extent - piece * length));
+                     });
     };
-    threads_.share(map_.label.or_else("packed"), map_.starts.count * pieces, map_.elements() * tensors / 12, work);
+    threads_.share(map_.label.or_else("packed"), map_.starts.count * pieces,
+                   map_.elements() * tensors / 12, work);
   }
 
   void run_patches() const {
@@ -72,8 +78,10 @@ class MapSchedules {
       for_each_piece(planes, patches, first, last, [&](const Offsets<tensors>& start, Index patch) {
         const Index col = divmod(patch, patches_along) * width;
         const auto block_of = [&](int i) {
-          const Matrix<void> plane{map_.data[i], across.extent, map_.along.extent, across.strides[i], map_.along.strides[i]};
-          return Sink{plane, map_.types[i]}.moved(start[i]).part(patch * height, col, height, width);
+          const Matrix<void> plane{map_.data[i], across.extent, map_.along.extent,
+                                   across.strides[i], map_.along.strides[i]};
+          return Sink{plane, map_.types[i]}.moved(start[i]).part(patch * height, col, height,
+                                                                 width);
         };
         const Index pitch = in_whole_vectors<Real>(block_of(0).cols);
         std::array<Real*, tensors> data;
@@ -82,7 +90,8 @@ class MapSchedules {
           if (formula_.reads(i)) load_block(block_of(i).readable(), Dense<Real>{data[i], pitch});
         }
         map_elements(formula_, data, block_of(0).rows * pitch);
-        for (int i = Problem::inputs; i < tensors; ++i) store_block<Real>({data[i], pitch}, block_of(i));
+        for (int i = Problem::inputs; i < tensors; ++i)
+          store_block<Real>({data[i], pitch}, block_of(i));
       });
     };
     threads_.share(map_.label.or_else("scalar"), planes.count * patches, map_.elements(), work);
@@ -90,11 +99,13 @@ class MapSchedules {
 
   /// The elements are contiguous. It takes copies, which stay in registers.
   template <class T>
-  HWY_FLATTEN static void map_elements(const Formula formula, const std::array<T*, tensors> data, Index count) {
+  HWY_FLATTEN static void map_elements(const Formula formula, const std::array<T*, tensors> data,
+                                       Index count) {
     const auto map_vector = [&](Index at) {
       map_values(
           formula, [&](int i) { return load_as<Real>(data[i] + at); },
-          [&](int i, Vec<Real> values) { store(values, data[i] + at); }, std::make_integer_sequence<int, tensors>());
+          [&](int i, Vec<Real> values) { store(values, data[i] + at); },
+          std::make_integer_sequence<int, tensors>());
     };
     constexpr Index line = cache_line / sizeof(T);
     const Index ways = stretches_at_once();

@@ -1,8 +1,8 @@
-// A tile as the part that a row formula works on: core/patterns/rows/formula.hpp says what each member
-// does. A place is a vector of a strand, and a formula's row is a strand.
+// A tile as the part that a row formula works on: core/patterns/rows/formula.hpp says what each
+// member does. A place is a vector of a strand, and a formula's row is a strand.
 //
-// Memory would stand idle during the arithmetic, so a row's first sum fetches the next tile's input,
-// and the output's loop the lines of the next results.
+// Memory would stand idle during the arithmetic, so a row's first sum fetches the next tile's
+// input, and the output's loop the lines of the next results.
 #pragma once
 
 #include <stdexcept>
@@ -59,7 +59,8 @@ class TilePart {
   struct Row {
     template <class Term>
     HWY_INLINE auto sum(const Term& term) const {
-      if (std::exchange(has_fetched, true)) return part.shape_.sum([&](auto step) { return term(at(step)); });
+      if (std::exchange(has_fetched, true))
+        return part.shape_.sum([&](auto step) { return term(at(step)); });
       part.has_fetched_ = true;
       return part.shape_.sum([&](auto step) {
         part.fetch_input_(index, step);
@@ -125,7 +126,9 @@ class TilePart {
   }
 
   HWY_INLINE Values load(int tensor) const { return values_in(tile_.operand(tensor)); }
-  HWY_INLINE Flags flags(int mask) const { return {problem().has(mask) ? load(mask) : constant(1)}; }
+  HWY_INLINE Flags flags(int mask) const {
+    return {problem().has(mask) ? load(mask) : constant(1)};
+  }
 
   template <class Visit>
   HWY_INLINE void for_each_row(const Visit& visit) const {
@@ -135,7 +138,8 @@ class TilePart {
   template <class Function>
   HWY_INLINE auto per_row(const Function& function) const {
     using Result = decltype(function(Row{*this, 0}));
-    auto* const results = reinterpret_cast<Result*>(claim(sizeof(Result) / sizeof(V), shape_.count()));
+    auto* const results =
+        reinterpret_cast<Result*>(claim(sizeof(Result) / sizeof(V), shape_.count()));
     for_each_row([&](const Row& row) { results[row.index] = function(row); });
     return results;
   }
@@ -161,7 +165,8 @@ class TilePart {
   }
 
   template <class Summary, class Value, class... Steps>
-  HWY_INLINE void output(const Summary* summaries, const Value& value, const Steps&... steps) const {
+  HWY_INLINE void output(const Summary* summaries, const Value& value,
+                         const Steps&... steps) const {
     const Dense<Real> block = tile_.place_for(Problem::y, Buffers::work);
     const Values results = values_in(block);
     const Fetcher fetch = has_fetched_ ? tile_.next_output() : fetch_input_;
@@ -180,7 +185,8 @@ class TilePart {
   template <class Summary, class Statistic>
   HWY_INLINE void record(int tensor, const Summary* summaries, const Statistic& statistic) const {
     if (!problem().has(tensor) || tile_.position() > 0) return;
-    for_each_row([&](const Row& row) { tile_.record(tensor, row.index, statistic(summaries[row.index])); });
+    for_each_row(
+        [&](const Row& row) { tile_.record(tensor, row.index, statistic(summaries[row.index])); });
   }
 
   template <class Term>
@@ -198,7 +204,8 @@ class TilePart {
  private:
   HWY_INLINE Values values_in(Dense<const Real> block) const {
     auto* const data = const_cast<Real*>(block.data);
-    return shape_.across() ? Values{data, lanes<Real>, block.pitch} : Values{data, block.pitch, lanes<Real>};
+    return shape_.across() ? Values{data, lanes<Real>, block.pitch}
+                           : Values{data, block.pitch, lanes<Real>};
   }
 
   HWY_INLINE V* claim(Index vectors, Index strands) const {
@@ -219,7 +226,8 @@ class TilePart {
   HWY_INLINE void for_each_with(const OfStrand& of_strand, const Visit& visit) const {
     if (shape_.across()) {
       for (Index step = 0; step < shape_.length(); ++step) {
-        for (Index strand = 0; strand < shape_.count(); ++strand) visit(Place<Index>{strand, step}, of_strand(strand));
+        for (Index strand = 0; strand < shape_.count(); ++strand)
+          visit(Place<Index>{strand, step}, of_strand(strand));
       }
       return;
     }
@@ -260,14 +268,17 @@ class TilePart {
 
   template <class Function>
   HWY_INLINE static auto bind(const When<Function>& step) {
-    return [&step](V value, auto /*i*/, const auto& /*context*/) { return step.holds ? step.function(value) : value; };
+    return [&step](V value, auto /*i*/, const auto& /*context*/) {
+      return step.holds ? step.function(value) : value;
+    };
   }
 
   HWY_INLINE auto bind(const Dropped& step) const {
     const Values kept = step.draw.is_on() ? values_in(tile_.kept(step.draw, step.index)) : Values{};
-    return [kept, gain = static_cast<Real>(step.draw.gain)](V value, auto i, const auto& /*context*/) {
-      return kept.data == nullptr ? value : value * (kept[i] * gain);
-    };
+    return
+        [kept, gain = static_cast<Real>(step.draw.gain)](V value, auto i, const auto& /*context*/) {
+          return kept.data == nullptr ? value : value * (kept[i] * gain);
+        };
   }
 
   const Tile& tile_;

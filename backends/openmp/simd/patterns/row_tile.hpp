@@ -37,7 +37,8 @@ struct RowBuffers {
     Dense<const Real> view;
   };
 
-  alignas(cache_line) Real blocks[slots][most_elements * 3 / 2 + cache_line];  ///< with each row's padding
+  alignas(cache_line)
+      Real blocks[slots][most_elements * 3 / 2 + cache_line];  ///< with each row's padding
   Lanes<Real> per_strand[most_strands * vectors_of_strand];
   Held held[Inputs];
   bool flags[most_elements];
@@ -96,8 +97,9 @@ class RowTile : public Strands<Real> {
 
   /// 1 where dropout keeps an element, and otherwise 0, in the slot of `index`.
   HWY_NOINLINE Dense<const Real> kept(const DropoutDraw& dropout, int index) const {
-    const Source flags = draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
-                                   problem_.along.strides[index], buffers_.flags);
+    const Source flags =
+        draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
+                  problem_.along.strides[index], buffers_.flags);
     return this->view(flags, buffers_.blocks[index]);
   }
 
@@ -105,7 +107,8 @@ class RowTile : public Strands<Real> {
   Dense<Real> place_for(int tensor, int number) const {
     const Sink target = block(tensor);
     const bool in_place = !tiling_.non_temporal && this->reach(target);
-    return in_place ? Dense<Real>{static_cast<Real*>(target.data), target.row_stride} : slot(number);
+    return in_place ? Dense<Real>{static_cast<Real*>(target.data), target.row_stride}
+                    : slot(number);
   }
 
   HWY_NOINLINE void commit(int tensor, Dense<Real> values) const {
@@ -120,14 +123,17 @@ class RowTile : public Strands<Real> {
 
   Fetcher next_input() const { return fetcher(Problem::x); }
   /// The lines that the next results will go to, unless those bypass the cache.
-  Fetcher next_output() const { return tiling_.non_temporal ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y); }
+  Fetcher next_output() const {
+    return tiling_.non_temporal ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y);
+  }
 
  private:
   /// The next tile continues these rows, or if they end here, has the following ones.
   Fetcher fetcher(int tensor) const {
     const Index along = problem_.along.strides[tensor];
     const bool goes_on = position_ + this->length() < problem_.along.extent;
-    const Index way = goes_on ? this->length() * along : this->rows() * row_stride(tensor) - position_ * along;
+    const Index way =
+        goes_on ? this->length() * along : this->rows() * row_stride(tensor) - position_ * along;
     const Index size = size_of(problem_.types[tensor]);
     const Index row = row_stride(tensor) * (this->across() ? lanes<Real> : 1);
     const Index step = along * (this->across() ? 1 : lanes<Real>);
@@ -135,11 +141,13 @@ class RowTile : public Strands<Real> {
   }
 
   Index row_stride(int tensor) const { return problem_.starts.axes[0].strides[tensor]; }
-  Index start_of(int tensor) const { return offsets_[tensor] + position_ * problem_.along.strides[tensor]; }
+  Index start_of(int tensor) const {
+    return offsets_[tensor] + position_ * problem_.along.strides[tensor];
+  }
 
   Sink rows_in(int tensor) const {
-    const Matrix<void> first{problem_.data[tensor], this->rows(), this->length(), row_stride(tensor),
-                             problem_.along.strides[tensor]};
+    const Matrix<void> first{problem_.data[tensor], this->rows(), this->length(),
+                             row_stride(tensor), problem_.along.strides[tensor]};
     return Sink{first, problem_.types[tensor]}.moved(start_of(tensor));
   }
 

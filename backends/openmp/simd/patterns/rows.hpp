@@ -1,7 +1,7 @@
-// The schedules of a row formula. A task is a strip of adjacent rows. If the strip fits in scratch it
-// is read once, and otherwise twice, tile by tile. Where strips are too few for the threads, each is
-// split into parts, whose states meet in the workspace. Rows that are summed across go in runs of
-// strips, each with partial totals of its own in the workspace.
+// The schedules of a row formula. A task is a strip of adjacent rows. If the strip fits in scratch
+// it is read once, and otherwise twice, tile by tile. Where strips are too few for the threads,
+// each is split into parts, whose states meet in the workspace. Rows that are summed across go in
+// runs of strips, each with partial totals of its own in the workspace.
 #pragma once
 
 #include <algorithm>
@@ -48,9 +48,11 @@ class RowSchedules {
         adjacent_(problem.starts.axes[0].extent),
         length_(problem.along.extent) {
     const bool is_short = length_ < 3 * lanes<Real> && length_ != 2 * lanes<Real>;
-    tiling_.across = take_family("strided", (lie_side_by_side(problem) || is_short) && adjacent_ >= lanes<Real> / 2);
+    tiling_.across = take_family(
+        "strided", (lie_side_by_side(problem) || is_short) && adjacent_ >= lanes<Real> / 2);
     const Index size = size_of(problem.types[Problem::y]);
-    const bool is_cold = outgrows_cache(problem.elements() * size) && problem.data[Problem::y] != problem.data[Problem::x];
+    const bool is_cold = outgrows_cache(problem.elements() * size) &&
+                         problem.data[Problem::y] != problem.data[Problem::x];
     const bool stores_in_place = !tiling_.across && size == sizeof(Real);
     tiling_.non_temporal = is_cold && !(stores_in_place && non_temporal_is_slow(threads));
   }
@@ -58,9 +60,11 @@ class RowSchedules {
   void run() {
     const bool across = tiling_.across;
     const Index fewest_rows = across ? fewest_across : 1;
-    const bool lacks_strips = !has_totals && strips_of(across ? fewest_streamed : 1) < threads_.count() &&
+    const bool lacks_strips = !has_totals &&
+                              strips_of(across ? fewest_streamed : 1) < threads_.count() &&
                               length_ >= (across ? 256 : 4 * small_tile);
-    // A narrow strip of long rows is many short pieces of memory, which cost more than a second pass.
+    // A narrow strip of long rows is many short pieces of memory, which cost more than a second
+    // pass.
     const bool is_scattered = across && length_ > 128 && adjacent_ > 2 * fewest_across;
     const bool fits = length_ * fewest_rows <= Buffers::most_elements;
     if (const char* name = across ? "strided_scratch" : "scratch";
@@ -68,7 +72,8 @@ class RowSchedules {
       return read_once(name, fewest_rows);
     }
     tile_long_rows();
-    if (const char* name = across ? "strided_split" : "split"; !has_totals && take_schedule(name, lacks_strips)) {
+    if (const char* name = across ? "strided_split" : "split";
+        !has_totals && take_schedule(name, lacks_strips)) {
       return split(name);
     }
     share_strips(across ? "strided" : "online", [&](const Strip& strip) {
@@ -92,13 +97,16 @@ class RowSchedules {
     Dense<Real> totals = {};
   };
 
-  Index strips_of(Index rows) const { return divide_up(adjacent_, rows) * (problem_.starts.count / adjacent_); }
+  Index strips_of(Index rows) const {
+    return divide_up(adjacent_, rows) * (problem_.starts.count / adjacent_);
+  }
   Index tiles_of_strip() const { return max(divide_up(length_, tiling_.length), 1); }
 
   Strip strip_at(Index number, Buffers& buffers) const {
     Index outer = number;
     const Index row = divmod(outer, divide_up(adjacent_, tiling_.rows)) * tiling_.rows;
-    return {*this, number, problem_.starts[outer * adjacent_ + row], min(tiling_.rows, adjacent_ - row), buffers};
+    return {*this, number, problem_.starts[outer * adjacent_ + row],
+            min(tiling_.rows, adjacent_ - row), buffers};
   }
 
   void tile_long_rows() {
@@ -106,7 +114,8 @@ class RowSchedules {
     tiling_.length = small_tile;
     if (!tiling_.across) return;
     tiling_.rows = min(most_across, Buffers::most_elements / steps_across);
-    while (tiling_.rows > fewest_streamed && strips_of(tiling_.rows) < threads_.count()) tiling_.rows /= 2;
+    while (tiling_.rows > fewest_streamed && strips_of(tiling_.rows) < threads_.count())
+      tiling_.rows /= 2;
     tiling_.length = max(steps_across, small_tile / min(tiling_.rows, adjacent_) / 4);
   }
 
@@ -138,7 +147,8 @@ class RowSchedules {
         const Index part = divmod(task, parts);
         const Strip strip = strip_at(task, buffers);
         clear(strip, buffers.states[0]);
-        for (Index other = 0; other < parts; ++other) merge(strip, buffers.states[0], states_of(strip, other));
+        for (Index other = 0; other < parts; ++other)
+          merge(strip, buffers.states[0], states_of(strip, other));
         finish(strip, start_of(part), start_of(part + 1));
       });
     });
@@ -156,7 +166,8 @@ class RowSchedules {
   void share_strips(const char* name, Callback<const Strip&> visit) const {
     const Index strips = strips_of(tiling_.rows);
     if constexpr (!has_totals) {
-      share(name, strips, [&](Index number, Buffers& buffers) { visit(strip_at(number, buffers)); });
+      share(name, strips,
+            [&](Index number, Buffers& buffers) { visit(strip_at(number, buffers)); });
     } else {
       // A run that is no longer than the runs are many does not drift.
       const Index pitch = in_whole_vectors<Real>(max(length_, 1));
@@ -186,12 +197,14 @@ class RowSchedules {
         for (Index run = 0; run < runs; ++run) sum.add(lanes_of(load(blocks[run] + at)));
         const Total& total = problem_.total[at / pitch];
         with_element<Real>(total.type, [&]<class T>(T /*tag*/) {
-          store_some(vector_of(sum.value()), static_cast<T*>(total.data) + at % pitch * total.stride,
+          store_some(vector_of(sum.value()),
+                     static_cast<T*>(total.data) + at % pitch * total.stride,
                      min(length_ - at % pitch, lanes<Real>), total.stride);
         });
       }
     };
-    threads_.share({problem_.operation, "totals"}, blocks.pitch / lanes<Real>, double(runs * blocks.pitch) / 4, work);
+    threads_.share({problem_.operation, "totals"}, blocks.pitch / lanes<Real>,
+                   double(runs * blocks.pitch) / 4, work);
   }
 
   static void clear(const Strip& strip, State* states) {
@@ -199,7 +212,8 @@ class RowSchedules {
   }
 
   HWY_FLATTEN void merge(const Strip& strip, State* states, const State* others) const {
-    for (Index strand = 0; strand < strip.strands(); ++strand) formula_.merge(states[strand], others[strand]);
+    for (Index strand = 0; strand < strip.strands(); ++strand)
+      formula_.merge(states[strand], others[strand]);
   }
 
   template <int Level = 0>
@@ -225,16 +239,19 @@ class RowSchedules {
     }
     const Tile start = strip.tile(first);
     formula_.record(Part(start, start), summaries);
-    for (Index tile = first; tile < last; ++tile) finish_tile(formula_, strip.tile(tile), summaries, strip.totals);
+    for (Index tile = first; tile < last; ++tile)
+      finish_tile(formula_, strip.tile(tile), summaries, strip.totals);
   }
 
   // These take a copy of the formula, which stays in registers.
 
-  HWY_NOINLINE HWY_FLATTEN static void apply(const Formula formula, const Tile& tile, Dense<Real> totals) {
+  HWY_NOINLINE HWY_FLATTEN static void apply(const Formula formula, const Tile& tile,
+                                             Dense<Real> totals) {
     formula.apply(Part(tile, tile, totals));
   }
 
-  HWY_NOINLINE HWY_FLATTEN static void absorb_tile(const Formula formula, const Tile& tile, State* states) {
+  HWY_NOINLINE HWY_FLATTEN static void absorb_tile(const Formula formula, const Tile& tile,
+                                                   State* states) {
     if constexpr (steps_across <= 4) {  // the compiler should know how short such strands are
       if (tile.across() && tile.length() == steps_across) {
         return formula.absorb(Part(tile, {true, tile.rows(), steps_across}), states);

@@ -38,7 +38,8 @@ struct Math {
       series = (series + Real{2} / static_cast<Real>(power)) * (s * s);
     }
     // As 2s = (m - 1) - s (m - 1), the largest term is exact.
-    const V result = __builtin_convertvector(e, V) * std::numbers::ln2_v<Real> + ((m - 1) + s * (series - (m - 1)));
+    const V result = __builtin_convertvector(e, V) * std::numbers::ln2_v<Real> +
+                     ((m - 1) + s * (series - (m - 1)));
     const V special = x == 0 ? -infinity<Real> : x < 0 ? not_a_number<Real> : x;
     return x > 0 && x < infinity<Real> ? result : special;
   }
@@ -48,7 +49,8 @@ struct Math {
   HWY_INLINE static V tanh(V x) {
     const Exponential<V> e(abs(x) * scale_log2_of<ScalarOf<V>>(-2));
     const V less_one = multiply_add(e.power, e.fraction * e.slope, e.power - 1);
-    return lanes_of(hn::CopySign(vector_of(e.underflows ? 1 : less_one / (less_one + 2)), vector_of(x)));
+    return lanes_of(
+        hn::CopySign(vector_of(e.underflows ? 1 : less_one / (less_one + 2)), vector_of(x)));
   }
 
   template <class V>
@@ -95,7 +97,8 @@ struct Math {
     using Real = ScalarOf<V>;
     using Limits = std::numeric_limits<Real>;
     static constexpr int fraction_bits = Limits::digits - 1;
-    /// Adding this rounds to a whole number, and leaves that as a biased exponent in the lowest bits.
+    /// Adding this rounds to a whole number, and leaves that as a biased exponent in the lowest
+    /// bits.
     static constexpr Real rounder = 1.5 * (Index{1} << fraction_bits) + (Limits::max_exponent - 1);
 
     HWY_INLINE explicit Exponential(V x) : underflows(x < Real{Limits::min_exponent - 1}) {
@@ -105,13 +108,13 @@ struct Math {
       fraction = x - (whole - rounder);
       // `(2^f - 1) / f` for `|f| <= 1/2`, interpolated at Chebyshev's nodes.
       if constexpr (std::is_same_v<Real, float>) {
-        slope = polynomial<Math>(fraction, 1.54531629e-4F, 1.33908634e-3F, 9.61808256e-3F, 5.55035711e-2F,
-                                 2.40226508e-1F, 6.93147188e-1F);
+        slope = polynomial<Math>(fraction, 1.54531629e-4F, 1.33908634e-3F, 9.61808256e-3F,
+                                 5.55035711e-2F, 2.40226508e-1F, 6.93147188e-1F);
       } else {
-        slope = polynomial<Math>(fraction, 4.4549605981865186e-10, 7.072585949269223e-9, 1.0178062445845774e-7,
-                                 1.321544258792169e-6, 1.525273382983612e-5, 1.540353044173605e-4,
-                                 1.3333558146416936e-3, 9.618129107606888e-3, 5.55041086648216e-2,
-                                 2.4022650695910097e-1, 6.931471805599453e-1);
+        slope = polynomial<Math>(fraction, 4.4549605981865186e-10, 7.072585949269223e-9,
+                                 1.0178062445845774e-7, 1.321544258792169e-6, 1.525273382983612e-5,
+                                 1.540353044173605e-4, 1.3333558146416936e-3, 9.618129107606888e-3,
+                                 5.55041086648216e-2, 2.4022650695910097e-1, 6.931471805599453e-1);
       }
     }
 

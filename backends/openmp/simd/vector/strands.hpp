@@ -30,7 +30,9 @@ struct Strand {
     return lanes_of(load_some<Real>(data + step * stride, step.count));
   }
 
-  HWY_INLINE void set(Index step, V values) const { store(vector_of(values), data + step * stride); }
+  HWY_INLINE void set(Index step, V values) const {
+    store(vector_of(values), data + step * stride);
+  }
   HWY_INLINE void set(RaggedStep step, V values) const {
     store_some(vector_of(values), data + step * stride, step.count);
   }
@@ -104,7 +106,8 @@ class Strands {
     }
   }
 
-  /// The sum of `term(step)`, a vector or two, over each row of a strand, in all of that row's lanes.
+  /// The sum of `term(step)`, a vector or two, over each row of a strand, in all of that row's
+  /// lanes.
   template <class Term>
   HWY_INLINE auto sum(const Term& term) const {
     using Sums = decltype(term(Index{}));
@@ -114,7 +117,8 @@ class Strands {
 
   template <class Term>
   HWY_INLINE V max(const Term& term) const {
-    const V most = fold(spread<V>(lowest_finite<Real>), term, [](V a, V b) { return Math::max(a, b); });
+    const V most =
+        fold(spread<V>(lowest_finite<Real>), term, [](V a, V b) { return Math::max(a, b); });
     return across_ ? most : lanes_of(hn::MaxOfLanes(Tag<Real>(), vector_of(most)));
   }
 
@@ -132,14 +136,19 @@ class Strands {
 
  private:
   HWY_INLINE static V first_lanes(Index count, V values, V others) {
-    return lanes_of(hn::IfThenElse(hn::FirstN(Tag<Real>(), count), vector_of(values), vector_of(others)));
+    return lanes_of(
+        hn::IfThenElse(hn::FirstN(Tag<Real>(), count), vector_of(values), vector_of(others)));
   }
   HWY_INLINE static TwoSums<V> first_lanes(Index count, TwoSums<V> sums, TwoSums<V> others) {
     return {first_lanes(count, sums.a, others.a), first_lanes(count, sums.b, others.b)};
   }
 
-  HWY_INLINE static V add_lanes(V parts) { return lanes_of(hn::SumOfLanes(Tag<Real>(), vector_of(parts))); }
-  HWY_INLINE static TwoSums<V> add_lanes(TwoSums<V> parts) { return {add_lanes(parts.a), add_lanes(parts.b)}; }
+  HWY_INLINE static V add_lanes(V parts) {
+    return lanes_of(hn::SumOfLanes(Tag<Real>(), vector_of(parts)));
+  }
+  HWY_INLINE static TwoSums<V> add_lanes(TwoSums<V> parts) {
+    return {add_lanes(parts.a), add_lanes(parts.b)};
+  }
 
   Index whole_steps() const { return across_ ? length_ : length_ / lanes<Real>; }
 

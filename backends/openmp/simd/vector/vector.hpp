@@ -35,8 +35,12 @@ template <class V>
 HWY_INLINE Lanes<LaneOf<V>> lanes_of(V vector) {
   return __builtin_bit_cast(Lanes<LaneOf<V>>, vector);
 }
-HWY_INLINE Vec<float> vector_of(FloatLanes values) { return __builtin_bit_cast(Vec<float>, values); }
-HWY_INLINE Vec<double> vector_of(DoubleLanes values) { return __builtin_bit_cast(Vec<double>, values); }
+HWY_INLINE Vec<float> vector_of(FloatLanes values) {
+  return __builtin_bit_cast(Vec<float>, values);
+}
+HWY_INLINE Vec<double> vector_of(DoubleLanes values) {
+  return __builtin_bit_cast(Vec<double>, values);
+}
 
 template <class T>
 inline constexpr Index lanes = HWY_MAX_BYTES / sizeof(T);

@@ -1,6 +1,6 @@
-// A team's walk over some keys, by the recurrence of state.hpp. Its queries stay in scratch while the keys and values stream past:
-// the values arrive during the first product, and the next keys during the second. Scores, softmax
-// states and the output stay in each subgroup's registers.
+// A team's walk over some keys, by the recurrence of state.hpp. Its queries stay in scratch while
+// the keys and values stream past: the values arrive during the first product, and the next keys
+// during the second. Scores, softmax states and the output stay in each subgroup's registers.
 //
 // An output too wide for one subgroup's registers is shared among `layers` of them. Each multiplies
 // its share of the dimensions, and they add up their scores through scratch.

@@ -3,10 +3,10 @@
 //   s = q k^T,  m' = max(m, rowmax(s)),  p = exp(s - m'),  f = exp(m - m')
 //   l = f l + rowsum(p),  o = f o + p v
 //
-// and the result is `o / l`. A team owns a block of one head's queries, and walks over the keys that any of
-// them sees. So keys and values are read once for each block, and not at all where they are hidden.
-// The queries and a tile each of keys and values are in scratch; the scores, states and output are
-// in registers.
+// and the result is `o / l`. A team owns a block of one head's queries, and walks over the keys
+// that any of them sees. So keys and values are read once for each block, and not at all where they
+// are hidden. The queries and a tile each of keys and values are in scratch; the scores, states and
+// output are in registers.
 #pragma once
 
 #include <type_traits>

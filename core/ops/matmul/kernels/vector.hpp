@@ -93,7 +93,8 @@ class VectorMatmul {
   /// How many single elements of each line a thread loads at a time, where packs do not fit.
   static constexpr int loose_width = min(width, 4);
 
-  /// Adds the products of the packs that `load(line)` gives. All the loads start before the first is used.
+  /// Adds the products of the packs that `load(line)` gives. All the loads start before the first
+  /// is used.
   template <class Load>
   QUERN_INLINE static void add_products(Real (&sums)[Tile.cols], const Matrix<const T>& a,
                                         const Matrix<const T>& b, int cols, const Load& load) {

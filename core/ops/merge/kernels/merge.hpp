@@ -85,9 +85,7 @@ class Merge {
   }
 
  private:
-  QUERN_INLINE Real scale_log2() const {
-    return scale_log2_of(static_cast<Real>(problem_.scale));
-  }
+  QUERN_INLINE Real scale_log2() const { return scale_log2_of(static_cast<Real>(problem_.scale)); }
 
   QUERN_INLINE Weights weights_of(const Offsets<4>& offsets, Index part) const {
     const Index place = offsets[1] + part * problem_.lse_stride;

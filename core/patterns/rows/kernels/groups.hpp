@@ -63,9 +63,13 @@ struct TeamGroup {
   struct Of {
     static constexpr bool holds_whole_rows = true;
 
-    QUERN_INLINE Real max(Real value) const { return reduce<1>(value, Larger<Backend>{}, scratch.max); }
+    QUERN_INLINE Real max(Real value) const {
+      return reduce<1>(value, Larger<Backend>{}, scratch.max);
+    }
     QUERN_INLINE Real sum(Real value) const { return reduce<2>(value, Add{}, scratch.sum); }
-    QUERN_INLINE TwoSums<Real> sum(TwoSums<Real> sums) const { return reduce<3>(sums, Add{}, scratch.sums); }
+    QUERN_INLINE TwoSums<Real> sum(TwoSums<Real> sums) const {
+      return reduce<3>(sums, Add{}, scratch.sums);
+    }
 
     /// All threads agree already. The vote tells the compiler so.
     QUERN_INLINE static bool any(bool holds) { return Backend::any(holds); }

@@ -10,8 +10,7 @@
 
 namespace quern::detail {
 
-template <class Backend, class T, class Problem, Fit Assumed,
-          int Width, RowTile Tile>
+template <class Backend, class T, class Problem, Fit Assumed, int Width, RowTile Tile>
 class RowsInRegisters {
   using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using Slice =

@@ -1,5 +1,5 @@
-// A thread's slice as the part that a row formula works on: ../formula.hpp says what each member does.
-// A place is the number of a register.
+// A thread's slice as the part that a row formula works on: ../formula.hpp says what each member
+// does. A place is the number of a register.
 #pragma once
 
 #include "core/patterns/rows/formula.hpp"
@@ -86,10 +86,7 @@ class SlicePart {
   QUERN_INLINE static int row_of(int i) { return Slice::row_of(i); }
   QUERN_INLINE bool any(bool holds) const { return group_.any(holds); }
 
-  QUERN_INLINE static Values values() {
-    Values room;
-    return room;
-  }
+  QUERN_INLINE static Values values() { return {}; }
 
   template <class... Steps>
   QUERN_INLINE Values input(const Steps&... steps) const {
@@ -137,19 +134,22 @@ class SlicePart {
     slice_.for_each_place([&](int first, Position position, auto count) {
       const bool exists = slice_.is_real() && slice_.has(first);
       const auto piece_of = [&](int tensor) {
-        return exists && problem().has(tensor) ? slice_.template load_piece<T, count.value>(tensor, position)
-                                               : Pack<T, count.value>::filled({});
+        return exists && problem().has(tensor)
+                   ? slice_.template load_piece<T, count.value>(tensor, position)
+                   : Pack<T, count.value>::filled({});
       };
       const auto as = piece_of(a);
       const auto bs = piece_of(b);
       const auto results = narrow<Backend, T, count.value>(
           [&](int i) { return function(first + i, Backend::widen(as[i]), Backend::widen(bs[i])); });
-      if (exists && target != no_tensor && problem().has(target)) slice_.store_piece(target, position, results);
+      if (exists && target != no_tensor && problem().has(target))
+        slice_.store_piece(target, position, results);
     });
   }
 
   template <class Summaries, class Value, class... Steps>
-  QUERN_INLINE void output(const Summaries& summaries, const Value& value, const Steps&... steps) const {
+  QUERN_INLINE void output(const Summaries& summaries, const Value& value,
+                           const Steps&... steps) const {
     const auto summary_of = [&](int i) -> const auto& { return summaries[row_of(i)]; };
     Values room;
     take_steps(
@@ -158,7 +158,8 @@ class SlicePart {
   }
 
   template <class Summaries, class Statistic>
-  QUERN_INLINE void record(int tensor, const Summaries& summaries, const Statistic& statistic) const {
+  QUERN_INLINE void record(int tensor, const Summaries& summaries,
+                           const Statistic& statistic) const {
     slice_.record(tensor, [&](int row) { return statistic(summaries[row]); });
   }
 
@@ -174,7 +175,8 @@ class SlicePart {
     slice_.for_each_piece([&](int first, Position position, auto count) {
       QUERN_UNROLL
       for (int i = 0; i < count.value; ++i) {
-        if (i < slice_.filled()) own[position * partial.position_stride + i * spacing] += term(first + i);
+        if (i < slice_.filled())
+          own[position * partial.position_stride + i * spacing] += term(first + i);
       }
     });
   }
@@ -194,20 +196,23 @@ class SlicePart {
   }
 
   template <class Use, class Context, class Value, class Step, class... Later>
-  QUERN_INLINE void take_steps(Values& room, const Use& use, const Context& context, const Value& value,
-                               const Step& step, const Later&... later) const {
+  QUERN_INLINE void take_steps(Values& room, const Use& use, const Context& context,
+                               const Value& value, const Step& step, const Later&... later) const {
     if constexpr (is_optional_step<Step>) {
       take(step, value, room);
-      take_steps(room, use, context, [&](int i) { return room[i]; }, later...);
+      take_steps(
+          room, use, context, [&](int i) { return room[i]; }, later...);
     } else {
-      take_steps(room, use, context, [&](int i) { return step(value(i), context(i)); }, later...);
+      take_steps(
+          room, use, context, [&](int i) { return step(value(i), context(i)); }, later...);
     }
   }
 
   template <class Function, class Value>
   QUERN_INLINE void take(const With<Function>& step, const Value& value, Values& room) const {
     if (!problem().has(step.tensor)) return keep(room, value);
-    slice_.for_each_of(step.tensor, [&](int i, Real other) { room.set(i, step.function(value(i), other)); });
+    slice_.for_each_of(step.tensor,
+                       [&](int i, Real other) { room.set(i, step.function(value(i), other)); });
   }
 
   template <class Function, class Value>

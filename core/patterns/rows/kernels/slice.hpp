@@ -239,7 +239,8 @@ class RowSlice {
   QUERN_INLINE void store(int tensor, const Value& value) const {
     with_type_of(tensor, [&]<class Element>(Element /*tag*/) {
       for_each_place([&](int first, Position position, auto count) {
-        const auto piece = narrow<Backend, Element, count.value>([&](int i) { return value(first + i); });
+        const auto piece =
+            narrow<Backend, Element, count.value>([&](int i) { return value(first + i); });
         if (has(first) && reaches_memory()) store_piece(tensor, position, piece);
       });
     });
@@ -280,7 +281,8 @@ class RowSlice {
   }
 
   QUERN_INLINE bool holds_floats(int tensor) const {
-    return general && sizeof(T) == 2 && Problem::MayBeFloat::has(tensor) && problem_->types[tensor] == ElementType::float32;
+    return general && sizeof(T) == 2 && Problem::MayBeFloat::has(tensor) &&
+           problem_->types[tensor] == ElementType::float32;
   }
 
   template <class Visit>

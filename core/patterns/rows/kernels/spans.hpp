@@ -9,8 +9,8 @@
 namespace quern::detail {
 
 /// The rows must be longer than `Shorter` elements.
-template <class Backend, class T, class Problem, Fit Assumed,
-          LineTile Span, SpanTile Tile, int Shorter>
+template <class Backend, class T, class Problem, Fit Assumed, LineTile Span, SpanTile Tile,
+          int Shorter>
 class RowSpans {
   using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using Base =

@@ -29,8 +29,8 @@ struct StreamPlan {
   void* workspace = nullptr;
 };
 
-template <class Backend, class T, class Problem, Fit Assumed,
-          Direction PackDirection, int Width, LineTile Tile>
+template <class Backend, class T, class Problem, Fit Assumed, Direction PackDirection, int Width,
+          LineTile Tile>
 class StreamedRows {
   using Formula = FormulaOf<Problem, Backend, T, Assumed>;
   using State = typename Formula::State;
@@ -129,7 +129,8 @@ class StreamedRows {
       for (Position turn = 0; turn < turns;) {
         const Position end = min(turn + turns_of_a_block, turns);
         QUERN_UNROLL_BY(1)
-        for (; turn < end; ++turn) formula_.absorb(part_of<Backend, T>(slice, input(turn), NoGroup{}), states);
+        for (; turn < end; ++turn)
+          formula_.absorb(part_of<Backend, T>(slice, input(turn), NoGroup{}), states);
         if (turns <= turns_of_a_block) break;
         State* const earlier =
             merging() + merging_strips() * strip_rows() + afresh(thread) * Slice::rows;
@@ -147,7 +148,8 @@ class StreamedRows {
     QUERN_UNROLL
     for (int r = 0; r < Slice::rows; ++r) summaries[r] = formula_.summary_of(states[r]);
     slice.set_first(part == 0, cut, slot);
-    formula_.record(part_of<Backend, T>(slice, typename Slice::template BatchOf<T>{}, NoGroup{}), summaries);
+    formula_.record(part_of<Backend, T>(slice, typename Slice::template BatchOf<T>{}, NoGroup{}),
+                    summaries);
     QUERN_UNROLL_BY(1)
     for (Position turn = turns - 1; turn >= 0; --turn)
       formula_.finish(part_of<Backend, T>(slice, input(turn), NoGroup{}), summaries);

@@ -1,6 +1,6 @@
-// Sums across rows, in a fixed order. A limited number of teams take all the rows in rounds, and each
-// adds its rows' terms to a block of partial totals of its own, which stays in the cache. A second
-// launch adds up the blocks, with compensation.
+// Sums across rows, in a fixed order. A limited number of teams take all the rows in rounds, and
+// each adds its rows' terms to a block of partial totals of its own, which stays in the cache. A
+// second launch adds up the blocks, with compensation.
 #pragma once
 
 #include "core/base/team.hpp"
@@ -65,7 +65,8 @@ class AddUpTotals {
   };
 
   template <class Problem>
-  explicit AddUpTotals(const Problem& problem) : partial_(problem.partial), length_(problem.along.extent) {
+  explicit AddUpTotals(const Problem& problem)
+      : partial_(problem.partial), length_(problem.along.extent) {
     for (int i = 0; i < Totals; ++i) totals_[i] = problem.total[i];
   }
 
@@ -84,14 +85,16 @@ class AddUpTotals {
     for (Index block = thread / positions; block < blocks; block += threads / positions) {
       Index worker = block;
       const Index row = divmod(worker, partial_.rows);
-      sum.add(static_cast<const Real*>(partial_.data)[worker * partial_.worker_stride + total * partial_.total_stride +
-                                                     row * partial_.row_stride + position * partial_.position_stride]);
+      sum.add(static_cast<const Real*>(
+          partial_.data)[worker * partial_.worker_stride + total * partial_.total_stride +
+                         row * partial_.row_stride + position * partial_.position_stride]);
     }
     scratch.sums[thread] = sum.value();
     team.barrier();
     if (thread >= positions || position >= length_) return;
 
-    for (int other = thread + positions; other < threads; other += positions) sum.add(scratch.sums[other]);
+    for (int other = thread + positions; other < threads; other += positions)
+      sum.add(scratch.sums[other]);
     const Total& target = totals_[total];
     if (target.type == real_type_of(target.type)) {
       static_cast<Real*>(target.data)[position * target.stride] = sum.value();

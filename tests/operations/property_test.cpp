@@ -4,12 +4,14 @@
 #include <cstdlib>
 #include <exception>
 #include <string>
+#include <vector>
 
 #include <gtest/gtest.h>
 
 #include "core/runtime/schedule.hpp"
+#include "tests/harness/case.hpp"
+#include "tests/harness/draws.hpp"
 #include "tests/harness/last_words.hpp"
-#include "tests/property/cases.hpp"
 
 namespace quern::test {
 namespace {
@@ -19,14 +21,44 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
   return text == nullptr ? otherwise : std::stoull(text);
 }
 
+const Case& any_case() {
+  std::vector<const Case*> lots;
+  for (const Case& entry : all_cases()) lots.insert(lots.end(), entry.draws, &entry);
+  return *any_of(lots);
+}
+
+Layout any_layout(bool is_input) {
+  if (once_in(2)) return is_input && once_in(8) ? broadcast : any_of(all_layouts);
+  return {.name = "drawn",
+          .order = static_cast<Order>(once_in(2) ? 0 : random_integer(0, 3)),
+          .padded = once_in(2),
+          .extra_pitch = once_in(2) ? 0 : random_integer(1, 9),
+          .shift = once_in(2) ? 0 : random_integer(1, 17),
+          .step = once_in(5) ? any_of({-2, -1, 2, 5}) : 1,
+          .descending = once_in(6)};
+}
+
+/// The fastest kernels need tensors that lie alike, which chance would rarely give.
+Layouts any_layouts(const Problem& problem) {
+  const Layout common = once_in(2) ? any_of({right, padded, left}) : any_layout(false);
+  const Index odds = any_of({1, 4, 1000});
+  Layouts layouts;
+  for (std::size_t i = 0; i < problem.inputs.size() + problem.outputs.size(); ++i) {
+    layouts.push_back(once_in(odds) ? any_layout(i < problem.inputs.size()) : common);
+  }
+  return layouts;
+}
+
 testing::AssertionResult holds_for(std::uint64_t seed) {
   restart_random_numbers(seed);
   try {
-    const Case drawn = any_case();
-    const Trial trial(drawn.problem, drawn.layouts);
-    const detail::ForcedSchedule force(drawn.schedule);
+    const Case& operation = any_case();
+    const Problem problem = operation.draw(operation.name, any_of(data_types));
+    const std::string_view schedule = once_in(2) ? any_schedule : any_of(operation.schedules);
+    const Trial trial(problem, any_layouts(problem));
+    const detail::ForcedSchedule force(schedule);
     trial.run();
-    return trial.verdict() << "\nwith the schedule '" << drawn.schedule << "' forced";
+    return trial.verdict() << "\nwith the schedule '" << schedule << "' forced";
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << error.what();
   }
