@@ -7,7 +7,7 @@ endif()
 find_program(QUERN_CCACHE ccache)
 mark_as_advanced(QUERN_CCACHE)
 if(QUERN_CCACHE)
-  # So that all build trees of a checkout share their objects, precompiled headers too.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_BINARY_DIR}"
+  # So that checkouts and their build trees share objects, those with precompiled headers too.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
                                   CCACHE_SLOPPINESS=pch_defines,time_macros "${QUERN_CCACHE}")
 endif()

@@ -63,6 +63,7 @@ kokkos_setting() {
 use_kokkos() {
   need_compiler
   want_highway
+  want_ccache
   local hint
   for hint in Kokkos_ROOT Kokkos_DIR; do
     [[ ! -d ${!hint:-} ]] || export "$hint=$(realpath "${!hint}")"

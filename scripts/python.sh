@@ -43,3 +43,14 @@ use_python() {
   make_environment "$tree/python/environment" "$tree/python/package"
   python=$tree/python/environment/bin/python
 }
+
+need_linters() { need_python_packages linters ruff==0.17.8 mypy==2.5.0; }
+
+write_stubs() {
+  local stub=$root/python/quern/_core.pyi
+  use_python
+  need_linters
+  "$python" -m nanobind.stubgen --quiet --module quern._core --output-file "$stub"
+  "$cache/linters/bin/ruff" check --quiet --fix-only "$stub"
+  "$cache/linters/bin/ruff" format --quiet "$stub"
+}

@@ -83,6 +83,8 @@ need_compiler() { need g++ make cmake; }
 # Elsewhere the build does without it.
 want_highway() { ! is_debian || need libhwy-dev; }
 
+want_ccache() { ! is_debian || ! may_install || need ccache; }
+
 install_python_packages() {
   say "installing $* into $PWD"
   python3 -m venv .

@@ -23,7 +23,7 @@ class StandIn {
   /// It is never destroyed.
   StandIn() { std::thread(&StandIn::serve, this).detach(); }
 
-  void call(const simd::Callback<>& function) {
+  void call(const Callback<>& function) {
     std::unique_lock lock(mutex_);
     pending_ = &function;
     changed_.notify_one();
@@ -48,7 +48,7 @@ class StandIn {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  const simd::Callback<>* pending_ = nullptr;
+  const Callback<>* pending_ = nullptr;
   std::exception_ptr failure_;
 };
 
@@ -100,7 +100,7 @@ bool watch_forks() noexcept {
   return pthread_atfork(nullptr, nullptr, start_child) == 0;
 }
 
-void with_live_team(simd::Callback<> region) {
+void with_live_team(Callback<> region) {
   if (!has_survived_fork()) return region();
   if (stand_in == nullptr) stand_in = new StandIn;
   stand_in->call(region);

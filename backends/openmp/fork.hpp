@@ -2,7 +2,7 @@
 // locks that the others held, and an OpenMP team whose members are gone.
 #pragma once
 
-#include "backends/openmp/simd/threads.hpp"
+#include "backends/openmp/work.hpp"
 
 namespace quern::detail::openmp {
 
@@ -12,6 +12,6 @@ inline const bool watches_forks = watch_forks();
 
 /// Calls `region`, which opens a parallel region, on a thread that has no dead team to wait for:
 /// the caller, unless that has survived a fork.
-void with_live_team(simd::Callback<> region);
+void with_live_team(Callback<> region);
 
 }  // namespace quern::detail::openmp

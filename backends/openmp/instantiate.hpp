@@ -19,7 +19,7 @@ class ThreadsOf final : public simd::Threads {
 
   Index count() const override { return exec_.concurrency(); }
 
-  void share(const Label& label, Index tasks, double nanoseconds, Work work) const override {
+  void share(const Label& label, Index tasks, double nanoseconds, simd::Work work) const override {
     openmp::share(exec_, text_of(label), tasks, nanoseconds, work);
   }
 

@@ -24,9 +24,9 @@
 namespace quern::detail::openmp {
 
 /// It lives as long as the thread. Null while there is no memory for it.
-inline simd::Scratch* own_scratch() {
-  thread_local std::unique_ptr<simd::Scratch> scratch;
-  if (!scratch) scratch.reset(new (std::nothrow) simd::Scratch);
+inline Scratch* own_scratch() {
+  thread_local std::unique_ptr<Scratch> scratch;
+  if (!scratch) scratch.reset(new (std::nothrow) Scratch);
   return scratch.get();
 }
 
@@ -37,19 +37,18 @@ inline simd::Scratch* own_scratch() {
 /// A thread that has no scratch leaves its shares to the others.
 struct Taker {
   void operator()(int thread) const {
-    if (simd::Scratch* const scratch = own_scratch()) shares->take(thread, work, *scratch);
+    if (Scratch* const scratch = own_scratch()) shares->take(thread, work, *scratch);
   }
 
-  simd::Shares* shares;
-  simd::Threads::Work work;
+  Shares* shares;
+  Work work;
 };
 
 template <class Space>
-void run_shares(const Space& exec, const std::string& label, Index tasks, int shares,
-                simd::Threads::Work work) {
+void run_shares(const Space& exec, const std::string& label, Index tasks, int shares, Work work) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<int>>;
   const int threads = std::min(shares, exec.concurrency());
-  simd::Shares all(tasks, shares, threads);
+  Shares all(tasks, shares, threads);
   Kokkos::parallel_for(label, Policy(exec, 0, threads).set_chunk_size(1), Taker{&all, work});
   // The kernel refers to this thread's stack.
   if constexpr (!portable::is_synchronous<Space>) exec.fence("quern::share");
@@ -60,14 +59,14 @@ void run_shares(const Space& exec, const std::string& label, Index tasks, int sh
 /// The calling thread does all the work where waking the others would take longer, and inside a
 /// parallel region that cannot nest, where Kokkos would abort.
 inline void run_shares(const Kokkos::OpenMP& exec, const std::string& label, Index tasks,
-                       int shares, simd::Threads::Work work) {
+                       int shares, Work work) {
   if (shares > 1 && exec.concurrency() > 1 && may_open_region()) {
     return with_live_team([&] {
       require_room_for_team(exec.concurrency());
       run_shares<Kokkos::OpenMP>(exec, label, tasks, shares, work);
     });
   }
-  simd::Scratch* const scratch = own_scratch();
+  Scratch* const scratch = own_scratch();
   if (scratch == nullptr) lack_scratch();
   on_calling_thread(exec, label, [&] { work(0, tasks, *scratch); });
 }
@@ -76,7 +75,7 @@ inline void run_shares(const Kokkos::OpenMP& exec, const std::string& label, Ind
 /// As `Threads::share`. Without memory for any thread, it throws and has done no task.
 template <class Space>
 void share(const Space& exec, const std::string& label, Index tasks, double nanoseconds,
-           simd::Threads::Work work) {
+           Work work) {
   constexpr double shortest_share = 3000;
   constexpr Index shares_of_thread = 16;
   const auto most = static_cast<double>(std::min(tasks, exec.concurrency() * shares_of_thread));
@@ -105,7 +104,7 @@ struct Launcher : portable::Launcher<Space> {
   template <class Kernel>
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
-    share(exec, label, teams, kernel.work(), [&](Index first, Index last, simd::Scratch& scratch) {
+    share(exec, label, teams, kernel.work(), [&](Index first, Index last, Scratch& scratch) {
       for (Index rank = first; rank < last; ++rank) {
         kernel(portable::LoneThread{rank}, scratch.as<typename Kernel::Scratch>());
       }

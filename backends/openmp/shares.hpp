@@ -7,9 +7,9 @@
 #include <array>
 #include <atomic>
 
-#include "backends/openmp/simd/threads.hpp"
+#include "backends/openmp/work.hpp"
 
-namespace quern::detail::simd {
+namespace quern::detail::openmp {
 
 class Shares {
  public:
@@ -21,7 +21,7 @@ class Shares {
         stretches_(std::min(threads, most_stretches)) {}
 
   /// Returns when no share is left to begin.
-  void take(int thread, Threads::Work work, Scratch& scratch) {
+  void take(int thread, Work work, Scratch& scratch) {
     for (int turn = 0; turn < stretches_; ++turn) {
       const int stretch = (thread * stretches_ / threads_ + turn) % stretches_;
       const int first = count_ * stretch / stretches_;
@@ -54,4 +54,4 @@ class Shares {
   std::array<Taken, most_stretches> taken_;
 };
 
-}  // namespace quern::detail::simd
+}  // namespace quern::detail::openmp

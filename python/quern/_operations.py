@@ -157,6 +157,6 @@ def matmul(
 def release_workspace() -> None:
     """Wait for all queued work, and free the memory that quern keeps for each stream.
 
-    Graphs that were captured before this must not be replayed.
+    A captured graph keeps its own until it is destroyed.
     """
     _core.release_workspace()

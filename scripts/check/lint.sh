@@ -4,7 +4,7 @@
 
 source "$root/scripts/gpu.sh"
 
-linters=(format shell python tidy tidy_hip tidy_cuda)
+linters=(format layers shell python tidy tidy_hip tidy_cuda)
 
 # on_files 'COMMAND' PATHSPEC...: runs the command on the matching files that git does not ignore.
 on_files() {
@@ -21,6 +21,11 @@ lint_format() {
   on_files 'clang-format --dry-run --Werror' '*.[ch]pp' '*.cu' '*.cuh'
 }
 
+lint_layers() {
+  need python3
+  on_files 'python3 scripts/check_includes.py' 'core/*.[ch]pp' 'backends/*.[ch]pp'
+}
+
 lint_shell() {
   need shellcheck
   on_files shellcheck dev .ci/run scripts/gpu/nvcc_launcher '*.sh'
@@ -29,7 +34,7 @@ lint_shell() {
 check_types() { mypy --python-executable "$base_python" "$@"; }
 
 lint_python() {
-  need_python_packages linters ruff==0.17.8 mypy==2.5.0
+  need_linters
   need_python
   local PATH=$cache/linters/bin:$PATH status=0
   on_files 'ruff check' '*.py' '*.pyi' || status=1
@@ -38,10 +43,21 @@ lint_python() {
   return $status
 }
 
-# The checkout's files that the configured tree compiles.
+# Leaves one command for each file in the tree's database, and prints the files. Of the units that
+# instantiate kernels, one SIMD target's, one emulated GPU's and the host's see all their headers.
 compiled_files() {
-  sed -nE 's/^ *"file": "(.*)",?$/\1/p' "$tree/compile_commands.json" |
-    grep -F "$root/" | grep -vF -e "$tree/" -e /site-packages/ | sort -u
+  "$base_python" - "$tree/compile_commands.json" "$root/" <<'EOF'
+import json, pathlib, re, sys
+
+database = pathlib.Path(sys.argv[1])
+commands = {command["file"]: command for command in json.loads(database.read_text())}
+database.write_text(json.dumps(list(commands.values())))
+units = r"/units/quern_(avx512|neon|ampere)\w*/|/units/quern_openmp/attention"
+for file in sorted(commands):
+    is_generated = file.startswith(str(database.parent))
+    if re.search(units, file) if is_generated else file.startswith(sys.argv[2]) and "/site-packages/" not in file:
+        print(file)
+EOF
 }
 
 # tidy [COMPILER_ARGS...]: runs clang-tidy on the files named on standard input.
@@ -58,7 +74,7 @@ lint_tidy() {
   need libgtest-dev libbenchmark-dev libhwy-dev
   need_python
   configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DQUERN_EMULATED_TESTS=ON \
-    -DPython_EXECUTABLE="$base_python"
+    -DPython_EXECUTABLE="$base_python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   { compiled_files && echo tests/package/consumer/main.cpp; } | tidy
 }
 
@@ -74,7 +90,8 @@ lint_tidy_cuda() {
   need_llvm
   local toolkit
   toolkit=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')
-  printf '%s\n' tests/compile/one_of_each.cpp backends/cuda/hopper/*/*.cpp |
+  printf '%s\n' tests/compile/one_of_each.cpp backends/cuda/hopper/primitives/*.cpp \
+    "$tree"/units/quern_hopper/matmul_float.cpp |
     tidy -xcuda --cuda-device-only --cuda-gpu-arch="${cuda_archs[0]}" --cuda-path="$toolkit" \
       -isystem"$toolkit/include/cccl"
 }

@@ -13,10 +13,10 @@ MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention"]
 HOPPER_KERNELS = ["WarpgroupMatmul", "WarpgroupAttention"]
 # NVIDIA's matrix units take float only as TF32, the last two kinds of atom.
 UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[23])"
-# The row kernels' first two fits, and axpby's widest packs.
+# The row kernels' first two fits, and the map's widest packs.
 ALIGNED_STREAMS = [
     *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans", "StreamedRows")),
-    r"Elementwise<Backend, (?:double, 2|float, 4|TwoByteFloat<\d>, 8),",
+    r"Elementwise<Backend, (?:double, \w+, 2|float, \w+, 4|TwoByteFloat<\d>, \w+, 8),",
     "TiledTranspose",
     "VectorMatmul",
 ]

@@ -175,7 +175,7 @@ class QueryPanel {
       });
     }
     if (problem.mask) {
-      map([](V score, V flags) { return masked(score, flags != 0); },
+      map([&](V score, V flags) { return masked(score, flags != 0); },
           operand(problem.mask, ElementType::boolean));
     }
   }
@@ -210,7 +210,7 @@ class QueryPanel {
     const Source kept = draw_kept(problem.dropout, row * all_keys + block_.key_row + first_key,
                                   strands.rows(), strands.length(), all_keys, 1, buffers.flags);
     strands.map(
-        weights, [](V weight, V flag) { return flag == 0 ? 0 : weight; }, weights,
+        weights, [&](V weight, V flag) { return flag == 0 ? 0 : weight; }, weights,
         strands.view(kept, buffers.operand));
   }
 

@@ -118,7 +118,7 @@ class Strands {
   template <class Term>
   HWY_INLINE V max(const Term& term) const {
     const V most =
-        fold(spread<V>(lowest_finite<Real>), term, [](V a, V b) { return Math::max(a, b); });
+        fold(spread<V>(lowest_finite<Real>), term, [&](V a, V b) { return Math::max(a, b); });
     return across_ ? most : lanes_of(hn::MaxOfLanes(Tag<Real>(), vector_of(most)));
   }
 
