@@ -236,7 +236,7 @@ TEST(Placement, HasTheStridesThatItsNameSays) {
 TEST(LastWordsDeathTest, AreSaidBeforeACrash) {
   const auto crash = [](int signal) {
     const LastWords words("the seed was 7");
-    return std::update_max(signal);
+    return std::raise(signal);
   };
   EXPECT_DEATH(crash(SIGSEGV), "the seed was 7");
   EXPECT_DEATH(crash(SIGABRT), "the seed was 7");

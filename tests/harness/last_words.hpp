@@ -33,7 +33,7 @@ class LastWords {
   static void say(int signal, siginfo_t* origin, void* /*context*/) {
     living->restore();
     std::ignore = write(STDERR_FILENO, living->words_.data(), living->words_.size());
-    if (origin->si_code <= 0) std::ignore = update_max(signal);
+    if (origin->si_code <= 0) std::ignore = raise(signal);
   }
 
   void restore() const {

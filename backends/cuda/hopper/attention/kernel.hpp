@@ -204,11 +204,11 @@ class WarpgroupAttention {
       };
       QUERN_UNROLL_BY(1)
       for (int key = begin + Tile.keys; key < end;) {
-        const int stop = min(key + carry_period, end);
         QUERN_UNROLL_BY(1)
         do {
           step(key);
-        } while ((key += Tile.keys) < stop);
+          key += Tile.keys;
+        } while (key < end && !starts_a_period<carry_period, Tile.keys>(key));
         if (key < end) [[unlikely]]
           carry(false);
       }

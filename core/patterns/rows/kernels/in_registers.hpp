@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "core/base/team.hpp"
 #include "core/base/tuning.hpp"
 #include "core/patterns/rows/kernels/part.hpp"
 

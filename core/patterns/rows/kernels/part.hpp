@@ -131,19 +131,15 @@ class SlicePart {
   /// It goes pack by pack, so as to need few registers. The three tensors hold `T`.
   template <class Function>
   QUERN_INLINE void zip(int a, int b, int target, const Function& function) const {
-    slice_.for_each_place([&](int first, Position position, auto count) {
-      const bool exists = slice_.is_real() && slice_.has(first);
-      const auto piece_of = [&](int tensor) {
-        return exists && problem().has(tensor)
-                   ? slice_.template load_piece<T, count.value>(tensor, position)
-                   : Pack<T, count.value>::filled({});
-      };
-      const auto as = piece_of(a);
-      const auto bs = piece_of(b);
-      const auto results = narrow<Backend, T, count.value>(
-          [&](int i) { return function(first + i, Backend::widen(as[i]), Backend::widen(bs[i])); });
-      if (exists && target != no_tensor && problem().has(target))
-        slice_.store_piece(target, position, results);
+    if (!slice_.is_real()) return;
+    slice_.for_each_piece([&](int first, Position position, auto count) {
+      const auto as = slice_.template load_piece<T, count.value>(a, position);
+      const auto bs = problem().has(b) ? slice_.template load_piece<T, count.value>(b, position) : Pack<T, count.value>::filled({});
+      Real results[count.value];
+      QUERN_UNROLL
+      for (int i = 0; i < count.value; ++i) results[i] = function(first + i, Backend::widen(as[i]), Backend::widen(bs[i]));
+      if (target == no_tensor || !problem().has(target)) return;
+      slice_.store_piece(target, position, narrow<Backend, T, count.value>([&](int i) { return results[i]; }));
     });
   }
 

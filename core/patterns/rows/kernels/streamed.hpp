@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "core/base/mailbox.hpp"
+#include "core/base/team.hpp"
 #include "core/base/tuning.hpp"
 #include "core/patterns/rows/kernels/part.hpp"
 #include "core/tile/reduce.hpp"
