@@ -16,7 +16,11 @@ namespace quern::detail {
 /// Argument-dependent lookup finds `schedule`, which is the family's own or its pattern's.
 template <class T, class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
+#if defined(__HIP__) || defined(__CUDA__)  // to Clang, no concept can call a device function
+  static_assert(Launches<BackendFor<Space>, Space>);
+#else
   static_assert(BackendOn<BackendFor<Space>, Space>);
+#endif
   schedule<BackendFor<Space>, T>(exec, problem);
 }
 

@@ -97,7 +97,10 @@ void Checks::holds(const Named& argument, Holds what, const Named& leader) const
     floating(argument);
     fail(argument, " holds ", name_of(type), ", but ", leader, " holds ", name_of(data));
   }
-  fail(argument, " holds ", name_of(type), ", but must hold ", wanted);
+  if (what == Holds::booleans || what == Holds::integers) {
+    fail(argument, " holds ", name_of(type), ", but must hold ", wanted);
+  }
+  fail(argument, " holds ", name_of(type), ", but must hold ", wanted, " beside ", leader);
 }
 
 void Checks::reachable(Memory memory, const Named& argument) const {

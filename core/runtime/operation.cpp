@@ -110,8 +110,10 @@ bool may_be_in_place(const Given& tensor) {
 
 void check_overlap(const Checks& checks, const Arguments& arguments, const Given& output) {
   checks.distinct(output);
+  bool is_later = false;  // a later output is checked against this one in its turn
   for_each_tensor(arguments, [&](const Given& other) {
-    if (other.name == output.name) return;
+    is_later |= other.name == output.name;
+    if (is_later && other.is_written) return;
     checks.separate(output, other,
                     !other.is_written && may_be_in_place(output) && may_be_in_place(other));
   });

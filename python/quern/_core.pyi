@@ -1,121 +1,150 @@
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any
 
-_Array = TypeVar("_Array")
-
-spaces: tuple[str, ...]
-version: str
-
-def axpby(alpha: float, x: object, beta: float, y: _Array) -> _Array: ...
-def softmax(
-    x: _Array,
-    dim: int,
-    out: _Array | None,
-    scale: float,
+def attention(
+    q: object,
+    k: object,
+    v: object,
+    scale: float | None,
+    causal: str | None,
+    window: tuple[int | None, int | None] | None,
+    softcap: float,
+    bias: object,
+    mask: object,
+    kv_lengths: object,
+    dropout: tuple[float, int | None, object] | None,
+    precision: str,
+    out: object,
+    lse: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def attention_varlen(
+    q: object,
+    k: object,
+    v: object,
+    q_offsets: object,
+    kv_offsets: object,
+    scale: float | None,
+    causal: str | None,
+    window: tuple[int | None, int | None] | None,
+    softcap: float,
+    bias: object,
+    mask: object,
+    kv_lengths: object,
+    dropout: tuple[float, int | None, object] | None,
+    precision: str,
+    out: object,
+    lse: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def attention_paged(
+    q: object,
+    k_pages: object,
+    v_pages: object,
+    page_table: object,
+    kv_lengths: object,
+    scale: float | None,
+    causal: str | None,
+    window: tuple[int | None, int | None] | None,
+    softcap: float,
     bias: object,
     mask: object,
     dropout: tuple[float, int | None, object] | None,
-) -> _Array: ...
-def log_softmax(
-    x: _Array, dim: int, out: _Array | None, scale: float, bias: object, mask: object
-) -> _Array: ...
-def layer_norm(
-    x: _Array,
-    weight: object,
-    bias: object,
-    eps: float,
-    residual: object,
-    sum: object,
-    mean: object,
-    rstd: object,
-    out: _Array | None,
-) -> _Array: ...
-def rms_norm(
-    x: _Array,
-    weight: object,
-    bias: object,
-    eps: float,
-    residual: object,
-    sum: object,
-    mean: None,
-    rstd: object,
-    out: _Array | None,
-) -> _Array: ...
-def transpose(x: _Array, out: _Array | None) -> _Array: ...
-def permute(x: _Array, order: Sequence[int], out: _Array | None) -> _Array: ...
+    precision: str,
+    out: object,
+    lse: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def axpby(
+    alpha: float, x: object, beta: float, y: object, also: tuple[str, ...], dtype: str | None, /
+) -> Any: ...
 def matmul(
-    a: _Array,
-    b: _Array,
-    out: _Array | None,
+    a: object,
+    b: object,
     alpha: float,
     beta: float,
     bias: object,
     activation: str | None,
     precision: str,
-) -> _Array: ...
-def attention(
-    q: _Array,
-    k: _Array,
-    v: _Array,
-    first: None,
-    second: None,
-    scale: float | None,
-    causal: str | None,
-    window: tuple[int | None, int | None] | None,
-    softcap: float,
-    bias: object,
-    mask: object,
-    kv_lengths: object,
-    dropout: tuple[float, int | None, object] | None,
-    lse: _Array | None,
-    return_lse: bool,
-    precision: str,
-    out: _Array | None,
-) -> _Array | tuple[_Array, _Array]: ...
-def attention_varlen(
-    q: _Array,
-    k: _Array,
-    v: _Array,
-    first: object,
-    second: object,
-    scale: float | None,
-    causal: str | None,
-    window: tuple[int | None, int | None] | None,
-    softcap: float,
-    bias: object,
-    mask: object,
-    kv_lengths: object,
-    dropout: tuple[float, int | None, object] | None,
-    lse: _Array | None,
-    return_lse: bool,
-    precision: str,
-    out: _Array | None,
-) -> _Array | tuple[_Array, _Array]: ...
-def attention_paged(
-    q: _Array,
-    k: _Array,
-    v: _Array,
-    first: object,
-    second: object,
-    scale: float | None,
-    causal: str | None,
-    window: tuple[int | None, int | None] | None,
-    softcap: float,
-    bias: object,
-    mask: object,
-    kv_lengths: None,
-    dropout: tuple[float, int | None, object] | None,
-    lse: _Array | None,
-    return_lse: bool,
-    precision: str,
-    out: _Array | None,
-) -> _Array | tuple[_Array, _Array]: ...
+    out: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
 def merge_attention(
-    partial_outs: _Array,
+    partial_outs: object,
     partial_lses: object,
-    lse: _Array | None,
-    return_lse: bool,
-    out: _Array | None,
-) -> _Array | tuple[_Array, _Array]: ...
+    out: object,
+    lse: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def layer_norm(
+    x: object,
+    weight: object,
+    bias: object,
+    eps: float,
+    residual: object,
+    out: object,
+    sum: object,
+    mean: object,
+    rstd: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def rms_norm(
+    x: object,
+    weight: object,
+    bias: object,
+    eps: float,
+    residual: object,
+    out: object,
+    sum: object,
+    rstd: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def transpose(x: object, out: object, also: tuple[str, ...], dtype: str | None, /) -> Any: ...
+def permute(
+    x: object, order: Sequence[int], out: object, also: tuple[str, ...], dtype: str | None, /
+) -> Any: ...
+def softmax(
+    x: object,
+    dim: int,
+    scale: float,
+    bias: object,
+    mask: object,
+    out: object,
+    dropout: tuple[float, int | None, object] | None,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def log_softmax(
+    x: object,
+    dim: int,
+    scale: float,
+    bias: object,
+    mask: object,
+    out: object,
+    also: tuple[str, ...],
+    dtype: str | None,
+    /,
+) -> Any: ...
+def descriptions() -> list[tuple[str, bool, list[Any]]]: ...
+def result_shape(
+    name: str, arguments: tuple[object, ...], checks_extents: bool
+) -> tuple[int, ...]: ...
 def force_schedule(name: str) -> None: ...
 def release_workspace() -> None: ...
+def spaces() -> list[str]: ...
+def version() -> str: ...

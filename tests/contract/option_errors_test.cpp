@@ -208,9 +208,9 @@ TEST_P(OptionErrors, OutputOverAnOption) {
 TEST_P(OptionErrors, OptionalOutputOverAnythingElse) {
   const MutableTensorRef other = tensor({3, 4});
   const MutableTensorRef column = inside(other, {3}, float32, 9);
-  const MutableTensorRef turned = other.with_layout({3, 4}, {1, 3});
-  EXPECT_TRUE(norms_refuse({.residual = x, .sum = y}, {"y [3, 4] overlaps sum"}));
-  EXPECT_TRUE(norms_refuse({.residual = other, .sum = turned}, {"sum [3, 4] overlaps residual"}));
+  const MutableTensorRef swapped = other.with_layout({3, 4}, {1, 3});
+  EXPECT_TRUE(norms_refuse({.residual = x, .sum = y}, {"sum [3, 4] overlaps y"}));
+  EXPECT_TRUE(norms_refuse({.residual = other, .sum = swapped}, {"sum [3, 4] overlaps residual"}));
   EXPECT_TRUE(norms_refuse({.residual = other, .sum = x.with_layout({3, 4}, {1, 3})},
                            {"sum [3, 4] overlaps x"}));
   EXPECT_TRUE(
@@ -221,7 +221,7 @@ TEST_P(OptionErrors, OptionalOutputOverAnythingElse) {
   EXPECT_TRUE(norms_refuse({.bias = other, .rstd = column}, {"rstd [3] overlaps bias"}));
   EXPECT_TRUE(norms_refuse({.rstd = column.with_layout({3}, {0})}, {"rstd [3] overlaps itself"}));
   EXPECT_TRUE(
-      norm_refused("layer_norm", {.mean = column, .rstd = column}, {"mean [3] overlaps rstd"}));
+      norm_refused("layer_norm", {.mean = column, .rstd = column}, {"rstd [3] overlaps mean"}));
 }
 
 TEST_P(OptionErrors, OrderThatIsNoPermutation) {

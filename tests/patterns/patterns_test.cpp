@@ -77,6 +77,17 @@ TEST(MapPattern, MixesTypesInAnyLayout) {
   }
 }
 
+TEST(MapPattern, RoundsDoubleOnce) {
+  constexpr double above_a_tie = 1 + 0x1p-8 + 0x1p-40;
+  Problem problem =
+      blend_problem({ElementType::float64, brain, brain, ElementType::float64}, {9}, {9});
+  problem.inputs[0].values = filled({9}, 1);
+  problem.inputs[1].values = problem.outputs[1].exact = filled({9}, above_a_tie);
+  problem.inputs[2].values = problem.outputs[1].before = filled({9}, 0);
+  problem.outputs[0].exact = filled({9}, 1 + 0x1p-7);
+  EXPECT_TRUE(is_right(problem, {right}));
+}
+
 Problem reflect_problem(const Values& x, const Values& g, ElementType g_type = brain) {
   const Values scaled = combined(x, folded(combined(x, g, std::multiplies<>()), -1, std::plus<>()),
                                  std::multiplies<>());

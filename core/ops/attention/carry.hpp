@@ -33,10 +33,10 @@ constexpr int keys_between_carries(const AttentionTile& tile) {
   return sizeof(T) == 4 && tile.atom == AtomKind::plain ? 1 << 10 : 1 << 12;
 }
 
-/// Whether the tile of `Keys` from `key` on is the first to begin in its `Period`.
+/// Whether the tile of `Keys` from `key` on is the last to begin in its `Period`.
 template <int Period, int Keys, class Position>
-QUERN_INLINE bool starts_a_period(Position key) {
-  return (static_cast<int>(key) & (Period - 1)) < Keys;
+QUERN_INLINE bool ends_a_period(Position key) {
+  return (static_cast<int>(key) & (Period - 1)) >= Period - Keys;
 }
 
 /// One query's step from the carried weight `before` to `after`.

@@ -115,11 +115,17 @@ class Elementwise {
   QUERN_INLINE void store(int tensor, const Offsets<tensors>& start, Index position,
                           const Values& values) const {
     const auto store_as = [&]<class Element>(Element /*tag*/) {
-      if constexpr (Problem::is_bitwise) {
+      if constexpr (std::is_same_v<Element, Flag>) {
+        // No output is a mask.
+      } else if constexpr (Problem::is_bitwise) {
         line_of<Element>(tensor, start).store(position, values);
-      } else if constexpr (!std::is_same_v<Element, Flag>) {
-        const auto value = [&](int i) { return static_cast<RealOf<Element>>(values[i]); };
+      } else if constexpr (std::is_same_v<RealOf<Element>, Real>) {
+        const auto value = [&](int i) { return values[i]; };
         line_of<Element>(tensor, start).store(position, narrow<Backend, Element, Width>(value));
+      } else {
+        const auto rounded_once = [&](int i) { return static_cast<Element>(values[i]); };
+        line_of<Element>(tensor, start)
+            .store(position, Pack<Element, Width>::generate(rounded_once));
       }
     };
     if constexpr (Mixed) {

@@ -208,7 +208,7 @@ class WarpgroupAttention {
         do {
           step(key);
           key += Tile.keys;
-        } while (key < end && !starts_a_period<carry_period, Tile.keys>(key));
+        } while (key < end && !ends_a_period<carry_period, Tile.keys>(key));
         if (key < end) [[unlikely]]
           carry(false);
       }

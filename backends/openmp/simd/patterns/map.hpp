@@ -87,14 +87,43 @@ class MapSchedules {
         std::array<Real*, tensors> data;
         for (int i = 0; i < tensors; ++i) {
           data[i] = scratch.as<Patches>().of[i];
-          if (formula_.reads(i)) load_block(block_of(i).readable(), Dense<Real>{data[i], pitch});
+          if (formula_.reads(i)) load_any(block_of(i).readable(), {data[i], pitch});
         }
         map_elements(formula_, data, block_of(0).rows * pitch);
-        for (int i = Problem::inputs; i < tensors; ++i)
-          store_block<Real>({data[i], pitch}, block_of(i));
+        for (int i = Problem::inputs; i < tensors; ++i) store_any({data[i], pitch}, block_of(i));
       });
     };
     threads_.share(map_.label.or_else("scalar"), planes.count * patches, map_.elements(), work);
+  }
+
+  /// Vectors of double convert to no other type, so such a block goes element by element. Returns
+  /// whether it is one, and then has called `visit(element, row, col)`.
+  template <class Void, class Visit>
+  static bool visit_if_narrower(const Block<Void>& block, const Visit& visit) {
+    if (!Problem::mixes_types || !is_floating(block.type) ||
+        real_type_of(block.type) == *element_type_of<Real>())
+      return false;
+    with_element<float>(block.type, [&]<class T>(T /*tag*/) {
+      auto* const data =
+          static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(block.data);
+      for (Index row = 0; row < block.rows; ++row) {
+        for (Index col = 0; col < block.cols; ++col)
+          visit(data[row * block.row_stride + col * block.col_stride], row, col);
+      }
+    });
+    return true;
+  }
+
+  static void load_any(const Source& from, Dense<Real> to) {
+    const auto widen = [&](auto element, Index row, Index col) { to[row][col] = element; };
+    if (!visit_if_narrower(from, widen)) load_block(from, to);
+  }
+
+  static void store_any(Readable<Real> from, const Sink& to) {
+    const auto round = [&]<class T>(T& element, Index row, Index col) {
+      element = static_cast<T>(from[row][col]);
+    };
+    if (!visit_if_narrower(to, round)) store_block<Real>(from, to);
   }
 
   /// The elements are contiguous. It takes copies, which stay in registers.

@@ -131,33 +131,32 @@ class KeyWalk : ScoreExchange<Backend, T, Tile> {
       return scores;
     };
 
-    const auto step = [&](Position key) {
+    const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };
+    const auto carry = [&](bool is_last) {
+      const int thread = team.thread_afresh();
+      with_result(thread, [&](const auto& place) {
+        state.carry(weights_of(thread), place, thread % Backend::subgroup_width, is_last);
+      });
+    };
+
+    const bool is_long = Carries && range.end - range.begin > carry_period;
+    if (is_long) state.start_carrying(weights_of(team.thread()));
+    if (range.begin < range.end) fetch_keys(range.begin, 0, true);
+    for (Position key = range.begin; key < range.end; key += Tile.keys) {
+      if (is_long && ends_a_period<carry_period, Tile.keys>(key)) [[unlikely]] {
+        carry(false);
+      }
       await_keys_and_fetch_values(key);
       const int thread = team.thread_afresh();
       auto scores = queries_times_keys(key, thread);
-      if (key >= own_end) return;
+      if (key >= own_end) continue;
       state.update_max(scores, key);
       state.rescale();
       state.exponentiate(scores, key);
       state.output().add_product(scores, values_.from(first_dim_of(thread)));
-    };
-
-    const auto weights_of = [&](int thread) { return carried_[thread / Backend::subgroup_width]; };
-    const bool is_long = Carries && range.end - range.begin > carry_period;
-    if (is_long) state.start_carrying(weights_of(team.thread()));
-    if (range.begin < range.end) fetch_keys(range.begin, 0, true);
-    for (Position key = range.begin; key < range.end;) {
-      do {
-        step(key);
-        key += Tile.keys;
-      } while (key < range.end && !(Carries && starts_a_period<carry_period, Tile.keys>(key)));
-      if (is_long) [[unlikely]] {
-        const int thread = team.thread_afresh();
-        with_result(thread, [&](const auto& place) {
-          state.carry(weights_of(thread), place, thread % Backend::subgroup_width,
-                      key >= range.end);
-        });
-      }
+    }
+    if (is_long) [[unlikely]] {
+      carry(true);
     }
   }
 

@@ -134,12 +134,15 @@ class SlicePart {
     if (!slice_.is_real()) return;
     slice_.for_each_piece([&](int first, Position position, auto count) {
       const auto as = slice_.template load_piece<T, count.value>(a, position);
-      const auto bs = problem().has(b) ? slice_.template load_piece<T, count.value>(b, position) : Pack<T, count.value>::filled({});
+      const auto bs = problem().has(b) ? slice_.template load_piece<T, count.value>(b, position)
+                                       : Pack<T, count.value>::filled({});
       Real results[count.value];
       QUERN_UNROLL
-      for (int i = 0; i < count.value; ++i) results[i] = function(first + i, Backend::widen(as[i]), Backend::widen(bs[i]));
+      for (int i = 0; i < count.value; ++i)
+        results[i] = function(first + i, Backend::widen(as[i]), Backend::widen(bs[i]));
       if (target == no_tensor || !problem().has(target)) return;
-      slice_.store_piece(target, position, narrow<Backend, T, count.value>([&](int i) { return results[i]; }));
+      slice_.store_piece(target, position,
+                         narrow<Backend, T, count.value>([&](int i) { return results[i]; }));
     });
   }
 
