@@ -18,7 +18,8 @@ _SIZES = {
         dense_intermediate_size first_dense_intermediate_size mlp_only_intermediate_size""",
     32: """hidden_size d_model n_embd emb_dim dim embedding_size embedding_dim word_embed_proj_dim
         input_embedding_size output_embedding_size pooler_hidden_size hidden_size_global lru_width
-        adapter_in_dim adapter_out_dim adapter_input_size out_hidden_size d_latents prediction_head_size entity_emb_size ple_embed_dim""",
+        adapter_in_dim adapter_out_dim adapter_input_size out_hidden_size
+        d_latents prediction_head_size entity_emb_size ple_embed_dim""",
     16: """moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size
         shared_experts_intermediate_size moe_shared_expert_intermediate_size q_lora_rank
         kv_lora_rank o_lora_rank index_head_dim indexer_head_dim qk_head_dim""",
@@ -70,9 +71,14 @@ _SPECIAL = {
     "hunyuan_v1_moe": {"head_dim": 8},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "kolibri1_1": {
-        **{"head_dim": 16, "index_layers": None, "kv_source_layers": None, "index_num_heads": 2},
-        **{"index_compression": 2, "index_pool_size": 8},
-        **{"index_num_local_tokens": 2, "index_num_sink_tokens": 1},
+        "head_dim": 16,
+        "index_layers": None,
+        "kv_source_layers": None,
+        "index_num_heads": 2,
+        "index_compression": 2,
+        "index_pool_size": 8,
+        "index_num_local_tokens": 2,
+        "index_num_sink_tokens": 1,
     },
     "lfm2_moe": {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1},
     "mamba2": {"num_heads": 8},

@@ -211,14 +211,14 @@ def with_parts(*parts):
 REFUSALS = [
     (TypeError, "x has dtype bool", with_options(quern.softmax, ONES > 0)),
     (TypeError, "mask has dtype float32, but must be bool", with_options(quern.softmax, mask=ONES)),
-    (TypeError, "must be float32 or float16", with_options(quern.softmax, HALVES, bias=np.ones(3))),
+    (TypeError, "must be float16 or float32", with_options(quern.softmax, HALVES, bias=np.ones(3))),
     (TypeError, "weight has dtype float16", with_options(quern.rms_norm, weight=HALVES)),
     (TypeError, "out has dtype float32, but x", with_options(quern.layer_norm, HALVES)),
     (TypeError, "residual has dtype float32", with_options(quern.rms_norm, HALVES, residual=ONES)),
     (
         TypeError,
         "rstd .* must be float32$",
-        with_options(quern.rms_norm, HALVES, rstd=HALVES[:, 0]),
+        with_options(quern.rms_norm, ONES, rstd=HALVES[:, 0]),
     ),
     (TypeError, "must be a quern.Dropout", with_options(quern.softmax, dropout=0.1)),
     (TypeError, "dropout.p must be a real", with_dropout("0.1")),

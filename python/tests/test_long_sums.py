@@ -82,9 +82,10 @@ def test_merge_of_many_parts(device, dtype):
 @each_dtype
 def test_matmul_of_tenths(device, dtype):
     side, depth = (16, 1 << 18) if device == "cpu" else (1024, 1 << 19)
-    a = torch.full((side, depth), 0.1, device=device, dtype=dtype)
-    exact = a[0, 0].double() ** 2 * depth
-    assert_as_accurate(quern.matmul(a, a.T), a @ a.T, exact)
+    # With one number alone, PyTorch's roundings may happen to cancel.
+    column = torch.linspace(0.1, 0.2, side, dtype=torch.float64).to(device, dtype)[:, None]
+    a = column.repeat(1, depth)
+    assert_as_accurate(quern.matmul(a, a.T), a @ a.T, column.double() * column.double().T * depth)
 
 
 @each_dtype

@@ -284,9 +284,9 @@ def test_a_meta_tensor_gives_a_shape_and_does_not_mix():
     assert ops.matmul(meta.T, meta).shape == (5, 5)
     with pytest.raises(ValueError, match="must share a device"):
         ops.matmul(torch.ones(2, 3), meta)
-    with pytest.raises(ValueError, match="x and residual must share a type"):
+    with pytest.raises(ValueError, match=r"residual .* holds float16, but x .* holds float"):
         ops.add_rms_norm(meta, meta.half())
-    with pytest.raises(RuntimeError, match="as many columns"):
+    with pytest.raises(ValueError, match="as many columns"):
         ops.matmul(meta, meta)
 
 
