@@ -1,7 +1,8 @@
 # Compiles through ccache where it is installed, unless the user has named a launcher. Kokkos has a
 # launcher of its own for CUDA, which cannot stand before another.
 
-if(NOT PROJECT_IS_TOP_LEVEL OR DEFINED CMAKE_CXX_COMPILER_LAUNCHER OR "CUDA" IN_LIST Kokkos_DEVICES)
+quern_describe_kokkos(kokkos)
+if(NOT PROJECT_IS_TOP_LEVEL OR DEFINED CMAKE_CXX_COMPILER_LAUNCHER OR "Cuda" IN_LIST kokkos_SPACES)
   return()
 endif()
 find_program(QUERN_CCACHE ccache)

@@ -27,7 +27,8 @@ endfunction()
 
 # Only a host compiler precompiles headers.
 function(quern_precompile_test_headers target)
-  if(NOT Kokkos_DEVICES MATCHES "CUDA|HIP|SYCL")
+  quern_describe_kokkos(kokkos)
+  if(NOT kokkos_SPACES MATCHES "Cuda|HIP|SYCL")
     target_precompile_headers(${target} ${ARGN})
   endif()
 endfunction()
