@@ -1,14 +1,18 @@
-# Writes the translation units that instantiate kernels. A family of operations is a folder `name`
-# whose canonical problem is `NameProblem`. It has schedules of its own, or else a formula.hpp that
-# includes the problem of a pattern.
+# Writes the translation units that instantiate kernels. A family of operations is a folder
+# `some_name` whose canonical problem is `SomeNameProblem`. It has schedules of its own, or else a
+# formula.hpp that includes the problem of a pattern.
 
 # Sets `name` and `problem`, and the headers with the family's team and SIMD schedules.
 function(_quern_read_family folder)
   cmake_path(GET folder FILENAME name)
-  string(SUBSTRING ${name} 0 1 initial)
-  string(SUBSTRING ${name} 1 -1 rest)
-  string(TOUPPER ${initial} initial)
-  set(problem ${initial}${rest}Problem)
+  string(REPLACE "_" ";" words ${name}_problem)
+  set(problem "")
+  foreach(word IN LISTS words)
+    string(SUBSTRING ${word} 0 1 initial)
+    string(SUBSTRING ${word} 1 -1 rest)
+    string(TOUPPER ${initial} initial)
+    string(APPEND problem ${initial}${rest})
+  endforeach()
 
   if(EXISTS "${quern_SOURCE_DIR}/${folder}/schedules.hpp")
     set(team_headers ${folder}/schedules.hpp)

@@ -95,7 +95,7 @@ inspect() {
   python3 -B "$root/scripts/gpu/inspect_kernels.py" --llvm "$llvm/rocm-bin" "$1" "${objects[@]/#/$tree/}"
 }
 
-# compile_for cuda|hip [--quick | ARCH...]: the library for each architecture, and every other
+# compile_for cuda|hip [--quick | ARCH...]: the kernels for each architecture, and every other
 # source file for the first. Or, quickly, one instantiation of each kernel for the first.
 compile_for() {
   local gpu=$1 arch objects
@@ -119,7 +119,8 @@ compile_for() {
     objects_in "/quern_($gpu|hopper)\\.dir/"
     build "${objects[@]}"
     [[ $arch == sm_100 ]] || inspect "$arch" # no table is made for it
-    if [[ $arch == "${known[0]}" ]]; then objects_in .; else objects_in '^core/'; fi
+    [[ $arch == "${known[0]}" ]] || continue
+    objects_in .
     build "${objects[@]}"
   done
 }

@@ -16,19 +16,25 @@ set(skip_return_code 77)
 
 find_package(Threads REQUIRED)
 
+# A GPU's compiler takes no precompiled header, and no second level of optimisation.
+quern_describe_kokkos(kokkos)
+if(NOT kokkos_SPACES MATCHES "Cuda|HIP|SYCL")
+  set(has_plain_compiler ON)
+endif()
+
 # The library itself is left out, as an emulated GPU brings kernels of its own. Optimising the tests'
 # own code further would take longer than it saves.
 function(quern_test_settings target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC quern_common GTest::gtest Threads::Threads)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  if(has_plain_compiler)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   quern_warnings(${target})
 endfunction()
 
-# Only a host compiler precompiles headers.
 function(quern_precompile_test_headers target)
-  quern_describe_kokkos(kokkos)
-  if(NOT kokkos_SPACES MATCHES "Cuda|HIP|SYCL")
+  if(has_plain_compiler)
     target_precompile_headers(${target} ${ARGN})
   endif()
 endfunction()

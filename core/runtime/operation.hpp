@@ -54,7 +54,9 @@ struct Argument {
       place = {};
   Holds holds = Holds::data;
   Use use = Use::plain;
-  bool* is_new = nullptr;  ///< where a caller that has made this output itself says so
+  /// For an output that the call may cover only in part. A caller that has just made it says so
+  /// here, and the rest then becomes 0, or -inf in statistics.
+  bool* is_new = nullptr;
 };
 
 class Arguments {

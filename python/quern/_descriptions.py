@@ -13,6 +13,8 @@ class Argument(NamedTuple):
     holds: str
     use: str
     default: Any
+    is_partial: bool
+    """Whether a call may leave some of this output as it was."""
 
 
 class Description(NamedTuple):

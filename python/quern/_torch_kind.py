@@ -13,8 +13,9 @@ NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
 
 _ORDINARY = frozenset([Tensor, torch.nn.Parameter])
 
-# The allocation that compiled programs use, which goes past the dispatcher and takes half the time.
-_empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+# The allocations that compiled programs use, which go past the dispatcher and take half the time.
+_guards: Any = torch._C._dynamo.guards
+_empty_on_host, _empty_on_current_gpu = _guards._empty_strided_cpu, _guards._empty_strided_cuda
 _current_gpu: Any = getattr(torch._C, "_cuda_getDevice", None)
 
 
@@ -130,6 +131,8 @@ class PyTorch(Kind):
         element = getattr(torch, dtype) if dtype else like.dtype
         if like.is_cuda and like.get_device() == _current_gpu():
             return _empty_on_current_gpu(shape, strides, element)
+        if like.is_cpu:
+            return _empty_on_host(shape, strides, element)
         return like.new_empty(shape, dtype=element)
 
     def empty_like(self, like: Any, dtype: str | None) -> Any:

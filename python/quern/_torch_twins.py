@@ -26,7 +26,11 @@ def _spread(operation: Description, arguments: Sequence[Any]) -> dict[str, Any]:
     """An operator's arguments, from the extension's."""
     named: dict[str, Any] = {"dtype": None}
     for argument, value in zip(operation.arguments, arguments, strict=True):
+        if argument.kind == "choice" and not (value is None or isinstance(value, str)):
+            raise ValueError(f"quern.{operation.name}: {argument.name} cannot be {value!r}")
         if argument.kind == "window":
+            if not (value is None or (isinstance(value, (tuple, list)) and len(value) == 2)):
+                raise TypeError(f"quern.{operation.name}: window must be (left, right)")
             named["window_left"], named["window_right"] = (None, None) if value is None else value
         elif argument.kind == "dropout":
             p, seed, named["offset"] = (0.0, None, None) if value is None else value
@@ -48,13 +52,14 @@ def twin(name: str, arguments: Sequence[Any], also: tuple[str, ...]) -> Any:
     operation, operators = DESCRIPTIONS[name], _OPERATORS[name]
     named = _spread(operation, arguments)
     result = operation.of_kind("result")[0].name
+    absent = [output for output in operation.of_kind(*WRITTEN) if named[output.name] is None]
     if named[result] is None:
         for argument in operation.arguments:
             if argument.use == "scales_result" and named[argument.name] != 0:
                 raise ValueError(
                     f"quern.{name}: {argument.name} scales the old values of out, so it needs out"
                 )
-        if all(named[output.name] is None for output in operation.of_kind(*WRITTEN)):
+        if len(absent) == len(operation.of_kind(*WRITTEN)):
             if named.get("residual") is None:
                 return _call(operators[also], named)
             return _call(operators[("sum",)], named)[0]
@@ -68,6 +73,9 @@ def twin(name: str, arguments: Sequence[Any], also: tuple[str, ...]) -> Any:
         if named[statistic] is None:
             real = torch.promote_types(out.dtype, torch.float32)
             named[statistic] = out.new_empty(out.shape[:-1], dtype=real)
+    for output in absent:
+        if output.is_partial and named[output.name] is not None:
+            named[output.name].fill_(-torch.inf if output.holds == "statistics" else 0)
     _call(operators[None], named)
     return (out, *[named[statistic] for statistic in also]) if also else out
 
@@ -86,8 +94,11 @@ def _is_watched(tensors: Sequence[object]) -> bool:
 
 def needs_twin(name: str, arguments: Sequence[Any]) -> bool:
     """Whether a call with these arguments must go through the operators, in the present state."""
-    pairs = zip(DESCRIPTIONS[name].arguments, arguments, strict=True)
-    given = [value for argument, value in pairs if argument.kind in ARRAYS and value is not None]
+    given = []
+    for argument, value in zip(DESCRIPTIONS[name].arguments, arguments, strict=True):
+        array = value[2] if argument.kind == "dropout" and value is not None else value
+        if argument.kind in (*ARRAYS, "dropout") and array is not None:
+            given.append(array)
     tensors = [array for array in given if isinstance(array, (Tensor, torch.fx.Proxy))]
     is_mixed = len(tensors) < len(given)
     if not tensors:

@@ -14,7 +14,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from transformers.masking_utils import sdpa_mask
 
 import quern.torch  # noqa: F401 - registers the operators
-from quern._torch_library import factor
+from quern._torch_kind import factor
 from quern._transformers_survey import needs_no_causal_mask, objection_to
 
 _NAME = "quern"

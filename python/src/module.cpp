@@ -58,7 +58,8 @@ nb::tuple fields_of(const Argument& argument) {
   constexpr std::array uses{"plain", "in_place", "updated", "scales_result", "column"};
   const Form form = form_of(argument);
   return nb::make_tuple(name_of(argument), form.kind, holdings.at(static_cast<int>(argument.holds)),
-                        uses.at(static_cast<int>(argument.use)), form.default_value);
+                        uses.at(static_cast<int>(argument.use)), form.default_value,
+                        argument.is_new != nullptr);
 }
 
 /// Those of a `quern._descriptions.Description`, for every operation.

@@ -111,3 +111,35 @@ def test_a_cast_does_not_hide_a_gradient(device):
     weight = torch.ones(8, 8, device=device, requires_grad=True)
     with torch.autocast(device), pytest.raises(RuntimeError, match="no gradients"):
         quern.matmul(weight, weight)
+
+
+@pytest.mark.parametrize("given", ["out", "lse"])
+def test_a_new_output_beside_a_given_one_is_cleared(device, given):
+    tokens = torch.randn(100, 2, 8, device=device)
+    offsets = torch.tensor([0, 30, 37], device=device)
+    buffers = {"out": torch.full_like(tokens, 7), "lse": tokens.new_full((100, 2), 7)}
+    with torch.autocast(device):
+        for like in buffers.values():
+            like.clone()  # leaves sevens in freed memory
+        out, lse = quern.attention_varlen(
+            tokens, tokens, tokens, offsets, offsets, return_lse=True, **{given: buffers[given]}
+        )
+    assert (out[37:] == (7 if given == "out" else 0)).all()
+    assert (lse[37:] == (7 if given == "lse" else -torch.inf)).all()
+
+
+def test_an_offset_may_be_of_another_library():
+    x = torch.randn(4, 9)
+    dropout = quern.Dropout(0.5, offset=torch.tensor([3]).numpy())
+    with torch.autocast("cpu"):
+        result = quern.softmax(x, dropout=dropout)
+    assert torch.equal(result, quern.softmax(x, dropout=dropout))
+
+
+def test_bad_options_raise_as_they_do_without_it():
+    x = torch.randn(4, 8)
+    with torch.autocast("cpu"):
+        with pytest.raises(ValueError, match="causal"):
+            quern.attention(x, x, x, causal=True)
+        with pytest.raises(TypeError, match="window"):
+            quern.attention(x, x, x, window=3)

@@ -1,10 +1,11 @@
 # The operations' tests once more for each emulated GPU, as <gpu>.<name> with the label <gpu>. Their
 # executables have the library's checks and schedules, and the kernels on that GPU's primitives. The
-# kernels run under AddressSanitizer and UBSan; the tests around them would only be slower for it.
+# kernels run under the sanitizers; the tests around them would only be slower for it.
 
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
-# a thread's own arrays.
-set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0>")
+# a thread's own arrays. Its checks compile faster as calls.
+set(lighter -fno-sanitize=null,vptr,object-size
+            "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0;--param=asan-instrumentation-with-call-threshold=0>")
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator)
@@ -26,6 +27,9 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
     quern_${label}_backend INTERFACE QUERN_SELECT_BACKEND="tests/emulator/gpus.hpp"
                                      QUERN_EMULATED_GPU=${gpu})
   target_compile_options(quern_${label}_backend INTERFACE -O1 ${sanitizers} ${lighter})
+  if(NOT gpu STREQUAL Ampere) # UBSan has seen the same source there
+    target_compile_options(quern_${label}_backend INTERFACE -fno-sanitize=undefined)
+  endif()
   quern_add_kernels(${tests} quern_${label} FAMILIES ${QUERN_FAMILIES} SETTINGS quern_${label}_backend)
   quern_add_test_formulas(${tests} quern_${label} SETTINGS quern_${label}_backend)
 

@@ -57,7 +57,7 @@ void check_count(const Checks& checks, HeadOrder order, const Named& keys, const
 /// What the three attentions share.
 struct AnyAttention {
   /// Paged attention has its lengths among its `inputs`.
-  Arguments after(Arguments inputs, bool has_lengths = false) {
+  Arguments after(Arguments inputs, bool has_lengths = false, ClearedOutputs* cleared = nullptr) {
     inputs.append({{"scale", &options.scale},
                    {"causal", &options.causal},
                    {"window", &options.window},
@@ -67,11 +67,11 @@ struct AnyAttention {
     if (!has_lengths) inputs.push_back({"kv_lengths", &options.kv_lengths, Holds::integers});
     inputs.append({{"dropout", &options.dropout},
                    {"precision", &options.precision},
-                   {.name = "out", .place = &out, .is_new = &cleared.out},
+                   {.name = "out", .place = &out, .is_new = cleared ? &cleared->out : nullptr},
                    {.name = "lse",
                     .place = &options.lse,
                     .holds = Holds::statistics,
-                    .is_new = &cleared.lse}});
+                    .is_new = cleared ? &cleared->lse : nullptr}});
     return inputs;
   }
 
@@ -99,7 +99,6 @@ struct AnyAttention {
   TensorRef v = unset();
   MutableTensorRef out = unset();
   AttentionOptions options = {};
-  ClearedOutputs cleared = {};
 };
 
 struct Attention : AnyAttention {
@@ -147,7 +146,8 @@ struct PackedAttention : AnyAttention {
                   {"k", &k},
                   {"v", &v},
                   {"q_offsets", &q_offsets, Holds::integers},
-                  {"kv_offsets", &kv_offsets, Holds::integers}});
+                  {"kv_offsets", &kv_offsets, Holds::integers}},
+                 false, &new_outputs);
   }
 
   Dims result_extents(const Checks& checks) const {
@@ -173,11 +173,12 @@ struct PackedAttention : AnyAttention {
 
   void enqueue(const Executor& executor) const {
     detail::enqueue(executor,
-                    packed_problem(q, k, v, q_offsets, kv_offsets, out, options, cleared));
+                    packed_problem(q, k, v, q_offsets, kv_offsets, out, options, new_outputs));
   }
 
   TensorRef q_offsets = unset();
   TensorRef kv_offsets = unset();
+  ClearedOutputs new_outputs = {};
 };
 
 struct PagedAttention : AnyAttention {

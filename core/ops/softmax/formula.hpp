@@ -70,28 +70,15 @@ class SoftmaxFormula {
   explicit SoftmaxFormula(const Problem& problem)
       : scale_(static_cast<Real>(problem.scale)),
         scale_log2_(static_cast<Real>(scale_log2_of(2 * (General ? 1 : problem.scale)))),
-        logarithm_(problem.logarithm) {}
+        is_plain_(!problem.logarithm) {}
 
+  /// The two part ways only once, as each jump costs a short kernel a miss in its instruction
+  /// cache.
   template <class Part>
   QUERN_INLINE void apply(const Part& part) const {
     const auto scores = read(part);
-    auto kept = part.values();
-    const auto summaries = part.per_row([&](const auto& row) {
-      const V largest = row.max([&](auto i) { return scores[i]; });
-      State state;
-      state.max = half(largest);
-      const auto distance = [&](auto i) { return half(scores[i]) - state.max; };
-      if (logarithm_) {
-        const auto [ones, others] =
-            row.sum([&](auto i) { return ones_apart(weight_at(kept.set(i, distance(i)))); });
-        state.sum = (ones - 1) + others;
-      } else {
-        state.sum = row.sum([&](auto i) { return kept.set(i, weight_at(distance(i))); });
-      }
-      if constexpr (General) state.visible = visible_in(part, row, largest);
-      return summary_of(state);
-    });
-    write(part, summaries, [&](auto i, const Summary& /*row*/) { return kept[i]; });
+    if (is_plain_) return apply_as<false>(part, scores);
+    apply_as<true>(part, scores);
   }
 
   template <class Part>
@@ -105,7 +92,7 @@ class SoftmaxFormula {
       if (row.may_hold(rises)) factor = state.update_max(half(largest), scale_log2_);
 
       const auto weight = [&](auto i) { return weight_at(half(scores[i]) - state.max); };
-      if (logarithm_) {
+      if (!is_plain_) {
         // A new maximum is left out in place of the old one, whose weight is now `factor`.
         const auto [ones, others] = row.sum([&](auto i) { return ones_apart(weight(i)); });
         state.sum += (rises ? (ones - 1) + factor : ones) + others;
@@ -123,15 +110,12 @@ class SoftmaxFormula {
     const V ours = state.update_max(other.max, scale_log2_);
     const V theirs = state.weight(other.max, scale_log2_);
     state.sum += other.sum * theirs;
-    if (logarithm_) state.sum += ours * theirs;
+    if (!is_plain_) state.sum += ours * theirs;
     if constexpr (General) state.visible += other.visible;
   }
 
   QUERN_INLINE Summary summary_of(const State& state) const {
-    V sum = state.sum;
-    if constexpr (General) sum = state.visible == 0 ? (logarithm_ ? Real{0} : Real{1}) : sum;
-    if (logarithm_) return {state.max, spread<V>(2 * (General ? 1 : scale_)), -log1p<Math>(sum)};
-    return {state.max, Math::reciprocal(sum), V{}};
+    return summary_of(state, !is_plain_);
   }
 
   template <class Part>
@@ -140,12 +124,41 @@ class SoftmaxFormula {
   template <class Part>
   QUERN_INLINE void finish(const Part& part, const Summary* summaries) const {
     const auto scores = read(part);
-    write(
+    write<General>(
         part, summaries, [&](auto i, const Summary& row) { return half(scores[i]) - row.max; },
-        when(!logarithm_, [&](V distance) { return weight_at(distance); }));
+        when(is_plain_, [&](V distance) { return weight_at(distance); }));
   }
 
  private:
+  template <bool Logarithm, class Part, class Scores>
+  QUERN_INLINE void apply_as(const Part& part, const Scores& scores) const {
+    auto kept = part.values();
+    const auto summaries = part.per_row([&](const auto& row) {
+      const V largest = row.max([&](auto i) { return scores[i]; });
+      State state;
+      state.max = half(largest);
+      const auto distance = [&](auto i) { return half(scores[i]) - state.max; };
+      if constexpr (Logarithm) {
+        const auto [ones, others] =
+            row.sum([&](auto i) { return ones_apart(weight_at(kept.set(i, distance(i)))); });
+        state.sum = (ones - 1) + others;
+      } else {
+        state.sum = row.sum([&](auto i) { return kept.set(i, weight_at(distance(i))); });
+      }
+      if constexpr (General) state.visible = visible_in(part, row, largest);
+      return summary_of(state, Logarithm);
+    });
+    write<General && !Logarithm>(part, summaries,
+                                 [&](auto i, const Summary& /*row*/) { return kept[i]; });
+  }
+
+  QUERN_INLINE Summary summary_of(const State& state, bool logarithm) const {
+    V sum = state.sum;
+    if constexpr (General) sum = state.visible == 0 ? (logarithm ? Real{0} : Real{1}) : sum;
+    if (logarithm) return {state.max, spread<V>(2 * (General ? 1 : scale_)), -log1p<Math>(sum)};
+    return {state.max, Math::reciprocal(sum), V{}};
+  }
+
   /// States are of half the scores, whose differences cannot overflow before the scale has shrunk
   /// them. The halving fuses with the subtraction.
   QUERN_INLINE static V half(V score) { return score * Real{0.5}; }
@@ -180,13 +193,13 @@ class SoftmaxFormula {
     return row.max([&](auto i) { return is_visible[i] ? one : 0; });
   }
 
-  template <class Part, class Summaries, class... Steps>
+  template <bool MayDrop, class Part, class Summaries, class... Steps>
   QUERN_INLINE static void write(const Part& part, const Summaries& summaries,
                                  const Steps&... steps) {
     const auto normalised = [&](V value, const Summary& row) {
       return value * row.factor + row.shift;
     };
-    if constexpr (General) {
+    if constexpr (MayDrop) {
       part.output(summaries, steps..., Dropped{part.problem().dropout, Problem::index}, normalised);
     } else {
       part.output(summaries, steps..., normalised);
@@ -195,7 +208,7 @@ class SoftmaxFormula {
 
   Real scale_;
   Real scale_log2_;
-  bool logarithm_;
+  bool is_plain_;  ///< not the logarithm; nvcc lays out the path of a true flag first
 };
 
 }  // namespace quern::detail

@@ -36,18 +36,19 @@ class AnyPack {
     with_element(type, [&]<class Element>(Element /*tag*/) {
       Pack<Element, Width> pack;
       memcpy(static_cast<void*>(&pack), &room_, sizeof pack);
-      values = Pack<Real, Width>::generate([&](int i) -> Real {
-        if constexpr (std::is_same_v<Element, Flag>) {
-          return pack[i].bits() != 0 ? 1 : 0;
-        } else {
-          return Backend::widen(pack[i]);
-        }
-      });
+      values = Pack<Real, Width>::generate([&](int i) { return value_of(pack[i]); });
     });
     return values;
   }
 
  private:
+  QUERN_INLINE static Real value_of(Flag flag) { return flag.bits() != 0 ? 1 : 0; }
+
+  template <class Element>
+  QUERN_INLINE static Real value_of(Element element) {
+    return Backend::widen(element);
+  }
+
   Pack<Real, Width> room_ = {};
 };
 

@@ -11,9 +11,8 @@
 
 namespace quern::detail {
 
-/// What a kernel may assume of the tensors. Unless that is `general`, they are of
-/// one type and contiguous in the direction of the packs, they have `SmallStrides`, and options
-/// that make a problem general are absent.
+/// What a kernel may assume of the tensors. For the first two, they are of one type, contiguous in
+/// the direction of the packs and have `SmallStrides`, and the problem's `is_general()` is false.
 enum class Fit : std::uint8_t {
   whole,   ///< every pack is whole and aligned
   ragged,  ///< each row is equally misaligned in all tensors

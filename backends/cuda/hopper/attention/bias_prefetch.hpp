@@ -1,5 +1,5 @@
 // A warp's bias or mask passes through a little scratch of its own: it comes in whole cache lines,
-// and that of the next keys arrives while the present ones are weighed.
+// and that of the next keys arrives while the present ones are in the softmax.
 #pragma once
 
 #include <cstddef>

@@ -28,7 +28,8 @@ struct WarpgroupTile {
   bool prefetches_bias = false;
 };
 
-template <class T, WarpgroupTile Tile, bool General>
+/// Unless it `Carries`, no sequence has more than `carry_period` keys.
+template <class T, WarpgroupTile Tile, bool General, bool Carries = true>
 class WarpgroupAttention {
   using Backend = cuda::Backend;
   static constexpr int consumers = Tile.queries / warpgroup_rows;
@@ -41,8 +42,7 @@ class WarpgroupAttention {
       ScoreRules<Backend, T, Block, General,
                  std::conditional_t<Tile.prefetches_bias, BiasPrefetch<Tile.keys>, NoPrefetch>>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
-  static constexpr int carry_period =
-      keys_between_carries<Backend, T>({Tile.queries, Tile.keys, Tile.dim});
+  static constexpr int carry_period = keys_between_carries<Backend, T>({});
 
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
@@ -172,7 +172,7 @@ class WarpgroupAttention {
         state.carry(scratch.carried[afresh(warp)], rules.template rows_in<T>(problem_.out),
                     lane_afresh(), is_last);
       };
-      const bool is_long = end - begin > carry_period;
+      const bool is_long = Carries && end - begin > carry_period;
       if (is_long) state.start_carrying(scratch.carried[warp]);
       scratch.query_ring.await(query_place);
       start_scores();
@@ -204,21 +204,28 @@ class WarpgroupAttention {
       };
       QUERN_UNROLL_BY(1)
       for (int key = begin + Tile.keys; key < end;) {
-        QUERN_UNROLL_BY(1)
-        do {
+        if constexpr (Carries) {
+          QUERN_UNROLL_BY(1)
+          do {
+            step(key);
+            key += Tile.keys;
+          } while (key < end && !ends_a_period<carry_period, Tile.keys>(key));
+          if (key < end) [[unlikely]] {
+            carry(false);
+          }
+        } else {
           step(key);
           key += Tile.keys;
-        } while (key < end && !ends_a_period<carry_period, Tile.keys>(key));
-        if (key < end) [[unlikely]]
-          carry(false);
+        }
       }
       scratch.query_ring.leave(query_place.advance(), lane);
 
       start_product(state.output(), weights, scratch.values[place.stage]);
       await_products<0>(state.output());
       scratch.value_ring.leave(place.advance(), lane);
-      if (is_long) [[unlikely]]
+      if (is_long) [[unlikely]] {
         carry(true);
+      }
     };
 
     const auto prefetch_for = [&](int begin, int end) {

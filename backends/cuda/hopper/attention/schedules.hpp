@@ -36,11 +36,11 @@ inline constexpr std::array general_attention_tiles{WarpgroupTile{.queries = 128
                                                                   .prefetches_bias = true},
                                                     attention_tiles.back()};
 
-template <class T, const auto& Table, bool General>
+template <class T, const auto& Table, bool General, bool Carries = true>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
   const auto holds = [&](const WarpgroupTile& tile) { return problem.widest_dim() <= tile.dim; };
   with_first_fit(Table, holds, [&]<std::size_t Entry>() {
-    using Kernel = WarpgroupAttention<T, Table[Entry], General>;
+    using Kernel = WarpgroupAttention<T, Table[Entry], General, Carries>;
     launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
   });
 }
@@ -54,11 +54,15 @@ void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label
   const CurrentDevice current(device_of(exec));
   if (problem.is_general())
     return launch_tiles<T, general_attention_tiles, true>(exec, label, problem);
+  // Even a carry that never runs costs the small heads' kernels a tenth of their speed.
+  if (problem.k.first.rows > keys_between_carries<cuda::Backend, T>({})) {
+    return launch_tiles<T, attention_tiles, false>(exec, label, problem);
+  }
   if (problem.widest_dim() <= long_attention_tiles.back().dim &&
       problem.mean_queries() >= long_queries) {
-    return launch_tiles<T, long_attention_tiles, false>(exec, label, problem);
+    return launch_tiles<T, long_attention_tiles, false, false>(exec, label, problem);
   }
-  launch_tiles<T, attention_tiles, false>(exec, label, problem);
+  launch_tiles<T, attention_tiles, false, false>(exec, label, problem);
 }
 
 }  // namespace quern::detail

@@ -63,26 +63,26 @@ struct Wgmma;
   "wgmma.mma_async.sync.aligned.m64n" #cols "k" #depth ".f32." type "." type " {" QUERN_NAMES_##n \
       "}, "
 
-#define QUERN_WGMMA_OF(T, type, cols, n, p, q, r, s, t, u)                                       \
-  template <>                                                                                    \
-  struct Wgmma<T, cols> {                                                                        \
-    template <bool TurnsA, bool TurnsB>                                                          \
-    __device__ __forceinline__ static void run(WarpTile<T, cols>& sum, std::uint64_t a,          \
-                                               std::uint64_t b, bool accumulates) {              \
-      asm volatile(QUERN_OPENING(type, cols, 16, n, p) "%" #n ", %" #q ", keep, 1, 1, %" #r      \
-                                                       ", %" #s "; }"                            \
-                   : QUERN_SUMS_##n                                                              \
-                   : "l"(a), "r"(int{accumulates}), "l"(b), "n"(int{TurnsA}), "n"(int{TurnsB})); \
-    }                                                                                            \
-    template <bool TurnsB>                                                                       \
-    __device__ __forceinline__ static void run(WarpTile<T, cols>& sum,                           \
-                                               const std::uint32_t (&a)[4], std::uint64_t b) {   \
-      asm volatile(QUERN_OPENING(type, cols, 16, n, t) "{%" #n ", %" #p ", %" #q ", %" #r        \
-                                                       "}, %" #s ", keep, 1, 1, %" #u "; }"      \
-                   : QUERN_SUMS_##n                                                              \
-                   : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1),                 \
-                     "n"(int{TurnsB}));                                                          \
-    }                                                                                            \
+#define QUERN_WGMMA_OF(T, type, cols, n, p, q, r, s, t, u)                                        \
+  template <>                                                                                     \
+  struct Wgmma<T, cols> {                                                                         \
+    template <bool TransposesA, bool TransposesB>                                                 \
+    __device__ __forceinline__ static void run(WarpTile<T, cols>& sum, std::uint64_t a,           \
+                                               std::uint64_t b, bool accumulates) {               \
+      asm volatile(                                                                               \
+          QUERN_OPENING(type, cols, 16, n, p) "%" #n ", %" #q ", keep, 1, 1, %" #r ", %" #s "; }" \
+          : QUERN_SUMS_##n                                                                        \
+          : "l"(a), "r"(int{accumulates}), "l"(b), "n"(int{TransposesA}), "n"(int{TransposesB})); \
+    }                                                                                             \
+    template <bool TransposesB>                                                                   \
+    __device__ __forceinline__ static void run(WarpTile<T, cols>& sum,                            \
+                                               const std::uint32_t (&a)[4], std::uint64_t b) {    \
+      asm volatile(QUERN_OPENING(type, cols, 16, n, t) "{%" #n ", %" #p ", %" #q ", %" #r         \
+                                                       "}, %" #s ", keep, 1, 1, %" #u "; }"       \
+                   : QUERN_SUMS_##n                                                               \
+                   : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(1),                  \
+                     "n"(int{TransposesB}));                                                      \
+    }                                                                                             \
   }
 
 #define QUERN_WGMMA(...)                       \
@@ -95,14 +95,14 @@ QUERN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70);
 QUERN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102);
 QUERN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134);
 
-// TF32 has half the depth in the same bytes, and cannot turn an operand.
+// TF32 has half the depth in the same bytes, and cannot transpose an operand.
 #define QUERN_TF32_WGMMA(cols, n, p, q)                                                     \
   template <>                                                                               \
   struct Wgmma<float, cols> {                                                               \
-    template <bool TurnsA, bool TurnsB>                                                     \
+    template <bool TransposesA, bool TransposesB>                                           \
     __device__ __forceinline__ static void run(WarpTile<float, cols>& sum, std::uint64_t a, \
                                                std::uint64_t b, bool accumulates) {         \
-      static_assert(!TurnsA && !TurnsB);                                                    \
+      static_assert(!TransposesA && !TransposesB);                                          \
       asm volatile(QUERN_OPENING("tf32", cols, 8, n, p) "%" #n ", %" #q ", keep, 1, 1; }"   \
                    : QUERN_SUMS_##n                                                         \
                    : "l"(a), "r"(int{accumulates}), "l"(b));                                \

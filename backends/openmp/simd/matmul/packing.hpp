@@ -13,13 +13,13 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class Real>
 Matrix<const Real> left_factor(const Source& block, bool may_stay, Real* room) {
   if (may_stay && block.holds<Real>()) return block.as<const Real>(0);
-  const bool turned = block.rows > 1 && block.row_stride != 0 &&
-                      std::abs(block.row_stride) < std::abs(block.col_stride);
-  const Source rows = turned ? block.transposed() : block;
+  const bool transposes = block.rows > 1 && block.row_stride != 0 &&
+                          std::abs(block.row_stride) < std::abs(block.col_stride);
+  const Source rows = transposes ? block.transposed() : block;
   const Dense<Real> copy{room, pitch_for<Real>(rows.cols)};
   load_rows(rows, copy);
   const Matrix<const Real> result{room, rows.rows, rows.cols, copy.pitch, 1};
-  return turned ? result.transposed() : result;
+  return transposes ? result.transposed() : result;
 }
 
 /// `block` as the `b` of a product, with each panel contiguous in `room`.

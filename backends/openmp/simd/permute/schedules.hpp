@@ -1,5 +1,5 @@
 // Copies, with each byte read and written once. Where input and output are contiguous on different
-// axes, a task is a tile of their plane: it is turned in registers on its way into scratch, and
+// axes, a task is a tile of their plane: it is transposed in registers on its way into scratch, and
 // leaves from there in runs of whole cache lines. Otherwise a task is a piece of one line.
 #pragma once
 
@@ -50,7 +50,7 @@ void copy_lines(const Threads& threads, const Label& label, const Lines& lines, 
 template <class T>
 class TileCopy {
   static constexpr Index edge = 512 / sizeof(T);
-  static constexpr Index band = cache_line / sizeof(T);  ///< rows that are turned together
+  static constexpr Index band = cache_line / sizeof(T);  ///< rows that are transposed together
   struct Tile {
     T elements[edge * pitch_for<T>(edge)];
   };
@@ -91,27 +91,28 @@ class TileCopy {
     } else if (min(to.cols, planes_.along.extent) < edge / 4 || height_ != width_) {
       transpose_block(from.data, from.row_stride, from.rows, from.cols, to.data, to.col_stride);
     } else {
-      const Dense<T> turned{tile.elements, pitch_for<T>(edge)};
-      for (Index top = 0; top < from.rows; top += band) transpose_band(from, top, turned);
+      const Dense<T> transposed{tile.elements, pitch_for<T>(edge)};
+      for (Index top = 0; top < from.rows; top += band) transpose_band(from, top, transposed);
       for (Index col = 0; col < from.cols; ++col) {
-        copy_run(turned[col], to.from(0, col).data, from.rows, non_temporal_);
+        copy_run(transposed[col], to.from(0, col).data, from.rows, non_temporal_);
       }
     }
   }
 
   /// From memory, it goes square by square, and fetches as many lines of the next band with each:
   /// all at once would stall the core.
-  void transpose_band(const Matrix<const T>& from, Index top, Dense<T> turned) const {
+  void transpose_band(const Matrix<const T>& from, Index top, Dense<T> transposed) const {
     const Index rows = min(band, from.rows - top);
     Index col = 0;
     for (; non_temporal_ && rows == band && col + band <= from.cols; col += band) {
       HWY_UNROLL(32)
       for (Index i = 0; i < band; ++i) fetch_line(from, top + band, col + i);
-      transpose_lines(from.from(top, col).data, from.row_stride, turned[col] + top, turned.pitch);
+      transpose_lines(from.from(top, col).data, from.row_stride, transposed[col] + top,
+                      transposed.pitch);
     }
     if (col == from.cols) return;
     transpose_block(from.from(top, col).data, from.row_stride, rows, from.cols - col,
-                    turned[col] + top, turned.pitch);
+                    transposed[col] + top, transposed.pitch);
   }
 
   /// One of the `edge` lines of the band at `top`, whose rows are too short for the processor to

@@ -1,8 +1,7 @@
 // Grouped-query attention for few queries, as in decoding, which is bound by reading the keys and
-// values. A team has the queries
-// of all the heads that share a key head, so it reads those once for them all. The keys may lie in
-// pages, and may be split among teams (flash-decoding), which then leave their results for a merge.
-// Scratch and registers hold what they do in tiled.hpp.
+// values. A team has the queries of all the heads that share a key head, so it reads those once for
+// them all. The keys may lie in pages, and may be split among teams (flash-decoding), which then
+// leave their results for a merge. Scratch and registers hold what they do in tiled.hpp.
 #pragma once
 
 #include <type_traits>

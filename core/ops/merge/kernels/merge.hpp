@@ -13,7 +13,8 @@
 
 namespace quern::detail {
 
-template <class Backend, class T, class Partial, LineTile Tile>
+/// Without `Many`, it serves only a problem that `has_few_parts`.
+template <class Backend, class T, class Partial, LineTile Tile, bool Many = true>
 class Merge {
   using Real = RealOf<T>;
   using Weights = SoftmaxState<Backend, Real>;
@@ -55,6 +56,11 @@ class Merge {
         sharers_(min(divide_up(problem.outs.rows, Tile.packs),
                      Index{processors} * threads * resident_teams / packs_),
                  max(threads / 2, 1)) {}
+
+  bool has_few_parts() const {
+    return problem_.ranges == nullptr &&
+           problem_.outs.rows <= most_running_parts * sharers_.value();
+  }
 
   Index teams() const { return divide_up(packs_, threads / sharers_); }
   double work() const { return double(packs_) * double(problem_.outs.rows + 2) * 4 * width; }
@@ -104,7 +110,7 @@ class Merge {
     }
     const int step = sharers_.value();
     first += sharer;
-    if (outs.rows - first > most_running_parts * step) {
+    if (Many && outs.rows - first > most_running_parts * step) {
       return gather_many(state, outs, offsets, col, first);
     }
     for (; first < outs.rows; first += Tile.packs * step) {

@@ -1,5 +1,5 @@
 // Copies planes whose input and output are closely packed on different axes. A team owns one square
-// tile. Threads read square blocks of packs along the input's lines, turn them in
+// tile. Threads read square blocks of packs along the input's lines, transpose them in
 // registers, and exchange them through scratch, so that they also write along the output's lines.
 // Each byte moves once.
 #pragma once
