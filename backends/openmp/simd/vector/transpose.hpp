@@ -77,7 +77,7 @@ HWY_NOINLINE void transpose_block(const T* from, Index from_pitch, Index rows, I
   }
 }
 
-/// The same for a square with a cache line in each row. `transpose_square` reads a line in pieces,
+/// The same for a square with a cache line in each row. `transpose_block` reads a line in pieces,
 /// and between them, rows at a pitch that is a power of two evict each other. So where a vector
 /// holds a line, this reads each once, at the cost of more shuffles.
 template <class T>

@@ -1,7 +1,7 @@
 // Copies planes whose input and output are closely packed on different axes. A team owns one square
-// tile. Threads read square blocks of packs along the input's lines, transpose them in
-// registers, and exchange them through scratch, so that they also write along the output's lines.
-// Each byte moves once.
+// tile. Threads read square blocks of packs along the input's lines, transpose them in registers,
+// and exchange them through scratch, so that they also write along the output's lines. Each byte
+// moves once.
 #pragma once
 
 #include "core/base/layout.hpp"
