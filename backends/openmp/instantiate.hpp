@@ -17,7 +17,7 @@ class ThreadsOf final : public simd::Threads {
  public:
   explicit ThreadsOf(const Space& exec) : exec_(exec) {}
 
-  Index count() const override { return exec_.concurrency(); }
+  Index count() const override { return openmp::threads_of(exec_); }
 
   void share(const Label& label, Index tasks, double nanoseconds, simd::Work work) const override {
     openmp::share(exec_, text_of(label), tasks, nanoseconds, work);

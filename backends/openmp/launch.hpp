@@ -23,6 +23,16 @@
 
 namespace quern::detail::openmp {
 
+template <class Space>
+int threads_of(const Space& exec) {
+  return exec.concurrency();
+}
+
+#ifdef QUERN_WITH_OPENMP
+/// Kokkos 4's `concurrency()` is static, and answers for the default instance.
+inline int threads_of(const Kokkos::OpenMP& exec) { return exec.impl_thread_pool_size(); }
+#endif
+
 /// It lives as long as the thread. Null while there is no memory for it.
 inline Scratch* own_scratch() {
   thread_local std::unique_ptr<Scratch> scratch;
@@ -47,7 +57,7 @@ struct Taker {
 template <class Space>
 void run_shares(const Space& exec, const std::string& label, Index tasks, int shares, Work work) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<int>>;
-  const int threads = std::min(shares, exec.concurrency());
+  const int threads = std::min(shares, threads_of(exec));
   Shares all(tasks, shares, threads);
   Kokkos::parallel_for(label, Policy(exec, 0, threads).set_chunk_size(1), Taker{&all, work});
   // The kernel refers to this thread's stack.
@@ -60,9 +70,9 @@ void run_shares(const Space& exec, const std::string& label, Index tasks, int sh
 /// parallel region that cannot nest, where Kokkos would abort.
 inline void run_shares(const Kokkos::OpenMP& exec, const std::string& label, Index tasks,
                        int shares, Work work) {
-  if (shares > 1 && exec.concurrency() > 1 && may_open_region()) {
+  if (shares > 1 && threads_of(exec) > 1 && may_open_region()) {
     return with_live_team([&] {
-      require_room_for_team(exec.concurrency());
+      require_room_for_team(threads_of(exec));
       run_shares<Kokkos::OpenMP>(exec, label, tasks, shares, work);
     });
   }
@@ -78,7 +88,7 @@ void share(const Space& exec, const std::string& label, Index tasks, double nano
            Work work) {
   constexpr double shortest_share = 3000;
   constexpr Index shares_of_thread = 16;
-  const auto most = static_cast<double>(std::min(tasks, exec.concurrency() * shares_of_thread));
+  const auto most = static_cast<double>(std::min(tasks, threads_of(exec) * shares_of_thread));
   const auto shares = static_cast<int>(std::max(std::min(nanoseconds / shortest_share, most), 1.));
   run_shares(exec, label, tasks, shares, work);
 }
@@ -91,6 +101,8 @@ concept HasInternalInstance = requires(const Space& exec) {
 /// For the portable kernels, whose teams are single threads on the host.
 template <class Space>
 struct Launcher : portable::Launcher<Space> {
+  static int processors(const Space& exec) { return threads_of(exec); }
+
   /// Kokkos gives all instances of OpenMP, or of Serial, one number.
   static portable::KokkosAllocator<Space> allocator_of(const Space& exec) {
     if constexpr (HasInternalInstance<Space>) {

@@ -72,7 +72,7 @@ def check_memory_if_real(name: str, tensor: Tensor) -> None:
     """The same, unless the tensor stands for another: then no kernel of PyTorch's reads it."""
     if (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
         or _has_own_dispatch(tensor)
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
     ):
@@ -90,7 +90,7 @@ def factor(name: str, number: Any) -> Any:
     if isinstance(number, Tensor):
         if needs_gradient(number):
             raise ValueError(f"quern: {name} requires grad, and quern has {NO_GRADIENTS}")
-        if torch.jit.is_tracing():
+        if torch._C._is_tracing():
             raise TypeError(f"quern: {name} is a tensor, which a trace would take for a constant")
         check_memory_if_real(name, number)
     if not hasattr(number, "__float__"):
@@ -136,7 +136,7 @@ class PyTorch(Kind):
         return like.new_empty(shape, dtype=element)
 
     def empty_like(self, like: Any, dtype: str | None) -> Any:
-        return torch.empty_like(like, dtype=dtype and getattr(torch, dtype))
+        return torch.empty_like(like, dtype=getattr(torch, dtype) if dtype else None)
 
     def note_write(self, array: Any) -> None:
         # So that autograd notices if it had saved the old values.

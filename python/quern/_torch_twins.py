@@ -88,7 +88,7 @@ def _is_watched(tensors: Sequence[object]) -> bool:
         or any(not isinstance(mode, DeviceContext) for mode in modes)
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
     )
 
 

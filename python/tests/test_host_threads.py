@@ -96,6 +96,14 @@ def test_memory_stays_bounded_as_threads_come_and_go():
     assert_passes(script, MALLOC_ARENA_MAX="1")
 
 
+def test_a_large_call_takes_all_threads():
+    assert_passes("""
+        import quern
+        quern.softmax(x[:1])  # starts Kokkos, and any GPU
+        assert threads_started_by_a_call() == 3
+        """)
+
+
 @without_gpu
 def test_the_limit_of_pytorch_holds_on_any_thread():
     assert_passes("""

@@ -139,7 +139,7 @@ class TilePart {
   HWY_INLINE auto per_row(const Function& function) const {
     using Result = decltype(function(Row{*this, 0}));
     auto* const results =
-        reinterpret_cast<Result*>(claim(sizeof(Result) / sizeof(V), shape_.count()));
+        reinterpret_cast<Result*>(claim(divide_up(sizeof(Result), HWY_MAX_BYTES), shape_.count()));
     for_each_row([&](const Row& row) { results[row.index] = function(row); });
     return results;
   }
