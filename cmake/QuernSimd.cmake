@@ -63,6 +63,9 @@ function(quern_add_simd_objects name target)
   target_compile_features(${name} PRIVATE cxx_std_20)
   # The kernels are vectorised and unrolled as written, so -O3 would only take longer to compile.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2> -fno-math-errno)
+  # GCC's `flatten` stops at a lambda whose arguments this pass has split. Left apart, that reloads
+  # all its captures after each store.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-sra>)
   if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
     target_compile_options(${name} PRIVATE --host-only)
   elseif(CMAKE_CXX_COMPILER MATCHES "hipcc$")

@@ -51,7 +51,7 @@ import json, pathlib, re, sys
 
 database = pathlib.Path(sys.argv[1])
 commands = {command["file"]: command for command in json.loads(database.read_text())}
-database.write_text(json.dumps(list(commands.values())))
+database.write_text(json.dumps(list(commands.values())).replace(" -fno-ipa-sra", ""))  # GCC's own
 units = r"/units/quern_(avx512|neon|ampere)\w*/|/units/quern_openmp/attention"
 for file in sorted(commands):
     is_generated = file.startswith(str(database.parent))
