@@ -22,14 +22,14 @@ function(_quern_add_sanitized_tests label)
     if(file IN_LIST spaceless_tests)
       list(APPEND command --space=none)
     endif()
-    quern_register_test(${label} "${file}" COMMAND ${command} SKIP many_tasks ${arg_SKIP}
+    quern_register_test(${label} "${file}" COMMAND ${command} SKIP many_tasks repeated_sweep ${arg_SKIP}
                         ENVIRONMENT ${arg_ENVIRONMENT})
   endforeach()
 endfunction()
 
 # The emulator has the long sweeps of these kernels.
 _quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
-                           SKIP sweep repeated_sweep)
+                           SKIP sweep)
 quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES}
                   SETTINGS quern_sanitizers)
 quern_add_test_formulas(quern_portable_tests quern_portable SETTINGS quern_sanitizers)

@@ -16,8 +16,8 @@ def attention(
     precision: str,
     out: object,
     lse: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def attention_varlen(
@@ -37,8 +37,8 @@ def attention_varlen(
     precision: str,
     out: object,
     lse: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def attention_paged(
@@ -57,12 +57,18 @@ def attention_paged(
     precision: str,
     out: object,
     lse: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def axpby(
-    alpha: float, x: object, beta: float, y: object, also: tuple[str, ...], dtype: str | None, /
+    alpha: float,
+    x: object,
+    beta: float,
+    y: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
 ) -> Any: ...
 def matmul(
     a: object,
@@ -73,8 +79,8 @@ def matmul(
     activation: str | None,
     precision: str,
     out: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def merge_attention(
@@ -82,8 +88,8 @@ def merge_attention(
     partial_lses: object,
     out: object,
     lse: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def layer_norm(
@@ -96,8 +102,8 @@ def layer_norm(
     sum: object,
     mean: object,
     rstd: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def rms_norm(
@@ -109,13 +115,20 @@ def rms_norm(
     out: object,
     sum: object,
     rstd: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
-def transpose(x: object, out: object, also: tuple[str, ...], dtype: str | None, /) -> Any: ...
+def transpose(
+    x: object, out: object, also: tuple[str, ...] = (), dtype: str | None = None, /
+) -> Any: ...
 def permute(
-    x: object, order: Sequence[int], out: object, also: tuple[str, ...], dtype: str | None, /
+    x: object,
+    order: Sequence[int],
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
 ) -> Any: ...
 def softmax(
     x: object,
@@ -125,8 +138,8 @@ def softmax(
     mask: object,
     out: object,
     dropout: tuple[float, int | None, object] | None,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def log_softmax(
@@ -136,14 +149,15 @@ def log_softmax(
     bias: object,
     mask: object,
     out: object,
-    also: tuple[str, ...],
-    dtype: str | None,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
     /,
 ) -> Any: ...
 def descriptions() -> list[tuple[str, bool, list[Any]]]: ...
 def result_shape(
     name: str, arguments: tuple[object, ...], checks_extents: bool
 ) -> tuple[int, ...]: ...
+def torch_may_watch(arguments: tuple[object, ...], /) -> bool: ...
 def force_schedule(name: str) -> None: ...
 def release_workspace() -> None: ...
 def spaces() -> list[str]: ...

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from quern._core import torch_may_watch
+
 
 def run(function: Callable[..., Any], *arguments: Any, also: tuple[str, ...] = ()) -> Any:
     """Call that function of the extension, or its twin over `torch.ops.quern`.
@@ -15,18 +17,9 @@ def run(function: Callable[..., Any], *arguments: Any, also: tuple[str, ...] = (
         also: The outputs to return after the result.
     """
     torch = sys.modules.get("torch")
-    if torch is not None:
-        state = torch._C
-        if (
-            torch.compiler.is_dynamo_compiling()
-            or state._has_torch_function(arguments)
-            or state._len_torch_dispatch_stack()
-            or state._is_any_autocast_enabled()
-            or state._are_functorch_transforms_active()
-            or state._is_tracing()
-        ):
-            from quern._torch_twins import needs_twin, twin
+    if torch is not None and (torch.compiler.is_dynamo_compiling() or torch_may_watch(arguments)):
+        from quern._torch_twins import needs_twin, twin
 
-            if needs_twin(function.__name__, arguments):
-                return twin(function.__name__, arguments, also)
-    return function(*arguments, also, None)
+        if needs_twin(function.__name__, arguments):
+            return twin(function.__name__, arguments, also)
+    return function(*arguments, also) if also else function(*arguments)

@@ -29,8 +29,9 @@ bool is_required(const Argument& argument) {
   return argument.as<TensorRef>() != nullptr || argument.use == Use::updated;
 }
 
-void expect_count(const detail::Operation& operation, const nb::tuple& given, std::size_t count) {
-  if (given.size() == count) return;
+void expect_count(const detail::Operation& operation, const nb::tuple& given, std::size_t count,
+                  std::size_t optional = 0) {
+  if (given.size() >= count && given.size() <= count + optional) return;
   PyErr_Format(PyExc_TypeError, "quern._core.%s takes %zu arguments", operation.name(), count);
   throw nb::python_error();
 }
@@ -42,14 +43,14 @@ class Invocation {
         arguments_(operation.arguments()),
         given_(given),
         call_(operation.name()) {
-    expect_count(operation, given, arguments_.size() + 2);
+    expect_count(operation, given, arguments_.size(), 2);
   }
 
   nb::object run() {
     for (const Argument& argument : arguments_) read(argument);
     extents_ = operation_.check_inputs(arguments_);
     nb::object outputs = result();
-    if (const nb::handle also = given_[arguments_.size()]; nb::len(also) > 0) {
+    if (const nb::handle also = trailing(0); !also.is_none() && nb::len(also) > 0) {
       nb::list all;
       all.append(outputs);
       for (const nb::handle name : also) all.append(further_output(name));
@@ -62,6 +63,12 @@ class Invocation {
  private:
   nb::handle given(const Argument& argument) const {
     return given_[&argument - arguments_.begin()];
+  }
+
+  /// One of the optional arguments after the table's, or None.
+  nb::handle trailing(std::size_t number) const {
+    const std::size_t place = arguments_.size() + number;
+    return place < given_.size() ? nb::handle(given_[place]) : nb::handle(Py_None);
   }
 
   void read(const Argument& argument) {
@@ -89,7 +96,7 @@ class Invocation {
         if (factor.use != Use::scales_result || *factor.as<double>() == 0) continue;
         call_.fail(PyExc_ValueError, factor.name, "scales the old values of out, so it needs out");
       }
-      tensor = make(argument, array, given_[arguments_.size() + 1]);
+      tensor = make(argument, array, trailing(1));
     } else if (tensor.extents() != extents_) {
       const nb::str problem = nb::str("has shape {}, but the result has {}")
                                   .format(tuple_of(tensor.extents()), tuple_of(extents_));

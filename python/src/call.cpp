@@ -7,7 +7,7 @@
 #include <span>
 #include <thread>
 
-#include "python/src/torch_threads.hpp"
+#include "python/src/torch_state.hpp"
 
 namespace quern::python {
 namespace {

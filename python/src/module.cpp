@@ -14,6 +14,7 @@
 #include "python/src/binding.hpp"
 #include "python/src/call.hpp"
 #include "python/src/options.hpp"
+#include "python/src/torch_state.hpp"
 
 namespace quern::python {
 namespace {
@@ -83,7 +84,7 @@ void define(nb::module_& core, Make make) {
         .append(form_of(argument).annotation)
         .append(", ");
   }
-  signature.append("also: tuple[str, ...], dtype: str | None, /) -> typing.Any");
+  signature.append("also: tuple[str, ...] = (), dtype: str | None = None, /) -> typing.Any");
   core.def(
       operation->name(), [make](const nb::args& given) { return invoke(*make(), given); },
       nb::sig(signature.c_str()));
@@ -120,6 +121,8 @@ NB_MODULE(_core, core) {
            nb::sig("def result_shape(name: str, arguments: tuple[object, ...], checks_extents: "
                    "bool) -> tuple[int, ...]"));
 
+  core.def("torch_may_watch", torch_may_watch,
+           nb::sig("def torch_may_watch(arguments: tuple[object, ...], /) -> bool"));
   core.def("force_schedule", force_schedule, nb::arg("name"));
   core.def("release_workspace",
            [] { Call("release_workspace").perform(release_workspace_if_started); });

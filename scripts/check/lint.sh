@@ -43,23 +43,6 @@ lint_python() {
   return $status
 }
 
-# Leaves one command for each file in the tree's database, and prints the files. Of the units that
-# instantiate kernels, one SIMD target's, one emulated GPU's and the host's see all their headers.
-compiled_files() {
-  "$base_python" - "$tree/compile_commands.json" "$root/" <<'EOF'
-import json, pathlib, re, sys
-
-database = pathlib.Path(sys.argv[1])
-commands = {command["file"]: command for command in json.loads(database.read_text())}
-database.write_text(json.dumps(list(commands.values())).replace(" -fno-ipa-sra", ""))  # GCC's own
-units = r"/units/quern_(avx512|neon|ampere)\w*/|/units/quern_openmp/attention"
-for file in sorted(commands):
-    is_generated = file.startswith(str(database.parent))
-    if re.search(units, file) if is_generated else file.startswith(sys.argv[2]) and "/site-packages/" not in file:
-        print(file)
-EOF
-}
-
 # tidy [COMPILER_ARGS...]: runs clang-tidy on the files named on standard input.
 tidy() {
   xargs -d '\n' -r -n 1 -P "$jobs" "$llvm/clang-tidy" --quiet -p "$tree" \
@@ -75,7 +58,7 @@ lint_tidy() {
   need_python
   configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DQUERN_EMULATED_TESTS=ON \
     -DPython_EXECUTABLE="$base_python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-  { compiled_files && echo tests/package/consumer/main.cpp; } | tidy
+  { "$base_python" scripts/tidy_files.py "$root" "$tree" && echo tests/package/consumer/main.cpp; } | tidy
 }
 
 # The GPU back ends' headers, as the device compiler sees them.

@@ -25,7 +25,9 @@ def _team_kernels(code: dict[str, str], private_bytes: dict[str, int]) -> list[K
     for symbol, name in zip(private_bytes, names, strict=True):
         if name == symbol:
             raise RuntimeError(f"c++filt cannot read {symbol}")
-        if own := re.search(r"(?:run_teams|TeamFunctor)<(.*?) ?>(?:\(long,|, Kokkos::TeamPolicy)", name):
+        if own := re.search(
+            r"(?:run_teams|TeamFunctor)<(.*?) ?>(?:\(long,|, Kokkos::TeamPolicy)", name
+        ):
             short = re.sub(r"quern::|detail::|cuda::|hip::|hopper::", "", own[1])
             kernels.append(Kernel(short, code[symbol], private_bytes[symbol]))
         elif "quern::detail" in name and "ViewValueFunctor" not in name:

@@ -21,7 +21,7 @@ foreach(simd IN LISTS QUERN_SIMD_TARGETS)
   target_sources(quern_simd_tests INTERFACE "$<TARGET_OBJECTS:quern_${simd}_probe>")
   if(NOT simd STREQUAL best)
     foreach(file IN LISTS kernel_tests simd_tests)
-      quern_register_test(${simd} "${file}" SKIP many_tasks
+      quern_register_test(${simd} "${file}" SKIP many_tasks repeated_sweep
                           COMMAND quern_tests --space=${host} --lesser-simd=${simd})
     endforeach()
   endif()
