@@ -77,8 +77,10 @@ class SoftmaxFormula {
   template <class Part>
   QUERN_INLINE void apply(const Part& part) const {
     const auto scores = read(part);
-    if (is_plain_) return apply_as<false>(part, scores);
-    apply_as<true>(part, scores);
+    const auto maxima =
+        part.per_row([&](const auto& row) { return row.max([&](auto i) { return scores[i]; }); });
+    if (is_plain_) return apply_as<false>(part, scores, maxima);
+    apply_as<true>(part, scores, maxima);
   }
 
   template <class Part>
@@ -130,11 +132,11 @@ class SoftmaxFormula {
   }
 
  private:
-  template <bool Logarithm, class Part, class Scores>
-  QUERN_INLINE void apply_as(const Part& part, const Scores& scores) const {
+  template <bool Logarithm, class Part, class Scores, class Maxima>
+  QUERN_INLINE void apply_as(const Part& part, const Scores& scores, const Maxima& maxima) const {
     auto kept = part.values();
     const auto summaries = part.per_row([&](const auto& row) {
-      const V largest = row.max([&](auto i) { return scores[i]; });
+      const V largest = maxima[row.index];
       State state;
       state.max = half(largest);
       const auto distance = [&](auto i) { return half(scores[i]) - state.max; };
