@@ -1,5 +1,6 @@
 """What the extension needs to know of PyTorch, and which tensors it can read."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch.autograd import forward_ad
 from quern._kinds import Kind, Shape
 
 NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
+
+is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
 _ORDINARY = frozenset([Tensor, torch.nn.Parameter])
 
@@ -72,7 +75,7 @@ def check_memory_if_real(name: str, tensor: Tensor) -> None:
     """The same, unless the tensor stands for another: then no kernel of PyTorch's reads it."""
     if (
         torch.compiler.is_compiling()
-        or torch._C._is_tracing()
+        or is_jit_tracing()
         or _has_own_dispatch(tensor)
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
     ):
@@ -90,7 +93,7 @@ def factor(name: str, number: Any) -> Any:
     if isinstance(number, Tensor):
         if needs_gradient(number):
             raise ValueError(f"quern: {name} requires grad, and quern has {NO_GRADIENTS}")
-        if torch._C._is_tracing():
+        if is_jit_tracing():
             raise TypeError(f"quern: {name} is a tensor, which a trace would take for a constant")
         check_memory_if_real(name, number)
     if not hasattr(number, "__float__"):

@@ -12,7 +12,7 @@ from torch.utils._device import DeviceContext
 
 import quern.torch  # noqa: F401 - registers the operators
 from quern._descriptions import ARRAYS, DESCRIPTIONS, WRITTEN, Description
-from quern._torch_kind import factor
+from quern._torch_kind import factor, is_jit_tracing
 from quern._torch_schemas import operators_of
 
 # For each operation: its operators' names and parameters, by the further outputs that they return.
@@ -88,7 +88,7 @@ def _is_watched(tensors: Sequence[object]) -> bool:
         or any(not isinstance(mode, DeviceContext) for mode in modes)
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        or is_jit_tracing()
     )
 
 

@@ -3,9 +3,8 @@
 # kernels run under the sanitizers; the tests around them would only be slower for it.
 
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
-# a thread's own arrays. GCC's checks compile faster as calls, and make it warn of values that are set.
-set(for_gcc --param=asan-stack=0 --param=asan-instrumentation-with-call-threshold=0
-            -Wno-maybe-uninitialized)
+# a thread's own arrays. They also make GCC warn of values that are set.
+set(for_gcc --param=asan-stack=0 -Wno-maybe-uninitialized)
 set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:${for_gcc}>")
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
