@@ -22,12 +22,12 @@ if(NOT kokkos_SPACES MATCHES "Cuda|HIP|SYCL")
   set(has_plain_compiler ON)
 endif()
 
-# The library itself is left out, as an emulated GPU brings kernels of its own. Optimising the tests'
-# own code further would take longer than it saves.
+# The library itself is left out, as an emulated GPU brings kernels of its own. Only HOT code repays
+# the time that full optimisation takes.
 function(quern_test_settings target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC quern_common GTest::gtest Threads::Threads)
-  if(has_plain_compiler)
+  if(has_plain_compiler AND NOT "HOT" IN_LIST ARGN)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
   quern_warnings(${target})
@@ -46,7 +46,7 @@ quern_precompile_test_headers(quern_harness PRIVATE harness/case.hpp harness/sol
 target_compile_definitions(quern_harness PRIVATE QUERN_SKIP_RETURN_CODE=${skip_return_code})
 target_sources(quern_harness INTERFACE harness/schedules.cpp)
 target_include_directories(quern_harness INTERFACE "${PROJECT_SOURCE_DIR}")
-quern_test_settings(quern_harness)
+quern_test_settings(quern_harness HOT)
 
 # The tests of what the kernels compute and touch.
 set(kernel_tests

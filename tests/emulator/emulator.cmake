@@ -8,7 +8,7 @@ set(for_gcc --param=asan-stack=0 -Wno-maybe-uninitialized)
 set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:${for_gcc}>")
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
-quern_test_settings(quern_emulator)
+quern_test_settings(quern_emulator HOT)
 
 target_sources(quern_tests PRIVATE emulator/team_test.cpp)
 target_link_libraries(quern_tests PRIVATE quern_emulator)

@@ -34,6 +34,7 @@ class AttentionCarry : public VariantTest {
 QUERN_TEST_VARIANTS(AttentionCarry, "tiles", "short_tiles", "warpgroups", "groups", "split");
 
 TEST_P(AttentionCarry, KeepsEveryStretchAsTheMaximumRises) {
+  QUERN_SLOW(sweep());
   const Values q{{3, 1}, {0, 4, -4}};
   EXPECT_TRUE(solves(tightened(attention_problem(type(), q, rising({many_keys(), 1}),
                                                  rising({many_keys(), 11}), {.lse = true})),
@@ -41,6 +42,7 @@ TEST_P(AttentionCarry, KeepsEveryStretchAsTheMaximumRises) {
 }
 
 TEST_P(AttentionCarry, KeepsInfinitiesAndQueriesThatSeeNothingAtFirst) {
+  QUERN_SLOW(type() == ElementType::float32 ? sweep() : tag::many_steps);
   const Index keys = many_keys();
   Values v = rising({keys, 3});
   v.at({5, 1}) = infinity;

@@ -128,6 +128,7 @@ TEST_P(MatmulEpilogue, RunsOnceAfterALongSum) {
 }
 
 TEST_P(MatmulEpilogue, RunsOnWholeTilesBesideRaggedOnes) {
+  QUERN_SLOW(schedule() == "vector" ? tag::many_tasks : sweep());
   EXPECT_TRUE(solves(random_product(type(), 131, 264, 8, everything({264}, false)), schedule()));
   EXPECT_TRUE(solves(random_product(type(), 131, 264, 8, everything({131, 1}, true)), schedule()));
   EXPECT_TRUE(solves(random_product(type(), 131, 264, 8, {.wide_output = true}), schedule()));
