@@ -66,9 +66,8 @@ struct MfmaAtom {
   }
 
  private:
-  /// float16's subnormals begin at 6e-5, among ordinary weights and values. Where its own
-  /// instruction would lose them, it takes float's.
-  static constexpr bool widens = std::is_same_v<T, float16> && Backend::mfma_flushes_subnormals;
+  /// Where the 16-bit instructions would lose subnormals, those types take float's.
+  static constexpr bool widens = Backend::mfma_flushes_subnormals;
 
   template <class Tile>
   QUERN_INLINE static Pack<T, 4> load(const Tile& tile, int outer, int deep, int own_outer,
