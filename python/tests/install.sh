@@ -21,11 +21,11 @@ EOF
 
 test_pip_install() {
   export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
-  # In a tree that lies as ./dev's does, ccache has the library's objects, for the clone too.
-  export CMAKE_ARGS=-DQUERN_WERROR=${QUERN_WERROR:-OFF} SKBUILD_BUILD_DIR=build-dev/pip
-  install_and_use checkout "$root"
-  quietly "$PWD/checkout/bin/python" -m pip wheel -w wheels "$root"
-  rm -rf "${root:?}/$SKBUILD_BUILD_DIR"
+  export CMAKE_ARGS=-DCMAKE_CXX_FLAGS_RELEASE=-O0 # the packaging is under test, not the kernels
+  # The first two share a build tree. The clone holds only what is committed, and builds anew.
+  SKBUILD_BUILD_DIR=$PWD/build install_and_use checkout "$root"
+  SKBUILD_BUILD_DIR=$PWD/build quietly "$PWD/checkout/bin/python" -m pip wheel -w wheels "$root"
+  rm -rf build
   install_and_use wheel wheels/quern-*.whl
   install_and_use git "git+file://$root@$(git -C "$root" rev-parse HEAD)"
 }
