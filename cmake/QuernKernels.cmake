@@ -29,15 +29,17 @@ function(_quern_read_family folder)
   return(PROPAGATE name problem problem_header team_headers simd_headers)
 endfunction()
 
-# Adds a unit to `target` that includes `headers`, and instantiates `signature` with each further
-# argument for its `T`.
-function(_quern_add_unit target unit headers signature)
+# Adds a unit to `target` that includes `headers`, and instantiates each of `signatures` with each
+# further argument for its `T`.
+function(_quern_add_unit target unit headers signatures)
   list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"")
   list(JOIN headers "\n" text)
   string(APPEND text "\n\nnamespace quern::detail {\n")
-  foreach(type IN LISTS ARGN)
-    string(REPLACE "<T>" "<${type}>" instance "${signature}")
-    string(APPEND text "template void ${instance};\n")
+  foreach(signature IN LISTS signatures)
+    foreach(type IN LISTS ARGN)
+      string(REPLACE "<T>" "<${type}>" instance "${signature}")
+      string(APPEND text "template void ${instance};\n")
+    endforeach()
   endforeach()
   set(file "${quern_BINARY_DIR}/units/${target}/${unit}.cpp")
   file(CONFIGURE OUTPUT "${file}" CONTENT "@text@}\n" @ONLY)
@@ -47,7 +49,8 @@ endfunction()
 # quern_add_kernels(<target> <prefix> FAMILIES <folder>... [TYPES <type>...] [SIMD]
 #                   [SETTINGS <library>])
 # Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`. A GPU
-# has a unit for each family and type. With SIMD, host spaces get only what calls the SIMD kernels.
+# has a unit for each family and type. With SIMD, a host space has one unit, which only calls the
+# SIMD kernels.
 function(quern_add_kernels target prefix)
   cmake_parse_arguments(PARSE_ARGV 2 arg SIMD SETTINGS "FAMILIES;TYPES")
   if(NOT arg_TYPES)
@@ -60,6 +63,8 @@ function(quern_add_kernels target prefix)
     target_link_libraries(${objects} PRIVATE ${arg_SETTINGS})
     target_sources(${target} PRIVATE "$<TARGET_OBJECTS:${objects}>")
 
+    set(simd_problems "")
+    set(simd_calls "")
     foreach(folder IN LISTS arg_FAMILIES)
       _quern_read_family(${folder})
       set(signature "enqueue_on<T>(const Kokkos::${space}&, const ${problem}&)")
@@ -68,13 +73,17 @@ function(quern_add_kernels target prefix)
         foreach(type IN LISTS arg_TYPES)
           _quern_add_unit(${objects} ${name}_${type} "${headers}" "${signature}" ${type})
         endforeach()
+      elseif(arg_SIMD AND QUERN_SIMD_TARGETS)
+        list(APPEND simd_problems ${problem_header})
+        list(APPEND simd_calls "${signature}")
       else()
-        if(arg_SIMD AND QUERN_SIMD_TARGETS)
-          set(headers ${problem_header} backends/openmp/instantiate.hpp)
-        endif()
         _quern_add_unit(${objects} ${name} "${headers}" "${signature}" ${arg_TYPES})
       endif()
     endforeach()
+    if(simd_calls)
+      _quern_add_unit(${objects} calls "${simd_problems};backends/openmp/instantiate.hpp"
+                      "${simd_calls}" ${arg_TYPES})
+    endif()
   endforeach()
 endfunction()
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 # One SIMD target's units, one emulated GPU's and one of the host's see all the kernels' headers.
-UNITS = r"/units/quern_(?:(?:avx512|neon|ampere)\w*/|openmp/attention)"
+UNITS = r"/units/quern_(?:(?:avx512|neon|ampere)\w*/|openmp/calls)"
 
 
 def keep_one_instantiation(unit: Path) -> None:

@@ -93,7 +93,8 @@ int run(const Flags& flags) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the sanitizers' names
 extern "C" const char* __asan_default_options() {
-  return "abort_on_error=1:allocator_may_return_null=1";
+  // A long quarantine would have the system clear new pages for most allocations.
+  return "abort_on_error=1:allocator_may_return_null=1:quarantine_size_mb=16:malloc_context_size=8";
 }
 extern "C" const char* __ubsan_default_options() { return "abort_on_error=1:print_stacktrace=1"; }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The three ways to install the package. Each goes into an environment of its own, in the current
-# folder, which has no other way to import quern.
+# Installs the package from a wheel of the checkout, which is also how pip installs a folder, and from
+# a git URL. Each goes into an environment in the current folder that has no other way to import quern.
 
 # install_and_use NAME REQUIREMENT
 install_and_use() {
@@ -21,11 +21,11 @@ EOF
 
 test_pip_install() {
   export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
-  export CMAKE_ARGS=-DCMAKE_CXX_FLAGS_RELEASE=-O0 # the packaging is under test, not the kernels
-  # The first two share a build tree. The clone holds only what is committed, and builds anew.
-  SKBUILD_BUILD_DIR=$PWD/build install_and_use checkout "$root"
-  SKBUILD_BUILD_DIR=$PWD/build quietly "$PWD/checkout/bin/python" -m pip wheel -w wheels "$root"
-  rm -rf build
+  # With the flags of ./dev's own tree, and as deep in the sources, ccache has the library's objects.
+  export CMAKE_ARGS=-DQUERN_WERROR=${QUERN_WERROR:-OFF} SKBUILD_BUILD_DIR=build-dev/pip
+  make_environment "$PWD/builder"
+  rm -rf "${root:?}/$SKBUILD_BUILD_DIR"
+  quietly "$PWD"/builder/bin/python -m pip wheel -w wheels "$root"
   install_and_use wheel wheels/quern-*.whl
   install_and_use git "git+file://$root@$(git -C "$root" rev-parse HEAD)"
 }

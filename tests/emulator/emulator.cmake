@@ -5,7 +5,8 @@
 # These checks double the time. AddressSanitizer finds a null pointer too, and UBSan an index beyond
 # a thread's own arrays. They also make GCC warn of values that are set.
 set(for_gcc --param=asan-stack=0 -Wno-maybe-uninitialized)
-set(lighter -fno-sanitize=null,vptr,object-size "$<$<CXX_COMPILER_ID:GNU>:${for_gcc}>")
+set(lighter -fno-sanitize=null,vptr,object-size
+            "$<IF:$<CXX_COMPILER_ID:GNU>,${for_gcc},SHELL:-mllvm -asan-stack=0>")
 
 add_library(quern_emulator OBJECT emulator/fiber.cpp emulator/instructions.cpp emulator/team.cpp)
 quern_test_settings(quern_emulator HOT)

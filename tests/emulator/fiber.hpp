@@ -5,35 +5,29 @@
 
 namespace quern::emulator {
 
-/// A function with a stack of its own, which runs in turns with its caller.
+/// A function with a stack of its own, which runs in turns with others. AddressSanitizer is not
+/// told of these stacks, so the code on them must be compiled without its checks of stacks.
 class Fiber {
  public:
+  /// Stands for the calling thread.
+  Fiber() = default;
+
   /// `body` must neither return nor throw.
   explicit Fiber(std::function<void()> body);
   ~Fiber();
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
-  /// Runs the body until it pauses.
-  void resume();
-
-  /// For the body: returns from `resume`.
-  void pause();
+  /// For the running fiber. Returns when another yields to it.
+  void yield_to(Fiber& next);
 
  private:
-  struct Context {
-    void* registers[5] = {};
-    const void* stack = nullptr;
-    std::size_t stack_bytes = 0;
-  };
+  [[noreturn]] void start();
 
-  static void enter();
-  static void transfer(Context& from, Context& to, bool first_time);
-
+  void* registers_[5] = {};
+  bool has_started_ = true;
+  std::byte* mapping_ = nullptr;
   std::function<void()> body_;
-  Context own_;
-  Context caller_;
-  bool started_ = false;
 };
 
 }  // namespace quern::emulator

@@ -9,6 +9,7 @@
 #include <random>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/emulator/fiber.hpp"
@@ -16,7 +17,7 @@
 namespace quern::emulator {
 namespace {
 
-enum class Stop : std::uint8_t { collective, barrier, cluster_barrier, done, failed };
+enum class Stop : std::uint8_t { collective, barrier, cluster_barrier, done };
 
 struct Copy {
   void* target;
@@ -30,12 +31,10 @@ struct Copy {
 struct Thread {
   explicit Thread(int number);
 
-  void stop_at(Stop where) {
-    stop = where;
-    fiber.pause();
-  }
+  void stop_at(Stop where);
 
   Fiber fiber;
+  Thread* next = nullptr;  ///< in its subgroup's order; after the last, the machine takes over
   Stop stop = Stop::done;
   Collective collective = nullptr;
   void* arguments = nullptr;
@@ -49,8 +48,8 @@ std::mt19937 seeded_generator() {
 }
 
 struct Machine {
+  Fiber fiber;
   std::deque<Thread> threads;
-  Thread* running = nullptr;
   const std::function<void(int)>* body = nullptr;
   int team = 0;
   const char* failure = nullptr;
@@ -60,6 +59,14 @@ struct Machine {
 Machine& machine() {
   thread_local Machine own;
   return own;
+}
+
+constinit thread_local Thread* running = nullptr;
+
+void Thread::stop_at(Stop where) {
+  stop = where;
+  running = next;
+  fiber.yield_to(next != nullptr ? next->fiber : machine().fiber);
 }
 
 Thread::Thread(int number)
@@ -91,23 +98,27 @@ void in_random_order(int count, const Visit& visit) {
 /// Runs a subgroup to its next barrier, or to its end.
 Stop run_subgroup(int first, int width) {
   Machine& state = machine();
-  const Thread& leader = state.threads[first];
+  Thread* lanes[64];
+  Thread* leader = nullptr;
+  in_random_order(width, [&](int lane) {
+    lanes[lane] = &state.threads[first + lane];
+    lanes[lane]->next = std::exchange(leader, lanes[lane]);
+  });
   for (void* arguments[64];;) {
-    in_random_order(width, [&](int lane) {
-      state.running = &state.threads[first + lane];
-      state.running->collective = nullptr;
-      state.running->fiber.resume();
-      if (state.running->stop == Stop::failed) abandon(state.failure);
-    });
+    running = leader;
+    state.fiber.yield_to(leader->fiber);
+    if (state.failure != nullptr) abandon(std::exchange(state.failure, nullptr));
+    const Stop stop = leader->stop;
+    const Collective collective = leader->collective;
     for (int lane = 0; lane < width; ++lane) {
-      const Thread& thread = state.threads[first + lane];
-      if (thread.stop != leader.stop || thread.collective != leader.collective) {
+      Thread& thread = *lanes[lane];
+      if (thread.stop != stop || std::exchange(thread.collective, nullptr) != collective) {
         abandon("the lanes of a subgroup wait for different things");
       }
       arguments[lane] = thread.arguments;
     }
-    if (leader.stop != Stop::collective) return leader.stop;
-    leader.collective(std::span(arguments, width));
+    if (stop != Stop::collective) return stop;
+    collective(std::span(arguments, width));
   }
 }
 
@@ -149,34 +160,34 @@ void run_cluster(int teams, int threads, int subgroup_width, const std::function
   });
 }
 
-void barrier() { machine().running->stop_at(Stop::barrier); }
+void barrier() { running->stop_at(Stop::barrier); }
 
-void cluster_barrier() { machine().running->stop_at(Stop::cluster_barrier); }
+void cluster_barrier() { running->stop_at(Stop::cluster_barrier); }
 
 int running_team() { return machine().team; }
 
 void fail(const char* reason) {
   machine().failure = reason;
-  for (;;) machine().running->stop_at(Stop::failed);
+  for (;;) running->fiber.yield_to(machine().fiber);
 }
 
 void join(Collective collective, void* arguments) {
-  Thread& thread = *machine().running;
+  Thread& thread = *running;
   thread.collective = collective;
   thread.arguments = arguments;
   thread.stop_at(Stop::collective);
 }
 
 void start_copy(void* target, const void* source, std::size_t bytes, std::size_t target_bytes) {
-  Thread& thread = *machine().running;
+  Thread& thread = *running;
   std::memset(target, 0xff, target_bytes);
   thread.copies.push_back({target, source, bytes, target_bytes, thread.batches});
 }
 
-void commit_copies() { ++machine().running->batches; }
+void commit_copies() { ++running->batches; }
 
 void await_copies(int pending_batches) {
-  Thread& thread = *machine().running;
+  Thread& thread = *running;
   std::erase_if(thread.copies, [&](const Copy& copy) {
     if (copy.batch >= thread.batches - pending_batches) return false;
     std::memset(copy.target, 0, copy.target_bytes);

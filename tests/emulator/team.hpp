@@ -1,8 +1,8 @@
 // One team of a GPU, or one cluster of teams, as fibers on the calling thread.
 //
 // A subgroup runs alone until all its lanes are at a barrier, and a lane runs alone until it needs
-// the others. Their order is drawn anew each time from QUERN_EMULATOR_SEED. No hardware lets them
-// drift further apart, so a missing barrier shows as a wrong result.
+// the others. Their order is drawn anew after each barrier, from QUERN_EMULATOR_SEED. No hardware
+// lets them drift further apart, so a missing barrier shows as a wrong result.
 #pragma once
 
 #include <cstddef>

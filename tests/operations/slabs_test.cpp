@@ -85,9 +85,10 @@ TEST_P(AttentionSlabs, CutPackedSequencesByHeads) {
 
 TEST_P(AttentionSlabs, CutPagedSequences) {
   if (schedule() != "split") GTEST_SKIP() << "pages are never copied";
-  const Problem problem =
-      paged_problem(type(), uniform({3, 4, 2, 8}), random_cache({70, 3, 41}, 16, 2),
-                    {.dropout = {.p = 0.25, .seed = 7}, .lse = true});
+  // A cut is only made where the sequences' partial results outweigh the teams' own.
+  const Problem problem = paged_problem(type(), uniform({9, 4, 2, 8}),
+                                        random_cache({70, 3, 41, 0, 16, 17, 64, 1, 33}, 16, 2),
+                                        {.dropout = {.p = 0.25, .seed = 7}, .lse = true});
   EXPECT_TRUE(solves_within(150, problem));
 }
 
