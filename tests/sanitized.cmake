@@ -7,9 +7,18 @@ target_compile_options(quern_sanitizers INTERFACE -O1 -g1 ${sanitizers})
 target_link_options(quern_sanitizers INTERFACE ${sanitizers})
 
 get_target_property(common_sources quern_common SOURCES)
-add_library(quern_sanitized_common OBJECT ${common_sources})
-quern_library_settings(quern_sanitized_common)
-target_link_libraries(quern_sanitized_common PRIVATE quern_sanitizers)
+foreach(part IN ITEMS common reference)
+  add_library(quern_sanitized_${part} OBJECT)
+  quern_library_settings(quern_sanitized_${part})
+  target_link_libraries(quern_sanitized_${part} PRIVATE quern_sanitizers)
+endforeach()
+foreach(source IN LISTS common_sources)
+  if(source MATCHES /backends/serial/)
+    target_sources(quern_sanitized_reference PRIVATE "${source}")
+  else()
+    target_sources(quern_sanitized_common PRIVATE "${source}")
+  endif()
+endforeach()
 
 # _quern_add_sanitized_tests(<label> FILES <file>... [SKIP <tag>...] [ENVIRONMENT <variable=value>...])
 function(_quern_add_sanitized_tests label)
@@ -30,6 +39,7 @@ endfunction()
 # The emulator has the long sweeps of these kernels.
 _quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
                            SKIP sweep)
+target_link_libraries(quern_portable_tests PRIVATE quern_sanitized_reference)
 quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES}
                   SETTINGS quern_sanitizers)
 quern_add_test_formulas(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
@@ -48,11 +58,13 @@ if(QUERN_SIMD_TARGETS)
   list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:quern_\\0>")
 
   _quern_add_sanitized_tests(sanitized FILES ${contract_tests} ${kernel_tests} ${simd_tests}
-                             ENVIRONMENT QUERN_SIMD=${simd})
+                             SKIP many_steps ENVIRONMENT QUERN_SIMD=${simd})
   quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD FAMILIES ${QUERN_FAMILIES}
                     SETTINGS quern_sanitizers)
   quern_add_test_formulas(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
-  target_sources(quern_sanitized_tests PRIVATE ${objects})
+  # The reference is sanitized beside the portable kernels. Here it would take a third of the time.
+  target_sources(quern_sanitized_tests
+                 PRIVATE ${objects} "$<FILTER:$<TARGET_OBJECTS:quern_common>,INCLUDE,/backends/serial/>")
   target_link_libraries(quern_sanitized_tests PRIVATE quern_simd_tests)
   add_dependencies(quern_all_sanitized quern_sanitized_tests)
 endif()

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # Runs the GPU kernels on the host, lane by lane and under sanitizers. The first arguments may name
-# the GPUs, and the rest go to ctest.
+# the GPUs or be --quick, and the rest go to ctest.
 
 check_emulated() {
   local gpus=() targets=() gpu
-  while [[ ${1:-} =~ ^(ampere|cdna|rdna)$ ]]; do
-    gpus+=("$1")
+  while [[ ${1:-} =~ ^(ampere|cdna|rdna|--quick)$ ]]; do
+    gpus+=("${1#--}")
     shift
   done
   ((${#gpus[@]} > 0)) || gpus=(ampere cdna)

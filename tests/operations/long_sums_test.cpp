@@ -249,6 +249,7 @@ class LongMatmul : public LongSumTest {
 QUERN_TEST_VARIANTS_OF(LongMatmul, matmul_schedules);
 
 TEST_P(LongMatmul, DoesNotDrift) {
+  QUERN_SLOW(tag::many_steps);
   expect_no_drift(1, 8);
   if (schedule() != "elements") expect_no_drift(13, 13);
   if (schedule() == "few_rows" || schedule() == "split") expect_no_drift(2, 128);
