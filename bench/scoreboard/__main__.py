@@ -13,8 +13,9 @@ import quern
 from bench.scoreboard.cases import NOTATION_HELP, Case, listed_cases, unlisted_case
 from bench.scoreboard.contest import run_call_cost, run_case
 from bench.scoreboard.publish import publish
+from bench.scoreboard.random_cases import random_cases
 from bench.scoreboard.results import Outcome, Run
-from bench.scoreboard.table import table_of
+from bench.scoreboard.table import table_of, worst_of
 
 
 def _hardware(device: str) -> str:
@@ -29,6 +30,12 @@ def _hardware(device: str) -> str:
 def _software(device: str) -> str:
     versions = f"quern {quern.__version__}, PyTorch {torch.__version__}"
     return versions + (f", cuDNN {torch.backends.cudnn.version()}" if device == "cuda" else "")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count of 1 or more")
+    return int(text)
 
 
 def _show(outcome: Outcome) -> None:
@@ -80,7 +87,10 @@ def main(arguments: list[str] | None = None) -> int:
     add = parser.add_argument
     add("--device", choices=["cuda", "cpu"], default="cuda" if has_gpu else "cpu")
     add("--filter", default="", metavar="REGEX", help="only cases whose name or group matches")
-    add("--case", action="append", help="a shape of your own: 'softmax f32 100x77 dim=-1'")
+    other = parser.add_mutually_exclusive_group().add_argument
+    other("--case", action="append", help="a shape of your own: 'softmax f32 100x77 dim=-1'")
+    other("--random", type=_count, metavar="COUNT", help="draw so many cases, and list the worst")
+    add("--seed", type=int, default=0, help="of those draws")
     add("--json", type=Path, default=Path("scoreboard.json"), help="default: %(default)s")
     add("--resume", action="store_true", help="keep the JSON's cases, and time only the others")
     add("--publish", action="store_true", help="only redo the docs from docs/scoreboard/*.json")
@@ -91,11 +101,13 @@ def main(arguments: list[str] | None = None) -> int:
 
     try:
         wanted = re.compile(options.filter)
-        cases = [unlisted_case(name) for name in options.case or []] or listed_cases(options.device)
+        unlisted = [unlisted_case(name) for name in options.case or []]
     except (re.error, ValueError) as error:
         parser.error(str(error))
+    unlisted += random_cases(options.random or 0, options.seed, options.device)
+    cases = unlisted or listed_cases(options.device)
     cases = [case for case in cases if wanted.search(case.name) or wanted.fullmatch(case.group)]
-    call_cost = not options.case and wanted.search("Python call") is not None
+    call_cost = not unlisted and wanted.search("Python call") is not None
     if not call_cost and not cases:
         parser.error(f"no case matches '{options.filter}'")
     if options.device == "cuda" and not has_gpu:
@@ -119,7 +131,7 @@ def main(arguments: list[str] | None = None) -> int:
     if call_cost and all(outcome.group != "call" for outcome in run.outcomes):
         run.outcomes.append(run_call_cost(options.device))
     run.save(options.json)
-    print(table_of(run))
+    print(worst_of(run) if options.random else table_of(run))
     return int(any("quern" in outcome.excluded for outcome in run.outcomes))
 
 

@@ -36,7 +36,8 @@ def _orders(case: Case, shapes: list[tuple[int, ...]]) -> dict[int, Order]:
 
 def dense_workload(case: Case, on_gpu: bool) -> Workload:
     """Of q, k, v, any mask and any bias."""
-    batch, heads, key_heads, queries, keys, dim = case.numbers
+    batch, heads, key_heads, queries, keys, dim = case.numbers[:6]
+    value_dim = case.numbers[-1]
     band, p = Band.of(case), case.dropout
     terms = [name for name in ("mask", "bias") if case.option(name)]
     some_batches, some_queries = slice(None, None, max(batch - 1, 1)), _some_queries(queries)
@@ -69,9 +70,15 @@ def dense_workload(case: Case, on_gpu: bool) -> Workload:
         )
         return result
 
-    query_shape, key_shape = (batch, heads, queries, dim), (batch, key_heads, keys, dim)
+    query_rows, key_rows = (batch, heads, queries), (batch, key_heads, keys)
     term_shapes = [(*[1] * (4 - len(shape)), *shape) for shape in map(case.integers, terms)]
-    shapes = [query_shape, key_shape, key_shape, *term_shapes, query_shape]
+    shapes = [
+        (*query_rows, dim),
+        (*key_rows, dim),
+        (*key_rows, value_dim),
+        *term_shapes,
+        (*query_rows, value_dim),
+    ]
     work = Workload(
         shapes=shapes,
         exact=exact,
@@ -93,9 +100,12 @@ def dense_workload(case: Case, on_gpu: bool) -> Workload:
 
 
 def packed_workload(case: Case, on_gpu: bool) -> Workload:
-    """Self-attention within sequences whose lengths are drawn evenly from a range."""
+    """Self-attention within sequences whose lengths are drawn evenly from a range.
+
+    Of q, k, v and any bias.
+    """
     batch, heads, key_heads, dim = case.numbers
-    band, draws = Band.of(case), random.Random(0)
+    band, draws, biased = Band.of(case), random.Random(0), case.has("bias")
     lengths = [draws.randint(*case.integers("lengths")) for _ in range(batch)]
     starts, longest = [0, *accumulate(lengths)], max(lengths)
     offsets = torch.tensor(starts, dtype=torch.int32, device="cuda" if on_gpu else "cpu")
@@ -119,30 +129,35 @@ def packed_workload(case: Case, on_gpu: bool) -> Workload:
         q, k, v = (sequence(tensor, i) for tensor in tensors[:3])
         rows = _some_queries(lengths[i])
         visible = band.visible(lengths[i], lengths[i], q.device, rows)
-        return weighted_sum(q[:, rows], k, v, additive(visible, None, q.dtype))
+        bias = tensors[3][starts[i] : starts[i + 1]] if biased else None
+        return weighted_sum(q[:, rows], k, v, additive(visible, bias, q.dtype))
 
-    def ours(q: Tensor, k: Tensor, v: Tensor, out: Tensor) -> Tensor:
-        result: Tensor = quern.attention_varlen(q, k, v, offsets, offsets, out=out, **options)
+    def ours(q: Tensor, k: Tensor, v: Tensor, *rest: Tensor) -> Tensor:
+        bias = rest[0] if biased else None
+        result: Tensor = quern.attention_varlen(
+            q, k, v, offsets, offsets, bias=bias, out=rest[-1], **options
+        )
         return result
 
     # No causal query looks at the padding after its sequence.
     needs_mask = not band.causal and min(lengths) < longest
 
-    def pad(*tensors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None, None]:
-        q, k, v = (tensor[padded_tokens].transpose(1, 2) for tensor in tensors)
-        return q, k, v, present if needs_mask else None, None
+    def pad(*tensors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]:
+        q, k, v = (tensor[padded_tokens].transpose(1, 2) for tensor in tensors[:3])
+        bias = tensors[3][padded_tokens][:, None, None] if biased else None
+        return q, k, v, present if needs_mask else None, bias
 
     query_shape, key_shape = (starts[-1], heads, dim), (starts[-1], key_heads, dim)
     work = Workload(
-        shapes=[query_shape, key_shape, key_shape, query_shape],
+        shapes=[query_shape, key_shape, key_shape, *[(starts[-1],)] * biased, query_shape],
         exact=lambda *tensors: torch.cat([exact_of(i, *tensors) for i in some_sequences], 1),
         contenders={"quern": ours},
         terms=longest + dim,
         yardsticks=_yardsticks(case),
         sample=sample,
     )
-    peers.add_back_ends(work, peers.back_ends(on_gpu), pad, band, needs_mask)
-    if on_gpu:
+    peers.add_back_ends(work, peers.back_ends(on_gpu), pad, band, needs_mask or biased)
+    if on_gpu and not biased:
         takes_it = {
             "flash/packed": _is_16_bit(case),
             "cudnn/packed": _is_16_bit(case) and not band.has_window,

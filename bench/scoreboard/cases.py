@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-UNLISTED_SPEEDUP = 0.8
+UNLISTED_SPEEDUP = 0.9
 """The target of a shape that targets.csv does not list."""
 
 _SHAPE = r"\d+(x\d+)*"
@@ -13,7 +13,7 @@ _MASK, _DROPOUT, _WINDOW = f"mask={_SHAPE}", r"dropout=0\.\d+", r"window=\d+(,\d
 
 # What follows the type, and then the options, which come in any order.
 _NOTATION = {
-    "axpby": [r"\d+"],
+    "axpby": [_SHAPE, f"x={_SHAPE}", "LayoutLeft"],
     "softmax": [rf"{_SHAPE} dim=-?\d+", _MASK, _DROPOUT, "LayoutLeft"],
     "log_softmax": [rf"{_SHAPE} dim=-?\d+", _MASK, "LayoutLeft"],
     "layer_norm": [_SHAPE, "residual", "LayoutLeft"],
@@ -28,7 +28,7 @@ _NOTATION = {
         "LayoutLeft|major=[rc]{3}",
     ],
     "attention": [
-        r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+",
+        r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+(/\d+)?",
         "causal",
         _WINDOW,
         _MASK,
@@ -37,19 +37,27 @@ _NOTATION = {
         "tf32",
         "LayoutLeft|order=blhd",
     ],
-    "attention_varlen": [r"b\d+ h\d+/\d+ d\d+ lengths=\d+\.\.\d+", "causal", _WINDOW, "tf32"],
+    "attention_varlen": [
+        r"b\d+ h\d+/\d+ d\d+ lengths=\d+\.\.\d+",
+        "causal",
+        _WINDOW,
+        "bias",
+        "tf32",
+    ],
     "attention_cached": [r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+", r"page=[1-9]\d*", r"long=\d+x\d+"],
 }
 _OPTIONS_OF_ALL = [r"schedule=\S+", r"peer=\w+"]
 
 NOTATION_HELP = """\
 cases for --case, with options in any order:
+  axpby f32 100x3 [x=100x1] [LayoutLeft]    x: the extents that are broadcast
   softmax f32 100x77 dim=-1 [mask=1x77] [dropout=0.1] [LayoutLeft]
   matmul bf16 [b64] m100 n77 k512 [bias] [relu|gelu|gelu_tanh|silu] [tf32]
       [LayoutLeft|major=rcr]    r or c for each of A, B and C: row- or column-major
-  attention bf16 b4 h32/8 q999 k999 d128 [causal] [window=LEFT[,RIGHT]] [mask=4x1x1x999]
-      [bias=32x999x999] [dropout=0.1] [tf32] [LayoutLeft|order=blhd]
+  attention bf16 b4 h32/8 q999 k999 d128[/64] [causal] [window=LEFT[,RIGHT]] [mask=4x1x1x999]
+      [bias=32x999x999] [dropout=0.1] [tf32] [LayoutLeft|order=blhd]    /64: the values' dimension
   attention_varlen bf16 b64 h16/16 d64 lengths=16..512 [causal] [window=LEFT[,RIGHT]] [tf32]
+      [bias]    one for each key
   attention_cached bf16 b64 h32/8 q1 k2048 d128 [page=16] [long=3x32768]
       page: the cache is in shuffled pages of this size. long: so many sequences have nearly this
       length, and the others share the rest, for a mean of k. The peers are quern itself:
@@ -125,7 +133,7 @@ def listed_cases(device: str) -> list[Case]:
     with Path(__file__).with_name("targets.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["device"] == device]
     return [
-        Case(row["case"], row["group"], float(row["required_speedup"]), row["fastest_peer"])
+        Case(row["case"], row["group"], float(row["required_speedup"]), row["fastest_peer"] or None)
         for row in rows
     ]
 

@@ -21,11 +21,13 @@ from bench.scoreboard.workload import (
 
 def axpby_workload(case: Case, on_gpu: bool) -> Workload:
     alpha, beta = 0.5, 0.7
+    shapes = [tuple(case.integers("x") or case.numbers), tuple(case.numbers)]
     return Workload(
-        shapes=[tuple(case.numbers)] * 2,
+        shapes=shapes,
         exact=lambda x, y: alpha * x + beta * y,
+        orders=layout_left(shapes) if case.layout_left else {},
         reads_output=True,
-        memory_bound=True,
+        memory_bound=shapes[0] == shapes[1],
         contenders={
             "quern": lambda x, y: quern.axpby(alpha, x, beta, y),
             "eager": lambda x, y: y.mul_(beta).add_(x, alpha=alpha),

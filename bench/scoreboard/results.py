@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-PASSING_COPY_SHARE = 0.85
-"""The targets were set on an H200. On an H100, this share of a copy's bandwidth also passes."""
+PASSING_COPY_SHARE = 0.9
+"""Memory-bound work also meets its target at this share of a copy's bandwidth."""
 
 LARGEST_ERROR_RATIO = 2.0
 
@@ -85,18 +85,21 @@ class Outcome:
             return False
         return self.speedup >= self.required_speedup
 
+    @property
+    def passes_by_bandwidth(self) -> bool:
+        """Whether a case that misses its speedup passes for being near the memory's limit."""
+        return not self.meets_target and (self.copy_share or 0) >= PASSING_COPY_SHARE
+
+    @property
+    def passes(self) -> bool:
+        return self.meets_target or self.passes_by_bandwidth
+
 
 @dataclass
 class Run:
     hardware: str
     software: str
     outcomes: list[Outcome]
-
-    def passes_by_bandwidth(self, outcome: Outcome) -> bool:
-        """Whether a case that misses its speedup passes for being near the memory's limit."""
-        if "H100" not in self.hardware or outcome.group != "bandwidth" or outcome.meets_target:
-            return False
-        return (outcome.copy_share or 0) >= PASSING_COPY_SHARE
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")

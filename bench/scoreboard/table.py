@@ -1,6 +1,8 @@
 """A run as a Markdown table."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
 
 from bench.scoreboard.cases import Case
 from bench.scoreboard.results import PASSING_COPY_SHARE, Outcome, Run, peer_of
@@ -15,12 +17,8 @@ def range_text(speedups: Sequence[float]) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _passes(run: Run, outcome: Outcome) -> bool:
-    return outcome.meets_target or run.passes_by_bandwidth(outcome)
-
-
-def _verdict(run: Run, outcome: Outcome) -> str:
-    if run.passes_by_bandwidth(outcome):
+def _verdict(outcome: Outcome) -> str:
+    if outcome.passes_by_bandwidth:
         return "yes, by bandwidth"
     if not outcome.is_accurate:
         return "no, for its error"
@@ -29,7 +27,7 @@ def _verdict(run: Run, outcome: Outcome) -> str:
     return "yes" if outcome.meets_target else "no"
 
 
-def _row(run: Run, outcome: Outcome) -> list[str]:
+def _row(outcome: Outcome) -> list[str]:
     peer, ours = outcome.fastest_peer, outcome.microseconds.get("quern")
     return [
         outcome.case,
@@ -40,16 +38,16 @@ def _row(run: Run, outcome: Outcome) -> list[str]:
         f"{outcome.required_speedup:.2f}",
         "" if outcome.copy_share is None else f"{outcome.copy_share:.0%}",
         "" if outcome.error_ratio is None else f"{outcome.error_ratio:.2f}",
-        _verdict(run, outcome),
+        _verdict(outcome),
     ]
 
 
-def _folded_row(run: Run, outcomes: Sequence[Outcome]) -> list[str]:
+def _folded_row(outcomes: Sequence[Outcome]) -> list[str]:
     """The slowest case's row, with the range of all the speedups and a count of the targets met."""
     slowest = min(outcomes, key=lambda outcome: outcome.speedup or 0)
-    case, ours, peer, theirs, _, *rest, _ = _row(run, slowest)
+    case, ours, peer, theirs, _, *rest, _ = _row(slowest)
     span = range_text([outcome.speedup or 0 for outcome in outcomes])
-    met = f"{sum(_passes(run, outcome) for outcome in outcomes)} of {len(outcomes)}"
+    met = f"{sum(outcome.passes for outcome in outcomes)} of {len(outcomes)}"
     return [f"{case}, the slowest of {len(outcomes)}", ours, peer, theirs, span, *rest, met]
 
 
@@ -60,7 +58,7 @@ def _rows(run: Run, folded: Collection[str]) -> list[list[str]]:
         folds = outcome.group in folded and outcome.speedup is not None
         key = (outcome.group, Case(outcome.case).operation) if folds else number
         sets.setdefault(key, []).append(outcome)
-    return [_folded_row(run, s) if len(s) > 1 else _row(run, s[0]) for s in sets.values()]
+    return [_folded_row(s) if len(s) > 1 else _row(s[0]) for s in sets.values()]
 
 
 def table_of(run: Run, folded: Collection[str] = ()) -> str:
@@ -81,8 +79,8 @@ def table_of(run: Run, folded: Collection[str] = ()) -> str:
     for column in map(titles.index, ["Error ratio", "Of a copy's"]):
         if not any(row[column] for row in rows[2:]):
             rows = [[*row[:column], *row[column + 1 :]] for row in rows]
-    by_bandwidth = sum(map(run.passes_by_bandwidth, run.outcomes))
-    met = sum(_passes(run, outcome) for outcome in run.outcomes)
+    by_bandwidth = sum(outcome.passes_by_bandwidth for outcome in run.outcomes)
+    met = sum(outcome.passes for outcome in run.outcomes)
     summary = (
         f"{run.hardware}; {run.software}. {met} of {len(run.outcomes)} cases meet their target."
     )
@@ -92,3 +90,20 @@ def table_of(run: Run, folded: Collection[str] = ()) -> str:
             " of a copy's bandwidth."
         )
     return "\n".join([summary, "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def worst_of(run: Run, count: int = 25) -> str:
+    """How the speedups are spread, and a table of the lowest. A case that has none comes first."""
+    outcomes = sorted(run.outcomes, key=lambda outcome: outcome.speedup or 0)
+    speedups = [outcome.speedup for outcome in outcomes if outcome.speedup]
+    table = table_of(replace(run, outcomes=outcomes[:count])).partition("\n")[2]
+    summary = (
+        f"{run.hardware}; {run.software}. {len(speedups)} of {len(outcomes)} cases were timed."
+    )
+    if speedups:
+        under = [sum(speedup < bound for speedup in speedups) for bound in (0.9, 0.7)]
+        summary += (
+            f" Their geometric mean is {speedup_text(geometric_mean(speedups))};"
+            f" {under[0]} are under 0.9, and {under[1]} under 0.7."
+        )
+    return f"{summary}\n{table}"

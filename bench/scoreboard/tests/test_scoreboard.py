@@ -67,6 +67,7 @@ def test_a_wrong_result_is_not_timed_and_fails_the_run(tmp_path, monkeypatch, wr
         "layer_norm bf16 2x5x33",
         "layer_norm f64 5x33 residual LayoutLeft",
         "rms_norm f16 5x33",
+        "axpby f32 5x3 x=5x1 LayoutLeft",
         "transpose f32 2x5x3",
         "permute bf16 2x3x4x5 order=0,2,3,1",
     ],
@@ -111,7 +112,9 @@ OPTIONS = {
     "attention f32 b3 h2/2 q100 k120 d8 bias=2x100x120 LayoutLeft": SDPA,
     "attention bf16 b3 h2/2 q100 k120 d8 causal mask=3x1x1x120 bias=120": BOTH_WAYS,
     "attention f32 b3 h2/2 q100 k120 d8 LayoutLeft peer=contiguous": {"quern", "contiguous"},
+    "attention f32 b3 h2/2 q100 k120 d12/8 peer=unfused": {"quern", "unfused"},
     "attention_varlen f32 b5 h4/2 d8 lengths=1..120": SDPA,
+    "attention_varlen f32 b5 h4/2 d8 lengths=15..60 bias": SDPA,
     "attention_varlen f64 b5 h2/2 d8 lengths=90..120 causal": SDPA,
     "attention_varlen f32 b5 h2/2 d8 lengths=1..120 window=3,3": SDPA,
     "attention_cached f32 b5 h4/2 q2 k40 d8 page=3 long=2x70": {"quern", "contiguous", "even"},
@@ -282,6 +285,7 @@ def test_a_filter_selects_cases(tmp_path, no_compiler):
     [
         "--filter=nothing",
         "--filter=(",
+        "--random=0",
         "--case=softmax f32",
         "--case=matmul f32 m5 n6 k7 causal",
         "--case=matmul f32 m5 n6 k7 relu silu",
@@ -308,19 +312,17 @@ def test_a_win_without_the_peer_to_beat_does_not_count():
 
 
 @pytest.mark.parametrize(
-    ("hardware", "group", "copy", "excluded", "ending"),
+    ("copy", "excluded", "ending"),
     [
-        ("NVIDIA H100 80GB HBM3", "bandwidth", 6, {}, "90% | yes, by bandwidth |"),
-        ("NVIDIA H100 80GB HBM3", "bandwidth", 5.6, {}, "84% | no |"),
-        ("NVIDIA H100 80GB HBM3", "bandwidth", 6, {"copy/other": "failed"}, "1.50 | no |"),
-        ("NVIDIA H100 80GB HBM3", "fused", 6, {}, "90% | no |"),
-        ("NVIDIA H200", "bandwidth", 6, {}, "90% | no |"),
+        (6.1, {}, "91% | yes, by bandwidth |"),
+        (5.9, {}, "89% | no |"),
+        (6.1, {"copy/other": "failed"}, "1.50 | no |"),
     ],
 )
-def test_only_on_an_h100_does_bandwidth_pass(hardware, group, copy, excluded, ending):
+def test_a_case_near_a_copys_bandwidth_passes(copy, excluded, ending):
     times, copies = {"quern": 10, "compile": 11}, {"copy/torch": 9, "copy/triton": copy}
-    outcome = Outcome("axpby", group, 1.5, times, excluded, "compile", copies, traffic=1.5)
-    table = table_of(Run(hardware, "", [outcome]))
+    outcome = Outcome("axpby", "group", 1.5, times, excluded, "compile", copies, traffic=1.5)
+    table = table_of(Run("", "", [outcome]))
     assert "| axpby | 10.0 | compile | 11.0 | 1.10 |" in table
     assert table.endswith(ending)
     assert f"{int('yes' in ending)} of 1 cases" in table
