@@ -140,6 +140,15 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
   }
 }
 
+TEST_P(TransposeChoice, TakesTwoOrThreeComponentsApartAndTogether) {
+  for (const Index components : {2, 3}) {
+    for (const Index length : {4, 8, 13, 1031}) {
+      EXPECT_TRUE(solves(random_transpose(type(), {length, components}), any_schedule, {right}));
+      EXPECT_TRUE(solves(random_transpose(type(), {components, length}), any_schedule, {right}));
+    }
+  }
+}
+
 TEST(TransposeOfThinMatrices, GoesThereAndBack) {
   QUERN_SLOW(tag::many_tasks);
   constexpr Index length = 2'097'152;

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "tests/cases/attention.hpp"
+#include "tests/cases/axpby.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/cases/rows.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -32,6 +33,40 @@ TEST_P(SimdBlocks, OfAProductAreCrossedInEveryDirection) {
     const Problem problem = random_product(type(), size[0], size[1], size[2], fused);
     for (const Layouts& layouts : {Layouts{right}, Layouts{left, columns, right}}) {
       ASSERT_TRUE(solves(problem, any_schedule, layouts));
+    }
+  }
+}
+
+TEST_P(SimdBlocks, OfAShallowProductAreFinishedPatchByPatch) {
+  for (const Dims& size :
+       {Dims{401, 16, 7}, Dims{197, 13, 3}, Dims{53, 1091, 5}, Dims{50, 272, 70}}) {
+    const MatmulSetup biased{.bias = uniform({size[1]}), .activation = Activation::relu};
+    for (const MatmulSetup& setup : {MatmulSetup{}, biased, MatmulSetup{.beta = 2}}) {
+      const Problem problem = random_product(type(), size[0], size[1], size[2], setup);
+      for (const Layout& layout : {right, left, upside_down}) {
+        ASSERT_TRUE(solves(problem, any_schedule, {layout}));
+      }
+    }
+  }
+}
+
+TEST_P(SimdBlocks, OfBatchedDotProductsHaveABatchInEachLane) {
+  for (const Index depth : {3, 16, 21, 131}) {
+    const Problem dots = random_matmul(type(), {133, 1, depth}, {133, depth, 1}, {133, 1, 1});
+    EXPECT_TRUE(depth > 21 ? solves(dots, "elements", {right})
+                           : chooses(dots, "elements", {right}));
+  }
+  const Problem several = random_matmul(type(), {67, 2, 1061}, {67, 1061, 3}, {67, 2, 3});
+  EXPECT_TRUE(solves(several, "elements", {right, columns, right}));
+}
+
+TEST_P(SimdBlocks, OfAMapTakeShortLinesAndRepeatedElements) {
+  for (const auto& [rows, cols] : {std::pair<Index, Index>{2803, 3}, {401, 21}, {3, 9001}}) {
+    for (const Dims& repeated : {Dims{rows, 1}, Dims{1, cols}}) {
+      const Problem problem = axpby_problem(type(), 3, uniform(repeated), 2, uniform({rows, cols}));
+      for (const Layout& layout : {right, left, padded}) {
+        ASSERT_TRUE(solves(problem, any_schedule, {layout}));
+      }
     }
   }
 }

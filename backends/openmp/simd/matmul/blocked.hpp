@@ -1,7 +1,8 @@
 // A task is a block of the output, whose sums stay in scratch while it goes through the depth in
 // steps. In each step the block of `b` stays in the second cache, and slabs of `a` pass by it. So
 // `a` is read once for each block of columns, `b` once for each block of rows, and `c` is written
-// once. Each step is a block of the `LongSums`.
+// once. Each step is a block of the `LongSums`. A depth of one step needs none, and its sums are
+// made in `c` itself where that can hold them.
 #pragma once
 
 #include <cstdint>
@@ -35,6 +36,7 @@ template <class Real>
 struct MatmulBuffers {
   static constexpr Index few_rows = 2 * tile_rows;
   static constexpr Index slab_rows = 8 * tile_rows;
+  static constexpr Index patch_cols = 1024 / sizeof(Real);
 
   /// Half of the smallest second cache of the processors that have the target.
   static constexpr Index b_elements = ((HWY_MAX_BYTES == 64 ? 512 : 256) << 10) / sizeof(Real);
@@ -64,7 +66,12 @@ class BlockedMatmul {
 
   void operator()(Index first, Index last, Scratch& scratch) const {
     const auto visit = [&](const Offsets<4>& offsets, Index task) {
-      solve(factors_of(offsets, task), scratch.as<Buffers>());
+      const Factors own = factors_of(offsets, task);
+      if (uses_tiles() && own.a.cols <= blocking_.depth) {
+        solve_in_one_step(own, scratch.as<Buffers>());
+      } else {
+        solve(own, scratch.as<Buffers>());
+      }
     };
     for_each_piece(problem_.batches, tasks_of_batch_, first, last, visit);
     if (non_temporal_) fence_non_temporal();
@@ -78,21 +85,56 @@ class BlockedMatmul {
            outgrows_cache(elements * size_of(problem.c_type));
   }
 
+  bool uses_tiles() const {
+    return blocking_.products == Products::packed || blocking_.products == Products::in_place;
+  }
+
   /// A task's part of a batch.
-  Factors factors_of(const Offsets<4>& offsets, Index task) const {
+  HWY_INLINE Factors factors_of(const Offsets<4>& offsets, Index task) const {
+    if (tasks_of_batch_ == 1) return Factors::at(problem_, offsets);
+    const Factors all = Factors::at(problem_, offsets);
     const Index col = divmod(task, col_blocks_) * blocking_.cols;
     const Index row = divmod(task, row_blocks_) * blocking_.rows;
     const Index part = task;
-    Factors own(problem_, offsets);
-    own.a = own.a.part(row, problem_.start_of(part), blocking_.rows, problem_.depth_of(part));
-    own.b = own.b.part(col, problem_.start_of(part), blocking_.cols, problem_.depth_of(part));
-    own.bias = own.bias.part(row, col, blocking_.rows, blocking_.cols);
-    own.c =
-        own.c.moved(part * problem_.parts.stride).part(row, col, blocking_.rows, blocking_.cols);
-    return own;
+    const Sink c = all.c.moved(part * problem_.parts.stride);
+    return {all.a.part(row, problem_.start_of(part), blocking_.rows, problem_.depth_of(part)),
+            all.b.part(col, problem_.start_of(part), blocking_.cols, problem_.depth_of(part)),
+            all.bias.part(row, col, blocking_.rows, blocking_.cols),
+            c.part(row, col, blocking_.rows, blocking_.cols)};
   }
 
-  void solve(const Factors& own, Buffers& buffers) const {
+  /// Each slab of `a` makes a row of patches of `c`, which are finished in the first cache.
+  HWY_NOINLINE void solve_in_one_step(const Factors& own, Buffers& buffers) const {
+    const Index rows = own.c.rows;
+    const Index cols = own.c.cols;
+    const Index width = min(cols, (non_temporal_ ? 2 : 1) * Buffers::patch_cols);
+    const Index length = max(width, own.a.cols);
+    const Index height = Buffers::few_rows * (length <= 16 ? 16 : length <= 64 ? 4 : 1);
+    const Index slab = own.a.is_column_major() ? max(height, Buffers::slab_rows) : height;
+    const Panels<Real> b = right_factor(own.b, buffers).panels;
+    for (Index top = 0; top < rows; top += slab) {
+      const Matrix<const Real> a = left_slab(own.a.part(top, 0, slab, own.a.cols), cols, buffers);
+      Upcoming upcoming;
+      if (top + slab < rows) {
+        upcoming = Upcoming(own.a.part(top + slab, 0, slab, a.cols), tiles_in<Real>(slab, cols));
+      }
+      for (Index row = 0; row < a.rows; row += height) {
+        for (Index col = 0; col < cols; col += width) {
+          const Sink c = own.c.part(top + row, col, height, width);
+          const bool holds_sums = c.is_dense<Real>() && problem_.beta == 0 && !non_temporal_;
+          const Dense<Real> sums = holds_sums
+                                       ? Dense<Real>{static_cast<Real*>(c.data), c.row_stride}
+                                       : Dense<Real>{buffers.sums, pitch_for<Real>(width)};
+          multiply<Real>({a.from(row, 0).data, c.rows, a.cols, a.row_stride, a.col_stride},
+                         b.from(col), c.cols, sums, false, &upcoming);
+          finish_sums(problem_, sums, own.bias.part(top + row, col, height, width), c,
+                      non_temporal_);
+        }
+      }
+    }
+  }
+
+  HWY_NOINLINE void solve(const Factors& own, Buffers& buffers) const {
     const Index cols = own.c.cols;
     const Index depth = own.a.cols;
     // A slab of columns must be tall enough to use whole cache lines.
@@ -127,7 +169,7 @@ class BlockedMatmul {
     Panels<Real> panels = {};
   };
 
-  Right right_factor(const Source& b, Buffers& buffers) const {
+  HWY_INLINE Right right_factor(const Source& b, Buffers& buffers) const {
     const Source rows = b.transposed();
     switch (blocking_.products) {
       case Products::dots:
@@ -142,16 +184,30 @@ class BlockedMatmul {
     }
   }
 
-  void add_product(const Source& a, const Source& next_a, const Right& b, Dense<Real> sums,
-                   bool adds, Buffers& buffers) const {
+  /// A copy pays only if many tiles will read it, or if its lines would evict each other. For yet
+  /// more tiles, so does a transpose.
+  HWY_INLINE Matrix<const Real> left_slab(const Source& a, Index cols, Buffers& buffers) const {
+    const bool is_compact = a.col_stride == 1 || a.cols <= 8;
+    const bool may_stay = blocking_.products == Products::in_place ||
+                          (is_compact && (a.cols <= 32 || cols <= 4 * panel_width<Real>));
+    if (!may_stay && a.is_column_major() && cols >= 8 * panel_width<Real>) {
+      const Dense<Real> copy{buffers.a, pitch_for<Real>(a.cols)};
+      load_block(a, copy);
+      return {copy.data, a.rows, a.cols, copy.pitch, 1};
+    }
+    return left_factor(a, may_stay, buffers.a);
+  }
+
+  HWY_INLINE void add_product(const Source& a, const Source& next_a, const Right& b,
+                              Dense<Real> sums, bool adds, Buffers& buffers) const {
     const Products products = blocking_.products;
     if (products == Products::dots || products == Products::blends) {
       const Dense<const Real> rows = view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)});
       return (products == Products::dots ? dots<Real> : blends<Real>)(rows, a.rows, b.lines,
                                                                       lead_in(b.lines), sums, adds);
     }
-    multiply(left_factor(a, products == Products::in_place, buffers.a), b.panels, b.lines.cols,
-             sums, adds, Upcoming(next_a));
+    Upcoming upcoming(next_a, tiles_in<Real>(a.rows, b.lines.cols));
+    multiply(left_slab(a, b.lines.cols, buffers), b.panels, b.lines.cols, sums, adds, &upcoming);
   }
 
   const MatmulProblem& problem_;

@@ -7,20 +7,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
-/// Finishes and stores a block of sums, which it spoils. `bias` is the same block of that.
+/// Finishes a block of sums, which it spoils, and stores them unless they are in `c` already.
+/// `bias` is the same block of that.
 template <class Real>
 HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Real> sums,
                                           const Source& bias, const Sink& c,
                                           bool non_temporal = false) {
-  if (!problem.has_epilogue()) return store_block<Real>(sums, c, non_temporal);
+  const bool stores = sums.data != c.data;
+  if (!problem.has_epilogue()) return stores ? store_block<Real>(sums, c, non_temporal) : void();
 
-  constexpr Index height = 16;
-  constexpr Index width = 128;
-  alignas(cache_line) Real room[height * width];
+  constexpr Index area = 2048;
+  alignas(cache_line) Real room[area];
+  const Index width = c.cols <= 32 ? 32 : 128;
+  const Index height = c.cols <= 32 ? area / 32 : area / 128;
   for (Index row = 0; row < c.rows; row += height) {
     for (Index col = 0; col < c.cols; col += width) {
       const Sink part = c.part(row, col, height, width);
-      const Strands<Real> shape(false, part.rows, part.cols);
+      const Strands<Real> shape(false, part.rows, in_whole_vectors<Real>(part.cols));
       const Dense<Real> values = sums.from(row, col);
       const auto combine = [&](const Source& terms, const auto& with) {
         shape.map(values, with, values, view(terms, Dense<Real>{room, width}));
@@ -29,7 +32,7 @@ HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Re
           problem, [&](const auto& function) { shape.map(values, function, values); },
           [&](const auto& with) { combine(bias.part(row, col, height, width), with); },
           [&](const auto& with) { combine(part.readable(), with); });
-      store_block<Real>(values, part, non_temporal);
+      if (stores) store_block<Real>(values, part, non_temporal);
     }
   }
 }

@@ -8,11 +8,12 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 /// The tensors of a product's batch at `offsets`.
 struct Factors {
-  Factors(const MatmulProblem& problem, const Offsets<4>& offsets)
-      : a(Source{problem.a, problem.type}.moved(offsets[0])),
-        b(Source{problem.b, problem.type}.moved(offsets[1])),
-        bias(Source{problem.bias, problem.bias_type}.moved(offsets[2])),
-        c(Sink{problem.c, problem.c_type}.moved(offsets[3])) {}
+  HWY_INLINE static Factors at(const MatmulProblem& problem, const Offsets<4>& offsets) {
+    return {Source{problem.a, problem.type}.moved(offsets[0]),
+            Source{problem.b, problem.type}.moved(offsets[1]),
+            Source{problem.bias, problem.bias_type}.moved(offsets[2]),
+            Sink{problem.c, problem.c_type}.moved(offsets[3])};
+  }
 
   Source a;
   Source b;  ///< with its depth as columns

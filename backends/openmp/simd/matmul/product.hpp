@@ -11,7 +11,7 @@
 #include <array>
 #include <utility>
 
-#include "backends/openmp/simd/vector/blocks.hpp"
+#include "backends/openmp/simd/matmul/upcoming.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -32,21 +32,27 @@ struct Panels {
   /// One panel that is as wide as it needs to be.
   static Panels of(Dense<const Real> rows) { return {rows, Index{1} << 40, 0}; }
 
+  /// `col` is a whole number of panels, unless there is only one.
+  Panels from(Index col) const {
+    const Index offset = width == panel_width<Real> ? col / panel_width<Real> * stride : col;
+    return {first.from(0, offset), width, stride};
+  }
+
   Dense<const Real> first;
   Index width;
   Index stride;  ///< from panel to panel
 };
 
 template <class Real, int Rows, int Vectors>
-void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index depth,
-                   const Dense<const Real>& panel, const Dense<Real>& c, bool adds) {
+HWY_INLINE void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index depth,
+                              Dense<const Real> panel, Dense<Real> c, Index lead, bool adds) {
   Vec<Real> sums[Rows][Vectors];
   HWY_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) {
       sums[i][j] = zeros<Real>();
-      if (j * HWY_MAX_BYTES % cache_line == 0) prefetch(c[i], j * HWY_MAX_BYTES);
+      if (j * HWY_MAX_BYTES % cache_line == 0) prefetch(c[i], lead + j * HWY_MAX_BYTES);
     }
   }
   const auto [b, pitch] = panel;
@@ -62,14 +68,29 @@ void multiply_tile(const Real* a, Index row_stride, Index depth_stride, Index de
       for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
     }
   }
-  const Dense<Real> to = c;
   HWY_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     HWY_UNROLL(4)
     for (int j = 0; j < Vectors; ++j) {
-      Real* const place = to[i] + j * lanes<Real>;
+      Real* const place = c[i] + j * lanes<Real>;
       store(adds ? sums[i][j] + load(place) : sums[i][j], place);
     }
+  }
+}
+
+/// `count` tiles side by side, whose columns of `b` lie `hop` apart.
+template <class Real, int Rows, int Vectors>
+void multiply_tiles(const Matrix<const Real>& a, Index row, const Dense<const Real>& b, Index hop,
+                    const Dense<Real>& c, Index count, bool adds) {
+  const auto [data, rows, depth, row_stride, depth_stride] = a;
+  const Dense<const Real> from{b.data, b.pitch};
+  const Dense<Real> to{c.data, c.pitch};
+  // A shallow tile would end before its own lines of `c` had come.
+  const Index lead = depth <= 32 ? 8 * cache_line : 0;
+  for (Index tile = 0; tile < count; ++tile) {
+    multiply_tile<Real, Rows, Vectors>(data + row * row_stride, row_stride, depth_stride, depth,
+                                       from.from(0, tile * hop),
+                                       to.from(0, tile * Vectors * lanes<Real>), lead, adds);
   }
 }
 
@@ -78,64 +99,39 @@ constexpr int widest_tile(Index rows) { return rows <= 2 ? most_vectors : panel_
 template <class Real, int... Shape>
 constexpr auto tiles_by_shape(std::integer_sequence<int, Shape...> /*shapes*/) {
   return std::array{
-      &multiply_tile<Real, Shape / most_vectors + 1,
-                     min(Shape % most_vectors + 1, widest_tile(Shape / most_vectors + 1))>...};
+      &multiply_tiles<Real, Shape / most_vectors + 1,
+                      min(Shape % most_vectors + 1, widest_tile(Shape / most_vectors + 1))>...};
 }
 
-/// A block that the next product will need, to be fetched a little at a time during this one.
-class Upcoming {
- public:
-  explicit Upcoming(const Source& block = {})
-      : rows_(block.is_column_major() ? block.transposed() : block),
-        size_(size_of(block.type)),
-        row_bytes_(rows_.col_stride == 1 ? rows_.cols * size_ : 0) {}
-
-  Index lines() const { return rows_.rows * (row_bytes_ / cache_line + 1); }
-
-  HWY_INLINE void fetch(Index count) {
-    for (; count > 0 && row_ < rows_.rows; --count) {
-      prefetch(rows_.data, row_ * rows_.row_stride * size_ + byte_);
-      byte_ += cache_line;
-      if (byte_ <= row_bytes_) continue;
-      byte_ = 0;
-      ++row_;
-    }
-  }
-
- private:
-  Source rows_;
-  Index size_;
-  Index row_bytes_;
-  Index row_ = 0;
-  Index byte_ = 0;
-};
+template <class Real>
+constexpr Index tiles_in(Index rows, Index cols) {
+  return divide_up(rows, tile_rows) * divide_up(cols, panel_width<Real>);
+}
 
 /// `cols` are those of `b` and `c`. Unless it `adds`, `c` is not read.
 template <class Real>
 HWY_NOINLINE void multiply(const Matrix<const Real>& a, const Panels<Real>& b, Index cols,
-                           Dense<Real> c, bool adds, Upcoming upcoming = Upcoming()) {
+                           Dense<Real> c, bool adds, Upcoming* upcoming = nullptr) {
   static constexpr auto tiles =
       tiles_by_shape<Real>(std::make_integer_sequence<int, tile_rows * most_vectors>());
-  const Index lines = upcoming.lines();
-  const Index lines_of_tile =
-      lines == 0
-          ? 0
-          : divide_up(lines, divide_up(a.rows, tile_rows) * divide_up(cols, panel_width<Real>));
+  const Index vectors = divide_up(cols, lanes<Real>);
+  const Index at_once = a.cols <= 64 ? 32 : 1;  // deep tiles let the fetches in between them
   for (Index row = 0; row < a.rows;) {
     // Two middling tiles are faster than a full and a thin one.
     const Index left = a.rows - row;
     const Index rows = left > tile_rows && left < tile_rows + 4 ? left / 2 : min(left, tile_rows);
-    const Index step = min(widest_tile(rows) * lanes<Real>, b.width);
-    const Index hop = step == b.width ? b.stride : step;
-    Dense<const Real> panel = b.first;
-    for (Index col = 0; col < cols; col += step) {
-      const Index vectors = divide_up(min(cols - col, step), lanes<Real>);
-      upcoming.fetch(lines_of_tile);
-      tiles[(rows - 1) * most_vectors + vectors - 1](a.data + row * a.row_stride, a.row_stride,
-                                                     a.col_stride, a.cols, panel, c.from(row, col),
-                                                     adds);
-      if (col + step < cols) panel.data += hop;
-    }
+    const Index widest = min(widest_tile(rows), b.width / lanes<Real>);
+    const Index hop = widest * lanes<Real> == b.width ? b.stride : widest * lanes<Real>;
+    const auto run = [&](Index first, Index count, Index width) {
+      if (upcoming != nullptr) upcoming->fetch(count);
+      tiles[(rows - 1) * most_vectors + width - 1](a, row, b.first.from(0, first * hop), hop,
+                                                   c.from(row, first * widest * lanes<Real>), count,
+                                                   adds);
+    };
+    const Index whole = widest == most_vectors ? vectors / most_vectors : vectors / panel_vectors;
+    for (Index first = 0; first < whole; first += at_once)
+      run(first, min(at_once, whole - first), widest);
+    if (whole * widest < vectors) run(whole, 1, vectors - whole * widest);
     row += rows;
   }
 }

@@ -36,10 +36,10 @@ class MatmulSchedules {
     const Index rows = problem_.c.rows;
     const Index cols = problem_.c.cols;
     const Index depth = problem_.a.cols;
-    const bool is_tiny = max(max(rows, cols), depth) <= 8 && rows * cols * depth <= 256;
-    if (take_schedule("elements", is_tiny && problem_.batches.axes[0].extent >= lanes<Real>)) {
+    if (take_schedule("elements", suits_lanes())) {
       const ElementMatmul<Real> kernel(problem_);
-      return threads_.share({"matmul", "elements"}, kernel.tasks(), 4 * nanoseconds(), kernel);
+      return threads_.share({"matmul", "elements"}, kernel.tasks(),
+                            double(problem_.batches.count) * double(kernel.cycles()) / 3, kernel);
     }
 
     const bool along_depth = std::abs(problem_.b.col_stride) == 1 && depth >= 2 * lanes<Real>;
@@ -68,6 +68,18 @@ class MatmulSchedules {
     const auto padded = [](Index extent) { return static_cast<double>(extent + 8); };
     return static_cast<double>(problem_.batches.count) * padded(problem_.c.rows) *
            padded(problem_.c.cols) * padded(problem_.a.cols) / (8 * lanes<Real>);
+  }
+
+  /// Whether a batch in each lane is faster than a task for each.
+  bool suits_lanes() const {
+    const Index rows = problem_.c.rows;
+    const Index cols = problem_.c.cols;
+    const Index depth = problem_.a.cols;
+    if (problem_.batches.axes[0].extent < lanes<Real> || max(max(rows, cols), depth) > 1024)
+      return false;
+    const Index vectors = divide_up(cols, lanes<Real>);
+    const Index cycles_of_task = 300 + depth * max(rows * vectors / 2, cols < lanes<Real> ? 4 : 1);
+    return ElementMatmul<Real>(problem_).cycles() < cycles_of_task;
   }
 
   /// Parts of the depth give idle threads work.
@@ -125,8 +137,9 @@ class MatmulSchedules {
   MatmulBlocking blocking_for_tiles() const {
     constexpr Index packing_cost = 2 * lanes<Real>;  // of an element, in multiply-adds
     const Index depth = even_blocks(problem_.a.cols, step_depth, 16);
-    const Index widest = Buffers::b_elements / step_depth;
-    const Index tallest = Buffers::sum_elements / widest - tile_rows;
+    // A shallow product is bound by its stores, which want long rows.
+    const Index widest = Buffers::b_elements / (depth <= 32 ? 64 : step_depth);
+    const Index tallest = Buffers::sum_elements / (Buffers::b_elements / step_depth) - tile_rows;
     MatmulBlocking best{};
     double least = std::numeric_limits<double>::infinity();
     for (Index most_cols = widest; most_cols >= panel_width<Real>; most_cols /= 2) {
@@ -177,7 +190,7 @@ class MatmulSchedules {
       }
       store(vector_of(total.value()), parts[0] + col);
     }
-    const Factors own(problem_, problem_.batches[batch]);
+    const Factors own = Factors::at(problem_, problem_.batches[batch]);
     finish_sums(problem_, parts, own.bias.part(row, 0, 1, cols), own.c.part(row, 0, 1, cols));
   }
 

@@ -111,6 +111,32 @@ HWY_NOINLINE void dots(Readable<Real> a, Index rows, const Source& b, Index lead
   });
 }
 
+/// `c[i] (+)= a[i] . b[i]` for each row. It fills `c` up to whole vectors.
+template <class Real, class T>
+HWY_NOINLINE void paired_dots(const Matrix<const T>& a, const Matrix<const T>& b, Real* c,
+                              bool adds) {
+  if (!adds) store(zeros<Real>(), c + (a.rows - 1) / lanes<Real> * lanes<Real>);
+  const Index row_bytes = a.cols * Index{sizeof(T)};
+  const Index lead = max(2048, stretches * row_bytes);
+  for (Index first = 0; first < a.rows; first += stretches) {
+    const T* lines[stretches][2];
+    Vec<Real> sums[stretches];
+    HWY_UNROLL(8)
+    for (int j = 0; j < stretches; ++j) {
+      lines[j][0] = a.from(min(first + j, a.rows - 1), 0).data;
+      lines[j][1] = b.from(min(first + j, a.rows - 1), 0).data;
+      sums[j] = zeros<Real>();
+    }
+    for_each_vector<Real>(a.cols, lead, [&](Index /*k*/, const auto& read) {
+      HWY_UNROLL(8)
+      for (int j = 0; j < stretches; ++j)
+        sums[j] = hn::MulAdd(read(lines[j][0]), read(lines[j][1]), sums[j]);
+    });
+    const std::array totals = sums_of<Real>(sums);
+    for (int j = 0; j < stretches; ++j) c[first + j] = adds ? c[first + j] + totals[j] : totals[j];
+  }
+}
+
 /// Adds `Count` rows of `b` that lie `spacing` apart from `first` on.
 template <int Rows, int Count, class Real, class T>
 HWY_INLINE void blend_tile(Dense<const Real> a, const Matrix<const T>& b, Index first,

@@ -1,10 +1,10 @@
 // A map, with each byte moved once. A task is a piece of one contiguous line, which goes from
-// memory through registers and back. Tensors of other strides or of mixed types go through scratch,
-// a patch of a plane at a time.
+// memory through registers and back. With short lines, other strides or mixed types, it is a patch
+// of a plane, and the tensors that have gaps there or another type go through scratch.
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
@@ -35,13 +35,34 @@ class MapSchedules {
       : threads_(threads), map_(map), formula_(map) {}
 
   void run() const {
-    const bool is_contiguous =
-        map_.along.extent == 1 || std::ranges::count(map_.along.strides, 1) == tensors;
-    if (!is_contiguous || !map_.has_one_type() || !take_schedule("packed")) return run_patches();
+    const bool is_long = map_.along.extent >= 16 * lanes<Real> || map_.starts.count < 64;
+    if (!has_lines() || !map_.has_one_type() || !take_schedule("packed", is_long))
+      return run_patches();
     with_element<Real>(map_.type, [&]<class T>(T /*tag*/) { run_lines<T>(); });
   }
 
  private:
+  /// Whether a tensor is an input that repeats one element along each line.
+  bool is_repeated(int tensor) const {
+    return tensor < Problem::inputs && map_.along.strides[tensor] == 0;
+  }
+
+  bool has_lines() const {
+    for (int i = 0; i < tensors; ++i) {
+      if (map_.along.extent > 1 && map_.along.strides[i] != 1 && !is_repeated(i)) return false;
+    }
+    return true;
+  }
+
+  /// Contiguous elements, or one vector that stands for all.
+  template <class T>
+  struct Line {
+    HWY_INLINE T* operator+(Index at) const { return data + (at & index_mask); }
+
+    T* data;
+    Index index_mask = -1;
+  };
+
   template <class T>
   void run_lines() const {
     const Index extent = map_.along.extent;
@@ -49,28 +70,33 @@ class MapSchedules {
         std::clamp<Index>(extent / (8 * threads_.count()), 1 << 12, 1 << 18) & -cache_line;
     const Index pieces = divide_up(extent, length);
     const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
-      for_each_piece(map_.starts, pieces, first, last,
-                     [&](const Offsets<tensors>& start, Index piece) {
-                       std::array<T*, tensors> data;
-                       for (int i = 0; i < tensors; ++i)
-                         data[i] = static_cast<T*>(map_.data[i]) + start[i] + piece * length;
-                       map_elements(formula_, data, min(length, extent - piece * length));
-                     });
+      const auto visit = [&](const Offsets<tensors>& start, Index piece) {
+        T repeated[tensors][lanes<Real>];
+        Line<T> lines[tensors];
+        for (int i = 0; i < tensors; ++i) {
+          T* const line = static_cast<T*>(map_.data[i]) + start[i];
+          if (is_repeated(i) && formula_.reads(i)) std::ranges::fill(repeated[i], *line);
+          lines[i] = is_repeated(i) ? Line<T>{repeated[i], 0} : Line<T>{line + piece * length};
+        }
+        map_elements(formula_, lines, min(length, extent - piece * length));
+      };
+      for_each_piece(map_.starts, pieces, first, last, visit);
     };
     threads_.share(map_.label.or_else("packed"), map_.starts.count * pieces,
                    map_.elements() * tensors / 12, work);
   }
 
   void run_patches() const {
-    constexpr Index area = 4096;
+    constexpr Index area = (16 << 10) / sizeof(Real);
     struct Patches {
-      Real of[tensors][area];
+      Real of[tensors][area + lanes<Real>];
     };
     const int closest = closest_axis(map_.starts);
     const Axis<tensors>& across = map_.starts.axes[closest];
     const IndexMap<tensors> planes = without_axis(map_.starts, closest);
-    const Index height = PowerOfTwo(across.extent, 32).value();
-    const Index width = area / height;
+    const Index fewest_rows = transposes_any(across) ? PowerOfTwo(across.extent, 32).value() : 1;
+    const Index width = min(map_.along.extent, area / fewest_rows);
+    const Index height = area / width / fewest_rows * fewest_rows;
     const Index patches_along = divide_up(map_.along.extent, width);
     const Index patches = patches_along * divide_up(across.extent, height);
 
@@ -83,17 +109,29 @@ class MapSchedules {
           return Sink{plane, map_.types[i]}.moved(start[i]).part(patch * height, col, height,
                                                                  width);
         };
-        const Index pitch = in_whole_vectors<Real>(block_of(0).cols);
-        std::array<Real*, tensors> data;
+        Line<Real> lines[tensors];
         for (int i = 0; i < tensors; ++i) {
-          data[i] = scratch.as<Patches>().of[i];
-          if (formula_.reads(i)) load_any(block_of(i).readable(), {data[i], pitch});
+          const Sink block = block_of(i);
+          const bool stays = block.is_gapless() && block.holds<Real>();
+          lines[i] = {stays ? static_cast<Real*>(block.data) : scratch.as<Patches>().of[i]};
+          if (!stays && formula_.reads(i)) load_any(block.readable(), {lines[i].data, block.cols});
         }
-        map_elements(formula_, data, block_of(0).rows * pitch);
-        for (int i = Problem::inputs; i < tensors; ++i) store_any({data[i], pitch}, block_of(i));
+        map_elements(formula_, lines, block_of(0).rows * block_of(0).cols);
+        for (int i = Problem::inputs; i < tensors; ++i) {
+          const Sink block = block_of(i);
+          if (lines[i].data != block.data) store_any({lines[i].data, block.cols}, block);
+        }
       });
     };
     threads_.share(map_.label.or_else("scalar"), planes.count * patches, map_.elements(), work);
+  }
+
+  bool transposes_any(const Axis<tensors>& across) const {
+    for (int i = 0; i < tensors; ++i) {
+      const Index stride = std::abs(across.strides[i]);
+      if (stride != 0 && stride < std::abs(map_.along.strides[i])) return true;
+    }
+    return false;
   }
 
   /// Vectors of double convert to no other type, so such a block goes element by element. Returns
@@ -126,10 +164,14 @@ class MapSchedules {
     if (!visit_if_narrower(to, round)) store_block<Real>(from, to);
   }
 
-  /// The elements are contiguous. It takes copies, which stay in registers.
+  /// It works on copies, which stay in registers.
   template <class T>
-  HWY_FLATTEN static void map_elements(const Formula formula, const std::array<T*, tensors> data,
+  HWY_FLATTEN static void map_elements(const Formula formula, const Line<T> (&lines)[tensors],
                                        Index count) {
+    Line<T> data[tensors];
+    HWY_UNROLL(8)
+    for (int i = 0; i < tensors; ++i)
+      data[i] = {lines[i].data, i < Problem::inputs ? lines[i].index_mask : -1};
     const auto map_vector = [&](Index at) {
       map_values(
           formula, [&](int i) { return load_as<Real>(data[i] + at); },

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <type_traits>
-#include <utility>
 
+#include "backends/openmp/simd/vector/dense.hpp"
 #include "backends/openmp/simd/vector/non_temporal.hpp"
 #include "backends/openmp/simd/vector/transpose.hpp"
 #include "core/base/layout.hpp"
@@ -13,26 +13,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
-/// A matrix whose element type is known at run time.
+/// A matrix whose element type is known at run time. A new one is made member by member: a copy of
+/// one that has just been changed would wait for the stores to reach the cache.
 template <class Void>
 struct Block : Matrix<Void> {
   using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
 
-  Block moved(Index elements) const {
-    Block other = *this;
-    other.data = static_cast<Byte*>(this->data) + elements * size_of(type);
-    return other;
-  }
+  HWY_INLINE Block moved(Index elements) const { return cut(elements, this->rows, this->cols); }
 
   /// Up to `height` rows and `width` columns, from `(row, col)` on.
-  Block part(Index row, Index col, Index height, Index width) const {
-    Block other = moved(row * this->row_stride + col * this->col_stride);
-    other.rows = min(height, this->rows - row);
-    other.cols = min(width, this->cols - col);
-    return other;
+  HWY_INLINE Block part(Index row, Index col, Index height, Index width) const {
+    return cut(row * this->row_stride + col * this->col_stride, min(height, this->rows - row),
+               min(width, this->cols - col));
   }
 
-  Block transposed() const { return {Matrix<Void>::transposed(), type}; }
+  /// As one row, if it has no gaps and neither has its place in scratch.
+  HWY_INLINE Block joined(Index pitch) const {
+    const bool joins = is_gapless() && pitch == this->cols;
+    return cut(0, joins ? 1 : this->rows, joins ? this->rows * this->cols : this->cols);
+  }
+
+  HWY_INLINE Block transposed() const {
+    return {{this->data, this->cols, this->rows, this->col_stride, this->row_stride}, type};
+  }
 
   Block<const void> readable() const {
     return {{this->data, this->rows, this->cols, this->row_stride, this->col_stride}, type};
@@ -41,6 +44,10 @@ struct Block : Matrix<Void> {
   bool is_column_major() const {
     return this->row_stride == 1 && this->rows > 1 && this->col_stride != 0 &&
            this->col_stride != 1;
+  }
+
+  bool is_gapless() const {
+    return this->col_stride == 1 && (this->row_stride == this->cols || this->rows == 1);
   }
 
   template <class T>
@@ -54,33 +61,16 @@ struct Block : Matrix<Void> {
     return holds<Real>() && this->col_stride == 1 && this->cols % lanes<Real> == 0;
   }
 
+  HWY_INLINE Block cut(Index offset, Index height, Index width) const {
+    Byte* const first = static_cast<Byte*>(this->data) + offset * size_of(type);
+    return {{first, height, width, this->row_stride, this->col_stride}, type};
+  }
+
   ElementType type;
 };
 
 using Source = Block<const void>;
 using Sink = Block<void>;
-
-/// Rows of whole vectors.
-template <class Real>
-struct Dense {
-  Real* operator[](Index row) const { return data + row * pitch; }
-  Dense from(Index row, Index col = 0) const { return {data + row * pitch + col, pitch}; }
-  operator Dense<const Real>() const { return {data, pitch}; }
-
-  Real* data;
-  Index pitch;
-};
-
-template <class Real>
-using Readable = Dense<const std::type_identity_t<Real>>;
-
-/// Room for a row of `cols`. Long rows get an odd number of cache lines, so that a column spreads
-/// over all of a cache's sets.
-template <class Real>
-constexpr Index pitch_for(Index cols) {
-  constexpr Index line = cache_line / sizeof(Real);
-  return cols < 4 * line ? in_whole_vectors<Real>(cols) : (divide_up(cols, line) | 1) * line;
-}
 
 /// Calls `visit(T{})` for the C++ type of data that is computed in `Real`.
 template <class Real, class Visit>
@@ -92,54 +82,17 @@ HWY_INLINE void with_element(ElementType type, const Visit& visit) {
   visit(Real{});
 }
 
-template <class Real, class T>
-void load_rows_of(const Matrix<const T>& block, Dense<Real> to) {
-  const auto [data, rows, cols, row_stride, step] = block;
-  for (Index row = 0; row < rows; ++row) {
-    const T* const from = data + row * row_stride;
-    Index col = 0;
-    if (step == 1) {
-      HWY_UNROLL(2)
-      for (; col + lanes<Real> <= cols; col += lanes<Real>) {
-        store(load_as<Real>(from + col), to[row] + col);
-      }
-    } else if (step == 0 && cols >= lanes<Real>) {
-      const Vec<Real> same = splat(hn::GetLane(load_some<Real>(from, 1)));
-      for (; col + lanes<Real> <= cols; col += lanes<Real>) store(same, to[row] + col);
-    } else if constexpr (std::is_same_v<T, Real>) {
-      HWY_UNROLL(4)
-      for (const Index whole = cols - cols % lanes<Real>; col < whole; ++col)
-        to[row][col] = from[col * step];
-    }
-    for (; col < cols; col += lanes<Real>) {
-      store(load_some<Real>(from + col * step, cols - col, step), to[row] + col);
-    }
-  }
+template <class Real>
+HWY_INLINE void load_rows(const Source& source, Dense<Real> to) {
+  const Source from = source.joined(to.pitch);
+  if (from.holds<bool>()) return load_matrix(from.as<const bool>(0), to);
+  with_element<Real>(from.type, [&]<class T>(T /*tag*/) { load_matrix(from.as<const T>(0), to); });
 }
 
 template <class Real>
-HWY_NOINLINE void load_rows(const Source& from, Dense<Real> to) {
-  if (from.holds<bool>()) return load_rows_of(from.as<const bool>(0), to);
-  with_element<Real>(from.type, [&]<class T>(T /*tag*/) { load_rows_of(from.as<const T>(0), to); });
-}
-
-template <class Real>
-HWY_NOINLINE void store_rows(Readable<Real> from, const Sink& sink) {
-  with_element<Real>(sink.type, [&]<class T>(T /*tag*/) {
-    const auto [data, rows, cols, row_stride, step] = sink.as<T>(0);
-    for (Index row = 0; row < rows; ++row) {
-      T* const to = data + row * row_stride;
-      Index col = 0;
-      if (step == 1) {
-        HWY_UNROLL(2)
-        for (; col + lanes<Real> <= cols; col += lanes<Real>)
-          store(load(from[row] + col), to + col);
-      }
-      for (; col < cols; col += lanes<Real>) {
-        store_some(load(from[row] + col), to + col * step, cols - col, step);
-      }
-    }
-  });
+HWY_INLINE void store_rows(Readable<Real> from, const Sink& sink) {
+  const Sink to = sink.joined(from.pitch);
+  with_element<Real>(to.type, [&]<class T>(T /*tag*/) { store_matrix<Real>(from, to.as<T>(0)); });
 }
 
 /// The rows of `sink` must be contiguous.
@@ -168,14 +121,7 @@ HWY_INLINE void for_each_patch(const Block<Void>& block, const Move& move) {
   }
 }
 
-/// A patch's part as one row, if it has no gaps. Short rows would be converted element by element.
-template <class Void>
-Block<Void> joined(Block<Void> part, Index pitch) {
-  if (part.row_stride == part.cols && pitch == part.cols) part.cols *= std::exchange(part.rows, 1);
-  return part;
-}
-
-/// Fills each row's last vector up with zeros.
+/// Fills each row's last vector up with zeros, except where the pitch puts the next row there.
 template <class Real>
 HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
   if (!from.is_column_major()) return load_rows(from, to);
@@ -187,7 +133,7 @@ HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
                            from.rows, to.data, to.pitch);
   }
   for_each_patch<Real>(from, [&](const Source& part, Index row, Index col, Dense<Real> patch) {
-    load_rows(joined(part, patch.pitch), patch);
+    load_rows(part, patch);
     transpose_block(patch.data, patch.pitch, part.rows, part.cols, to[row] + col, to.pitch);
   });
 }
@@ -206,7 +152,7 @@ HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool non_temp
   } else {
     for_each_patch<Real>(to, [&](const Sink& part, Index row, Index col, Dense<Real> patch) {
       transpose_block(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);
-      store_rows<Real>(patch, joined(part, patch.pitch));
+      store_rows<Real>(patch, part);
     });
   }
 }

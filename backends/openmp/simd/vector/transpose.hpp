@@ -40,6 +40,66 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const T* from, Index stride) {
   }
 }
 
+/// Two or three rows of at least a block, and the same with their elements in turn and no gaps.
+template <int Rows, class T>
+HWY_INLINE void interleave(const T* from, Index pitch, Index length, T* to) {
+  constexpr hn::Full128<T> tag;
+  for (Index first = 0; first < length; first += block_lanes<T>) {
+    const Index at = min(first, length - block_lanes<T>);
+    const auto a = hn::LoadU(tag, from + at);
+    const auto b = hn::LoadU(tag, from + pitch + at);
+    if constexpr (Rows == 2) {
+      hn::StoreInterleaved2(a, b, tag, to + 2 * at);
+    } else {
+      hn::StoreInterleaved3(a, b, hn::LoadU(tag, from + 2 * pitch + at), tag, to + 3 * at);
+    }
+  }
+}
+
+template <int Rows, class T>
+HWY_INLINE void deinterleave(const T* from, Index length, T* to, Index pitch) {
+  constexpr hn::Full128<T> tag;
+  for (Index first = 0; first < length; first += block_lanes<T>) {
+    const Index at = min(first, length - block_lanes<T>);
+    hn::Vec<hn::Full128<T>> rows[Rows];
+    if constexpr (Rows == 2) {
+      hn::LoadInterleaved2(tag, from + 2 * at, rows[0], rows[1]);
+    } else {
+      hn::LoadInterleaved3(tag, from + 3 * at, rows[0], rows[1], rows[2]);
+    }
+    HWY_UNROLL(3)
+    for (int i = 0; i < Rows; ++i) hn::StoreU(rows[i], tag, to + i * pitch + at);
+  }
+}
+
+/// For fewer rows or columns than a block has lanes.
+template <class T>
+HWY_INLINE void transpose_thin(const T* from, Index from_pitch, Index rows, Index cols, T* to,
+                               Index to_pitch) {
+  if constexpr (block_lanes<T> >= 4) {
+    if (to_pitch == rows && cols >= block_lanes<T>) {
+      if (rows == 2) return interleave<2>(from, from_pitch, cols, to);
+      if (rows == 3) return interleave<3>(from, from_pitch, cols, to);
+    } else if (from_pitch == cols && rows >= block_lanes<T>) {
+      if (cols == 2) return deinterleave<2>(from, rows, to, to_pitch);
+      if (cols == 3) return deinterleave<3>(from, rows, to, to_pitch);
+    }
+  }
+  if (rows > cols) {
+    for (Index col = 0; col < cols; ++col) {
+      HWY_UNROLL(4)
+      for (Index row = 0; row < rows; ++row)
+        to[col * to_pitch + row] = from[row * from_pitch + col];
+    }
+  } else {
+    for (Index row = 0; row < rows; ++row) {
+      HWY_UNROLL(4)
+      for (Index col = 0; col < cols; ++col)
+        to[col * to_pitch + row] = from[row * from_pitch + col];
+    }
+  }
+}
+
 /// `to[col][row] = from[row][col]`, bit for bit. A ragged edge is covered by a tile that overlaps
 /// its neighbour, and too few rows by narrower vectors.
 template <class T, class D = Tag<T>>
@@ -64,16 +124,8 @@ HWY_NOINLINE void transpose_block(const T* from, Index from_pitch, Index rows, I
     }
   } else if constexpr (height > width) {
     transpose_block<T, hn::Half<D>>(from, from_pitch, rows, cols, to, to_pitch);
-  } else if (rows > cols) {
-    for (Index col = 0; col < cols; ++col) {
-      for (Index row = 0; row < rows; ++row)
-        to[col * to_pitch + row] = from[row * from_pitch + col];
-    }
   } else {
-    for (Index row = 0; row < rows; ++row) {
-      for (Index col = 0; col < cols; ++col)
-        to[col * to_pitch + row] = from[row * from_pitch + col];
-    }
+    transpose_thin(from, from_pitch, rows, cols, to, to_pitch);
   }
 }
 

@@ -101,6 +101,15 @@ HWY_INLINE Vec<T> load(const T* from) {
   return hn::LoadU(Tag<T>(), from);
 }
 
+template <class Real, class T>
+HWY_INLINE Real load_one(const T* from) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return *reinterpret_cast<const std::uint8_t*>(from) != 0;
+  } else {
+    return *from;
+  }
+}
+
 /// The bits of the nearest 16-bit numbers, with ties to even.
 template <class T>
 HWY_INLINE auto rounded_to(Vec<float> values) {
