@@ -1,8 +1,8 @@
 // A task is a block of the output, whose sums stay in scratch while it goes through the depth in
 // steps. In each step the block of `b` stays in the second cache, and slabs of `a` pass by it. So
 // `a` is read once for each block of columns, `b` once for each block of rows, and `c` is written
-// once. Each step is a block of the `LongSums`. A depth of one step needs none, and its sums are
-// made in `c` itself where that can hold them.
+// once. Each step is a block of the `LongSums`. Tiles with a depth of one step need none, and
+// sum in `c` itself where they can.
 #pragma once
 
 #include <cstdint>

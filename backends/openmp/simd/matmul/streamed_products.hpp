@@ -111,7 +111,7 @@ HWY_NOINLINE void dots(Readable<Real> a, Index rows, const Source& b, Index lead
   });
 }
 
-/// `c[i] (+)= a[i] . b[i]` for each row. It fills `c` up to whole vectors.
+/// `c[i] (+)= a[i] . b[i]` for each row. It fills `c` up to whole vectors and `stretches`.
 template <class Real, class T>
 HWY_NOINLINE void paired_dots(const Matrix<const T>& a, const Matrix<const T>& b, Real* c,
                               bool adds) {

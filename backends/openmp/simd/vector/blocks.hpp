@@ -1,5 +1,5 @@
 // Moves blocks of tensors, of any element type and strides, to and from scratch. There a block is
-// row-major, of float or double, and each row is whole vectors.
+// row-major, and of float or double.
 #pragma once
 
 #include <cstddef>

@@ -12,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
-/// Rows of whole vectors.
+/// Rows that are read and written in whole vectors. With a smaller pitch they overlap, and the last
+/// needs a vector's room after it.
 template <class Real>
 struct Dense {
   Real* operator[](Index row) const { return data + row * pitch; }
