@@ -21,9 +21,9 @@ EOF
 
 test_pip_install() {
   export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
-  # With the flags and the generator of ./dev's own tree, and as deep in the sources, ccache has the
-  # library's objects.
-  export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Unix Makefiles}
+  # With the compiler's name, the flags and the generator of ./dev's own tree, and as deep in the
+  # sources, ccache has the library's objects.
+  export CXX=${CXX:-c++} CMAKE_GENERATOR=${CMAKE_GENERATOR:-Unix Makefiles}
   export CMAKE_ARGS=-DQUERN_WERROR=${QUERN_WERROR:-OFF} SKBUILD_BUILD_DIR=build-dev/pip
   make_environment "$PWD/builder"
   rm -rf "${root:?}/$SKBUILD_BUILD_DIR"
