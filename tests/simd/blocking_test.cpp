@@ -96,6 +96,23 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   }
 }
 
+TEST_P(SimdBlocks, OfInterleavedSequencesOrHeadsGoInBundles) {
+  const AttentionSetup common{.causal = Causal::bottom_right, .lse = true};
+  for (const AttentionSetup& setup : {common, with_general_options(common, {131, 23})}) {
+    const Problem sequences =
+        random_attention(type(), {19, 4, 131, 5}, {19, 2, 23, 5}, {19, 2, 23, 9}, setup);
+    const Problem heads = random_attention(type(), {37, 131, 5}, {37, 23, 5}, {37, 23, 9}, setup);
+    EXPECT_TRUE(solves(sequences, "tiles", {left}));
+    EXPECT_TRUE(solves(sequences, "tiles", {right, left, left, right}));
+    EXPECT_TRUE(solves(heads, "tiles", {left}));
+  }
+  // So many keys that a bundle must be narrow, and then too many for one.
+  for (const Index keys : {1500, 3100}) {
+    const Dims k{9, 1, keys, 33};
+    EXPECT_TRUE(solves(random_attention(type(), {9, 1, 2, 33}, k, k), "tiles", {left}));
+  }
+}
+
 TEST_P(SimdBlocks, OfStreamedKeysAreCrossedWithEveryOption) {
   constexpr Index keys = 11 * 373;
   const AttentionSetup common{.causal = Causal::bottom_right, .lse = true};

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "backends/openmp/simd/attention/grouped.hpp"
+#include "backends/openmp/simd/attention/interleaved.hpp"
 #include "backends/openmp/simd/attention/tiled.hpp"
 #include "backends/openmp/simd/merge/schedules.hpp"
 #include "backends/portable/subgroup.hpp"
@@ -59,6 +60,11 @@ class AttentionSchedules {
         head_blocks_(divide_up(problem.heads_per_key_head, heads_of_task_)) {}
 
   void run() const {
+    if (const InterleavedAttention<Real> bundles(problem_, threads_.count());
+        bundles.can_run() && take_schedule("tiles", 2 * bundles.tasks() > threads_.count())) {
+      return threads_.share({problem_.operation(), "tiles"}, bundles.tasks(), nanoseconds(),
+                            bundles);
+    }
     const Index queries = problem_.mean_queries();
     const bool is_few = queries <= few_queries;
     // If there are more packed sequences than queries, only one in so many has any.
