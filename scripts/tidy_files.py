@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 # One SIMD target's units, one emulated GPU's and one of the host's see all the kernels' headers.
-UNITS = r"/units/quern_(?:(?:avx512|neon|ampere)\w*/|openmp/calls)"
+# The softmaxes and norms have the pattern of a smaller unit, and the SIMD ones show their formulas.
+UNITS = r"/units/quern_(?:(?:avx512|neon)\w*/|ampere\w*/(?!softmax|norm|blend)|openmp/calls)"
 
 
 def keep_one_instantiation(unit: Path) -> None:

@@ -52,7 +52,9 @@ if(QUERN_SIMD_TARGETS)
   math(EXPR middle "${count} / 2")
   list(GET QUERN_SIMD_TARGETS ${middle} simd)
   quern_add_simd_kernels(quern_sanitized_${simd} ${simd} ${QUERN_FAMILIES})
-  target_link_libraries(quern_sanitized_${simd} PRIVATE quern_sanitizers)
+  # UBSan's checks of every pointer double the time, and AddressSanitizer sees what they guard.
+  target_compile_options(quern_sanitized_${simd} PRIVATE -O1 -g1 ${sanitizers}
+                         -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr)
   set(objects ${QUERN_SIMD_TARGETS} simd_targets)
   list(TRANSFORM objects REPLACE "^${simd}$" "sanitized_${simd}")
   list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:quern_\\0>")

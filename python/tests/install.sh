@@ -29,5 +29,7 @@ test_pip_install() {
   rm -rf "${root:?}/$SKBUILD_BUILD_DIR"
   quietly "$PWD"/builder/bin/python -m pip wheel -w wheels "$root"
   install_and_use wheel wheels/quern-*.whl
+  # The wheel has shown that pip's own nanobind is found. With ./dev's, ccache has the rest too.
+  CMAKE_ARGS+=" -Dnanobind_DIR=$("$base_python" -m nanobind --cmake_dir)"
   install_and_use git "git+file://$root@$(git -C "$root" rev-parse HEAD)"
 }
