@@ -132,10 +132,11 @@ class PyTorch(Kind):
 
     def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
         element = getattr(torch, dtype) if dtype else like.dtype
-        if like.is_cuda and like.get_device() == _current_gpu():
-            return _empty_on_current_gpu(shape, strides, element)
-        if like.is_cpu:
+        device = like.get_device()
+        if device < 0:
             return _empty_on_host(shape, strides, element)
+        if device == _current_gpu():
+            return _empty_on_current_gpu(shape, strides, element)
         return like.new_empty(shape, dtype=element)
 
     def empty_like(self, like: Any, dtype: str | None) -> Any:
