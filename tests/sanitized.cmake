@@ -52,7 +52,7 @@ if(QUERN_SIMD_TARGETS)
   math(EXPR middle "${count} / 2")
   list(GET QUERN_SIMD_TARGETS ${middle} simd)
   quern_add_simd_kernels(quern_sanitized_${simd} ${simd} ${QUERN_FAMILIES})
-  # UBSan's checks of every pointer double the time, and AddressSanitizer sees what they guard.
+  # UBSan's checks of every pointer double the time to compile. The `sanitize` preset has them.
   target_compile_options(quern_sanitized_${simd} PRIVATE -O1 -g1 ${sanitizers}
                          -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr)
   set(objects ${QUERN_SIMD_TARGETS} simd_targets)
@@ -64,7 +64,7 @@ if(QUERN_SIMD_TARGETS)
   quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD FAMILIES ${QUERN_FAMILIES}
                     SETTINGS quern_sanitizers)
   quern_add_test_formulas(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
-  # The reference is sanitized beside the portable kernels. Here it would take a third of the time.
+  # The reference is sanitized beside the portable kernels. Here it would only slow the tests.
   target_sources(quern_sanitized_tests
                  PRIVATE ${objects} "$<FILTER:$<TARGET_OBJECTS:quern_common>,INCLUDE,/backends/serial/>")
   target_link_libraries(quern_sanitized_tests PRIVATE quern_simd_tests)

@@ -183,6 +183,13 @@ def test_a_tensor_as_a_factor_is_followed_or_refused(tracer):
         torch.testing.assert_close(result, (x * x[0]).softmax(0))
 
 
+def test_compiled_programs_are_cached_apart_from_other_releases(monkeypatch):
+    monkeypatch.setenv("TORCH_COMPILE_CACHE_KEY_TAG", "mine")
+    script = "import torch, quern.torch; print(torch.compiler.config.cache_key_tag)"
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert process.stdout == f"mine quern {quern.__version__}\n", process.stderr
+
+
 def test_the_first_call_may_be_a_compiled_one():
     script = (
         "import torch, quern\n"
