@@ -9,6 +9,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/cuda/subgroup.hpp"
 #include "backends/gpu_allocator.hpp"
 #include "backends/portable/launch.hpp"
 
@@ -35,7 +36,7 @@ __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_t
   extern __shared__ __align__(1024) char shared_bytes[];
   const ThreadBlock block;
   if constexpr (!portable::StartsEarly<Kernel>) block.await_inputs();
-  kernel(portable::Team<ThreadBlock, Kernel::threads>(block, first_rank),
+  kernel(portable::Team<Subgroup, ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
 }
 

@@ -20,6 +20,11 @@ struct Subgroup {
   __device__ __forceinline__ static bool any(bool holds) {
     return __any_sync(all_lanes, holds) != 0;
   }
+
+  __device__ __forceinline__ static int afresh(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+  }
 };
 
 }  // namespace quern::detail::cuda

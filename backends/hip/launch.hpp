@@ -11,7 +11,7 @@
 
 namespace quern::detail::hip {
 
-struct Launcher : portable::Launcher<Kokkos::HIP> {
+struct Launcher : portable::Launcher<Kokkos::HIP, Subgroup> {
   static int processors(const Kokkos::HIP& exec) {
     return attribute_of(device_of(exec), hipDeviceAttributeMultiprocessorCount);
   }
@@ -30,8 +30,8 @@ struct Launcher : portable::Launcher<Kokkos::HIP> {
     // Kokkos notes a kernel's attributes in a map with no lock, at its first launch on a device.
     static std::mutex attributes;
     const std::scoped_lock lock(attributes);
-    portable::Launcher<Kokkos::HIP>::launch<Kernel, max(wavefronts / 4, 1)>(exec, label, teams,
-                                                                            kernel);
+    portable::Launcher<Kokkos::HIP, Subgroup>::launch<Kernel, max(wavefronts / 4, 1)>(
+        exec, label, teams, kernel);
   }
 };
 

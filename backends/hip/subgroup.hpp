@@ -19,6 +19,13 @@ struct Subgroup {
   }
 
   __device__ __forceinline__ static bool any(bool holds) { return __any(holds) != 0; }
+
+  __device__ __forceinline__ static int afresh(int value) {
+#ifdef __HIP_DEVICE_COMPILE__  // the host's pass knows no vector registers
+    asm volatile("" : "+v"(value));
+#endif
+    return value;
+  }
 };
 
 }  // namespace quern::detail::hip

@@ -10,6 +10,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "backends/portable/allocator.hpp"
+#include "backends/portable/subgroup.hpp"
 #include "core/base/team.hpp"
 
 namespace quern::detail::portable {
@@ -22,8 +23,8 @@ concept OverlapsEarlierWork = requires(const Member& member) {
 template <class Kernel>
 concept StartsEarly = Kernel::starts_early;
 
-/// What a kernel sees of its team.
-template <class Member, int Threads>
+/// What a kernel sees of its team. `Lanes` is the back end's `Subgroup`.
+template <class Lanes, class Member, int Threads>
 class Team {
  public:
   QUERN_INLINE Team(const Member& member, Index first_rank)
@@ -35,8 +36,10 @@ class Team {
   QUERN_INLINE int thread() const { return in_range(member_.team_rank()); }
 
   // The same, but worked out `afresh`.
-  QUERN_INLINE Index rank_afresh() const { return first_rank_ + afresh(member_.league_rank()); }
-  QUERN_INLINE int thread_afresh() const { return in_range(afresh(member_.team_rank())); }
+  QUERN_INLINE Index rank_afresh() const {
+    return first_rank_ + Lanes::afresh(member_.league_rank());
+  }
+  QUERN_INLINE int thread_afresh() const { return in_range(Lanes::afresh(member_.team_rank())); }
 
   QUERN_INLINE void barrier() const { member_.team_barrier(); }
 
@@ -68,7 +71,7 @@ struct LoneThread {
   Index team;
 };
 
-template <class Kernel>
+template <class Lanes, class Kernel>
 struct TeamFunctor {
   using Scratch = typename Kernel::Scratch;
 
@@ -78,7 +81,7 @@ struct TeamFunctor {
       if constexpr (Kernel::threads == 1) {
         kernel(LoneThread{first_rank + member.league_rank()}, scratch);
       } else {
-        kernel(Team<Member, Kernel::threads>(member, first_rank), scratch);
+        kernel(Team<Lanes, Member, Kernel::threads>(member, first_rank), scratch);
       }
     };
     if constexpr (std::is_empty_v<Scratch>) {
@@ -107,7 +110,7 @@ void for_each_grid(Index teams, const Launch& launch) {
   }
 }
 
-template <class Space>
+template <class Space, class Lanes = Subgroup>
 struct Launcher {
   /// Whether the calling thread can read what the kernels read.
   static constexpr bool runs_on_host = is_host<Space>;
@@ -137,7 +140,7 @@ struct Launcher {
   template <class Kernel, int Bound = Kernel::resident_teams>
   static void launch(const Space& exec, const std::string& label, Index teams,
                      const Kernel& kernel) {
-    using Functor = TeamFunctor<Kernel>;
+    using Functor = TeamFunctor<Lanes, Kernel>;
     // A light-weight functor travels as a kernel argument, whatever its size, and so neither
     // blocks the host nor defeats graph capture.
     using Policy = Kokkos::TeamPolicy<Space, Kokkos::LaunchBounds<Kernel::threads, Bound>,

@@ -23,6 +23,10 @@ struct Subgroup {
 
   /// Whether a condition holds in any lane.
   QUERN_INLINE static bool any(bool holds) { return holds; }
+
+  /// `value`, but a GPU's compiler does not know that. So it rematerialises what a lane works out
+  /// from it after a long loop, which then takes no registers during the loop.
+  QUERN_INLINE static int afresh(int value) { return value; }
 };
 
 }  // namespace quern::detail::portable

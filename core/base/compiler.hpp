@@ -35,18 +35,3 @@
 #define QUERN_FORMULAS_BEGIN static_assert(true)
 #define QUERN_FORMULAS_END static_assert(true)
 #endif
-
-namespace quern::detail {
-
-/// `value`, but the compiler does not know that. So it rematerialises what a kernel works out from
-/// it after a long loop, which then takes no registers during the loop.
-QUERN_INLINE int afresh(int value) {
-#if defined(__CUDA_ARCH__)
-  asm volatile("" : "+r"(value));
-#elif defined(__HIP_DEVICE_COMPILE__)
-  asm volatile("" : "+v"(value));
-#endif
-  return value;
-}
-
-}  // namespace quern::detail

@@ -200,12 +200,14 @@ class RegisterTile {
       Real changed[few];
       QUERN_UNROLL
       for (int j = 0; j < few; ++j) {
-        if (col_step(j) < own_cols) elements[j] = first[afresh(col_step(j)) * line.col_stride];
+        if (col_step(j) < own_cols)
+          elements[j] = first[Backend::afresh(col_step(j)) * line.col_stride];
       }
       QUERN_UNROLL
       for (int j = 0; j < few; ++j) {
         changed[j] = change((*this)(i, j), elements[j]);
-        if (col_step(j) < own_cols) first[afresh(col_step(j)) * line.col_stride] = elements[j];
+        if (col_step(j) < own_cols)
+          first[Backend::afresh(col_step(j)) * line.col_stride] = elements[j];
       }
       QUERN_UNROLL
       for (int j = 0; j < lane_cols; ++j) {

@@ -68,6 +68,8 @@ struct Subgroup {
   };
 
   static bool any(bool holds) { return together(Vote{holds}).holds; }
+
+  static int afresh(int value) { return value; }
 };
 
 /// As on a GPU, a misaligned pack is a fault. Staging is asynchronous, as on the GPUs that can.

@@ -70,7 +70,7 @@ class ScoreRules {
       const std::uint64_t offset = problem_.dropout.read_offset();
       const Index first_row =
           problem_.head_number(block_.batch, block_.head) * problem_.q.first.rows +
-          block_.query_row + afresh(first_query_);
+          block_.query_row + Backend::afresh(first_query_);
       QUERN_UNROLL
       for (int i = 0; i < Weights::lane_rows; ++i) {
         const Index first =
@@ -132,7 +132,7 @@ class ScoreRules {
   template <class Element, class Scores, class With>
   QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
                             const With& with) const {
-    auto terms = block_.template rows_in<const Element>(tensor, afresh(first_query_))
+    auto terms = block_.template rows_in<const Element>(tensor, Backend::afresh(first_query_))
                      .from(0, block_.key_row);
     terms.cols = block_.keys;
     prefetch_.combine(scores, terms, first_key, with);

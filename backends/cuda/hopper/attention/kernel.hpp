@@ -164,12 +164,12 @@ class WarpgroupAttention {
       scratch.key_ring.await(place);
       ping_pong.wait();
       start_product<Tile.dim>(scores, scratch.queries[query_place.stage],
-                              General ? afresh(first_row) : first_row, scratch.keys[place.stage],
-                              false);
+                              General ? Backend::afresh(first_row) : first_row,
+                              scratch.keys[place.stage], false);
     };
     const auto attend = [&](State& state, const Rules& rules, int begin, int end) {
       const auto carry = [&](bool is_last) {
-        state.carry(scratch.carried[afresh(warp)], rules.template rows_in<T>(problem_.out),
+        state.carry(scratch.carried[Backend::afresh(warp)], rules.template rows_in<T>(problem_.out),
                     lane_afresh(), is_last);
       };
       const bool is_long = Carries && end - begin > carry_period;
@@ -247,8 +247,8 @@ class WarpgroupAttention {
       State state(rules, lane);
       if (begin < end) attend(state, rules, begin, end);
       state.finish();
-      scratch.stagings[afresh(warp)].store(state.output(), rules.template rows_in<T>(problem_.out),
-                                           lane_afresh());
+      scratch.stagings[Backend::afresh(warp)].store(
+          state.output(), rules.template rows_in<T>(problem_.out), lane_afresh());
     });
   }
 

@@ -211,7 +211,8 @@ class WarpgroupMatmul {
     }
     if constexpr (has_outlets) {
       if (problem_.c_type == problem_.type)
-        staging.drain(epilogue.template output<T>(afresh(row), afresh(col)), lane);
+        staging.drain(epilogue.template output<T>(Backend::afresh(row), Backend::afresh(col)),
+                      lane);
     }
   }
 

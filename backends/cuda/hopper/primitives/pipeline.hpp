@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/cuda/memory.hpp"
+#include "backends/cuda/subgroup.hpp"
 
 namespace quern::detail::hopper {
 
@@ -16,7 +17,7 @@ inline constexpr int warpgroup_warps = warpgroup_size / warp_size;
 
 /// What follows from it takes no register until then.
 __device__ __forceinline__ int lane_afresh() {
-  return afresh(static_cast<int>(threadIdx.x)) & (warp_size - 1);
+  return cuda::Subgroup::afresh(static_cast<int>(threadIdx.x)) & (warp_size - 1);
 }
 
 /// An mbarrier. A phase ends when all its arrivals, and all the bytes that they announced, are in.

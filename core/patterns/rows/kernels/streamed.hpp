@@ -134,7 +134,7 @@ class StreamedRows {
           formula_.absorb(part_of<Backend, T>(slice, input(turn), NoGroup{}), states);
         if (turns <= turns_of_a_block) break;
         State* const earlier =
-            merging() + merging_strips() * strip_rows() + afresh(thread) * Slice::rows;
+            merging() + merging_strips() * strip_rows() + Backend::afresh(thread) * Slice::rows;
         end_block(states, earlier, end == turns_of_a_block, end == turns);
       }
     }
