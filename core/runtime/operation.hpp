@@ -118,7 +118,10 @@ class Described final : public Operation {
 
   const char* name() const override { return Call::name; }
   bool keeps_layout() const override {
-    return requires { Call::keeps_layout; };
+    if constexpr (requires { Call::keeps_layout; })
+      return Call::keeps_layout;
+    else
+      return false;
   }
   Arguments arguments() override { return call_.arguments(); }
   Dims result_extents() const override { return call_.result_extents(Checks(Call::name)); }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <stdexcept>
 #include <string>
@@ -177,7 +178,8 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   if (!place.is_host()) {
     if (lifetime().forked)
       throw std::runtime_error("quern: a forked process has no GPU; use 'spawn'");
-    const CurrentDevice current(place.device);
+    std::optional<CurrentDevice> other;  // setting the current one too would show in a small call
+    if (CurrentDevice::get() != place.device) other.emplace(place.device);
     const BorrowedInstance exec(place, start);
     work(detail::executor_of(exec.get()));
     if (place.wait) exec.get().fence("quern: result for a library without streams");

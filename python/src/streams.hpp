@@ -30,6 +30,7 @@ class BorrowedInstance {
     const std::scoped_lock lock(pool().mutex);
     Instances& idle = pool().idle[device_];
     if (idle.empty()) {
+      const CurrentDevice with_context(device_);
       if (!Kokkos::is_initialized()) refuse_capture(stream);
       start_kokkos();
       const detail::RelaxedCapture relaxed;

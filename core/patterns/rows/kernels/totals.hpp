@@ -96,7 +96,7 @@ class AddUpTotals {
     for (int other = thread + positions; other < threads; other += positions)
       sum.add(scratch.sums[other]);
     const Total& target = totals_[total];
-    if (target.type == real_type_of(target.type)) {
+    if (sizeof(T) == 2 && target.type == ElementType::float32) {
       static_cast<Real*>(target.data)[position * target.stride] = sum.value();
     } else {
       static_cast<T*>(target.data)[position * target.stride] =
