@@ -56,10 +56,12 @@ set(kernel_tests
     operations/attention_options_test.cpp
     operations/attention_paged_test.cpp
     operations/attention_range_test.cpp
+    operations/attention_split_test.cpp
     operations/attention_test.cpp
     operations/attention_varlen_test.cpp
     operations/axpby_test.cpp
     operations/dropout_test.cpp
+    operations/float_products_test.cpp
     operations/long_sums_test.cpp
     operations/matmul_options_test.cpp
     operations/matmul_test.cpp

@@ -4,10 +4,12 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 #include <type_traits>
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/cuda/three_terms.hpp"
 #include "backends/portable/atom.hpp"
 #include "core/base/tuning.hpp"
 
@@ -253,11 +255,52 @@ struct Tf32Atom : MmaSums<float> {
   }
 };
 
+/// A factor is `ThreeTerms`. The order of the depths is free, so a lane pairs those that it has
+/// loaded as floats.
+template <class Backend>
+struct ThreeTermAtom : Tf32Atom<Backend, true> {
+  using Narrow = NarrowAtom<Backend, bfloat16>;
+  using Floats = typename Tf32Atom<Backend, true>::Operand;
+  using Sum = MmaSums<float>::Sum;
+
+  QUERN_INLINE static void multiply_add(Sum& sum, const Floats& left, const Floats& right) {
+    const Terms a = split(left);
+    const Terms b = split(right);
+    Sum block{};
+    ThreeTerms::for_each_product(
+        [&](int i, int j) { Narrow::multiply_add(block, a.terms[i], b.terms[j]); });
+    QUERN_UNROLL
+    for (int n = 0; n < 8; ++n) {
+      float& total = sum.values[n / 4][n % 4];
+      total = ThreeTerms::add<Backend>(total, block.values[n / 4][n % 4]);
+    }
+  }
+
+ private:
+  struct Terms {
+    typename Narrow::Operand terms[ThreeTerms::count];
+  };
+
+  QUERN_INLINE static Terms split(const Floats& floats) {
+    Terms all;
+    QUERN_UNROLL
+    for (int block = 0; block < 4; ++block) {
+      const auto pair = ThreeTerms::of<Backend>(floats.whole[0].values[block] * ThreeTerms::scale,
+                                                floats.whole[1].values[block] * ThreeTerms::scale);
+      QUERN_UNROLL
+      for (int n = 0; n < ThreeTerms::count; ++n) all.terms[n].blocks[block] = pair.words[n];
+    }
+    return all;
+  }
+};
+
+/// In the order of `AtomKind`.
 template <class Backend, AtomKind Kind>
-using FloatAtom = std::conditional_t<
-    Kind == AtomKind::plain, portable::FmaAtom<Backend, float, 4, 2, 4, 4>,
-    std::conditional_t<Kind == AtomKind::thin, portable::FmaAtom<Backend, float, 32, 4, 1, 4>,
-                       Tf32Atom<Backend, Kind == AtomKind::split_tf32>>>;
+using FloatAtom = std::tuple_element_t<
+    static_cast<int>(Kind),
+    std::tuple<portable::FmaAtom<Backend, float, 4, 2, 4, 4>,
+               portable::FmaAtom<Backend, float, 32, 4, 1, 4>, Tf32Atom<Backend, false>,
+               Tf32Atom<Backend, true>, ThreeTermAtom<Backend>>>;
 
 template <class Backend, class T, AtomKind Kind>
 using Atom = std::conditional_t<

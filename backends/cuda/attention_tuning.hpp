@@ -28,7 +28,7 @@ constexpr AttentionTile unrolled(int steps, AttentionTile tile) {
 }
 
 constexpr AttentionTile of_floats(AttentionTile tile) {
-  tile.atom = full_float;
+  tile.atom = splits_floats ? AtomKind::split_tf32 : AtomKind::plain;
   return unrolled(tile.dim > 64 ? 2 : 8, tile);
 }
 
@@ -39,8 +39,12 @@ struct AttentionTiles {
       AttentionTile{.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 20},
       AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 16},
       AttentionTile{.queries = 16, .keys = 16, .dim = 128, .subgroups = 1, .resident_teams = 12}};
+  static constexpr std::array biased_short_tiles{
+      AttentionTile{.queries = 16, .keys = 32, .dim = 32, .subgroups = 1, .resident_teams = 16}};
   static constexpr std::array general_short_tiles{
       sliced({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 12})};
+  static constexpr std::array biased_tiles{
+      AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4, .resident_teams = 4}};
   static constexpr std::array tiles{
       AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4, .resident_teams = 4},
       AttentionTile{.queries = 128, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 2},
@@ -67,8 +71,12 @@ struct AttentionTiles {
 template <>
 struct AttentionTiles<float> {
   static constexpr std::array short_tiles{
+      of_floats({.queries = 16, .keys = 16, .dim = 16, .subgroups = 1, .resident_teams = 20}),
       of_floats({.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 16}),
       of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 12})};
+  static constexpr std::array biased_short_tiles{
+      of_floats({.queries = 16, .keys = 16, .dim = 16, .subgroups = 1, .resident_teams = 16}),
+      short_tiles[1]};
   static constexpr std::array general_short_tiles{sliced(
       of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}))};
   static constexpr std::array tiles{
@@ -115,8 +123,12 @@ struct AttentionTiles<float> {
 template <>
 struct AttentionTiles<double> {
   static constexpr std::array short_tiles{
+      AttentionTile{.queries = 16, .keys = 16, .dim = 16, .subgroups = 1, .resident_teams = 16},
       AttentionTile{.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 12},
       AttentionTile{.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}};
+  static constexpr std::array biased_short_tiles{
+      AttentionTile{.queries = 16, .keys = 16, .dim = 16, .subgroups = 1, .resident_teams = 12},
+      short_tiles[1]};
   static constexpr std::array general_short_tiles{
       sliced({.queries = 16, .keys = 16, .dim = 32, .subgroups = 1, .resident_teams = 8})};
   static constexpr std::array tiles{

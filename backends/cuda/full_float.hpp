@@ -4,13 +4,13 @@
 
 namespace quern::detail::cuda {
 
-/// Float as split TF32 takes three matrix instructions for each, which pays only where they are
-/// many times as fast as multiply-adds.
+/// A product of split floats takes several matrix instructions, which pays only where they are many
+/// times as fast as multiply-adds.
 #if defined(KOKKOS_ARCH_AMPERE86) || defined(KOKKOS_ARCH_AMPERE87) || \
     defined(KOKKOS_ARCH_ADA89) || defined(KOKKOS_ARCH_BLACKWELL120)
-inline constexpr AtomKind full_float = AtomKind::plain;
+inline constexpr bool splits_floats = false;
 #else
-inline constexpr AtomKind full_float = AtomKind::split_tf32;
+inline constexpr bool splits_floats = true;
 #endif
 
 }  // namespace quern::detail::cuda

@@ -23,7 +23,7 @@ constexpr int depth_of(int bytes) {
 /// For a device full of large products. Multiply-adds have no registers left to interleave.
 template <class T>
 constexpr MatmulTile large_tile(AtomKind atom = AtomKind::plain) {
-  MatmulTile tile = atom == AtomKind::split_tf32
+  MatmulTile tile = atom == AtomKind::three_terms
                         ? MatmulTile{.rows = 128,
                                      .cols = 64,
                                      .depth = depth_of<T>(64),
@@ -70,6 +70,14 @@ struct CommonMatmulTiles {
   static constexpr LineTile elements{.threads = 256, .packs = 1, .resident_teams = 4};
   static constexpr VectorTile vector{
       .threads = 128, .cols = by_size<T>(8, 4, 4), .resident_teams = 8};
+  static constexpr VectorTile short_vector{.threads = 32, .cols = 8, .resident_teams = 24};
+  static constexpr LineTile vector_across{.threads = 256, .packs = 8, .resident_teams = 3};
+  static constexpr LineTile vectors_across{.threads = 256, .packs = 4, .resident_teams = 2};
+  static constexpr ShallowTile shallow{.rows = 16,
+                                       .lane_cols = by_size<T>(4, 4, 2),
+                                       .depth = 64,
+                                       .step = by_size<T>(2, 4, 4),
+                                       .resident_teams = by_size<T>(12, 12, 16)};
   static constexpr MatmulTile few_rows{.rows = 16,
                                        .cols = 32,
                                        .depth = depth_of<T>(512),
@@ -81,9 +89,17 @@ struct CommonMatmulTiles {
                                              .cols = 32,
                                              .depth = depth_of<T>(by_size<T>(64, 64, 128)),
                                              .stages = 2,
-                                             .resident_teams = by_size<T>(16, 16, 12)};
+                                             .resident_teams = by_size<T>(16, 12, 12)};
+  static constexpr MatmulTile narrow_tiles{.rows = 64,
+                                           .cols = 32,
+                                           .depth = depth_of<T>(256),
+                                           .subgroups = {2, 2, 2},
+                                           .stages = 4,
+                                           .resident_teams = 2,
+                                           .unroll = 2};
   static constexpr MatmulTile small_tiles = small_tile<T>();
-  static constexpr MatmulTile tiles = large_tile<T>(sizeof(T) == 4 ? full_float : AtomKind::plain);
+  static constexpr MatmulTile tiles =
+      large_tile<T>(sizeof(T) == 4 && splits_floats ? AtomKind::three_terms : AtomKind::plain);
 };
 
 template <class T>

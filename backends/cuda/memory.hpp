@@ -10,6 +10,10 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 }
 
 struct Transfers : portable::WideTransfers {
+  __device__ __forceinline__ static void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  }
+
   template <class T>
   __device__ __forceinline__ static void stage(T* target, const T* source, int count) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
@@ -22,6 +26,19 @@ struct Transfers : portable::WideTransfers {
         "{ .reg .pred ignored; setp.eq.b32 ignored, %2, 0;"
         "cp.async.cg.shared.global [%0], [%1], 16, ignored; }" ::"r"(shared_address(target)),
         "l"(source), "r"(int{wanted}));
+  }
+
+  /// cp.async moves no fewer than 4 bytes.
+  template <class T>
+  __device__ __forceinline__ static void stage_element(bool wanted, T* target, const T* source) {
+    if constexpr (sizeof(T) < 4) {
+      WideTransfers::stage_element(wanted, target, source);
+    } else {
+      asm volatile(
+          "{ .reg .pred ignored; setp.eq.b32 ignored, %2, 0;"
+          "cp.async.ca.shared.global [%0], [%1], %3, ignored; }" ::"r"(shared_address(target)),
+          "l"(source), "r"(int{wanted}), "n"(sizeof(T)));
+    }
   }
 
   __device__ __forceinline__ static void commit_staging() {

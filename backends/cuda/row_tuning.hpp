@@ -78,6 +78,12 @@ struct SoftmaxTiles {
       by_size<T>(stream_tile({.threads = 128, .packs = 4, .resident_teams = 4}, 54),
                  stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 64),
                  stream_tile({.threads = 128, .packs = 4, .resident_teams = 4}, 54));
+  static constexpr std::array strips{
+      LineTile{.threads = 512, .packs = by_size<T>(8, 8, 4), .resident_teams = 2},
+      LineTile{.threads = 384, .packs = by_size<T>(32, 32, 16), .resident_teams = 2}};
+  static constexpr StreamTile strided_odd{.team = {.threads = 256, .packs = 8, .resident_teams = 3},
+                                          .bytes = 48 << 10,
+                                          .fewest_steps = 16};
   static constexpr int strided_general_width = 1;
   static constexpr StreamTile strided_general{
       .team = {.threads = 256, .packs = 8, .resident_teams = 2},
@@ -107,6 +113,13 @@ struct NormTiles : SoftmaxTiles<T> {
       stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 72);
   static constexpr StreamTile strided =
       stream_tile({.threads = 128, .packs = 4, .resident_teams = by_size<T>(3, 4, 4)}, 64);
+  static constexpr std::array strips{
+      SoftmaxTiles<T>::strips.front(),
+      LineTile{.threads = 320, .packs = by_size<T>(26, 26, 13), .resident_teams = 2}};
+  static constexpr StreamTile strided_odd{
+      .team = {.threads = 256, .packs = 8, .resident_teams = by_size<T>(3, 3, 2)},
+      .bytes = 48 << 10,
+      .fewest_steps = 16};
 };
 
 }  // namespace quern::detail::cuda

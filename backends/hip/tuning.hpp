@@ -69,6 +69,8 @@ struct Tuning {
         .team = {.threads = 256, .packs = 8, .resident_teams = 2},
         .bytes = 32 << 10,
         .fewest_steps = 16};
+    static constexpr std::array strips{LineTile{.threads = 512, .packs = 16}};
+    static constexpr StreamTile strided_odd = strided_general;
   };
   using Norm = Softmax;
 
@@ -82,6 +84,10 @@ struct Tuning {
     static constexpr int line = 128 / sizeof(T);
     static constexpr LineTile elements{.threads = 256, .packs = 1};
     static constexpr VectorTile vector{.threads = 128, .cols = sizeof(T) == 8 ? 4 : 8};
+    static constexpr VectorTile short_vector{.threads = Lanes, .cols = vector.cols};
+    static constexpr LineTile vector_across{.threads = 256, .packs = 4};
+    static constexpr LineTile vectors_across = vector_across;
+    static constexpr ShallowTile shallow{.rows = 16, .lane_cols = 2, .depth = 64, .step = 8};
     static constexpr auto few_rows = fitted<Lanes>(MatmulTile{
         .rows = 16, .cols = 64, .depth = 2 * line, .subgroups = {1, 2, 2}, .two_level_sum = true});
     static constexpr auto small_matrices =

@@ -73,11 +73,20 @@ struct Transfers {
     memcpy(static_cast<void*>(target), &pack, sizeof pack);
   }
 
+  /// Says that the cache line will soon be read.
+  QUERN_INLINE static void prefetch(const void* /*address*/) {}
+
   /// Starts to fill one pack of scratch with `count` elements from global memory, then zeros.
   template <class T>
   QUERN_INLINE static void stage(T* target, const T* source, int count) {
     QUERN_UNROLL
     for (int i = 0; i < pack_width<T>; ++i) target[i] = i < count ? source[i] : T{};
+  }
+
+  /// The same for one element, or a zero whatever `source` is. They need no further alignment.
+  template <class T>
+  QUERN_INLINE static void stage_element(bool wanted, T* target, const T* source) {
+    *target = wanted ? *source : T{};
   }
 
   /// Closes a batch of this thread's `stage` calls.

@@ -40,6 +40,10 @@ struct Tuning {
   struct Matmul {
     static constexpr LineTile elements{.threads = 1, .packs = 256};
     static constexpr VectorTile vector{.threads = 1, .cols = 4};
+    static constexpr VectorTile short_vector = vector;
+    static constexpr LineTile vector_across{.threads = 1, .packs = 2};
+    static constexpr LineTile vectors_across = vector_across;
+    static constexpr ShallowTile shallow{.rows = 4, .lane_cols = 16, .depth = 64, .step = 4};
     static constexpr MatmulTile few_rows{
         .rows = max(4, pack_width<T>), .cols = 32, .depth = 32, .two_level_sum = true};
     static constexpr MatmulTile small_matrices = few_rows;

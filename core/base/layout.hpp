@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include <quern/element_type.hpp>
@@ -73,6 +74,20 @@ struct Matrix {
   Index cols;
   Index row_stride;
   Index col_stride;
+};
+
+/// A vector of lengths or offsets, or none.
+struct Integers {
+  QUERN_INLINE explicit operator bool() const { return data != nullptr; }
+
+  QUERN_INLINE Index operator[](Index i) const {
+    return type == ElementType::int32 ? static_cast<const std::int32_t*>(data)[i * stride]
+                                      : static_cast<const std::int64_t*>(data)[i * stride];
+  }
+
+  const void* data = nullptr;
+  Index stride = 0;
+  ElementType type = ElementType::int64;
 };
 
 /// An input and an output of one shape, as a set of lines.

@@ -62,9 +62,10 @@ struct BoxTile {
 /// Which of a back end's matrix atoms to use. One that it lacks is `plain`.
 enum class AtomKind : std::uint8_t {
   plain,
-  thin,        ///< of very few rows
-  tf32,        ///< float, with the factors rounded to TF32
-  split_tf32,  ///< float, with each factor as two TF32 terms
+  thin,         ///< of very few rows
+  tf32,         ///< float, with the factors rounded to TF32
+  split_tf32,   ///< float, with each factor as two TF32 terms
+  three_terms,  ///< or as three of bfloat16; a sum that is not finite must be worked out again
 };
 
 struct SubgroupGrid {
@@ -90,6 +91,15 @@ struct MatmulTile {
 
 /// The depth of the inner level of a two-level sum. Matrix units round once for many terms.
 constexpr int inner_depth(bool on_16_bit_units) { return on_16_bit_units ? 4096 : 256; }
+
+/// For products of so short a depth that a subgroup takes it whole.
+struct ShallowTile {
+  int rows;
+  int lane_cols;
+  int depth;  ///< at most
+  int step;   ///< of the depth, which a lane loads before it uses the first
+  int resident_teams = 1;
+};
 
 /// For the product of one row.
 struct VectorTile {

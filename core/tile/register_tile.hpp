@@ -88,6 +88,16 @@ class RegisterTile {
     return combine(start, combine(chains[0], chains[1]));
   }
 
+  /// Whether all of this lane's values are.
+  QUERN_INLINE bool are_finite() {
+    Real zeros[2] = {};
+    update([&](Real value, int /*i*/, int j) {
+      zeros[j % 2] += value * 0;
+      return value;
+    });
+    return zeros[0] == zeros[1];
+  }
+
   /// Adds `other`, and leaves zeros in it.
   QUERN_INLINE void take(RegisterTile& other) {
     update([&](Real value, int i, int j) { return value + other(i, j); });

@@ -6,8 +6,9 @@
 namespace quern::detail {
 
 /// Fills `OperandTile`s from an outer x depth matrix. The whole team, of `Threads`, must make each
-/// call; `Backend::await_staging` tells when it is done. A `Position` holds the extents.
-template <class Tile, int Threads, class Position>
+/// call; `Backend::await_staging` tells when it is done. A `Position` holds the extents. With
+/// `FineRows`, the rows of the tile in scratch are known to follow the matrix' smaller stride.
+template <class Tile, int Threads, class Position, bool FineRows = false>
 class Stager {
   using Backend = typename Tile::Backend;
   using T = typename Tile::Element;
@@ -37,7 +38,13 @@ class Stager {
     const int rows_present = clamp_to(rows_left, rows);
     const int cols_present = clamp_to(cols_left, cols);
     if (!is_packed_) {
-      return stage_elements(tile.lines, lines_.from(row, col), rows_present, cols_present, thread);
+      if constexpr (FineRows) {
+        return stage_rows(tile.lines, lines_.from(row, col), rows_present, cols_present,
+                          Backend::afresh(static_cast<int>(thread)));
+      } else {
+        return stage_elements(tile.lines, lines_.from(row, col), rows_present, cols_present,
+                              thread);
+      }
     }
     stage_packs(tile.lines, row, col, thread, [&](int r, int c) {
       return r < rows_present ? min(max(cols_present - c, 0), width) : 0;
@@ -75,6 +82,24 @@ class Stager {
         Backend::stage(target.at({r, c}, {row, col}), source + c, count(row + r, col + c));
       }
       source += rows_at_once * stride;
+    }
+  }
+
+  /// Element by element, so for any leading dimension. A thread keeps to its columns.
+  QUERN_INLINE static void stage_rows(Lines& target, const Matrix<const T>& source,
+                                      int rows_present, int cols_present, unsigned thread) {
+    constexpr int across = min(Threads, cols);
+    constexpr int down = Threads / across;
+    const auto row = static_cast<int>(thread / across);
+    if (down > rows && row >= rows) return;
+    QUERN_UNROLL_BY(1)
+    for (auto col = static_cast<int>(thread % across); col < cols; col += across) {
+      const T* element = source.from(row, col).data;
+      const int own_rows = col < cols_present ? rows_present - row : 0;
+      QUERN_UNROLL_BY(8)
+      for (int r = 0; r < rows; r += down, element += down * source.row_stride) {
+        Backend::stage_element(r < own_rows, target.at({r, 0}, {row, col}), element);
+      }
     }
   }
 

@@ -10,18 +10,20 @@ from pathlib import Path
 from listings import Kernel, amd_kernels, nvidia_kernels
 
 MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention"]
-HOPPER_KERNELS = ["WarpgroupMatmul", "WarpgroupAttention"]
-# NVIDIA's matrix units take float only as TF32, the last two kinds of atom.
-UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[23])"
+HOPPER_KERNELS = ["WarpgroupMatmul", "ThreeTermMatmul", "WarpgroupAttention"]
+# NVIDIA's matrix units take float only in the last three kinds of atom.
+UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[234])"
 # The row kernels' first two fits, and the map's widest packs.
 ALIGNED_STREAMS = [
-    *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans", "StreamedRows")),
+    *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans")),
+    r"StreamedRows<.*\(Fit\)[01], \(Direction\)[01], [248],",
     r"Elementwise<Backend, (?:double, \w+, 2|float, \w+, 4|TwoByteFloat<\d>, \w+, 8),",
     "TiledTranspose",
     "VectorMatmul",
+    "VectorAcrossMatmul",
 ]
 # RDNA has half of CDNA's registers, which is too few for double's general attention in any tile.
-RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*, true>$)"
+RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*(?:, true>|AttentionForm\{true.*)$)"
 
 NVIDIA_WIDE_LOAD = r"ld\.global\S*\.(?:v4\.[bfsu]32|v2\.[bfsu]64)|cp\.async\.cg.*\], 16"
 AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"

@@ -132,13 +132,19 @@ Problem any_packed_attention(std::string_view /*operation*/, ElementType type) {
   return varlen_problem(type, q, k, v, packing, setup);
 }
 
+std::vector<std::string_view> every_schedule() {
+  std::vector<std::string_view> all = list_of(attention_schedules);
+  all.insert(all.end(), split_block_schedules.begin(), split_block_schedules.end());
+  return all;
+}
+
 const Entry dense({.name = "attention",
-                   .schedules = list_of(attention_schedules),
+                   .schedules = every_schedule(),
                    .problem = attention_sample,
                    .draw = any_attention,
                    .draws = 4});
 const Entry packed({.name = "attention_varlen",
-                    .schedules = list_of(attention_schedules),
+                    .schedules = every_schedule(),
                     .problem = attention_sample,
                     .draw = any_packed_attention,
                     .draws = 2});

@@ -47,6 +47,7 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
   const Slot bias = add_input(problem, "bias", type_of(type, setup.wide_bias), setup.bias);
   problem.outputs = {{"c", type_of(type, setup.wide_output), c}};
   problem.reads_operands = setup.alpha != 0 && a.size() > 0;
+  problem.exceeds_shallow = problem.reads_operands && a.ref().extent(-1) > 64;
   problem.exceeds_warpgroups =
       !problem.reads_operands || std::max(a.extents.size(), b.extents.size()) > 4;
 
@@ -75,7 +76,8 @@ namespace {
 Problem matmul_sample(const Sample& sample, bool has_options) {
   MatmulSetup setup{.alpha = 0.3, .beta = 2};
   if (has_options) setup = {.bias = uniform({19}), .activation = Activation::gelu};
-  return random_matmul(sample.type, {2, 67, 141}, {2, 141, 19}, {2, 67, 19}, setup);
+  const Index depth = sample.schedule == "shallow" ? 41 : 141;
+  return random_matmul(sample.type, {2, 67, depth}, {2, depth, 19}, {2, 67, 19}, setup);
 }
 
 Problem any_matmul(std::string_view /*operation*/, ElementType type) {

@@ -7,7 +7,7 @@ namespace {
 
 Problem row_sample(const Sample& sample, bool has_options) {
   const Index length = std::min<Index>(141, longest_row_held_by(sample.schedule, sample.type) - 1);
-  const Extras extras = needs_packs_of_rows(sample.schedule) ? Extras::common : Extras::general;
+  const Extras extras = holds_strips(sample.schedule) ? Extras::common : Extras::general;
   return row_problem(sample.operation, sample.type, uniform({8, 3, length}, 4),
                      has_options ? extras : Extras::none);
 }

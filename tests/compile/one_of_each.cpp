@@ -6,8 +6,10 @@
 #include "core/ops/attention/kernels/tiled.hpp"
 #include "core/ops/axpby/formula.hpp"
 #include "core/ops/matmul/kernels/elements.hpp"
+#include "core/ops/matmul/kernels/shallow.hpp"
 #include "core/ops/matmul/kernels/tiled.hpp"
 #include "core/ops/matmul/kernels/vector.hpp"
+#include "core/ops/matmul/kernels/vector_across.hpp"
 #include "core/ops/merge/kernels/merge.hpp"
 #include "core/ops/norm/formula.hpp"
 #include "core/ops/permute/box_plan.hpp"
@@ -17,10 +19,12 @@
 #include "core/patterns/rows/kernels/in_registers.hpp"
 #include "core/patterns/rows/kernels/spans.hpp"
 #include "core/patterns/rows/kernels/streamed.hpp"
+#include "core/patterns/rows/kernels/strips.hpp"
 #include "core/runtime/launch.hpp"
 
 #ifdef QUERN_WITH_HOPPER
 #include "backends/cuda/hopper/attention/schedules.hpp"
+#include "backends/cuda/hopper/matmul/float_kernel.hpp"
 #include "backends/cuda/hopper/matmul/kernel.hpp"
 #endif
 
@@ -51,25 +55,31 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
                    Brain::Norm::stream.team>(rows, plan));
   run(StreamedRows<Backend, double, SoftmaxProblem, Fit::whole, Direction::across, 2,
                    Double::Softmax::strided.team>(scores, plan));
+  run(StripsInRegisters<Backend, float, NormProblem, Single::Norm::strips.front()>(rows, 1, 1));
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
   run(BoxPermute<Backend, float, Single::box, unsigned>(
       BoxPlanner<Single::box>(lines).boxes<unsigned>()));
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
   run(TiledMatmul<Backend, double, shifting(Double::Matmul::few_rows), outer, depth>(product));
+  run(ShallowMatmul<Backend, float, Single::Matmul::shallow>(product));
+  run(VectorAcrossMatmul<Backend, double, Double::Matmul::vector_across, 1>(product, 1));
   run(VectorMatmul<Backend, bfloat16, Brain::Matmul::vector>(product));
   run(GroupAttention<Backend, float16, Half::Attention::general_group_tiles.front(), true>(heads,
                                                                                            {}));
   run(GroupAttention<Backend, float, Single::Attention::group_tiles.front(), false>(heads, {}));
   run(Merge<Backend, bfloat16, float, Brain::merge>(parts, Backend::processors(exec)));
   run(OffsetCheck<Backend, float16, Half::merge.threads>(heads, Backend::processors(exec)));
-  run(TiledAttention<Backend, bfloat16, attention, true>(heads));
-  run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), false>(heads));
+  run(TiledAttention<Backend, bfloat16, attention,
+                     AttentionForm{.is_general = true, .is_huge = true}>(heads));
+  run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), AttentionForm{}>(
+      heads));
   run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,
                                                                                         {}));
 #ifdef QUERN_WITH_HOPPER
   const int processors = Backend::processors(exec);
   run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, processors));
   run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
+  run(hopper::ThreeTermMatmul<64, depth, outer>(product, processors));
   run(hopper::WarpgroupAttention<float16, hopper::general_attention_tiles.front(), true>(
       heads, processors));
 #endif

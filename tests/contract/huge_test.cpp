@@ -153,7 +153,7 @@ class Huge : public testing::Test {
     const MutableTensorRef b = random({depth, cols});
     const MutableTensorRef c = uninitialised({rows, cols});
     for (const std::string_view schedule : matmul_schedules) {
-      if (!has_schedule(schedule) || schedule == "split") continue;
+      if (!has_schedule(schedule) || !holds_type(schedule, type) || schedule == "split") continue;
       poison(c);
       run_by("matmul", schedule, [&] { detail::matmul(executor(), a, b, c, {}); });
       for (const Index first : sampled_rows(cols > depth ? c : a, 2)) {
@@ -216,7 +216,7 @@ TEST_F(Huge, ManyRows) {
   const MutableTensorRef y = uninitialised(x.extents());
   for (const Sample& sample : available_samples(type)) {
     if (sample.operation != "softmax" && sample.operation != "layer_norm") continue;
-    if (needs_packs_of_rows(sample.schedule)) continue;
+    if (holds_strips(sample.schedule)) continue;
     const Index length = sample.schedule == "spans" ? 250 : 1000;
     const MutableTensorRef in = x.with_layout({x.size() / length, length}, {length, 1});
     const MutableTensorRef out = poison(y).with_layout(in.extents(), in.strides());

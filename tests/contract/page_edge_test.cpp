@@ -101,10 +101,9 @@ TEST_P(PageEdge, IsNeverCrossed) {
 
   // One of each pair of operations has the options that need the general kernels, where it can.
   const bool general = operation == "softmax" || operation == "rms_norm";
-  const Extras extras =
-      general && !needs_packs_of_rows(schedule) ? Extras::general : Extras::common;
+  const Extras extras = general && !holds_strips(schedule) ? Extras::general : Extras::common;
   const Layout layout = schedule.starts_with("strided") ? left : right;
-  const Index rows = needs_packs_of_rows(schedule) ? 8 : 3;
+  const Index rows = holds_strips(schedule) ? 8 : 3;
   for (const Index wanted : {40, 141}) {
     const Index length = std::min(wanted, longest_row_held_by(schedule, type) - 1);
     expect_solved_between_walls(row_problem(operation, type, uniform({rows, length}), extras),

@@ -51,7 +51,7 @@ endforeach()
 # The label `quick` takes cdna, and `mixed`, which has ampere's products in place of cdna's. Each of
 # the longest sweeps runs on only one of the two.
 set(mixed_tests ${kernel_tests})
-list(FILTER mixed_tests INCLUDE REGEX "/(attention|matmul_options|page_edge|slabs)")
+list(FILTER mixed_tests INCLUDE REGEX "/(attention|float_products|matmul_options|page_edge|slabs)")
 _quern_add_emulated_tests(mixed ${mixed_tests})
 get_target_property(objects quern_cdna_tests SOURCES)
 list(TRANSFORM objects REPLACE cdna_products ampere_products)

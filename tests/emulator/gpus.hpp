@@ -98,6 +98,11 @@ struct Transfers : detail::portable::WideTransfers {
     stage(target, wanted ? source : target, wanted ? detail::pack_width<T> : 0);
   }
 
+  template <class T>
+  static void stage_element(bool wanted, T* target, const T* source) {
+    start_copy(target, source, wanted ? sizeof(T) : 0, sizeof(T));
+  }
+
   static void commit_staging() { commit_copies(); }
 
   template <int Pending>

@@ -45,6 +45,7 @@ struct Problem {
   std::vector<Output> outputs;
   std::function<void(const detail::Executor&, const Inputs&, const Outputs&)> call;
   std::function<void(const Inputs&, const Outputs&)> reference;
+  bool exceeds_shallow = false;     ///< it is a product that is too deep for that schedule
   bool exceeds_warpgroups = false;  ///< Hopper's own schedules may leave it to the others
   bool reads_operands = true;       ///< otherwise there is nothing to repack
 };

@@ -33,7 +33,7 @@ inline std::vector<Sample> row_kernels(std::initializer_list<std::string_view> o
 
 /// Without the schedules that take only the common options.
 inline std::vector<Sample> taking_all_options(std::vector<Sample> samples) {
-  std::erase_if(samples, [](const Sample& sample) { return needs_packs_of_rows(sample.schedule); });
+  std::erase_if(samples, [](const Sample& sample) { return holds_strips(sample.schedule); });
   return samples;
 }
 
@@ -48,7 +48,7 @@ class RowTest : public SampleTest {
 
   /// The fewest rows from `wanted` on that the schedule holds.
   static Index rows(Index wanted) {
-    return needs_packs_of_rows(schedule()) ? (wanted + pack() - 1) / pack() * pack() : wanted;
+    return holds_strips(schedule()) ? (wanted + pack() - 1) / pack() * pack() : wanted;
   }
 
   /// The longest row up to `wanted` that it holds.
@@ -66,7 +66,7 @@ class RowTest : public SampleTest {
 
   /// `wanted`, or as much of it as the schedule takes.
   static Extras extras(Extras wanted) {
-    return needs_packs_of_rows(schedule()) ? std::min(wanted, Extras::common) : wanted;
+    return holds_strips(schedule()) ? std::min(wanted, Extras::common) : wanted;
   }
 
   /// For a schedule that takes only some strides, these are the layouts of `x` and `y` alike.
@@ -78,7 +78,7 @@ class RowTest : public SampleTest {
       return layouts[random_integer(0, std::ssize(layouts) - 1)];
     };
     const Layout shared = one_of(held_layouts());
-    if (needs_packs_of_rows(schedule())) return {shared};
+    if (holds_strips(schedule())) return {shared};
     Layouts layouts(problem.inputs.size() + problem.outputs.size());
     for (Layout& layout : layouts) layout = one_of(all_layouts);
     if (!holds_any_strides(schedule())) layouts[0] = layouts[problem.inputs.size()] = shared;

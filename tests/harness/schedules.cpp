@@ -24,6 +24,15 @@ bool has_clusters() {
 #endif
 }
 
+/// Elsewhere the name stands for the small tiles.
+bool has_narrow_tiles() {
+#ifdef KOKKOS_ENABLE_CUDA
+  return on_gpu();
+#else
+  return has_clusters();
+#endif
+}
+
 bool has_warpgroups() {
 #ifdef QUERN_WITH_HOPPER
   return on_gpu();
@@ -64,14 +73,17 @@ bool use_lesser_simd_target([[maybe_unused]] std::string_view target) {
 
 bool has_schedule(std::string_view schedule) {
   if (runs_simd_kernels()) {
-    for (const std::string_view lacking : {"registers", "small_tiles", "short_tiles", "repack"}) {
+    for (const std::string_view lacking : {"registers", "shallow", "vector_across", "small_tiles",
+                                           "short_tiles", "split_tiles", "repack"}) {
       if (schedule == lacking) return false;
     }
     if (schedule.ends_with("scratch")) return true;
   }
   if (needs_hopper(schedule)) return has_warpgroups();
   if (schedule.ends_with("cluster")) return has_clusters();
-  if (schedule == "spans" || schedule.ends_with("scratch")) return runs_gpu_kernels();
+  if (schedule == "narrow_tiles") return has_narrow_tiles();
+  if (schedule == "spans" || schedule == "strided_registers" || schedule.ends_with("scratch"))
+    return runs_gpu_kernels();
   return true;
 }
 

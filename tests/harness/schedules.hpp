@@ -12,15 +12,18 @@
 
 namespace quern::test {
 
-inline constexpr std::array<std::string_view, 10> row_schedules = {
-    "spans", "registers", "scratch",       "cluster",         "online",
-    "split", "strided",   "strided_split", "strided_scratch", "strided_cluster"};
+inline constexpr std::array<std::string_view, 11> row_schedules = {
+    "spans",   "registers",     "scratch",         "cluster",         "online",           "split",
+    "strided", "strided_split", "strided_scratch", "strided_cluster", "strided_registers"};
 
 /// `repack` stands for `tiles` between copies of the tensors.
-inline constexpr std::array<std::string_view, 12> matmul_schedules = {"elements",
+inline constexpr std::array<std::string_view, 17> matmul_schedules = {"elements",
+                                                                      "shallow",
                                                                       "vector",
+                                                                      "vector_across",
                                                                       "few_rows",
                                                                       "small_matrices",
+                                                                      "narrow_tiles",
                                                                       "small_tiles",
                                                                       "tiles",
                                                                       "split",
@@ -28,14 +31,20 @@ inline constexpr std::array<std::string_view, 12> matmul_schedules = {"elements"
                                                                       "warpgroups",
                                                                       "small_warpgroups",
                                                                       "smallest_warpgroups",
-                                                                      "shallow_warpgroups"};
+                                                                      "shallow_warpgroups",
+                                                                      "float_warpgroups",
+                                                                      "small_float_warpgroups"};
 inline constexpr std::array<std::string_view, 6> attention_schedules = {
     "tiles", "short_tiles", "repack", "warpgroups", "groups", "split"};
+/// These have the kernels of two of those, and so are spared the sweeps.
+inline constexpr std::array<std::string_view, 2> split_block_schedules = {"split_tiles",
+                                                                          "split_warpgroups"};
 inline constexpr std::array<std::string_view, 2> paged_schedules = {"groups", "split"};
 
 inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
 
 inline bool holds_type(std::string_view schedule, ElementType type) {
+  if (schedule.ends_with("float_warpgroups")) return type == ElementType::float32;
   return !needs_hopper(schedule) || size_of(type) == 2;
 }
 
@@ -64,21 +73,25 @@ inline bool has_schedule(std::string_view operation, std::string_view schedule) 
 
 /// How many kernels a call runs besides its copies, by its schedule or its label.
 inline std::size_t kernels_of(std::string_view schedule) {
-  return schedule.ends_with("split") ? 2 : 1;
+  return schedule.find("split") != std::string_view::npos ? 2 : 1;
 }
 
-/// Whether it needs rows side by side in whole aligned packs, and takes only the common options.
-inline bool needs_packs_of_rows(std::string_view schedule) {
-  return schedule == "strided_scratch" || schedule == "strided_cluster";
+/// Whether it holds whole strips of rows that lie side by side. Most tests give it aligned packs of
+/// rows and only the common options, as the kernels for those would otherwise hardly run.
+inline bool holds_strips(std::string_view schedule) {
+  return schedule == "strided_scratch" || schedule == "strided_cluster" ||
+         schedule == "strided_registers";
 }
 
 inline bool holds_any_strides(std::string_view schedule) {
-  return schedule != "spans" && !schedule.ends_with("scratch") && !schedule.ends_with("cluster");
+  return schedule != "spans" && schedule != "scratch" && schedule != "cluster" &&
+         !holds_strips(schedule);
 }
 
 /// On every back end that has the schedule.
 inline Index longest_row_held_by(std::string_view schedule, ElementType type) {
   if (schedule == "spans") return size_of(type) == 8 ? 32 : 512 / size_of(type);
+  if (schedule == "strided_registers") return 128;
   if (schedule == "strided_scratch") return 256;
   if (schedule == "strided_cluster") return 1024;
   if (schedule == "registers") return 4096;
@@ -89,7 +102,7 @@ inline Index longest_row_held_by(std::string_view schedule, ElementType type) {
 
 /// Layouts that the schedule holds if `x` and `y` share one. It is meant for the first.
 inline std::vector<Layout> layouts_held_by(std::string_view schedule) {
-  if (needs_packs_of_rows(schedule)) return {padded_left, left};
+  if (holds_strips(schedule)) return {padded_left, left};
   if (schedule.starts_with("strided")) return {padded_left, left, shifted_columns, right};
   if (schedule == "spans") return {right, shifted_dense};
   if (schedule == "scratch" || schedule == "cluster") return {padded, right, shifted, upside_down};

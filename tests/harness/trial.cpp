@@ -141,8 +141,9 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
   if (kernels.empty() || copies > 4 || (schedule == "repack" && copies == 0)) return false;
 
   // Left to choose, a product on the largest warpgroup tiles may finish on smaller ones.
-  const bool has_tail = kernels.size() == 2 && kernels[0] == "quern::matmul::warpgroups" &&
-                        kernels[1].starts_with(prefix + "small") && needs_hopper(kernels[1]);
+  const bool has_tail = kernels.size() == 2 && needs_hopper(kernels[0]) &&
+                        kernels[0] != kernels[1] && kernels[1].starts_with(prefix + "small") &&
+                        needs_hopper(kernels[1]);
   if (has_tail) return schedule == any_schedule;
 
   const std::string& label = kernels[0];
@@ -175,6 +176,7 @@ testing::AssertionResult solves(const Problem& problem, std::string_view schedul
                                 const Layouts& layouts) {
   std::string_view expected = schedule;
   if (needs_hopper(schedule) && problem.exceeds_warpgroups) expected = any_schedule;
+  if (schedule == "shallow" && problem.exceeds_shallow) expected = any_schedule;
   if (schedule == "repack" && !problem.reads_operands) expected = "tiles";
   return chooses(problem, expected, layouts, schedule);
 }

@@ -30,6 +30,7 @@ class LongSumTest : public VariantTest {
   void SetUp() override {
     if (is_emulated()) GTEST_SKIP() << "it would take minutes, lane by lane";
     if (!on_gpu() && size_of(type()) == 2) GTEST_SKIP() << "the host adds these as it does floats";
+    if (schedule() == "shallow") GTEST_SKIP() << "it takes no long sums";
     VariantTest::SetUp();
   }
 

@@ -21,11 +21,15 @@ MatmulChoice choice_for(const Dims& shape, int processors = tail_processors) {
   MatmulProblem problem = detail::matmul_problem(
       matrix(shape[0], shape[2]), matrix(shape[2], shape[1]), matrix(shape[0], shape[1]), {});
   return detail::choose(problem, {.processors = processors,
+                                  .subgroup_width = 32,
                                   .gains_from_packs = true,
+                                  .shallow = {16, 4, 64, 8},
                                   .vector = {128, 8},
+                                  .vector_across = {256, 8},
                                   .few_rows = {16, 32, 256},
                                   .wide_rows = {16, 64, 128},
                                   .small_matrices = {32, 32, 32},
+                                  .narrow_tiles = {64, 32, 128},
                                   .small_tiles = {64, 64, 64},
                                   .tiles = {128, 128, 64},
                                   .plan_tier = detail::hopper::plan_matmul});

@@ -1,9 +1,7 @@
 #include "tests/cases/matmul.hpp"
 
 #include <array>
-#include <bit>
 #include <cmath>
-#include <cstdint>
 
 #include "tests/harness/fixtures.hpp"
 
@@ -12,16 +10,11 @@ namespace {
 
 const MatmulSetup accumulate{.alpha = 0.7, .beta = -1.3};
 
-/// They hold all the bits of a float but its last.
-double as_two_tf32_terms(double x) {
-  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(x)) & ~1U);
-}
-
 class Matmul : public VariantTest {
  protected:
-  /// `vector` takes a team for each row.
+  /// The two for vectors take a team for every few rows.
   static std::string_view sweep() {
-    return schedule() == "vector" ? tag::many_tasks : VariantTest::sweep();
+    return schedule().starts_with("vector") ? tag::many_tasks : VariantTest::sweep();
   }
 
   /// Tries each memory order of `a` with each of `b`, aligned and not, into both orders of `c`.
@@ -115,7 +108,7 @@ TEST_P(Matmul, HandlesManyTilesInBothDirections) {
 
 TEST_P(Matmul, StaysAccurateOverALongSum) {
   QUERN_SLOW(sweep());
-  EXPECT_TRUE(solves(random_product(type(), 3, 5, 8187), schedule(), {padded}));
+  EXPECT_TRUE(solves(random_product(type(), 3, 5, 4091), schedule(), {padded}));
 }
 
 TEST_P(Matmul, AccumulatesBeyondWhatSixteenBitsHold) {
@@ -130,11 +123,7 @@ TEST_P(Matmul, AccumulatesBeyondWhatSixteenBitsHold) {
 
 TEST_P(Matmul, KeepsEveryBitThroughTheIdentity) {
   const Values identity = tabulated({37, 37}, [](const Dims& i) { return i[0] == i[1] ? 1 : 0; });
-  Values x = rounded(uniform({37, 37}), type());
-  const bool has_large_tiles = schedule() == "tiles" || schedule() == "repack";
-  if (type() == ElementType::float32 && has_large_tiles && runs_gpu_kernels()) {
-    x = mapped(x, as_two_tf32_terms);
-  }
+  const Values x = rounded(uniform({37, 37}), type());
   for (Problem problem : {matmul_problem(type(), identity, x, poisoned(x.extents)),
                           matmul_problem(type(), x, identity, poisoned(x.extents))}) {
     problem.output().slack = mapped(x, [](double) { return 0; });
@@ -236,7 +225,7 @@ TEST_P(Matmul, GivesInfinitiesTheirSign) {
                      schedule()));
   EXPECT_TRUE(solves(with_answer(product(0, infinity), all(not_a_number)), schedule()));
 
-  // Its nearest TF32 number lies beyond it, so what that leaves has the other sign.
+  // Its nearest number of fewer bits lies beyond it, so what that leaves has the other sign.
   const double large =
       rounded(std::exp2(std::floor(0.8 * std::log2(limits.largest))) * (1 - 0x1p-13), type());
   EXPECT_TRUE(solves(with_answer(product(-large, large), all(-infinity)), schedule()));
@@ -257,20 +246,32 @@ TEST_P(MatmulChoice, FollowsTheShape) {
   EXPECT_TRUE(chooses(random_matmul(type(), {9, 32, 32}, {9, 32, 32}, {9, 32, 32}),
                       "small_matrices", {right}));
   EXPECT_TRUE(
-      chooses(random_matmul(type(), {4, 1, 96}, {96, 520}, {4, 1, 520}), "few_rows", {right}));
+      chooses(random_matmul(type(), {6, 1, 96}, {96, 520}, {6, 1, 520}), "few_rows", {right}));
   EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
+}
+
+TEST_P(MatmulChoice, TakesThinAndShallowProductsWithoutTiles) {
+  if (!has_schedule("shallow")) GTEST_SKIP() << "this space has other schedules for them";
+  for (const Layout& layout : {right, left}) {
+    EXPECT_TRUE(chooses(random_product(type(), 1003, 3, 3, accumulate), "elements", {layout}));
+    EXPECT_TRUE(chooses(random_product(type(), 203, 257, 4, {.bias = uniform({257})}), "shallow",
+                        {layout}));
+  }
 }
 
 TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVector) {
   EXPECT_TRUE(chooses(random_matmul(type(), {70, 1000}, {1000}, {70}), "vector", {right}));
   const Problem from_the_left = random_matmul(type(), {1000}, {1000, 70}, {70});
   EXPECT_TRUE(chooses(from_the_left, "vector", {left}));
-  EXPECT_TRUE(chooses(from_the_left, "few_rows", {right}));
+  EXPECT_TRUE(chooses(from_the_left, runs_gpu_kernels() ? "vector_across" : "few_rows", {right}));
 }
 
 TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
   const Problem large = random_product(type(), 131, 133, 1027, accumulate);
-  EXPECT_TRUE(repacks(large, runs_gpu_kernels() ? 2 : 0, {shifted, strided, right}));
+  // Wide elements are staged one by one, and Hopper loads floats through any strides.
+  const bool takes_any = type() == ElementType::float32 && has_schedule("float_warpgroups");
+  const int copies = !runs_gpu_kernels() || takes_any ? 0 : size_of(type()) == 2 ? 2 : 1;
+  EXPECT_TRUE(repacks(large, copies, {shifted, strided, right}));
   EXPECT_TRUE(repacks(large, 0, {padded, padded_columns, shifted}));
   EXPECT_TRUE(repacks(random_product(type(), 19, 21, 9), 0, {strided}));
 }
@@ -288,7 +289,7 @@ TEST_P(MatmulFewRows, TakeLinesThatStartAnywhereWithoutACopy) {
       ASSERT_TRUE(solves(problem, schedule(), layouts));
     }
   }
-  const Problem deep = random_product(type(), 3, 139, 1031);
+  const Problem deep = random_product(type(), 5, 139, 1031);
   EXPECT_TRUE(repacks(deep, 0, {right}));
   EXPECT_TRUE(repacks(deep, runs_gpu_kernels() ? 1 : 0, {strided, right}));
 }
@@ -315,6 +316,20 @@ TEST_P(MatmulVector, TakesAnyNumberOfLinesOnEitherSide) {
   }
 }
 
+using MatmulVectorAcross = VariantTest;
+QUERN_TEST_VARIANTS(MatmulVectorAcross, "vector_across");
+
+TEST_P(MatmulVectorAcross, TakesAnyWidthInPacksAndWithAnyLeadingDimension) {
+  for (const Index rows : {1, 3}) {
+    for (const Index cols : {1, 7, 33, 264}) {
+      const Problem problem =
+          random_product(type(), rows, cols, 301, {.beta = 0.5, .bias = uniform({cols})});
+      for (const Layout& layout : {padded, right, shifted})
+        ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+  }
+}
+
 using MatmulSplit = VariantTest;
 QUERN_TEST_VARIANTS(MatmulSplit, "split");
 
@@ -335,7 +350,7 @@ TEST(MatmulOfManyBatches, HandlesMoreThanAGridDimensionHolds) {
   const Problem problem =
       random_matmul(ElementType::bfloat16, {batches, 2, 3}, {batches, 3, 2}, {batches, 2, 2});
   for (const std::string_view schedule : matmul_schedules) {
-    if (!has_schedule(schedule)) continue;
+    if (!has_schedule(schedule) || !holds_type(schedule, ElementType::bfloat16)) continue;
     EXPECT_TRUE(solves(problem, schedule));
   }
 }

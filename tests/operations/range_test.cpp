@@ -155,7 +155,7 @@ TEST_P(LogSoftmaxRange, IsRelativelyAccurateNearZero) {
 }
 
 TEST_P(LogSoftmaxRange, StaysSoUnderBiasAndMask) {
-  if (needs_packs_of_rows(schedule())) GTEST_SKIP() << "it takes neither";
+  if (holds_strips(schedule())) GTEST_SKIP() << "it takes neither";
   // The bias breaks the last row's tie, and the mask hides the first row's maximum.
   const Index n = length(601);
   Values bias = filled({4, n}, 0);

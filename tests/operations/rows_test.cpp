@@ -66,7 +66,7 @@ TEST_P(RowShapes, HaveRowCountsAroundEveryTeam) {
       schedule() == "spans" || schedule() == "registers" || schedule().starts_with("strided");
   for (const Index count : shares_teams ? around({8, 32, 64, 256}) : around({8})) {
     // Scratch has to hold a whole strip of rows, which is wider the more there are.
-    const bool is_short = count % 2 == 0 || (needs_packs_of_rows(schedule()) && count > 128);
+    const bool is_short = count % 2 == 0 || (holds_strips(schedule()) && count > 128);
     ASSERT_TRUE(solves_next({rows(count), is_short ? 3 : 21}));
   }
 }
@@ -98,7 +98,6 @@ TEST_P(RowShapes, LieInAnyMixOfLayouts) {
 
 TEST_P(RowShapes, StartAtEveryMisalignment) {
   const Index n = length(77);
-  if (needs_packs_of_rows(schedule())) GTEST_SKIP() << "it holds only aligned packs";
   const Problem problems[] = {random_problem({2, n}, Extras::none),
                               random_problem({2, n}, Extras::general)};
   for (Index shift = 1; shift < pack(); ++shift) {
@@ -107,6 +106,28 @@ TEST_P(RowShapes, StartAtEveryMisalignment) {
     for (const Problem& problem : problems) {
       ASSERT_TRUE(solves(problem, schedule(), {moved})) << "shift " << shift;
     }
+  }
+}
+
+TEST_P(RowShapes, HaveAnyLeadingDimension) {
+  if (!schedule().starts_with("strided")) GTEST_SKIP() << "it is not for rows side by side";
+  for (const Extras wanted : all_extras) {
+    for (const Dims& extents : {Dims{67, length(301)}, Dims{259, 5}}) {
+      const Problem problem = row_problem(operation(), type(), uniform(extents), wanted);
+      const bool is_held = schedule() != "strided_registers" || wanted != Extras::general;
+      ASSERT_TRUE(chooses(problem, is_held ? schedule() : any_schedule, {left}, schedule()));
+    }
+  }
+}
+
+TEST_P(RowShapes, ShareTheirLengthAmongTheRegistersOfACluster) {
+  if (schedule() != "strided_registers" || !has_schedule("cluster"))
+    GTEST_SKIP() << "it has no such kernel";
+  for (const Index n : {385, 1100}) {
+    Values x = uniform({35, n});
+    // A norm then takes further reductions, in every team.
+    if (type() != ElementType::float16) x.at({33, n - 1}) = limits_of(type()).largest / 4;
+    ASSERT_TRUE(solves(row_problem(operation(), type(), x, Extras::none), schedule(), {left}));
   }
 }
 

@@ -15,7 +15,7 @@ class SoftmaxScale : public RowTest {
 
   /// Kernels that are not general take only a positive scale of moderate size.
   static testing::AssertionResult solves_scaled(const Values& x, double scale) {
-    const bool held = !needs_packs_of_rows(schedule()) || (scale > 1e-15 && scale < 1e15);
+    const bool held = !holds_strips(schedule()) || (scale > 1e-15 && scale < 1e15);
     return chooses(in_place(of(x, {.scale = scale})), held ? schedule() : any_schedule,
                    {held_layouts().front()}, schedule());
   }

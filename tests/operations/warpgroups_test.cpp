@@ -14,7 +14,7 @@ class Warpgroups : public VariantTest {
  protected:
   static void expect_every_tile_solves(const Problem& problem, const Layouts& layouts = {right}) {
     for (const std::string_view tile : matmul_schedules) {
-      if (!needs_hopper(tile)) continue;
+      if (!needs_hopper(tile) || !holds_type(tile, type())) continue;
       EXPECT_TRUE(solves(problem, tile, layouts));
     }
   }
@@ -82,6 +82,33 @@ TEST(WarpgroupsOfFloats, TakeTf32InEveryOrder) {
     }
   }
   EXPECT_TRUE(solves(random_product(ElementType::float32, 136, 72, 8200, plain), "split"));
+}
+
+using FloatWarpgroups = VariantTest;
+QUERN_TEST_VARIANTS(FloatWarpgroups, "float_warpgroups", "small_float_warpgroups");
+
+TEST_P(FloatWarpgroups, CarryThePipelineThroughManyProductsOfAnyDepth) {
+  for (const Index depth : {1, 33, 96, 200, 449}) {
+    const Problem problem =
+        random_matmul(type(), {401, 23, depth}, {401, depth, 15}, {401, 23, 15});
+    EXPECT_TRUE(solves(problem, schedule(), {right}));
+    EXPECT_TRUE(solves(problem, schedule(), {columns, right, columns}));
+  }
+}
+
+TEST_P(FloatWarpgroups, CoverALargeProductWithOddLeadingDimensions) {
+  const Problem problem =
+      random_product(type(), 16 * 128 + 1, 17 * 128 + 3, 71, {.bias = uniform({17 * 128 + 3})});
+  EXPECT_TRUE(solves(problem, schedule(), {left}));
+  EXPECT_TRUE(solves(problem, schedule(), {right, left, right}));
+}
+
+TEST_P(Warpgroups, AddABiasForEachRowOrColumnInWholeTilesAndAtTheEdges) {
+  for (const Dims& bias : {Dims{520}, Dims{264, 1}, Dims{1}}) {
+    const Problem problem = random_product(type(), 264, 520, 72, {.bias = uniform(bias)});
+    expect_every_tile_solves(problem);
+    expect_every_tile_solves(problem, {right, right, shifted, right});
+  }
 }
 
 TEST_P(Warpgroups, SplitALongSum) {

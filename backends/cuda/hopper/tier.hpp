@@ -1,6 +1,6 @@
-// The Hopper tier: 16-bit matmul and attention, and TF32 matmul, by wgmma and the copy engine
-// (TMA). Its kernels are compiled apart from the others, for sm_90a, which no other architecture
-// can run.
+// The Hopper tier: 16-bit attention, and matmul in all types but double, by wgmma and the copy
+// engine (TMA). Its kernels are compiled apart from the others, for sm_90a, which no other
+// architecture can run.
 #pragma once
 
 #include <string_view>

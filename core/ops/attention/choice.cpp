@@ -58,6 +58,34 @@ AttentionChoice by_groups(const AttentionProblem& problem, const AttentionOffer&
   return {AttentionSchedule::groups, label, {}, sharing};
 }
 
+/// Into how many parts to split the keys of blocks of `queries` that are too few to fill the `room`
+/// for teams. Time is counted in keys.
+int parts_for_blocks(const AttentionProblem& problem, Index queries, Index room) {
+  const Index blocks =
+      divide_up(max(problem.mean_queries(), 1), queries) * problem.sequences * problem.heads;
+  if (blocks >= room) return 1;
+  const Index keys = min(problem.mean_keys(), problem.band.left + problem.band.right + queries);
+  const Index overhead = size_of(problem.type) == 2 ? 256 : 64;  // of a block, or of a launch
+  Index best = 1;
+  Index least = (keys + overhead) / 8 * 7;
+  for (Index waves = 1; waves <= 3; ++waves) {
+    const Index parts = min(min(waves * room / blocks, divide_up(keys, 128)), 1024);
+    if (parts < 2) continue;
+    const Index time = waves * (divide_up(keys, parts * 128) * 128 + 2 * overhead) + overhead;
+    if (time < least) best = parts;
+    least = min(least, time);
+  }
+  return static_cast<int>(best);
+}
+
+/// `choice`, but as the schedule `name` with its keys split, if that is quicker.
+AttentionChoice perhaps_split(AttentionChoice choice, std::string_view name, int parts) {
+  if (!take_schedule(name, parts > 1)) return choice;
+  choice.label.schedule = name;
+  choice.sharing.parts = max(parts, 2);
+  return choice;
+}
+
 }  // namespace
 
 AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& offer) {
@@ -78,20 +106,30 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   const std::string_view operation = problem.operation();
   AttentionChoice choice{AttentionSchedule::tiles, {operation, "tiles"}};
   const bool are_packed = !are_loose[0] && !are_loose[1] && !are_loose[2];
-  const Index short_blocks = problem.widest_dim() <= min(offer.short_tile.dim, 64) ? 4 : 1;
+  // The 16-bit tiles of the narrowest heads have so few queries that they win sooner.
+  const bool fills_tiles =
+      size_of(problem.type) == 2 && problem.widest_dim() <= 32 && !problem.q_offsets;
+  const Index short_blocks = problem.widest_dim() > min(offer.short_tile.dim, 64) ? 1
+                             : fills_tiles                                        ? 3
+                                                                                  : 4;
   const bool are_short = queries <= short_blocks * offer.short_tile.queries && keys <= 128 &&
                          problem.widest_dim() <= 128;
   // Many short sequences have simpler kernels, unless heads share their keys.
   const bool are_few = queries <= few_queries && (keys > 128 || problem.heads_per_key_head > 1);
   if (!problem.q_offsets && (take_schedule("groups", are_few) || take_schedule("split", false))) {
     choice = by_groups(problem, offer);
-  } else if (const auto tier_schedule =
-                 offer.plan_tier == nullptr
-                     ? std::nullopt
-                     : offer.plan_tier(problem, are_packed || is_worth_repacking)) {
-    choice = {AttentionSchedule::tier, {operation, *tier_schedule}, are_loose};
+  } else if (const auto tier = offer.plan_tier == nullptr
+                                   ? std::nullopt
+                                   : offer.plan_tier(problem, are_packed || is_worth_repacking)) {
+    choice = perhaps_split({AttentionSchedule::tier, {operation, tier->schedule}, are_loose},
+                           tier->split_schedule,
+                           parts_for_blocks(problem, tier->queries, offer.processors));
   } else if (take_schedule("short_tiles", are_short)) {
     choice = {AttentionSchedule::short_tiles, {operation, "short_tiles"}};
+  } else {
+    const AttentionTile& tile = offer.long_tile;
+    const Index room = Index{offer.processors} * tile.resident_teams;
+    choice = perhaps_split(choice, "split_tiles", parts_for_blocks(problem, tile.queries, room));
   }
   if (is_worth_repacking) choice.repacks = are_loose;
   if (take_schedule("repack", false)) choice.repacks.fill(true);

@@ -17,17 +17,25 @@ namespace quern::detail {
 
 enum class AttentionSchedule : std::uint8_t { groups, short_tiles, tiles, tier };
 
+/// How a second tier would take a problem.
+struct AttentionTierPlan {
+  std::string_view schedule;
+  std::string_view split_schedule;  ///< its name with the keys in parts
+  int queries;                      ///< of a team, of which a processor has one
+};
+
 /// What a back end offers for one type of data.
 struct AttentionOffer {
   bool gains_from_packs;
   AttentionTile short_tile;  ///< the widest
+  AttentionTile long_tile;   ///< a typical one
   int processors;
   AttentionTile group_tile;      ///< for this problem
   Index carry_period = 1 << 16;  ///< of that tile
-  /// The name of its schedule, if a second tier takes the problem. `may_have_packs` says that the
-  /// inputs have packed rows, or are worth repacking.
-  std::optional<std::string_view> (*plan_tier)(const AttentionProblem&,
-                                               bool may_have_packs) = nullptr;
+  /// Nothing, unless a second tier takes the problem. `may_have_packs` says that the inputs have
+  /// packed rows, or are worth repacking.
+  std::optional<AttentionTierPlan> (*plan_tier)(const AttentionProblem&,
+                                                bool may_have_packs) = nullptr;
 };
 
 struct AttentionChoice {

@@ -48,7 +48,7 @@ void launch_groups(const Space& exec, const Label& label, const AttentionProblem
   with_group_kernel<Backend, T>(exec, problem, [&]<AttentionTile Tile, bool General>() {
     launch<Backend>(exec, label, GroupAttention<Backend, T, Tile, General>(problem, partial));
     if (!partial.sharing.is_split()) return;
-    split.merge(executor_of(exec), label, problem, problem.pending_scale(), workspace);
+    split.merge(executor_of(exec), label, problem, workspace);
   });
 }
 

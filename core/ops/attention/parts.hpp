@@ -19,7 +19,7 @@ inline MergeProblem merge_of_parts(const AttentionProblem& problem, Index parts,
   };
   add_axis(out.first.rows, lse.first.row_stride, out.first.row_stride);
   add_axis(problem.heads, lse.head_stride, out.head_stride);
-  add_axis(problem.q_offsets ? 1 : problem.sequences, lse.batch_stride, out.batch_stride);
+  add_axis(problem.batches(), lse.batch_stride, out.batch_stride);
   return {.type = problem.type,
           .partial_type = real_type_of(problem.type),
           .outs = {outs, parts, dim, rows.count * dim, 1},

@@ -26,20 +26,6 @@ struct Heads {
   Index head_stride = 0;
 };
 
-/// A vector of lengths or offsets, or none.
-struct Integers {
-  QUERN_INLINE explicit operator bool() const { return data != nullptr; }
-
-  QUERN_INLINE Index operator[](Index i) const {
-    return type == ElementType::int32 ? static_cast<const std::int32_t*>(data)[i * stride]
-                                      : static_cast<const std::int64_t*>(data)[i * stride];
-  }
-
-  const void* data = nullptr;
-  Index stride = 0;
-  ElementType type = ElementType::int64;
-};
-
 /// Which page holds which of a sequence's keys, or none. With one, the batches of `k` and `v` are
 /// the pages, and their rows are as many as a sequence's pages can hold.
 struct PageTable {
@@ -137,6 +123,8 @@ struct AttentionProblem {
   Index groups() const { return sequences * (heads / heads_per_key_head); }
   QUERN_INLINE Index group_rows() const { return heads_per_key_head * q.first.rows; }
 
+  QUERN_INLINE Index batches() const { return q_offsets ? 1 : sequences; }
+
   /// The mean lengths of a sequence.
   Index mean_queries() const { return q.first.rows / (q_offsets ? sequences : 1); }
   Index mean_keys() const { return k.first.rows / (q_offsets ? sequences : 1); }
@@ -167,6 +155,9 @@ struct AttentionProblem {
   PageTable pages = {};
   ClearedOutputs cleared = {};
   SlabOrigin origin = {};
+  /// With several, the keys that a block of queries sees are split. Each part has further batches
+  /// of `out` and `lse`, and the latter has two columns: the maximum, and the sum of the weights.
+  int key_parts = 1;
 };
 
 // The arguments must have passed their checks, and `out` must have elements.

@@ -1,6 +1,8 @@
 // How attention's queries are cut into blocks, and which keys each block sees.
 #pragma once
 
+#include <type_traits>
+
 #include "core/ops/attention/problem.hpp"
 #include "core/tile/reduce.hpp"
 
@@ -25,12 +27,27 @@ struct QueryBlock {
   /// What the queries from `first` on have of a tensor with a row for each.
   template <class Element, class Void>
   QUERN_INLINE Matrix<Element> rows_in(const Heads<Void>& tensor, int first) const {
-    auto rows = tensor.template at<Element>(batch, head).from(query_row + first, 0);
+    const Position own_batch = std::is_const_v<Void> ? batch : output_batch;
+    auto rows = tensor.template at<Element>(own_batch, head).from(query_row + first, 0);
     rows.rows = queries - first;
     return rows;
   }
 
+  /// Leaves it one of so many `parts` of the keys that it sees, as if those were its sequence's.
+  QUERN_INLINE void keep_part_of_keys(Position part, const Runs& parts) {
+    constexpr int unit = 128;
+    const Position seen = max(end_of_keys(queries) - first_key(), 0);
+    const Position length =
+        parts[(seen + unit - 1) / unit + static_cast<Position>(parts.length()) - 1].run * unit;
+    const Position first = min(first_key() + part * length, keys);
+    key_row += first;
+    keys = min(keys - first, length);
+    low -= first;
+    high -= first;
+  }
+
   Position batch;
+  Position output_batch;
   Position head;
   Position query_row;  ///< of the first query, in `q`
   Position key_row;    ///< of the sequence's first key, in `k`
@@ -41,7 +58,8 @@ struct QueryBlock {
   bool is_bad;  ///< its length is out of range, so it has no keys and its results are NaN
 };
 
-template <class Backend, int Queries, class Position>
+/// Unless it `Splits`, the problem has its keys in one part.
+template <class Backend, int Queries, class Position, bool Splits = false>
 class QueryBlocks {
  public:
   /// Packed sequences share their numbers: those of a sequence begin at its own number plus that of
@@ -49,7 +67,10 @@ class QueryBlocks {
   explicit QueryBlocks(const AttentionProblem& problem)
       : per_head_(problem.q_offsets ? problem.q.first.rows / Queries + problem.sequences
                                     : divide_up(problem.q.first.rows, Queries)),
-        count_(per_head_ * problem.heads * (problem.q_offsets ? 1 : problem.sequences)) {}
+        per_part_(per_head_ * problem.heads * problem.batches()),
+        parts_(problem.key_parts),
+        batches_(static_cast<Position>(problem.batches())),
+        count_(per_part_.length() * problem.key_parts) {}
 
   QUERN_INLINE Index count() const { return count_; }
 
@@ -59,6 +80,9 @@ class QueryBlocks {
                                        bool alternate = false) const {
     const auto blocks = static_cast<Position>(per_head_);
     const auto heads = static_cast<Position>(problem.heads);
+    const bool is_split = Splits && problem.key_parts > 1;
+    const auto [part, own_number] = is_split ? per_part_[number] : RunPlace<Position>{0, number};
+    number = own_number;
     QueryBlock<Position> block{};
     auto queries = static_cast<Position>(problem.q.first.rows);
     block.keys = static_cast<Position>(problem.k.first.rows);
@@ -91,6 +115,8 @@ class QueryBlocks {
     const Position position = first + problem.band.origin(queries, block.keys);
     block.low = problem.band.low(position);
     block.high = problem.band.high(position);
+    block.output_batch = block.batch + part * batches_;
+    if (is_split) block.keep_part_of_keys(part, parts_);
     return block;
   }
 
@@ -123,6 +149,9 @@ class QueryBlocks {
   }
 
   Index per_head_;
+  Runs per_part_;  ///< of the blocks
+  Runs parts_;
+  Position batches_;
   Index count_;
 };
 

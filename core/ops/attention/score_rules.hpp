@@ -104,11 +104,18 @@ class ScoreRules {
     return block_.template rows_in<Element>(tensor, first_query_);
   }
 
-  /// Stores a query's log-sum-exp, if that is wanted.
+  /// Stores a query's log-sum-exp if that is wanted, or what a merge needs of a part of the keys.
   QUERN_INLINE void record(int query, Real largest_score, Real sum) const {
     if (!problem_.lse || query >= block_.queries - first_query_) return;
+    const auto place = rows_in<Real>(problem_.lse).from(query, 0);
+    if (block_.is_bad) sum = not_a_number<Real>;
+    if (problem_.key_parts > 1) {
+      place.data[0] = largest_score;
+      place.data[place.col_stride] = sum;
+      return;
+    }
     const Real lse = SoftmaxState<Backend, Real>{largest_score, sum}.log_sum_exp(pending_scale());
-    *rows_in<Real>(problem_.lse).from(query, 0).data = block_.is_bad ? not_a_number<Real> : lse;
+    *place.data = block_.is_bad ? sum : lse;
   }
 
  private:

@@ -7,19 +7,21 @@
 
 namespace quern::detail {
 
-KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes)
-    : sharing_(sharing) {
+KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, ElementType outs,
+                   Index& bytes)
+    : sharing_(sharing), type_(outs) {
   const auto reserve = [&](Index size) {
     const Index start = bytes;
     bytes += divide_up(size, pack_bytes) * pack_bytes;
     return start;
   };
-  const Index statistic =
-      sharing.slots(problem.groups()) * problem.group_rows() * size_of(real_type_of(problem.type));
-  outs_ = reserve(statistic * problem.v.first.cols);
+  const Index groups = problem.batches() * problem.heads / problem.heads_per_key_head;
+  const Index rows = sharing.slots(groups) * problem.group_rows();
+  const Index statistic = rows * size_of(real_type_of(problem.type));
+  outs_ = reserve(rows * problem.v.first.cols * size_of(outs));
   maxima_ = reserve(statistic);
   sums_ = reserve(statistic);
-  ranges_ = reserve(problem.groups() * Index{sizeof(PartRange)});
+  ranges_ = reserve(groups * Index{sizeof(PartRange)});
 }
 
 KeySplit::Arrays KeySplit::in(void* workspace) const {
@@ -28,11 +30,28 @@ KeySplit::Arrays KeySplit::in(void* workspace) const {
           reinterpret_cast<PartRange*>(start + ranges_)};
 }
 
-void KeySplit::merge(const Executor& executor, const Label& label, const AttentionProblem& problem,
-                     double scale, void* workspace) const {
+AttentionProblem KeySplit::in_parts(const AttentionProblem& problem, void* workspace) const {
   const Arrays arrays = in(workspace);
-  MergeProblem parts =
-      merge_of_parts(problem, sharing_.parts, arrays.outs, arrays.maxima, arrays.sums, scale);
+  const Index rows = problem.q.first.rows;
+  const auto dense = [&](void* data, Index cols, Index row_stride, Index col_stride) {
+    return Heads<void>{.first = {data, rows, cols, row_stride, col_stride},
+                       .batch_stride = problem.heads * rows * row_stride,
+                       .head_stride = rows * row_stride};
+  };
+  AttentionProblem parts = problem;
+  parts.key_parts = sharing_.parts;
+  parts.out = dense(arrays.outs, problem.v.first.cols, problem.v.first.cols, 1);
+  parts.lse = dense(arrays.maxima, 2, 1, (sums_ - maxima_) / size_of(real_type_of(problem.type)));
+  return parts;
+}
+
+void KeySplit::merge(const Executor& executor, const Label& label, const AttentionProblem& problem,
+                     void* workspace) const {
+  const Arrays arrays = in(workspace);
+  MergeProblem parts = merge_of_parts(problem, sharing_.parts, arrays.outs, arrays.maxima,
+                                      arrays.sums, problem.pending_scale());
+  parts.partial_type = type_;
+  parts.covered = {problem.q_offsets, problem.sequences, problem.q.first.rows};
   parts.rows_of_range = problem.group_rows();
   if (sharing_.stretches > 0) {  // each group has its own range of slots
     parts.ranges = arrays.ranges;

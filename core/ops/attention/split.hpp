@@ -23,18 +23,23 @@ class KeySplit {
   /// The keys stay whole.
   KeySplit() = default;
 
-  /// It begins `bytes` into the workspace, and adds its own size to them.
-  KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes);
+  /// It begins `bytes` into the workspace, and adds its own size to them. The parts' outputs are of
+  /// the type `outs`.
+  KeySplit(const AttentionProblem& problem, KeySharing sharing, ElementType outs, Index& bytes);
 
   KeySharing sharing() const { return sharing_; }
   Arrays in(void* workspace) const;
 
-  /// Enqueues the kernel that turns them into the problem's outputs. The maxima lack `scale`.
+  /// The problem that has these as its outputs, if they are equal parts of its own type.
+  AttentionProblem in_parts(const AttentionProblem& problem, void* workspace) const;
+
+  /// Enqueues the kernel that turns them into the problem's outputs.
   void merge(const Executor& executor, const Label& label, const AttentionProblem& problem,
-             double scale, void* workspace) const;
+             void* workspace) const;
 
  private:
   KeySharing sharing_;
+  ElementType type_ = {};
 
   // Where the arrays begin.
   Index outs_ = 0;

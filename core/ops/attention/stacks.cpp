@@ -5,11 +5,11 @@ namespace quern::detail {
 Stack stack_of(const AttentionProblem& problem, int tensor) {
   const auto of = [&](const auto& heads, Index count) {
     const auto& [data, rows, cols, row_stride, col_stride] = heads.first;
-    return Stack{problem.type,
-                 {data, rows, cols, row_stride, col_stride},
-                 {.rank = 2,
-                  .axes = {{count, {heads.head_stride}},
-                           {problem.q_offsets ? 1 : problem.sequences, {heads.batch_stride}}}}};
+    return Stack{
+        problem.type,
+        {data, rows, cols, row_stride, col_stride},
+        {.rank = 2,
+         .axes = {{count, {heads.head_stride}}, {problem.batches(), {heads.batch_stride}}}}};
   };
   if (tensor == attention_output) return of(problem.out, problem.heads);
   if (tensor == 0) return of(problem.q, problem.heads);

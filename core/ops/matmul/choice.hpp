@@ -14,13 +14,19 @@ namespace quern::detail {
 
 enum class MatmulSchedule : std::uint8_t {
   elements,
+  shallow,
   vector,
+  vector_across,
   few_rows,
   small_matrices,
+  narrow_tiles,
   small_tiles,
   tiles,
   tier,  ///< one of the back end's second tier
 };
+
+/// Up to so many rows or columns, a product needs no matrix units.
+inline constexpr int thinnest_product = 4;
 
 /// The output from a corner on, which takes another of the tier's schedules in a second launch.
 struct MatmulTail {
@@ -37,7 +43,9 @@ struct MatmulChoice {
   std::array<bool, 2> repacks = {};
   bool along_depth = false;  ///< whether a copy must lie so, and not as its original does
   bool shifts = false;       ///< whether few rows take their operands misaligned as they are
-  bool is_wide = false;      ///< whether they take the wide tile
+  bool is_wide = false;      ///< whether the schedule takes the larger of two tiles
+  bool needs_packs = false;  ///< of a tier's schedule, whatever the copies cost
+  int lanes = 1;             ///< that `vector_across` has across the columns
   std::string_view tier_schedule = {};
   std::optional<MatmulTail> tail = std::nullopt;
 };
@@ -53,11 +61,15 @@ struct MatmulTierQuestion {
 /// What a back end offers for one type of data.
 struct MatmulOffer {
   int processors;
+  int subgroup_width;
   bool gains_from_packs;
+  ShallowTile shallow;
   VectorTile vector;
+  LineTile vector_across;
   MatmulTile few_rows;
   MatmulTile wide_rows;  ///< or the same
   MatmulTile small_matrices;
+  MatmulTile narrow_tiles;  ///< or the small ones
   MatmulTile small_tiles;
   MatmulTile tiles;
   std::optional<MatmulChoice> (*plan_tier)(const MatmulProblem&,

@@ -6,7 +6,7 @@
 
 namespace quern::detail {
 
-/// A few adjacent sums of one row, with what an epilogue needs of a `RegisterTile`.
+/// A few sums of one row, `step` columns apart, with what an epilogue needs of a `RegisterTile`.
 template <class Backend, class Real, int Width>
 struct SumRun {
   template <class Change>
@@ -16,17 +16,23 @@ struct SumRun {
 
   template <class Element, class With>
   QUERN_INLINE void combine(const Matrix<const Element>& source, const With& with) {
-    const auto elements = row_of<Backend, Width>(source, 0).load(0);
+    const auto elements = line_in(source).load(0);
     update([&](Real sum, int /*i*/, int j) { return with(sum, elements[j]); });
   }
 
   template <class Element>
   QUERN_INLINE void store(const Matrix<Element>& target) const {
-    row_of<Backend, Width>(target, 0).store(
-        0, narrow<Backend, Element, Width>([&](int j) { return sums[j]; }));
+    line_in(target).store(0, narrow<Backend, Element, Width>([&](int j) { return sums[j]; }));
+  }
+
+  template <class Element>
+  QUERN_INLINE Line<Backend, Element, Width> line_in(const Matrix<Element>& matrix) const {
+    const int cols = clamp_to(matrix.cols, Width * step.value());
+    return {matrix.data, matrix.col_stride * step.value(), (cols + step.value() - 1) / step};
   }
 
   Pack<Real, Width> sums;
+  PowerOfTwo step{1, 1};
 };
 
 template <class Backend, class T>
@@ -43,14 +49,19 @@ class Epilogue {
     return problem_.c.as<Element>(c_).from(row, col);
   }
 
+  /// Of a problem that has one.
+  template <class Element>
+  QUERN_INLINE Matrix<const Element> bias(Index row, Index col) const {
+    return problem_.bias.as<const Element>(bias_).from(row, col);
+  }
+
   /// Null if there is none.
   QUERN_INLINE const void* bias_at(Index row, Index col) const {
     const void* element = nullptr;
     if (problem_.bias.data == nullptr || row >= problem_.c.rows || col >= problem_.c.cols)
       return element;
-    with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
-      element = problem_.bias.as<const Element>(bias_).from(row, col).data;
-    });
+    with_type(problem_.bias_type,
+              [&]<class Element>(Element /*tag*/) { element = bias<Element>(row, col).data; });
     return element;
   }
 
@@ -68,7 +79,7 @@ class Epilogue {
         },
         [&](const auto& with) {
           with_type(problem_.bias_type, [&]<class Element>(Element /*tag*/) {
-            combine(problem_.bias.as<const Element>(bias_).from(row, col), with);
+            combine(bias<Element>(row, col), with);
           });
         },
         [&](const auto& with) {

@@ -61,6 +61,13 @@ struct MatmulProblem {
   /// Whether the sums need only be rounded to the operands' type.
   QUERN_INLINE bool is_plain() const { return !has_epilogue() && c_type == type; }
 
+  /// Whether they need at most a bias before that, of that type, for each row or for each column.
+  QUERN_INLINE bool adds_only_bias() const {
+    const bool is_vector = bias_type == type && (bias.row_stride == 0 || bias.col_stride == 0);
+    return alpha == 1 && beta == 0 && activation == Activation::none && c_type == type &&
+           (bias.data == nullptr || is_vector);
+  }
+
   QUERN_INLINE Index start_of(Index part) const { return part * parts.depth; }
   QUERN_INLINE Index depth_of(Index part) const {
     return part + 1 < parts.count ? parts.depth : a.cols - start_of(part);

@@ -3,8 +3,10 @@
 #include <quern/detail/execution.hpp>
 
 #include "core/ops/matmul/kernels/elements.hpp"
+#include "core/ops/matmul/kernels/shallow.hpp"
 #include "core/ops/matmul/kernels/tiled.hpp"
 #include "core/ops/matmul/kernels/vector.hpp"
+#include "core/ops/matmul/kernels/vector_across.hpp"
 #include "core/ops/matmul/launches.hpp"
 #include "core/runtime/launch.hpp"
 #include "core/runtime/tier.hpp"
@@ -29,6 +31,14 @@ constexpr MatmulTile wide_rows_of() {
     return Tiles::wide_rows;
   else
     return Tiles::few_rows;
+}
+
+template <class Tiles>
+constexpr MatmulTile narrow_tiles_of() {
+  if constexpr (requires { Tiles::narrow_tiles; })
+    return Tiles::narrow_tiles;
+  else
+    return Tiles::small_tiles;
 }
 
 template <class Backend, class T, MatmulTile Tile, MatmulTile Wide = Tile, class Space>
@@ -63,9 +73,25 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
   using Tiles = typename Backend::template Tuning<T>::Matmul;
   switch (choice.schedule) {
     case MatmulSchedule::elements:
+      if (choice.is_wide)
+        return launch_elements<Backend, T>(exec, label, problem,
+                                           Products<Backend, T, by_size<T>(8, 8, 4)>{});
       return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
+    case MatmulSchedule::shallow:
+      return launch<Backend>(exec, label, ShallowMatmul<Backend, T, Tiles::shallow>(problem));
     case MatmulSchedule::vector:
+      if (!choice.is_wide)
+        return launch<Backend>(exec, label, VectorMatmul<Backend, T, Tiles::short_vector>(problem));
       return launch<Backend>(exec, label, VectorMatmul<Backend, T, Tiles::vector>(problem));
+    case MatmulSchedule::vector_across:
+      if (problem.c.rows == 1)
+        return launch<Backend>(
+            exec, label,
+            VectorAcrossMatmul<Backend, T, Tiles::vector_across, 1>(problem, choice.lanes));
+      return launch<Backend>(
+          exec, label,
+          VectorAcrossMatmul<Backend, T, Tiles::vectors_across, thinnest_product>(problem,
+                                                                                  choice.lanes));
     case MatmulSchedule::few_rows:
       if constexpr (requires { Tiles::fewest_rows; }) {
         if (problem.c.rows <= Tiles::fewest_rows.rows) {
@@ -76,6 +102,8 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
                                                                                  choice, problem);
     case MatmulSchedule::small_matrices:
       return launch_tiles<Backend, T, Tiles::small_matrices>(exec, label, problem);
+    case MatmulSchedule::narrow_tiles:
+      return launch_tiles<Backend, T, narrow_tiles_of<Tiles>()>(exec, label, problem);
     case MatmulSchedule::small_tiles:
       return launch_tiles<Backend, T, Tiles::small_tiles>(exec, label, problem);
     case MatmulSchedule::tiles:
@@ -119,11 +147,15 @@ template <class Backend, class T, class Space>
 void schedule(const Space& exec, const MatmulProblem& problem) {
   using Tiles = typename Backend::template Tuning<T>::Matmul;
   MatmulOffer offer{.processors = Backend::processors(exec),
+                    .subgroup_width = Backend::subgroup_width,
                     .gains_from_packs = !Backend::staging_transposes,
+                    .shallow = Tiles::shallow,
                     .vector = Tiles::vector,
+                    .vector_across = Tiles::vector_across,
                     .few_rows = Tiles::few_rows,
                     .wide_rows = wide_rows_of<Tiles>(),
                     .small_matrices = Tiles::small_matrices,
+                    .narrow_tiles = narrow_tiles_of<Tiles>(),
                     .small_tiles = Tiles::small_tiles,
                     .tiles = Tiles::tiles};
   if constexpr (HasMatmulTier<Backend, T>) {

@@ -11,6 +11,18 @@ struct PartRange {
   int last;
 };
 
+/// Packed sequences may leave out their first and last tokens, whose rows are then not written.
+struct CoveredTokens {
+  /// Rows are numbered by their tokens first.
+  QUERN_INLINE bool has(Index row) const {
+    return !offsets || (row % tokens >= offsets[0] && row % tokens < offsets[sequences]);
+  }
+
+  Integers offsets = {};
+  Index sequences = 0;
+  Index tokens = 0;
+};
+
 /// Each row of the output is the mean of its parts, weighted by `sum * exp(lse)`. The statistics
 /// are in the type in which the output is computed.
 struct MergeProblem {
@@ -29,6 +41,7 @@ struct MergeProblem {
   const void* sums = nullptr;         ///< laid out as `lses`; without them each is 1
   const PartRange* ranges = nullptr;  ///< with them, `outs` only has a typical number of rows
   Index rows_of_range = 1;
+  CoveredTokens covered = {};
   double scale = 1;                        ///< a factor that `lses` still lack
   Label label{"merge_attention", "rows"};  ///< split attention merges under its own name
 };

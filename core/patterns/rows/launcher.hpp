@@ -4,6 +4,7 @@
 #include "core/patterns/rows/canonical.hpp"
 #include "core/patterns/rows/kernels/in_registers.hpp"
 #include "core/patterns/rows/kernels/spans.hpp"
+#include "core/patterns/rows/kernels/strips.hpp"
 #include "core/patterns/rows/stream_plan.hpp"
 #include "core/runtime/dispatch.hpp"
 
@@ -11,7 +12,9 @@ namespace quern::detail {
 
 template <class Backend, class T, class Problem, class Space>
 struct RowLauncher {
-  // These two return false, and do nothing, if no tile of the table holds the rows.
+  static constexpr int totals = Problem::totals;
+
+  // These three return false, and do nothing, if no tile of the table holds the rows.
 
   template <Fit Assumed, int Width, const auto& Table>
   bool in_registers() const {
@@ -39,6 +42,27 @@ struct RowLauncher {
         launch_rows<Backend, T>(exec, "spans", rows,
                                 [](const Problem& all) { return Kernel(all); });
       }
+    });
+    return true;
+  }
+
+  template <const auto& Table>
+  bool in_strips() const {
+    using Longest = StripsInRegisters<Backend, T, Problem, Table.back()>;
+    const Index length = rows.along.extent;
+    const int processors = Backend::processors(exec);
+    const int cluster = Backend::largest_cluster(exec);
+    if (length == 0 || length > Longest::longest(cluster)) return false;
+    // Short slices waste less on short rows, and give a small problem more threads.
+    const Index many = Index{processors} * 512 * Table.back().packs;
+    const bool is_small = rows.starts.count * length < many || length <= Table.back().packs / 2;
+    const auto will_do = [&](LineTile tile) {
+      return is_small && length <= tile.packs * tile.threads / Backend::subgroup_width;
+    };
+    with_first_fit(Table, will_do, [&]<std::size_t Entry>() {
+      launch<Backend>(
+          exec, {rows.operation, "strided_registers"},
+          StripsInRegisters<Backend, T, Problem, Table[Entry]>(rows, processors, cluster));
     });
     return true;
   }

@@ -13,12 +13,21 @@ void stream_rows(const Launcher& on, bool stageable) {
 
 template <class Tiles, class Launcher>
 void schedule_across(const Launcher& on) {
-  if (fits_across(on.rows, Tiles::strided_width)) {
-    stream_rows<Fit::whole, Direction::across, Tiles::strided_width, Tiles::strided>(on, true);
-  } else {
-    stream_rows<Fit::general, Direction::across, Tiles::strided_general_width,
-                Tiles::strided_general>(on, false);
+  constexpr auto across = Direction::across;
+  const bool has_packs = fits_across(on.rows, Tiles::strided_width);
+  // With any other leading dimension, neighbouring lanes take neighbouring elements.
+  if constexpr (requires { Tiles::strips; }) {
+    if (fits_across(on.rows, 1)) {
+      if constexpr (Launcher::totals == 0) {
+        if (take_schedule("strided_registers") && on.template in_strips<Tiles::strips>()) return;
+      }
+      if (!has_packs) return stream_rows<Fit::whole, across, 1, Tiles::strided_odd>(on, true);
+    }
   }
+  if (has_packs)
+    return stream_rows<Fit::whole, across, Tiles::strided_width, Tiles::strided>(on, true);
+  constexpr int width = Tiles::strided_general_width;
+  stream_rows<Fit::general, across, width, Tiles::strided_general>(on, width == 1);
 }
 
 /// Returns whether it launched them.

@@ -28,7 +28,7 @@ struct WarpgroupTile {
   bool prefetches_bias = false;
 };
 
-/// Unless it `Carries`, no sequence has more than `carry_period` keys.
+/// Unless it `Carries`, no sequence has more than `carry_period` keys, and those are in one part.
 template <class T, WarpgroupTile Tile, bool General, bool Carries = true>
 class WarpgroupAttention {
   using Backend = cuda::Backend;
@@ -138,7 +138,8 @@ class WarpgroupAttention {
         fetch(scratch.keys[place.stage], k_, corner, scratch.key_ring.claim(place));
 
         // Values beyond a length may be NaN, which a weight of zero would not remove.
-        const bool overshoots = problem_.has_lengths() && key + Tile.keys > block.keys;
+        const bool may_end_early = problem_.has_lengths() || (Carries && problem_.key_parts > 1);
+        const bool overshoots = may_end_early && key + Tile.keys > block.keys;
         Values& values = scratch.values[place.stage];
         Barrier& full = scratch.value_ring.claim(place);
         fetch(values, v_, corner, overshoots ? scratch.last_values : full);
@@ -256,7 +257,7 @@ class WarpgroupAttention {
   TensorMap k_;
   TensorMap v_;
   AttentionProblem problem_;
-  QueryBlocks<Backend, Tile.queries, int> blocks_;
+  QueryBlocks<Backend, Tile.queries, int, Carries> blocks_;
   int at_a_time_;
   int teams_;
 };

@@ -17,11 +17,9 @@ inline constexpr std::array attention_tiles{
     WarpgroupTile{.queries = 128, .keys = 128, .dim = 128},
     WarpgroupTile{.queries = 128, .keys = 96, .dim = 192, .stages = 2, .query_stages = 1},
     WarpgroupTile{.queries = 128, .keys = 64, .dim = 256, .stages = 2, .query_stages = 1}};
-/// Small heads spend more on the softmax than on the products, so a third consumer helps, if the
-/// queries are so many that little of its blocks is empty.
-inline constexpr std::array long_attention_tiles{
+/// Small heads spend more on the softmax than on the products, so a third consumer helps.
+inline constexpr std::array wide_attention_tiles{
     WarpgroupTile{.queries = 192, .keys = 128, .dim = 64, .stages = 4}};
-inline constexpr Index long_queries = 1536;
 inline constexpr std::array general_attention_tiles{WarpgroupTile{.queries = 128,
                                                                   .keys = 128,
                                                                   .dim = 64,
@@ -35,6 +33,23 @@ inline constexpr std::array general_attention_tiles{WarpgroupTile{.queries = 128
                                                                   .query_stages = 1,
                                                                   .prefetches_bias = true},
                                                     attention_tiles.back()};
+
+inline constexpr std::array wide_general_attention_tiles{
+    WarpgroupTile{.queries = 192, .keys = 64, .dim = 64, .stages = 6, .prefetches_bias = true}};
+
+/// A wide block takes about 1.25 times as long as another. Under a band, or with lengths that only
+/// the device knows, it has more waste than shows here, which takes long sequences to outweigh.
+inline bool gains_from_wide_blocks(const AttentionProblem& problem, int processors) {
+  if (problem.widest_dim() > wide_attention_tiles.back().dim) return false;
+  const Index queries = problem.mean_queries();
+  if (problem.q_offsets || min(problem.band.left, problem.band.right) < problem.k.first.rows)
+    return queries >= 1536;
+  const auto waves = [&](const WarpgroupTile& tile) {
+    return divide_up(divide_up(queries, tile.queries) * problem.sequences * problem.heads,
+                     processors);
+  };
+  return 5 * waves(wide_attention_tiles.back()) < 4 * waves(attention_tiles.front());
+}
 
 template <class T, const auto& Table, bool General, bool Carries = true>
 void launch_tiles(const Kokkos::Cuda& exec, const Label& label, const AttentionProblem& problem) {
@@ -52,16 +67,19 @@ void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec, const Label& label
                                     const AttentionProblem& problem) {
   using namespace hopper;
   const CurrentDevice current(device_of(exec));
-  if (problem.is_general())
-    return launch_tiles<T, general_attention_tiles, true>(exec, label, problem);
   // Even a carry that never runs costs the small heads' kernels a tenth of their speed.
-  if (problem.k.first.rows > keys_between_carries<cuda::Backend, T>({})) {
-    return launch_tiles<T, attention_tiles, false>(exec, label, problem);
+  const bool carries =
+      problem.k.first.rows > keys_between_carries<cuda::Backend, T>({}) || problem.key_parts > 1;
+  const bool is_wide = !carries && gains_from_wide_blocks(problem, cuda::Backend::processors(exec));
+  if (problem.is_general()) {
+    // Its short tiles of keys would read terms that differ by query in too short runs.
+    const bool is_by_key = problem.bias.first.row_stride == 0 && problem.mask.first.row_stride == 0;
+    if (is_wide && is_by_key)
+      return launch_tiles<T, wide_general_attention_tiles, true, false>(exec, label, problem);
+    return launch_tiles<T, general_attention_tiles, true>(exec, label, problem);
   }
-  if (problem.widest_dim() <= long_attention_tiles.back().dim &&
-      problem.mean_queries() >= long_queries) {
-    return launch_tiles<T, long_attention_tiles, false, false>(exec, label, problem);
-  }
+  if (carries) return launch_tiles<T, attention_tiles, false>(exec, label, problem);
+  if (is_wide) return launch_tiles<T, wide_attention_tiles, false, false>(exec, label, problem);
   launch_tiles<T, attention_tiles, false, false>(exec, label, problem);
 }
 

@@ -7,6 +7,7 @@
 // pairs, one tile above the other, and each copies half of their common operand to both.
 #pragma once
 
+#include "backends/cuda/hopper/matmul/bias.hpp"
 #include "backends/cuda/hopper/primitives/output_staging.hpp"
 #include "backends/cuda/hopper/primitives/panel_tile.hpp"
 #include "core/ops/matmul/epilogue.hpp"
@@ -191,10 +192,10 @@ class WarpgroupMatmul {
                                          int col, Exit& staging, int lane) const {
     const auto output = epilogue.template output<T>(row, col);
     if constexpr (has_outlets) {
-      if (problem_.is_plain()) return staging.store(sum, output, lane);
+      if (add_only_bias(sum, problem_, epilogue, row, col)) return staging.store(sum, output, lane);
       staging.await();
     } else {
-      if (problem_.is_plain()) return sum.store(output);
+      if (add_only_bias(sum, problem_, epilogue, row, col)) return sum.store(output);
     }
 
     // The loop is not unrolled, so that the epilogue's code is there once.

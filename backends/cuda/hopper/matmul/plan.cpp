@@ -1,121 +1,167 @@
 #include "backends/cuda/hopper/matmul/plan.hpp"
 
+#include <cmath>
+#include <limits>
+
 #include "core/runtime/schedule.hpp"
 
 namespace quern::detail::hopper {
 namespace {
 
-// Places in the table of shapes.
-constexpr int largest = 0;
-constexpr int smallest = 2;
-constexpr int shallow = 3;
+constexpr int shapes = std::ssize(warpgroup_shapes);
+constexpr int shallow = 3;  ///< its place among them
 
 // A model of time, fitted on an H200. A tile's work is its area times the bytes of its depth.
 constexpr double launch_microseconds = 3;
-constexpr double epilogue_bytes = 400;          ///< the depth that takes as long as an epilogue
 constexpr double work_per_microsecond = 6.8e6;  ///< of a processor, in the largest tiles
+constexpr double bytes_per_microsecond = 4e6;
+constexpr double part_microseconds = 0.04;  ///< that a thread takes to add one more partial sum
 
 class Planner {
  public:
   Planner(const MatmulProblem& problem, int processors)
-      : problem_(problem), processors_(processors) {}
+      : problem_(problem),
+        processors_(processors),
+        rows_(problem.c.rows),
+        cols_(problem.c.cols),
+        depth_(problem.a.cols) {}
 
-  /// The kernels take 16-bit types and TF32. The copy engine has two batch axes, and counts in 32
-  /// bits.
-  bool holds() const {
-    const bool is_tf32 =
-        problem_.type == ElementType::float32 && problem_.precision == Precision::tf32;
-    const Index longest =
-        max(max(problem_.c.rows, problem_.c.cols), max(depth(), problem_.batches.count));
-    return (size_of(problem_.type) == 2 || is_tf32) && depth() > 0 && problem_.batches.rank <= 2 &&
-           longest < Index{1} << 30;
+  /// The kernels count in 32 bits, and the copy engine has two batch axes.
+  bool holds(int shape) const {
+    if (depth_ == 0 || max(max(rows_, cols_), max(depth_, problem_.batches.count)) >= 1 << 30)
+      return false;
+    const bool is_float = problem_.type == ElementType::float32;
+    if (warpgroup_shapes[shape].splits_floats)
+      return is_float && double(tiles(shape, rows_, cols_)) * double(depth_ / 128 + 2) < 0x1p30;
+    const bool is_tf32 = is_float && problem_.precision == Precision::tf32;
+    return (size_of(problem_.type) == 2 || is_tf32) && problem_.batches.rank <= 2;
   }
 
-  /// Split-K, if the smallest tiles alone would leave most processors idle.
-  MatmulChoice choice_of(int shape) const {
-    const Index count = tiles(shape, problem_.c.rows, problem_.c.cols);
-    const bool splits = shape == smallest && 3 * count < processors_;
+  MatmulChoice choice_of(int shape, Index parts = 1) const {
+    const bool takes_copy_engine = !warpgroup_shapes[shape].splits_floats;
     return {.schedule = MatmulSchedule::tier,
-            .parts = splits ? max(min(processors_ / count, depth() / 1024), 1) : 1,
-            .along_depth = problem_.type == ElementType::float32,
+            .parts = parts,
+            .along_depth = takes_copy_engine && problem_.type == ElementType::float32,
+            .needs_packs = takes_copy_engine,
             .tier_schedule = warpgroup_schedules[shape]};
   }
 
-  /// The tiles that cover the output in the least time. Where the largest would leave their last
-  /// wave mostly empty, a tail takes smaller ones.
-  MatmulChoice fewest_waves() const {
-    const Index rows = problem_.c.rows;
-    const Index cols = problem_.c.cols;
-    MatmulChoice best = choice_of(largest);
-    double least = time_of(largest, rows, cols);
-    const auto consider = [&](double time, const MatmulChoice& choice) {
-      if (time < least) best = choice;
-      least = min(least, time);
+  /// The tiles and the parts of the depth that take the least time. Where tiles would leave their
+  /// last wave mostly empty, a tail may take smaller ones.
+  std::optional<MatmulChoice> quickest(bool splits_floats) {
+    const auto is_candidate = [&](int shape) {
+      const WarpgroupShape& tile = warpgroup_shapes[shape];
+      return tile.speed > 0 && tile.splits_floats == splits_floats && holds(shape);
     };
-    const auto with_tail = [&](int shape, Index row, Index col) {
-      MatmulChoice choice = choice_of(largest);
-      choice.tail = {row, col, warpgroup_schedules[shape]};
-      return choice;
-    };
-
-    const Index in_full_waves = tiles(largest, rows, cols) / processors_ * processors_;
-    const Index row = in_full_waves / tiles(largest, 1, cols) * warpgroup_shapes[largest].rows;
-    const Index col = in_full_waves / tiles(largest, rows, 1) * warpgroup_shapes[largest].cols;
-    for (int shape = largest + 1; shape <= smallest; ++shape) {
-      consider(time_of(shape, rows, cols), choice_of(shape));
-      if (row > 0 && row < rows) {
-        consider(time_of(largest, row, cols) + time_of(shape, rows - row, cols),
-                 with_tail(shape, row, 0));
-      }
-      if (col > 0 && col < cols) {
-        consider(time_of(largest, rows, col) + time_of(shape, rows, cols - col),
-                 with_tail(shape, 0, col));
-      }
+    int largest = -1;
+    for (int shape = 0; shape < shapes; ++shape) {
+      if (!is_candidate(shape)) continue;
+      consider(time_of(shape, rows_, cols_), choice_of(shape));
+      consider_splits(shape);
+      if (largest >= 0) consider_tails(largest, shape);
+      if (largest < 0) largest = shape;
     }
-    return best;
+    return best_;
   }
 
  private:
-  Index depth() const { return problem_.a.cols; }
+  void consider(double time, const MatmulChoice& choice) {
+    if (time < least_) best_ = choice;
+    least_ = min(least_, time);
+  }
+
+  /// Split-K, into as many parts as fill some whole waves.
+  void consider_splits(int shape) {
+    for (Index waves = 1; waves <= 4; ++waves) {
+      const Index wanted = waves * processors_ / tiles(shape, rows_, cols_);
+      if (wanted < 2) continue;
+      const DepthParts parts = partial_sums_of(problem_, wanted).parts;
+      if (parts.count < 2) continue;
+      const double sums = double(parts.count) * elements(rows_, cols_) * sizeof(float);
+      const double adding = launch_microseconds + double(parts.count) * part_microseconds +
+                            2 * sums / bytes_per_microsecond;
+      consider(time_of(shape, rows_, cols_, parts.count, parts.depth) + adding,
+               choice_of(shape, parts.count));
+    }
+  }
+
+  void consider_tails(int head, int tail) {
+    const auto consider_from = [&](Index row, Index col) {
+      MatmulChoice choice = choice_of(head);
+      choice.tail = {row, col, warpgroup_schedules[tail]};
+      consider(time_of(head, row > 0 ? row : rows_, col > 0 ? col : cols_) +
+                   time_of(tail, rows_ - row, cols_ - col),
+               choice);
+    };
+    const Index in_full_waves = tiles(head, rows_, cols_) / processors_ * processors_;
+    const Index row = in_full_waves / tiles(head, 1, cols_) * warpgroup_shapes[head].rows;
+    const Index col = in_full_waves / tiles(head, rows_, 1) * warpgroup_shapes[head].cols;
+    if (row > 0 && row < rows_) consider_from(row, 0);
+    if (col > 0 && col < cols_) consider_from(0, col);
+  }
 
   Index tiles(int shape, Index rows, Index cols) const {
     const WarpgroupShape& tile = warpgroup_shapes[shape];
     return divide_up(rows, tile.rows) * divide_up(cols, tile.cols) * problem_.batches.count;
   }
 
+  double elements(Index rows, Index cols) const {
+    return double(rows) * double(cols) * double(problem_.batches.count);
+  }
+
   double time_of(int shape, Index rows, Index cols) const {
+    return time_of(shape, rows, cols, 1, depth_);
+  }
+
+  /// Of one launch, whose waves and whose reading of the operands mostly overlap.
+  double time_of(int shape, Index rows, Index cols, Index parts, Index depth) const {
     const WarpgroupShape& tile = warpgroup_shapes[shape];
-    const double bytes = double(depth()) * size_of(problem_.type) + epilogue_bytes;
-    const double tile_time =
-        tile.rows * tile.cols * bytes / (work_per_microsecond / 100 * tile.speed);
-    return launch_microseconds +
-           double(divide_up(tiles(shape, rows, cols), processors_)) * tile_time;
+    const int size = size_of(problem_.type);
+    const double work = double(tile.rows * tile.cols) * double(depth) * size;
+    const double waves = double(divide_up(tiles(shape, rows, cols) * parts, processors_));
+    const double multiplying =
+        waves * (work / (work_per_microsecond / 100 * tile.speed) + tile.epilogue);
+    const double reading = elements(rows + cols, depth_) * size / bytes_per_microsecond;
+    return launch_microseconds + std::hypot(multiplying, reading);
   }
 
   const MatmulProblem& problem_;
   int processors_;
+  Index rows_;
+  Index cols_;
+  Index depth_;
+  std::optional<MatmulChoice> best_;
+  double least_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
 
 std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem,
                                         const MatmulTierQuestion& question) {
-  const Planner planner(problem, question.processors);
-  if (!planner.holds()) return std::nullopt;
-  for (int shape = 0; shape < std::ssize(warpgroup_shapes); ++shape) {
-    if (take_schedule(warpgroup_schedules[shape], false)) return planner.choice_of(shape);
+  Planner planner(problem, question.processors);
+  for (int shape = 0; shape < shapes; ++shape) {
+    if (take_schedule(warpgroup_schedules[shape], false) && planner.holds(shape))
+      return planner.choice_of(shape);
   }
 
+  // A tile takes too long to start for a few shallow ones. In a sum of very few terms, a float
+  // result would show that the matrix units truncate.
   const Index depth = problem.a.cols;
-  const Index longer = max(problem.c.rows, problem.c.cols);
+  const double outputs =
+      double(problem.c.rows) * double(problem.c.cols) * double(problem.batches.count);
+  const bool is_full = min(problem.c.rows, problem.c.cols) > 64 && outputs >= 0x1p20;
+  const Index least_depth = !is_full ? 33 : size_of(problem.type) == 2 ? 1 : 12;
+  if (!question.needs_tiles || depth < least_depth) return std::nullopt;
   const bool needs_no_copy = question.are_packed && size_of(problem.type) == 2;
-  if (!question.needs_tiles || depth <= 32 || !(needs_no_copy || question.is_worth_repacking))
-    return std::nullopt;
+  if (!planner.holds(shallow) || !(needs_no_copy || question.is_worth_repacking))
+    return planner.quickest(true);
+
   // With so little to do for each tile, two teams hide each other's waiting.
+  const Index longer = max(problem.c.rows, problem.c.cols);
   const bool are_shallow =
       problem.batches.count >= question.processors && longer <= 128 && depth <= 128;
   if (are_shallow && question.are_packed) return planner.choice_of(shallow);
-  return longer > 64 ? std::optional(planner.fewest_waves()) : std::nullopt;
+  return longer > 64 ? planner.quickest(false) : std::nullopt;
 }
 
 }  // namespace quern::detail::hopper

@@ -1,6 +1,7 @@
 // From a planned schedule of Hopper's matmul to its kernel.
 #pragma once
 
+#include "backends/cuda/hopper/matmul/float_kernel.hpp"
 #include "backends/cuda/hopper/matmul/kernel.hpp"
 #include "backends/cuda/hopper/tier.hpp"
 #include "core/runtime/dispatch.hpp"
@@ -11,19 +12,22 @@ namespace hopper {
 
 template <class T, WarpgroupShape Shape>
 void launch_shape(const Kokkos::Cuda& exec, const Label& label, const MatmulProblem& problem) {
-  const auto launch_orders = [&]<Contiguous AOrder, Contiguous BOrder>() {
-    using Kernel = WarpgroupMatmul<T, Shape.rows, Shape.cols, Shape.resident_teams, AOrder, BOrder>;
+  const auto run = [&]<class Kernel>() {
     launch<cuda::Backend>(exec, label, Kernel(problem, cuda::Backend::processors(exec)));
   };
-  if constexpr (sizeof(T) == 4) {
-    launch_orders.template operator()<Contiguous::depth, Contiguous::depth>();
-  } else {
-    with_order<cuda::Backend>(problem.a, [&]<Contiguous AOrder>() {
-      with_order<cuda::Backend>(problem.b, [&]<Contiguous BOrder>() {
-        launch_orders.template operator()<AOrder, BOrder>();
-      });
+  with_order<cuda::Backend>(problem.a, [&]<Contiguous AOrder>() {
+    with_order<cuda::Backend>(problem.b, [&]<Contiguous BOrder>() {
+      constexpr bool is_float = sizeof(T) == 4;
+      if constexpr (!Shape.splits_floats) {
+        // TF32 takes only operands that lie along their depth.
+        run.template operator()<WarpgroupMatmul<T, Shape.rows, Shape.cols, Shape.resident_teams,
+                                                is_float ? Contiguous::depth : AOrder,
+                                                is_float ? Contiguous::depth : BOrder>>();
+      } else if constexpr (is_float) {
+        run.template operator()<ThreeTermMatmul<Shape.rows, AOrder, BOrder>>();
+      }
     });
-  }
+  });
 }
 
 }  // namespace hopper

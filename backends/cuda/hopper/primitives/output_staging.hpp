@@ -48,7 +48,7 @@ class OutputStaging {
   }
 
   __device__ __forceinline__ void drain(const Matrix<T>& target, int lane) {
-    if constexpr (is_wide) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if constexpr (is_wide) fence_async_proxy();
     __syncwarp();
     const int rows = clamp_to(target.rows, warp_rows);
     const int cols = clamp_to(target.cols, Width);

@@ -3,6 +3,7 @@
 // Matrix Layout" and "Matrix Descriptor Format".
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "backends/cuda/hopper/primitives/tensor_map.hpp"
@@ -33,6 +34,17 @@ class PanelTile {
     }
   }
 
+  /// Stores the pack that is `number` on from `col`, where the swizzle has it. Their sum needs no
+  /// carry, and stays within a panel.
+  __device__ __forceinline__ void put(unsigned row, unsigned col, int number,
+                                      const Pack<std::uint32_t, 4>& pack) {
+    const unsigned first =
+        (col / panel_cols * rows + row) * row_packs + (col / 8 ^ row) % row_packs;
+    auto* const bytes = reinterpret_cast<std::byte*>(panels_);
+    *reinterpret_cast<Pack<std::uint32_t, 4>*>(bytes + (first * pack_bytes ^ number * pack_bytes)) =
+        pack;
+  }
+
   /// A warp zeroes the rows from `first` on, and shows that to wgmma.
   __device__ __forceinline__ void clear_from(int first, int lane) {
     for (auto& panel : panels_) {
@@ -40,7 +52,7 @@ class PanelTile {
         panel[i / row_packs][i % row_packs] = {};
       }
     }
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    fence_async_proxy();
     __syncwarp();
   }
 
@@ -55,6 +67,11 @@ class PanelTile {
     const std::uint32_t start = (shared_address(panels_) & 0x3ffff) / pack_bytes | to_next_panel;
     const std::uint32_t packs = (col / panel_cols * rows + row) * row_packs + col % panel_cols / 8;
     return swizzle | to_next_eight_rows | (start + packs);
+  }
+
+  /// What that gains for so much more depth, within one panel.
+  __device__ __forceinline__ static int advance_of_descriptor(int deep) {
+    return along_depth ? deep / 8 : deep * row_packs;
   }
 
  private:

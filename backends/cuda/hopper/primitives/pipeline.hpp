@@ -81,8 +81,8 @@ struct Cursor {
 /// The barriers of a ring of stages.
 template <int Stages>
 struct Ring {
-  __device__ __forceinline__ void initialise(int consuming_warps) {
-    for (Barrier& barrier : full) barrier.initialise(1);
+  __device__ __forceinline__ void initialise(int consuming_warps, int producers = 1) {
+    for (Barrier& barrier : full) barrier.initialise(producers);
     for (Barrier& barrier : empty) barrier.initialise(consuming_warps);
   }
 
@@ -111,6 +111,28 @@ __device__ __forceinline__ void publish_barriers(bool to_cluster = false) {
   __syncthreads();
 }
 
+/// Shows what this thread has stored in scratch to wgmma and the copy engine.
+__device__ __forceinline__ void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// All threads of a warpgroup change their number of registers together.
+
+template <int Registers>
+__device__ __forceinline__ void give_registers_down_to() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+__device__ __forceinline__ void take_registers_up_to() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+/// The shuffle tells the compiler that all lanes agree.
+__device__ __forceinline__ int warp_of(int thread) {
+  return __shfl_sync(~0U, thread / warp_size, 0);
+}
+
 /// Runs `produce()` in the first warp and `consume(warp)` in the other warpgroups, whose warps
 /// count from 0. Unless one is alone on its multiprocessor, they get most of the first one's
 /// registers: all but the least that it can have, if it is `Frugal`.
@@ -121,13 +143,12 @@ __device__ __forceinline__ void take_roles(int thread, const Produce& produce,
   constexpr int at_launch = 512 / ((1 + Consumers) * ResidentTeams) / 8 * 8;
   constexpr int few = Frugal ? 24 : Consumers * ResidentTeams == 2 ? 40 : 32;
   constexpr int many = (at_launch + (at_launch - few) / Consumers) / 8 * 8;
-  // The shuffle tells the compiler that all lanes agree.
-  const int warp = __shfl_sync(~0U, thread / warp_size, 0);
+  const int warp = warp_of(thread);
   if (warp < warpgroup_warps) {
-    if constexpr (trades) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(few));
+    if constexpr (trades) give_registers_down_to<few>();
     if (warp == 0) produce();
   } else {
-    if constexpr (trades) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(many));
+    if constexpr (trades) take_registers_up_to<many>();
     consume(warp - warpgroup_warps);
   }
 }
@@ -142,10 +163,12 @@ class PingPong {
   }
 
   __device__ __forceinline__ void wait() const {
+    if (Consumers == 1) return;
     asm volatile("bar.sync %0, %1;" ::"r"(own_), "n"(2 * warpgroup_size) : "memory");
   }
 
   __device__ __forceinline__ void pass() const {
+    if (Consumers == 1) return;
     asm volatile("bar.arrive %0, %1;" ::"r"(own_ % Consumers + 1), "n"(2 * warpgroup_size)
                  : "memory");
   }

@@ -129,6 +129,7 @@ class GroupAttention {
                               const SequenceKeys<Position>& keys) const {
     const RunPlace<Position> first = head_runs_[piece.first_row];
     return {{.batch = at.sequence,
+             .output_batch = at.sequence,
              .head = at.key_head * static_cast<Position>(problem_.heads_per_key_head) + first.run,
              .query_row = first.place,
              .key_row = 0,

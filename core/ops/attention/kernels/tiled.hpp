@@ -17,13 +17,19 @@
 
 namespace quern::detail {
 
-/// Unless it is `General`, the problem is small and has no general options. Unless it `Carries`, no
-/// sequence has more than one period of keys.
-template <class Backend, class T, AttentionTile Tile, bool General, bool Carries = true>
+/// What a kernel can do beyond the commonest attention. Each costs it registers or code.
+struct AttentionForm {
+  bool is_general = false;  ///< has the general options
+  bool is_huge = false;     ///< takes problems that are not small
+  bool carries = true;      ///< takes more than one period of keys
+  bool splits = true;       ///< takes keys in parts
+};
+
+template <class Backend, class T, AttentionTile Tile, AttentionForm Form>
 class TiledAttention {
-  using Position = std::conditional_t<General, Index, int>;
-  using Walk = KeyWalk<Backend, T, Tile, Carries>;
-  using Rules = ScoreRules<Backend, T, QueryBlock<Position>, General>;
+  using Position = std::conditional_t<Form.is_huge, Index, int>;
+  using Walk = KeyWalk<Backend, T, Tile, Form.carries>;
+  using Rules = ScoreRules<Backend, T, QueryBlock<Position>, Form.is_general>;
   static constexpr int promised_bytes = Tile.scratch_bytes(sizeof(T));
   static constexpr bool shares_plan = Tile.subgroups > 1;
   /// Whether a subgroup has a register left to know where its own keys end.
@@ -104,7 +110,7 @@ class TiledAttention {
 
  private:
   AttentionProblem problem_;
-  QueryBlocks<Backend, Tile.queries, Position> blocks_;
+  QueryBlocks<Backend, Tile.queries, Position, Form.splits> blocks_;
   Index value_slices_;
 };
 

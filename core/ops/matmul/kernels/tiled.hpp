@@ -1,15 +1,14 @@
 // Matrix product. A team owns one tile of the output, which stays in its subgroups' registers.
 // Panels of the two operands pass through a ring of stages in scratch, so that later steps arrive
 // while the present one is multiplied. Each operand is read once for each tile of the other. At the
-// end the sums pass through scratch too, and leave in whole packs.
+// end the sums pass through scratch too.
 #pragma once
 
 #include <bit>
 #include <type_traits>
 
 #include "core/base/tuning.hpp"
-#include "core/ops/matmul/epilogue.hpp"
-#include "core/ops/matmul/output_tiles.hpp"
+#include "core/ops/matmul/sum_slab.hpp"
 #include "core/tile/register_tile.hpp"
 #include "core/tile/shifted_staging.hpp"
 #include "core/tile/stager.hpp"
@@ -36,11 +35,12 @@ class TiledMatmul {
     B b[Tile.stages];
   };
 
-  /// The padding spreads the rows over the banks.
-  using SumRow = Real[Tile.cols + 8];
-  static constexpr unsigned sum_row_bytes = sizeof(SumRow);
-  static constexpr int slab_rows = min(
-      Tile.rows, static_cast<int>(std::bit_floor(sizeof(Operands) / sum_row_bytes)) / grid.layers);
+  static constexpr unsigned sum_row_bytes = sizeof(SumSlab<Backend, T, 1, Tile.cols, grid.layers>);
+  using Slab =
+      SumSlab<Backend, T,
+              min(Tile.rows, static_cast<int>(std::bit_floor(sizeof(Operands) / sum_row_bytes))),
+              Tile.cols, grid.layers>;
+  static constexpr bool splits_factors = Tile.atom == AtomKind::three_terms;
 
  public:
   static constexpr int threads = grid.rows * grid.cols * grid.layers * Backend::subgroup_width;
@@ -49,7 +49,7 @@ class TiledMatmul {
 
   union Scratch {
     Operands operands;
-    SumRow slabs[grid.layers][slab_rows];
+    Slab slab;
   };
 
   explicit TiledMatmul(const MatmulProblem& problem)
@@ -99,7 +99,7 @@ class TiledMatmul {
       for (; deep + Tile.stages * Tile.depth <= whole; deep += Tile.depth, close_stage()) {
         open_stage();
         // Beside split factors, addresses are cheaper to work out than to keep.
-        const int own = Tile.atom == AtomKind::split_tf32 ? team.thread_afresh() : team.thread();
+        const int own = splits_factors ? team.thread_afresh() : team.thread();
         const Share share = share_of(own);
         QUERN_UNROLL
         for (int step = 0; step < steps; ++step) {
@@ -133,7 +133,7 @@ class TiledMatmul {
  private:
   template <class Target>
   using StagerOf = std::conditional_t<Tile.shifts, ShiftingStager<Target, threads>,
-                                      Stager<Target, threads, int>>;
+                                      Stager<Target, threads, int, !Backend::staging_transposes>>;
 
   /// Where the operands of a tile come from.
   struct Sources {
@@ -186,43 +186,21 @@ class TiledMatmul {
   template <class Team>
   QUERN_INLINE void finish(const Team& team, Scratch& scratch, Sum& sum, Index rank,
                            int thread) const {
-    constexpr int width = pack_width<T>;
-    constexpr unsigned packs_of_row = Tile.cols / width;
-    const OutputTile tile = tiles_[rank];
-    const Epilogue<Backend, T> epilogue(problem_, problem_.batches[tile.batch], tile.part);
+    OutputTile corner = tiles_[rank];
     const Share share = share_of(thread);
-    const int rows = clamp_to(problem_.c.rows - tile.row, Tile.rows);
-    const auto output = epilogue.template output<T>(tile.row, tile.col);
-    const bool is_plain =
-        problem_.is_plain() && output.cols >= Tile.cols && has_packed_rows<width>(output);
-
+    const int rows = clamp_to(problem_.c.rows - corner.row, Tile.rows);
     QUERN_UNROLL_BY(1)
-    for (int first = 0; first < rows; first += slab_rows) {
+    for (int first = 0; first < rows; first += Slab::rows, corner.row += Slab::rows) {
       team.barrier();
-      sum.for_each_run([&](int r, int col, const auto& run) {
-        const int row = share.row + r - first;
-        if (slab_rows < Tile.rows && (row < 0 || row >= slab_rows)) return;
-        Backend::store(&scratch.slabs[share.layer][row][share.col + col], run);
-      });
-      team.barrier();
-      QUERN_UNROLL_BY(1)
-      for (unsigned i = thread; i < min(rows - first, slab_rows) * packs_of_row; i += threads) {
-        const int row = static_cast<int>(i / packs_of_row);
-        const int col = static_cast<int>(i % packs_of_row) * width;
-        SumRun<Backend, Real, width> run{
-            Backend::template load<width>(&scratch.slabs[0][row][col])};
-        QUERN_UNROLL
-        for (int layer = 1; layer < grid.layers; ++layer) {
-          const auto more = Backend::template load<width>(&scratch.slabs[layer][row][col]);
-          run.update([&](Real value, int /*i*/, int j) { return value + more[j]; });
-        }
-        if (is_plain) {
-          Backend::store(output.data + (first + row) * output.row_stride + col,
-                         narrow<Backend, T, width>([&](int j) { return run.sums[j]; }));
-        } else {
-          epilogue.finish(run, tile.row + first + row, tile.col + col);
-        }
+      scratch.slab.template put<Slab::rows == Tile.rows>(sum, share.row - first, share.col,
+                                                         share.layer);
+      if constexpr (splits_factors) {
+        if (!sum.are_finite())
+          scratch.slab.repair(sum, share.row - first, share.col, problem_, corner);
       }
+      team.barrier();
+      scratch.slab.template finish<threads>(problem_, corner, thread);
+      if (Slab::rows == Tile.rows) break;  // which frees the sums' registers for the epilogue
     }
   }
 

@@ -58,7 +58,7 @@ class Merge {
                  max(threads / 2, 1)) {}
 
   bool has_few_parts() const {
-    return problem_.ranges == nullptr &&
+    return problem_.ranges == nullptr && !problem_.covered.offsets &&
            problem_.outs.rows <= most_running_parts * sharers_.value();
   }
 
@@ -71,13 +71,14 @@ class Merge {
     const int packs = threads / sharers_;
     const int sharer = thread * sharers_.value() / threads;
     Index row = team.rank() * packs + (thread & (packs - 1));
-    const bool has_pack = row < packs_;
+    bool has_pack = row < packs_;
     const Index col = divmod(row, packs_of_row_) * width;
     const Offsets<4> offsets = problem_.rows[row];
 
     const Index range = problem_.ranges == nullptr ? 0 : row / problem_.rows_of_range;
 
     team.await_inputs();
+    if constexpr (Many) has_pack = has_pack && problem_.covered.has(row);
     State state{};
     if (has_pack) gather(state, range, offsets, col, sharer);
     for (int distance = threads / 2; distance >= packs; distance /= 2) {

@@ -25,7 +25,7 @@ struct StreamPlan {
   PowerOfTwo lanes;     ///< across a strip
   Index parts = 1;      ///< of a strip; with both passes in one launch, they are a cluster
   Index steps = 0;      ///< packs of a part for each thread
-  bool staged = false;  ///< the input must then move in whole packs
+  bool staged = false;  ///< unless `Width` is 1, the input must then move in whole packs
   Passes passes = Passes::both;
   void* workspace = nullptr;
 };
@@ -47,7 +47,7 @@ class StreamedRows {
   static constexpr int resident_teams = Tile.resident_teams;
   static constexpr Direction direction = PackDirection;
   static constexpr int bytes_of_a_pack = Width * sizeof(T);
-  static constexpr bool can_stage = threads > 1 && Width == pack_width<T>;
+  static constexpr bool can_stage = threads > 1 && (Width == pack_width<T> || Width == 1);
 
   /// As many bytes follow as `shape` says: the staged packs, the states of the subgroups, those
   /// that a cluster's teams send, and those of each thread's earlier blocks.
@@ -72,7 +72,7 @@ class StreamedRows {
     const Index states = merging_strips() + (has_blocks ? slots() : 0);
     return {.threads = threads,
             .scratch_bytes =
-                Index{sizeof(Scratch)} + staged_packs() * pack_bytes + states * strip_bytes(),
+                Index{sizeof(Scratch)} + staged_packs() * bytes_of_a_pack + states * strip_bytes(),
             .cluster = clustered() ? static_cast<int>(plan_.parts) : 1};
   }
 
@@ -194,9 +194,13 @@ class StreamedRows {
                                  T* target) {
     const T* source = slice.template address<T>(Problem::x, first);
     const Index stride = step * slice.problem().along.strides[Problem::x];
-    QUERN_UNROLL_BY(4)
+    QUERN_UNROLL_BY((Width == 1 ? 16 : 4))
     for (int done = 0; done < left; done += step, source += stride, target += threads * Width) {
-      Backend::stage(target, source, Width);
+      if constexpr (Width == 1) {
+        Backend::stage_element(true, target, source);
+      } else {
+        Backend::stage(target, source, Width);
+      }
     }
     Backend::commit_staging();
   }
