@@ -26,7 +26,7 @@ def _team_kernels(code: dict[str, str], private_bytes: dict[str, int]) -> list[K
         if name == symbol:
             raise RuntimeError(f"c++filt cannot read {symbol}")
         if own := re.search(
-            r"(?:run_teams|TeamFunctor)<(.*?) ?>(?:\(long,|, Kokkos::TeamPolicy)", name
+            r"(?:run_teams<|TeamFunctor<[\w:]+, )(.*?) ?>(?:\(long,|, Kokkos::TeamPolicy)", name
         ):
             short = re.sub(r"quern::|detail::|cuda::|hip::|hopper::", "", own[1])
             kernels.append(Kernel(short, code[symbol], private_bytes[symbol]))

@@ -194,7 +194,8 @@ class StreamedRows {
                                  T* target) {
     const T* source = slice.template address<T>(Problem::x, first);
     const Index stride = step * slice.problem().along.strides[Problem::x];
-    QUERN_UNROLL_BY((Width == 1 ? 16 : 4))
+    [[maybe_unused]] constexpr int in_flight = Width == 1 ? 16 : 4;
+    QUERN_UNROLL_BY(in_flight)
     for (int done = 0; done < left; done += step, source += stride, target += threads * Width) {
       if constexpr (Width == 1) {
         Backend::stage_element(true, target, source);
