@@ -1,4 +1,5 @@
 // Blocks of queries that are too few for the device share out their keys.
+#include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
 
@@ -35,6 +36,26 @@ TEST_P(SplitBlocks, TakePackedSequencesAndLeaveOtherTokensAlone) {
                        uniform({700, 1, 8}), {{3, 4, 4, 80, 85}, {5, 400, 430, 690, 690}}, setup),
         schedule()));
   }
+}
+
+TEST_P(SplitBlocks, KeepTheDigitsOfPartsThatCancel) {
+  // The mean of the first half lies between two numbers of the type.
+  const double step = max(limits_of(type()).epsilon, 0x1p-10);
+  const Values v = tabulated(
+      {512, 8}, [&](const Dims& i) { return i[0] < 256 ? 1 + double(i[0] % 2) * step : -1; });
+  const Values q = tabulated({19, 8}, [](const Dims& /*i*/) { return 0.; });
+  const Problem problem = attention_problem(type(), q, uniform({512, 8}), v);
+  const Trial trial(problem, {right});
+  const detail::ForcedSchedule force(schedule());
+  trial.run();
+  for (const double result : trial.output().values().elements)
+    ASSERT_NEAR(result, step / 4, step / 64);
+}
+
+TEST_P(SplitBlocks, CarryWithinTheirParts) {
+  if (!on_gpu()) GTEST_SKIP() << "16-bit sums carry only after very many keys";
+  const detail::ForcedWorkspaceLimit room_for_two_parts(4 << 10);
+  EXPECT_TRUE(solves(random_head(type(), 17, 140'000, 8, {.lse = true}), schedule(), {right}));
 }
 
 using SplitBlocksChoice = VariantTest;

@@ -95,10 +95,11 @@ TEST_P(AttentionSlabs, CutPagedSequences) {
 TEST(WorkspaceLimit, HoldsWhereTheLibraryChooses) {
   constexpr ElementType type = ElementType::float64;
   constexpr Index limit = 256 << 10;
-  // The second has heads that fit one by one, and the third one that does not.
+  // The second has heads that fit one by one, and the third one that does not. The last would
+  // gain from more parts of its keys than fit.
   for (const Problem& problem : {random_product(type, 65, 17, 4099),
                                  random_attention(type, {8, 17, 8}, {8, 700, 8}, {8, 700, 8}),
-                                 random_head(type, 17, 2500, 8)}) {
+                                 random_head(type, 17, 2500, 8), random_head(type, 70, 2500, 40)}) {
     const Trial trial(problem, {left});
     trial.run();  // Kokkos allocates its scratch once
     release_workspace();

@@ -181,6 +181,25 @@ TEST_P(Warpgroups, AttendToLongSequencesOfSmallHeads) {
                      schedule()));
 }
 
+TEST_P(Warpgroups, TakeAThirdConsumerWhereThatSavesAWave) {
+  const Dims keys{150, 24};
+  const AttentionSetup plain{.lse = true};
+  const AttentionSetup by_key{.bias = uniform({150}, 2), .mask = random_mask({150}), .lse = true};
+  for (const AttentionSetup& setup : {plain, by_key}) {
+    EXPECT_TRUE(solves(random_attention(type(), {100, 190, 24}, keys, keys, setup), schedule()));
+  }
+}
+
+TEST_P(Warpgroups, BringATermForEachKeyToThreeConsumers) {
+  const Dims keys{1540, 64};
+  const AttentionSetup biased{
+      .causal = Causal::top_left, .window = {.left = 270}, .bias = uniform({1540}, 2), .lse = true};
+  const AttentionSetup masked{.causal = Causal::top_left, .mask = random_mask({1540})};
+  for (const AttentionSetup& setup : {biased, masked}) {
+    EXPECT_TRUE(solves(random_attention(type(), {1537, 64}, keys, keys, setup), schedule()));
+  }
+}
+
 TEST_P(Warpgroups, AttendToManyHeadsOfSeveralBlocks) {
   const Dims keys{2, 5, 400, 16};
   EXPECT_TRUE(

@@ -66,10 +66,14 @@ int parts_for_blocks(const AttentionProblem& problem, Index queries, Index room)
   if (blocks >= room) return 1;
   const Index keys = min(problem.mean_keys(), problem.band.left + problem.band.right + queries);
   const Index overhead = size_of(problem.type) == 2 ? 256 : 64;  // of a block, or of a launch
+  const Index part_bytes = problem.batches() * problem.heads * problem.q.first.rows *
+                           (problem.v.first.cols + 2) * size_of(real_type_of(problem.type));
+  const Index most =
+      min(min(divide_up(keys, 128), 1024), workspace_limit() / 2 / max(part_bytes, 1));
   Index best = 1;
   Index least = (keys + overhead) / 8 * 7;
   for (Index waves = 1; waves <= 3; ++waves) {
-    const Index parts = min(min(waves * room / blocks, divide_up(keys, 128)), 1024);
+    const Index parts = min(waves * room / blocks, most);
     if (parts < 2) continue;
     const Index time = waves * (divide_up(keys, parts * 128) * 128 + 2 * overhead) + overhead;
     if (time < least) best = parts;

@@ -156,7 +156,8 @@ struct AttentionProblem {
   ClearedOutputs cleared = {};
   SlabOrigin origin = {};
   /// With several, the keys that a block of queries sees are split. Each part has further batches
-  /// of `out` and `lse`, and the latter has two columns: the maximum, and the sum of the weights.
+  /// of `out` and `lse`, both in the type of the sums, as the parts may cancel. `lse` then has two
+  /// columns: the maximum, and the sum of the weights.
   int key_parts = 1;
 };
 

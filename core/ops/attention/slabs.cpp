@@ -65,10 +65,7 @@ AttentionPlan::AttentionPlan(const AttentionProblem& given, const AttentionOffer
   for (int tensor = 0; tensor <= attention_output; ++tensor) {
     if (choice.repacks[tensor]) copies[tensor].emplace(stack_of(problem, tensor), bytes);
   }
-  if (!choice.sharing.is_split()) return;
-  const bool by_groups = choice.schedule == AttentionSchedule::groups;
-  split = KeySplit(problem, choice.sharing, by_groups ? real_type_of(problem.type) : problem.type,
-                   bytes);
+  if (choice.sharing.is_split()) split = KeySplit(problem, choice.sharing, bytes);
 }
 
 AttentionProblem AttentionPlan::copy_in(const Executor& executor, void* workspace) const {

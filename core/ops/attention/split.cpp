@@ -7,9 +7,8 @@
 
 namespace quern::detail {
 
-KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, ElementType outs,
-                   Index& bytes)
-    : sharing_(sharing), type_(outs) {
+KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes)
+    : sharing_(sharing) {
   const auto reserve = [&](Index size) {
     const Index start = bytes;
     bytes += divide_up(size, pack_bytes) * pack_bytes;
@@ -18,7 +17,7 @@ KeySplit::KeySplit(const AttentionProblem& problem, KeySharing sharing, ElementT
   const Index groups = problem.batches() * problem.heads / problem.heads_per_key_head;
   const Index rows = sharing.slots(groups) * problem.group_rows();
   const Index statistic = rows * size_of(real_type_of(problem.type));
-  outs_ = reserve(rows * problem.v.first.cols * size_of(outs));
+  outs_ = reserve(statistic * problem.v.first.cols);
   maxima_ = reserve(statistic);
   sums_ = reserve(statistic);
   ranges_ = reserve(groups * Index{sizeof(PartRange)});
@@ -50,7 +49,6 @@ void KeySplit::merge(const Executor& executor, const Label& label, const Attenti
   const Arrays arrays = in(workspace);
   MergeProblem parts = merge_of_parts(problem, sharing_.parts, arrays.outs, arrays.maxima,
                                       arrays.sums, problem.pending_scale());
-  parts.partial_type = type_;
   parts.covered = {problem.q_offsets, problem.sequences, problem.q.first.rows};
   parts.rows_of_range = problem.group_rows();
   if (sharing_.stretches > 0) {  // each group has its own range of slots

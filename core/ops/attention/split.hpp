@@ -23,14 +23,13 @@ class KeySplit {
   /// The keys stay whole.
   KeySplit() = default;
 
-  /// It begins `bytes` into the workspace, and adds its own size to them. The parts' outputs are of
-  /// the type `outs`.
-  KeySplit(const AttentionProblem& problem, KeySharing sharing, ElementType outs, Index& bytes);
+  /// It begins `bytes` into the workspace, and adds its own size to them.
+  KeySplit(const AttentionProblem& problem, KeySharing sharing, Index& bytes);
 
   KeySharing sharing() const { return sharing_; }
   Arrays in(void* workspace) const;
 
-  /// The problem that has these as its outputs, if they are equal parts of its own type.
+  /// The problem that has these as its outputs, if they are equal parts.
   AttentionProblem in_parts(const AttentionProblem& problem, void* workspace) const;
 
   /// Enqueues the kernel that turns them into the problem's outputs.
@@ -39,7 +38,6 @@ class KeySplit {
 
  private:
   KeySharing sharing_;
-  ElementType type_ = {};
 
   // Where the arrays begin.
   Index outs_ = 0;

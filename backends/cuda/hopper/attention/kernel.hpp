@@ -104,6 +104,8 @@ class WarpgroupAttention {
   }
 
  private:
+  __device__ __forceinline__ bool is_split() const { return Carries && problem_.key_parts > 1; }
+
   /// Calls `visit(block, begin, end)` for each of a team's blocks, with the keys that it sees.
   template <class Visit>
   __device__ __forceinline__ void for_each_block(int rank, const Visit& visit) const {
@@ -138,7 +140,7 @@ class WarpgroupAttention {
         fetch(scratch.keys[place.stage], k_, corner, scratch.key_ring.claim(place));
 
         // Values beyond a length may be NaN, which a weight of zero would not remove.
-        const bool may_end_early = problem_.has_lengths() || (Carries && problem_.key_parts > 1);
+        const bool may_end_early = problem_.has_lengths() || is_split();
         const bool overshoots = may_end_early && key + Tile.keys > block.keys;
         Values& values = scratch.values[place.stage];
         Barrier& full = scratch.value_ring.claim(place);
@@ -170,8 +172,11 @@ class WarpgroupAttention {
     };
     const auto attend = [&](State& state, const Rules& rules, int begin, int end) {
       const auto carry = [&](bool is_last) {
-        state.carry(scratch.carried[Backend::afresh(warp)], rules.template rows_in<T>(problem_.out),
-                    lane_afresh(), is_last);
+        const auto into = [&](const auto& means) {
+          state.carry(scratch.carried[Backend::afresh(warp)], means, lane_afresh(), is_last);
+        };
+        if (is_split()) return into(rules.template rows_in<float>(problem_.out));
+        into(rules.template rows_in<T>(problem_.out));
       };
       const bool is_long = Carries && end - begin > carry_period;
       if (is_long) state.start_carrying(scratch.carried[warp]);
@@ -248,6 +253,7 @@ class WarpgroupAttention {
       State state(rules, lane);
       if (begin < end) attend(state, rules, begin, end);
       state.finish();
+      if (is_split()) return state.output().store(rules.template rows_in<float>(problem_.out));
       scratch.stagings[Backend::afresh(warp)].store(
           state.output(), rules.template rows_in<T>(problem_.out), lane_afresh());
     });

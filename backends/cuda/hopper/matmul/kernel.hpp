@@ -28,11 +28,11 @@ class WarpgroupMatmul {
   using Sum = WarpTile<T, Cols>;
 
   /// Floats leave in whole sectors as they are.
-  static constexpr bool has_outlets = sizeof(T) == 2;
-  using Exit = OutputStaging<T, has_outlets ? Cols : 0>;
+  static constexpr bool stages_output = sizeof(T) == 2;
+  using Staging = OutputStaging<T, stages_output ? Cols : 0>;
   static constexpr int slice_cols = 64;
   static constexpr int room = (228 << 10) / ResidentTeams - (2 << 10);
-  static constexpr int stages = (room - warps * sizeof(Exit)) / (sizeof(A) + sizeof(B));
+  static constexpr int stages = (room - warps * sizeof(Staging)) / (sizeof(A) + sizeof(B));
 
  public:
   static constexpr int threads = (1 + consumers) * warpgroup_size;
@@ -42,7 +42,7 @@ class WarpgroupMatmul {
   struct Scratch {
     A a[stages];
     B b[stages];
-    Exit stagings[warps];
+    Staging stagings[warps];
     Ring<stages> ring;
   };
 
@@ -172,7 +172,7 @@ class WarpgroupMatmul {
       leave(place.advance());
       finish(sum, epilogue, row, static_cast<int>(tile.col), scratch.stagings[warp], lane);
     });
-    Exit::await();
+    Staging::await();
   }
 
   /// Some columns of the sum, which leave through scratch unless they stay floats.
@@ -180,18 +180,18 @@ class WarpgroupMatmul {
     using Values = WarpTile<T, slice_cols>;
     using Values::store;
 
-    __device__ __forceinline__ void store(const Matrix<T>& /*target*/) requires(has_outlets) {
+    __device__ __forceinline__ void store(const Matrix<T>& /*target*/) requires(stages_output) {
       staging.put(*this, 0, place, this->lane());
     }
 
-    Exit& staging;
+    Staging& staging;
     int place;
   };
 
   __device__ __forceinline__ void finish(Sum& sum, const Epilogue<Backend, T>& epilogue, int row,
-                                         int col, Exit& staging, int lane) const {
+                                         int col, Staging& staging, int lane) const {
     const auto output = epilogue.template output<T>(row, col);
-    if constexpr (has_outlets) {
+    if constexpr (stages_output) {
       if (add_only_bias(sum, problem_, epilogue, row, col)) return staging.store(sum, output, lane);
       staging.await();
     } else {
@@ -210,7 +210,7 @@ class WarpgroupMatmul {
       }
       epilogue.finish(slice, row, col + first);
     }
-    if constexpr (has_outlets) {
+    if constexpr (stages_output) {
       if (problem_.c_type == problem_.type)
         staging.drain(epilogue.template output<T>(Backend::afresh(row), Backend::afresh(col)),
                       lane);

@@ -96,16 +96,21 @@ class TiledAttention {
     const Position own_end = !stops_early          ? end
                              : row < block.queries ? block.end_of_keys(row + Walk::subgroup_queries)
                                                    : 0;
-    const auto result_of = [&](int own) {
-      return plan.block.template rows_in<T>(problem_.out, Walk::first_query_of(own))
-          .from(0, first_value + Walk::first_dim_of(own));
+    const auto with_result = [&](int own, const auto& visit) {
+      const auto place = [&]<class Element>(Element /*type*/) {
+        return plan.block.template rows_in<Element>(problem_.out, Walk::first_query_of(own))
+            .from(0, first_value + Walk::first_dim_of(own));
+      };
+      if constexpr (Form.splits && sizeof(T) == 2) {
+        if (problem_.key_parts > 1) return visit(place(RealOf<T>{}));
+      }
+      visit(place(T{}));
     };
     team.await_inputs();
     scratch.walk.run(team, plan.q, plan.k, plan.v, problem_.q.first.cols,
-                     KeyRange<Position>{block.first_key(), end}, own_end, state,
-                     [&](int own, const auto& visit) { visit(result_of(own)); });
+                     KeyRange<Position>{block.first_key(), end}, own_end, state, with_result);
     state.finish(first_value + Walk::first_dim_of(thread) == 0);
-    state.output().store(result_of(thread));
+    with_result(thread, [&](const auto& place) { state.output().store(place); });
   }
 
  private:
