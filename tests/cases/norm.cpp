@@ -31,11 +31,17 @@ void set_norm_slack(Problem& problem, double eps) {
   const bool centred = problem.operation == "layer_norm";
   const Values mean = mapped(row_means(s), [&](double m) { return centred ? m : 0; });
   const Values deviation = combined(s, mean, std::minus<>());
-  const Values variance = row_means(mapped(deviation, [](double d) { return d * d; }));
-  const Values rstd = mapped(variance, [&](double v) { return 1 / std::sqrt(v + eps); });
+  const auto spread_in = [&](double unit) {
+    const Values squares = mapped(deviation, [&](double d) { return d / unit * (d / unit); });
+    return mapped(row_means(squares), [&](double variance) { return std::sqrt(variance) * unit; });
+  };
+  const Values spread = combined(spread_in(1), spread_in(0x1p600), [](double plain, double scaled) {
+    return std::isinf(plain) ? scaled : plain;
+  });
+  const Values rstd = mapped(spread, [&](double d) { return 1 / std::hypot(d, std::sqrt(eps)); });
 
-  const Values mean_error = combined(mean, variance, [&](double m, double v) {
-    return centred ? 2 * epsilon * std::abs(m) + error * std::sqrt(v) : 0;
+  const Values mean_error = combined(mean, spread, [&](double m, double d) {
+    return centred ? 2 * epsilon * std::abs(m) + error * d : 0;
   });
   const Values shift = combined(mean_error, rstd, std::multiplies<>());
   const Values normal_error = combined(

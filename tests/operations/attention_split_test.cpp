@@ -1,4 +1,6 @@
 // Blocks of queries that are too few for the device share out their keys.
+#include <algorithm>
+
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -40,7 +42,7 @@ TEST_P(SplitBlocks, TakePackedSequencesAndLeaveOtherTokensAlone) {
 
 TEST_P(SplitBlocks, KeepTheDigitsOfPartsThatCancel) {
   // The mean of the first half lies between two numbers of the type.
-  const double step = max(limits_of(type()).epsilon, 0x1p-10);
+  const double step = std::max(limits_of(type()).epsilon, 0x1p-10);
   const Values v = tabulated(
       {512, 8}, [&](const Dims& i) { return i[0] < 256 ? 1 + double(i[0] % 2) * step : -1; });
   const Values q = tabulated({19, 8}, [](const Dims& /*i*/) { return 0.; });
