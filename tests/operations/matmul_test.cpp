@@ -261,9 +261,13 @@ TEST_P(MatmulChoice, TakesThinAndShallowProductsWithoutTiles) {
 
 TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVector) {
   EXPECT_TRUE(chooses(random_matmul(type(), {70, 1000}, {1000}, {70}), "vector", {right}));
-  const Problem from_the_left = random_matmul(type(), {500}, {500, 70}, {70});
-  EXPECT_TRUE(chooses(from_the_left, "vector", {left}));
-  EXPECT_TRUE(chooses(from_the_left, runs_gpu_kernels() ? "vector_across" : "few_rows", {right}));
+  EXPECT_TRUE(chooses(random_matmul(type(), {1000}, {1000, 70}, {70}), "vector", {left}));
+}
+
+TEST_P(MatmulChoice, StreamsAMatrixAcrossItsDepthPastAVector) {
+  // A longer depth would be split.
+  EXPECT_TRUE(chooses(random_matmul(type(), {200}, {200, 70}, {70}),
+                      runs_gpu_kernels() ? "vector_across" : "few_rows", {right}));
 }
 
 TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
