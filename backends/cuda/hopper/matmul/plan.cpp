@@ -31,8 +31,10 @@ class Planner {
     if (depth_ == 0 || max(max(rows_, cols_), max(depth_, problem_.batches.count)) >= 1 << 30)
       return false;
     const bool is_float = problem_.type == ElementType::float32;
-    if (warpgroup_shapes[shape].splits_floats)
-      return is_float && double(tiles(shape, rows_, cols_)) * double(depth_ / 128 + 2) < 0x1p30;
+    if (warpgroup_shapes[shape].splits_floats) {
+      const Index steps = depth_ / 128 + 2;
+      return is_float && double(tiles(shape, rows_, cols_)) * double(steps) < 0x1p30;
+    }
     const bool is_tf32 = is_float && problem_.precision == Precision::tf32;
     return (size_of(problem_.type) == 2 || is_tf32) && problem_.batches.rank <= 2;
   }
