@@ -123,7 +123,7 @@ TEST_P(RowShapes, HaveAnyLeadingDimension) {
 TEST_P(RowShapes, ShareTheirLengthAmongTheRegistersOfACluster) {
   if (schedule() != "strided_registers" || !has_schedule("cluster"))
     GTEST_SKIP() << "it has no such kernel";
-  for (const Index n : {385, 1100}) {
+  for (const Index n : {385, 1000}) {
     Values x = uniform({35, n});
     // A norm then takes further reductions, in every team.
     if (type() != ElementType::float16) x.at({33, n - 1}) = limits_of(type()).largest / 4;
