@@ -192,7 +192,8 @@ class SoftmaxFormula {
     const V one = spread<V>(1);
     if (!row.any(largest <= lowest_finite<Real>)) return one;
     const auto is_visible = part.flags(Problem::mask);
-    return row.max([&](auto i) { return is_visible[i] ? one : 0; });
+    // The maximum over an empty part is negative.
+    return Math::max(V{}, row.max([&](auto i) { return is_visible[i] ? one : 0; }));
   }
 
   template <bool MayDrop, class Part, class Summaries, class... Steps>

@@ -16,11 +16,12 @@
 //   load(tensor), flags(mask)   those of another; a mask that is absent hides nothing
 //   values()                    room for as many, with `set(i, value)`
 //   for_each_row(visit(row))
-//   per_row(function(row))      its result for each row, to be indexed by `row.index` or
-//   `row_of(i)` any(condition)              whether it holds for any of the rows that must go the
-//   same way store(tensor, value(i)) zip(a, b, target, f(i, a, b))   reads two tensors again, and
-//   stores the result if there is a target output(summaries, value(i, summary), steps...)   writes
-//   the last tensor, and spoils `values()` record(tensor, summaries, statistic(summary))
+//   per_row(function(row))      its result for each row, indexed by `row.index` or `row_of(i)`
+//   any(condition)              whether it holds for any of the rows that must go the same way
+//   store(tensor, value(i))
+//   zip(a, b, target, f(i, a, b))   reads two tensors again, and stores the result in any target
+//   output(summaries, value(i, summary), steps...)   writes the last tensor, and spoils `values()`
+//   record(tensor, summaries, statistic(summary))
 //   add_to(total, term(i))      sums across the rows
 //
 // A *row* has `sum(term(i))`, `max(term(i))` and `count()` over its elements in the part, or in
