@@ -49,7 +49,7 @@ struct Tuning {
     static constexpr MatmulTile small_matrices = few_rows;
     static constexpr MatmulTile small_tiles{
         .rows = 32, .cols = 32, .depth = 32, .two_level_sum = true};
-    static constexpr MatmulTile tiles{.rows = 128, .cols = 64, .depth = 32};
+    static constexpr MatmulTile tiles{.rows = 128, .cols = 64, .depth = 32, .two_level_sum = true};
   };
 
   struct Attention {

@@ -247,9 +247,9 @@ class Chooser {
     const MatmulTile& tile = tile_of(schedule);
     if (tile.two_level_sum) return additions * inner_depth(size == 2 && !is_lone_thread);
     if (problem_.c_type == ElementType::bfloat16) return 1 << 17;
-    if (size == 2 && !is_lone_thread) return 1 << 15;
+    if (size == 2) return 1 << 15;
     // Beside a large output, more parts would cost much memory traffic.
-    return is_lone_thread || teams(64, 64) < offer_.processors ? 1 << 12 : 1 << 13;
+    return teams(64, 64) < offer_.processors ? 1 << 12 : 1 << 13;
   }
 
   const MatmulTile& tile_of(MatmulSchedule schedule) const {
