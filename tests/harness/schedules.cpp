@@ -61,6 +61,15 @@ bool runs_simd_kernels() {
 #endif
 }
 
+bool prefers_pairs([[maybe_unused]] ElementType type) {
+#if defined(QUERN_TEST_SIMD) && defined(__x86_64__)
+  return !on_gpu() && type == ElementType::bfloat16 && detail::simd::chosen_target() == "avx512" &&
+         detail::simd::best_pair_unit() != detail::simd::PairUnit::none;
+#else
+  return false;
+#endif
+}
+
 bool use_lesser_simd_target([[maybe_unused]] std::string_view target) {
 #ifdef QUERN_TEST_SIMD
   const auto usable = detail::simd::usable_targets();
@@ -79,6 +88,7 @@ bool has_schedule(std::string_view schedule) {
     }
     if (schedule.ends_with("scratch")) return true;
   }
+  if (schedule == "pairs") return runs_simd_kernels();
   if (needs_hopper(schedule)) return has_warpgroups();
   if (schedule.ends_with("cluster")) return has_clusters();
   if (schedule == "narrow_tiles") return has_narrow_tiles();

@@ -17,7 +17,7 @@ inline constexpr std::array<std::string_view, 11> row_schedules = {
     "strided", "strided_split", "strided_scratch", "strided_cluster", "strided_registers"};
 
 /// `repack` stands for `tiles` between copies of the tensors.
-inline constexpr std::array<std::string_view, 17> matmul_schedules = {"elements",
+inline constexpr std::array<std::string_view, 18> matmul_schedules = {"elements",
                                                                       "shallow",
                                                                       "vector",
                                                                       "vector_across",
@@ -26,6 +26,7 @@ inline constexpr std::array<std::string_view, 17> matmul_schedules = {"elements"
                                                                       "narrow_tiles",
                                                                       "small_tiles",
                                                                       "tiles",
+                                                                      "pairs",
                                                                       "split",
                                                                       "repack",
                                                                       "warpgroups",
@@ -34,8 +35,8 @@ inline constexpr std::array<std::string_view, 17> matmul_schedules = {"elements"
                                                                       "shallow_warpgroups",
                                                                       "float_warpgroups",
                                                                       "small_float_warpgroups"};
-inline constexpr std::array<std::string_view, 6> attention_schedules = {
-    "tiles", "short_tiles", "repack", "warpgroups", "groups", "split"};
+inline constexpr std::array<std::string_view, 7> attention_schedules = {
+    "tiles", "short_tiles", "pairs", "repack", "warpgroups", "groups", "split"};
 /// These have the kernels of two of those, and so are spared the sweeps.
 inline constexpr std::array<std::string_view, 2> split_block_schedules = {"split_tiles",
                                                                           "split_warpgroups"};
@@ -44,6 +45,7 @@ inline constexpr std::array<std::string_view, 2> paged_schedules = {"groups", "s
 inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
 
 inline bool holds_type(std::string_view schedule, ElementType type) {
+  if (schedule == "pairs") return type == ElementType::bfloat16;
   if (schedule.ends_with("float_warpgroups")) return type == ElementType::float32;
   return !needs_hopper(schedule) || size_of(type) == 2;
 }
@@ -56,7 +58,13 @@ inline bool is_emulated() { return runs_gpu_kernels() && !on_gpu(); }
 /// Whether it has the host's SIMD kernels, which move misaligned data as they do aligned.
 bool runs_simd_kernels();
 
-/// Makes those take `target`. Returns false, and does nothing, if the processor lacks that or has
+/// Whether it has neither, and so the portable kernels with teams of one thread.
+inline bool runs_lone_threads() { return !runs_gpu_kernels() && !runs_simd_kernels(); }
+
+/// Whether the SIMD kernels choose `pairs` over `tiles` for large problems of this type.
+bool prefers_pairs(ElementType type);
+
+/// Makes them take `target`. Returns false, and does nothing, if the processor lacks that or has
 /// none better.
 bool use_lesser_simd_target(std::string_view target);
 

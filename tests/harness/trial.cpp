@@ -147,6 +147,10 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
   if (has_tail) return schedule == any_schedule;
 
   const std::string& label = kernels[0];
+  // A lone thread's running sums are so short that most products with a vector are split.
+  if (runs_lone_threads() && schedule.starts_with("vector") && label == prefix + "split") {
+    schedule = "split";
+  }
   const std::string wanted = prefix + std::string(schedule == "repack" ? "tiles" : schedule);
   return kernels == std::vector(kernels_of(label), label) &&
          (schedule == any_schedule ? label.starts_with(wanted) : label == wanted);

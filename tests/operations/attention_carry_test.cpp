@@ -31,7 +31,8 @@ class AttentionCarry : public VariantTest {
     });
   }
 };
-QUERN_TEST_VARIANTS(AttentionCarry, "tiles", "short_tiles", "warpgroups", "groups", "split");
+QUERN_TEST_VARIANTS(AttentionCarry, "tiles", "short_tiles", "pairs", "warpgroups", "groups",
+                    "split");
 
 TEST_P(AttentionCarry, KeepsEveryStretchAsTheMaximumRises) {
   QUERN_SLOW(sweep());
@@ -58,7 +59,7 @@ TEST_P(AttentionCarry, KeepsInfinitiesAndQueriesThatSeeNothingAtFirst) {
 }
 
 using SmallWeights = AttentionCarry;
-QUERN_TEST_VARIANTS(SmallWeights, "tiles", "short_tiles", "warpgroups", "groups", "split");
+QUERN_TEST_VARIANTS(SmallWeights, "tiles", "short_tiles", "pairs", "warpgroups", "groups", "split");
 
 TEST_P(SmallWeights, StillAddUp) {
   // In float16, exp(-10) is subnormal and exp(-17.5) rounds to zero.

@@ -25,7 +25,8 @@ class AttentionRange : public VariantTest {
   /// The type's normal numbers reach 64 times further each way than this and its inverse.
   static double huge() { return 0x1p-6 / limits_of(type()).smallest_normal; }
 };
-QUERN_TEST_VARIANTS(AttentionRange, "tiles", "short_tiles", "warpgroups", "groups", "split");
+QUERN_TEST_VARIANTS(AttentionRange, "tiles", "short_tiles", "pairs", "warpgroups", "groups",
+                    "split");
 
 TEST_P(AttentionRange, KeepsItsBoundForHugeFactorsTimesTinyOnes) {
   for (const double size : {huge(), 1 / huge()}) {

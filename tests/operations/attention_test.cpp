@@ -200,8 +200,9 @@ TEST_P(AttentionChoice, FollowsTheLengths) {
   EXPECT_TRUE(chooses(random_attention(type(), batches, batches, batches),
                       has_schedule("short_tiles") ? "short_tiles" : "tiles", {right}));
   const bool has_warpgroups = has_schedule("warpgroups") && holds_type("warpgroups", type());
+  const std::string_view tiles = prefers_pairs(type()) ? "pairs" : "tiles";
   EXPECT_TRUE(
-      chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : "tiles", {right}));
+      chooses(random_head(type(), 130, 260, 16), has_warpgroups ? "warpgroups" : tiles, {right}));
 }
 
 TEST_P(AttentionChoice, GivesFewQueriesOneLaunchUnlessTheKeysAreMany) {

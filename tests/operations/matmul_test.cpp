@@ -245,8 +245,9 @@ TEST_P(MatmulChoice, FollowsTheShape) {
       chooses(random_matmul(type(), {300, 3, 3}, {300, 3, 3}, {300, 3, 3}), "elements", {right}));
   EXPECT_TRUE(chooses(random_matmul(type(), {9, 32, 32}, {9, 32, 32}, {9, 32, 32}),
                       "small_matrices", {right}));
+  const Index few = runs_lone_threads() ? 4 : 6;
   EXPECT_TRUE(
-      chooses(random_matmul(type(), {6, 1, 96}, {96, 520}, {6, 1, 520}), "few_rows", {right}));
+      chooses(random_matmul(type(), {few, 1, 96}, {96, 520}, {few, 1, 520}), "few_rows", {right}));
   EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
 }
 

@@ -92,7 +92,8 @@ TEST_P(SimdBlocks, OfAttentionAreCrossedWithEveryOption) {
   const Dims k{2, 197, 4};
   const AttentionSetup band{.causal = Causal::bottom_right, .window = {.left = 150}, .lse = true};
   for (const AttentionSetup& setup : {band, with_general_options(band, {131, 197})}) {
-    ASSERT_TRUE(chooses(random_attention(type(), q, k, k, setup), "tiles", {heads_inner}));
+    ASSERT_TRUE(chooses(random_attention(type(), q, k, k, setup),
+                        prefers_pairs(type()) ? "pairs" : "tiles", {heads_inner}));
   }
 }
 

@@ -4,7 +4,7 @@
 list(GET host_spaces 0 host)
 string(TOLOWER ${host} host)
 
-set(simd_tests simd/blocking_test.cpp simd/vector_math_test.cpp)
+set(simd_tests simd/blocking_test.cpp simd/pairs_test.cpp simd/vector_math_test.cpp)
 add_library(quern_simd_tests OBJECT ${simd_tests})
 quern_test_settings(quern_simd_tests)
 quern_precompile_test_headers(quern_simd_tests REUSE_FROM quern_kernel_tests)

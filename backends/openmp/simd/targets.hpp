@@ -1,6 +1,7 @@
 // The SIMD kernels are compiled once for each of a few instruction sets, the targets.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,12 @@ std::string_view chosen_target();
 
 /// The same, as the first call found it.
 std::string_view target_in_use();
+
+/// What multiplies bfloat16 without widening it: AVX-512's dot products, or AMX.
+enum class PairUnit : std::uint8_t { none, dots, amx };
+
+/// The best that this processor has, and that the system lets this process use.
+PairUnit best_pair_unit();
 
 template <class Real, class Problem>
 void solve(const Threads& threads, const Problem& problem) {

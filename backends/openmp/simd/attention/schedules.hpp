@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <type_traits>
 
 #include "backends/openmp/simd/attention/grouped.hpp"
 #include "backends/openmp/simd/attention/interleaved.hpp"
@@ -83,7 +84,12 @@ class AttentionSchedules {
     if (problem_.pages || take_schedule("groups", groups)) {
       return in_groups("groups", 1, [&](Index /*part*/) { return outputs_; });
     }
-    in_tiles();
+    if constexpr (std::is_same_v<Real, float>) {
+      if (problem_.type == ElementType::bfloat16 &&
+          take_schedule("pairs", queries >= 32 && keys >= 64 && pair_unit() != PairUnit::none))
+        return in_tiles<TiledAttention<float, ProductsInPairs>>("pairs");
+    }
+    in_tiles<Tiled>("tiles");
   }
 
  private:
@@ -109,14 +115,15 @@ class AttentionSchedules {
   }
 
   /// Large blocks read the keys less often, and small ones even out the threads.
-  void in_tiles() const {
+  template <class Kernel>
+  void in_tiles(std::string_view name) const {
     if (blocks_of(Tiled::most_queries) >= 4 * threads_.count())
-      return in_tiles_of<Tiled::most_queries>();
-    in_tiles_of<panel_width<Real>>();
+      return in_tiles_of<Kernel, Tiled::most_queries>(name);
+    in_tiles_of<Kernel, panel_width<Real>>(name);
   }
 
-  template <int Queries>
-  void in_tiles_of() const {
+  template <class Kernel, int Queries>
+  void in_tiles_of(std::string_view name) const {
     const QueryBlocks<portable::Subgroup, Queries, Index> blocks(problem_);
     const auto work = [&](Index first, Index last, Scratch& scratch) {
       for (Index task = first; task < last; ++task) {
@@ -126,11 +133,11 @@ class AttentionSchedules {
           scratch.as<Grouped>().attend(problem_, block, 1, max(block.low, 0),
                                        block.end_of_keys(block.queries), outputs_);
         } else {
-          scratch.as<Tiled>().attend(problem_, block, outputs_);
+          scratch.as<Kernel>().attend(problem_, block, outputs_);
         }
       }
     };
-    threads_.share({problem_.operation(), "tiles"}, blocks.count(), nanoseconds(), work);
+    threads_.share({problem_.operation(), name}, blocks.count(), nanoseconds(), work);
   }
 
   Index key_heads() const { return problem_.heads / problem_.heads_per_key_head; }

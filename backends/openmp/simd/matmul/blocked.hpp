@@ -9,6 +9,7 @@
 
 #include "backends/openmp/simd/matmul/epilogue.hpp"
 #include "backends/openmp/simd/matmul/factors.hpp"
+#include "backends/openmp/simd/matmul/in_pairs.hpp"
 #include "backends/openmp/simd/matmul/packing.hpp"
 #include "backends/openmp/simd/matmul/streamed_products.hpp"
 #include "backends/openmp/simd/vector/long_sums.hpp"
@@ -20,6 +21,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 enum class Products : std::uint8_t {
   packed,    ///< the micro-kernel, on copies of both operands
   in_place,  ///< the same, on the operands themselves where it can take them
+  pairs,     ///< bfloat16 stays as it is, in copies of both operands
   dots,      ///< `b` streams past along its depth
   blends,    ///< `b` streams past across its depth
 };
@@ -67,7 +69,9 @@ class BlockedMatmul {
   void operator()(Index first, Index last, Scratch& scratch) const {
     const auto visit = [&](const Offsets<4>& offsets, Index task) {
       const Factors own = factors_of(offsets, task);
-      if (uses_tiles() && own.a.cols <= blocking_.depth) {
+      if (blocking_.products == Products::pairs) {
+        scratch.as<MatmulInPairs>().solve(problem_, own, blocking_.depth, non_temporal_);
+      } else if (uses_tiles() && own.a.cols <= blocking_.depth) {
         solve_in_one_step(own, scratch.as<Buffers>());
       } else {
         solve(own, scratch.as<Buffers>());

@@ -48,12 +48,18 @@ class MatmulSchedules {
                             : rows <= few_rows       ? "few_rows"
                             : is_small               ? "small_matrices"
                                                      : "tiles";
+    const bool gains_from_pairs = name == "tiles" && depth >= 32;
+    if (problem_.type == ElementType::bfloat16 &&
+        (take_schedule("pairs", false) || (gains_from_pairs && pair_unit() != PairUnit::none))) {
+      name = "pairs";
+    }
     for (const std::string_view forced : {"vector", "few_rows", "small_matrices", "tiles"}) {
       if (take_schedule(forced, false)) name = forced;
     }
     const bool by_dots = name == "vector" || (name == "few_rows" && along_depth);
     const MatmulBlocking blocking = by_dots              ? blocking_for_dots()
                                     : name == "few_rows" ? blocking_for_few_rows()
+                                    : name == "pairs"    ? blocking_for_pairs()
                                     : name == "tiles"    ? blocking_for_tiles()
                                                          : blocking_for_small_matrices();
 
@@ -133,25 +139,37 @@ class MatmulSchedules {
 
   static MatmulBlocking blocking_for_small_matrices() { return {Products::in_place, 64, 64, 64}; }
 
-  /// Of the ways to cut the output, the one whose slowest thread has least to multiply and to pack.
   MatmulBlocking blocking_for_tiles() const {
-    constexpr Index packing_cost = 2 * lanes<Real>;  // of an element, in multiply-adds
     const Index depth = even_blocks(problem_.a.cols, step_depth, 16);
     // A shallow product is bound by its stores, which want long rows.
     const Index widest = Buffers::b_elements / (depth <= 32 ? 64 : step_depth);
     const Index tallest = Buffers::sum_elements / (Buffers::b_elements / step_depth) - tile_rows;
+    return quickest_within({Products::packed, tallest, widest, depth}, tile_rows, 2 * lanes<Real>);
+  }
+
+  MatmulBlocking blocking_for_pairs() const {
+    using Task = MatmulInPairs;
+    const Index depth = even_blocks(problem_.a.cols, Task::most_depth, pair_tile_depth);
+    return quickest_within({Products::pairs, Task::most_rows, Task::most_cols, depth},
+                           Task::slab_rows, 4 * lanes<Real>);
+  }
+
+  /// Of the ways to cut the output, the one whose slowest thread has least to multiply and to pack.
+  /// Packing an element takes as long as `packing_cost` multiply-adds.
+  MatmulBlocking quickest_within(const MatmulBlocking& largest, Index row_unit,
+                                 Index packing_cost) const {
     MatmulBlocking best{};
     double least = std::numeric_limits<double>::infinity();
-    for (Index most_cols = widest; most_cols >= panel_width<Real>; most_cols /= 2) {
+    for (Index most_cols = largest.cols; most_cols >= panel_width<Real>; most_cols /= 2) {
       const Index cols = even_blocks(problem_.c.cols, most_cols, panel_width<Real>);
       const Index strips = divide_up(problem_.c.cols, cols) * problem_.batches.count;
-      const Index fewest = divide_up(problem_.c.rows, tallest);
+      const Index fewest = divide_up(problem_.c.rows, largest.rows);
       for (Index blocks = fewest; blocks < fewest + threads_.count(); ++blocks) {
-        const Index rows = divide_up(divide_up(problem_.c.rows, blocks), tile_rows) * tile_rows;
+        const Index rows = in_whole(divide_up(problem_.c.rows, blocks), row_unit);
         const Index rounds = divide_up(strips * divide_up(problem_.c.rows, rows), threads_.count());
         const double cost = static_cast<double>(rounds) *
                             static_cast<double>(rows * cols + packing_cost * (rows + cols));
-        if (cost < least) best = {Products::packed, rows, cols, depth};
+        if (cost < least) best = {largest.products, rows, cols, largest.depth};
         least = min(least, cost);
         if (rows <= Buffers::slab_rows) break;
       }

@@ -49,9 +49,11 @@ inline constexpr Index lanes = HWY_MAX_BYTES / sizeof(T);
 inline constexpr bool has_masked_moves = HWY_MAX_BYTES > 16;
 inline constexpr bool converts_float16 = HWY_TARGET != HWY_SSSE3;
 
+constexpr Index in_whole(Index count, Index unit) { return divide_up(count, unit) * unit; }
+
 template <class T>
 constexpr Index in_whole_vectors(Index count) {
-  return divide_up(count, lanes<T>) * lanes<T>;
+  return in_whole(count, lanes<T>);
 }
 
 template <class T>
