@@ -13,6 +13,23 @@
 #include "bench/space.hpp"
 #include "bench/summary.hpp"
 
+#ifdef QUERN_GPU
+namespace {
+
+std::string device_name() {
+  using namespace quern::detail;
+#ifdef QUERN_WITH_CUDA
+  cudaDeviceProp properties{};
+#else
+  hipDeviceProp_t properties{};
+#endif
+  check_gpu(QUERN_GPU(GetDeviceProperties)(&properties, device_of(GpuSpace())));
+  return properties.name;
+}
+
+}  // namespace
+#endif
+
 int main(int argc, char** argv) {
   namespace bench = quern::bench;
   const bool output_is_data = std::ranges::any_of(std::span(argv, argc), [](std::string_view flag) {
@@ -25,7 +42,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("space", bench::Space::name());
   benchmark::AddCustomContext("concurrency", std::to_string(bench::Space().concurrency()));
 #ifdef QUERN_GPU
-  benchmark::AddCustomContext("device", quern::detail::properties_of(bench::Space()).name);
+  benchmark::AddCustomContext("device", device_name());
 #endif
   for (const bench::Contest& contest : bench::contests()) bench::enter(contest);
   benchmark::RunSpecifiedBenchmarks();
