@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/cuda/full_float.hpp"
+#include "backends/cuda/generation.hpp"
 #include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
@@ -48,7 +49,11 @@ struct AttentionTiles {
   static constexpr std::array tiles{
       AttentionTile{.queries = 64, .keys = 64, .dim = 32, .subgroups = 4, .resident_teams = 4},
       AttentionTile{.queries = 128, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 2},
-      unrolled(4, {.queries = 128, .keys = 64, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      unrolled(4, {.queries = 128,
+                   .keys = is_before_hopper ? 32 : 64,
+                   .dim = 128,
+                   .subgroups = 4,
+                   .resident_teams = 2}),
       AttentionTile{.queries = 64, .keys = 32, .dim = 256, .subgroups = 4, .resident_teams = 2}};
   static constexpr std::array general_tiles{
       AttentionTile{.queries = 64, .keys = 64, .dim = 64, .subgroups = 4, .resident_teams = 3},
@@ -81,9 +86,11 @@ struct AttentionTiles<float> {
       of_floats({.queries = 16, .keys = 16, .dim = 64, .subgroups = 1, .resident_teams = 8}))};
   static constexpr std::array tiles{
       of_floats({.queries = 64, .keys = 32, .dim = 32, .subgroups = 4, .resident_teams = 4}),
-      unrolled(
-          1,
-          of_floats({.queries = 128, .keys = 32, .dim = 64, .subgroups = 4, .resident_teams = 2})),
+      unrolled(1, of_floats({.queries = 128,
+                             .keys = is_before_hopper ? 16 : 32,
+                             .dim = 64,
+                             .subgroups = 4,
+                             .resident_teams = 2})),
       of_floats({.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2})};
   static constexpr std::array tf32_tiles{AttentionTile{.queries = 128,
                                                        .keys = 32,

@@ -3,16 +3,12 @@
 #pragma once
 
 #include "backends/cuda/full_float.hpp"
+#include "backends/cuda/generation.hpp"
 #include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
 
-/// Splitting takes more registers before Hopper, so a subgroup has less of a tile.
-#if defined(KOKKOS_ARCH_AMPERE)
-inline constexpr int split_subgroup_rows = 4;
-#else
-inline constexpr int split_subgroup_rows = 2;
-#endif
+inline constexpr int split_subgroup_rows = is_before_hopper ? 4 : 2;
 
 /// The depth of a step of so many bytes.
 template <class T>
@@ -73,11 +69,12 @@ struct CommonMatmulTiles {
   static constexpr VectorTile short_vector{.threads = 32, .cols = 8, .resident_teams = 24};
   static constexpr LineTile vector_across{.threads = 256, .packs = 8, .resident_teams = 3};
   static constexpr LineTile vectors_across{.threads = 256, .packs = 4, .resident_teams = 2};
-  static constexpr ShallowTile shallow{.rows = 16,
-                                       .lane_cols = by_size<T>(4, 4, 2),
-                                       .depth = 64,
-                                       .step = by_size<T>(2, 4, 4),
-                                       .resident_teams = by_size<T>(12, 12, 16)};
+  static constexpr ShallowTile shallow{
+      .rows = 16,
+      .lane_cols = by_size<T>(4, 4, 2),
+      .depth = 64,
+      .step = by_size<T>(2, 4, 4),
+      .resident_teams = by_size<T>(12, 12, is_before_hopper ? 12 : 16)};
   static constexpr MatmulTile few_rows{.rows = 16,
                                        .cols = 32,
                                        .depth = depth_of<T>(512),

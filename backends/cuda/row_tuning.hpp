@@ -8,6 +8,7 @@
 #include <array>
 #include <type_traits>
 
+#include "backends/cuda/generation.hpp"
 #include "core/base/tuning.hpp"
 
 namespace quern::detail::cuda {
@@ -109,15 +110,19 @@ struct NormTiles : SoftmaxTiles<T> {
   static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
                                                sizeof(T) == 2 ? roomy : tight};
   static constexpr const auto& spans = SoftmaxTiles<T>::spans_general;
-  static constexpr StreamTile stream =
-      stream_tile({.threads = 256, .packs = 4, .resident_teams = 3}, 72);
+  static constexpr int most_teams = is_before_hopper ? 2 : 3;
+  // nvcc 12.1 garbles such a list of dependent values unless its type is named.
+  static constexpr StreamTile stream = stream_tile(
+      LineTile{.threads = 256, .packs = 4, .resident_teams = by_size<T>(3, 3, most_teams)}, 72);
   static constexpr StreamTile strided =
-      stream_tile({.threads = 128, .packs = 4, .resident_teams = by_size<T>(3, 4, 4)}, 64);
+      stream_tile(LineTile{.threads = 128, .packs = 4, .resident_teams = by_size<T>(3, 4, 4)}, 64);
   static constexpr std::array strips{
       SoftmaxTiles<T>::strips.front(),
-      LineTile{.threads = 320, .packs = by_size<T>(26, 26, 13), .resident_teams = 2}};
+      LineTile{.threads = 320,
+               .packs = by_size<T>(is_before_hopper ? 22 : 26, 26, 13),
+               .resident_teams = 2}};
   static constexpr StreamTile strided_odd{
-      .team = {.threads = 256, .packs = 8, .resident_teams = by_size<T>(3, 3, 2)},
+      .team = {.threads = 256, .packs = 8, .resident_teams = sizeof(T) < 8 ? most_teams : 2},
       .bytes = 48 << 10,
       .fewest_steps = 16};
 };

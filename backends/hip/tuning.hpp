@@ -56,7 +56,7 @@ struct Tuning {
                                        .bytes = 16 << 10,
                                        .fewest_steps = 4};
     static constexpr StreamTile stream_general{
-        .team = {.threads = 256, .packs = 2, .resident_teams = 1},
+        .team = {.threads = 256, .packs = sizeof(T) == 2 && Lanes == 32 ? 1 : 2},
         .bytes = 16 << 10,
         .fewest_steps = 4};
 
@@ -98,10 +98,11 @@ struct Tuning {
                                  .depth = line,
                                  .subgroups = {Lanes == 64 ? 2 : 4, 2},
                                  .two_level_sum = true});
-    static constexpr auto tiles = fitted<Lanes>(MatmulTile{.rows = 128,
-                                                           .cols = sizeof(T) == 2 ? 128 : 64,
-                                                           .depth = sizeof(T) == 2 ? 32 : 16,
-                                                           .subgroups = {4, 2}});
+    static constexpr auto tiles =
+        fitted<Lanes>(MatmulTile{.rows = 128,
+                                 .cols = sizeof(T) == 2 && Lanes == 64 ? 128 : 64,
+                                 .depth = sizeof(T) == 2 && Lanes == 64 ? 32 : 16,
+                                 .subgroups = {4, 2}});
   };
 
   struct Attention {

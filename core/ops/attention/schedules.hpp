@@ -112,7 +112,8 @@ void launch_slabs(const Space& exec, const AttentionProblem& whole) {
     return offer;
   };
   const auto run = [&](std::span<const AttentionPlan> plans) {
-    const Index bytes = std::ranges::max_element(plans, {}, &AttentionPlan::bytes)->bytes;
+    Index bytes = 0;
+    for (const AttentionPlan& plan : plans) bytes = max(bytes, plan.bytes);
     std::optional<Workspace> held;
     void* const workspace =
         bytes == 0 ? nullptr : held.emplace(Backend::allocator_of(exec), bytes).data();

@@ -64,12 +64,12 @@ void schedule(const Space& exec, const PermuteProblem& lines) {
                                : run.template operator()<Index>();
     }
   }
-  schedule<Backend, T>(exec, PlainCopy{{.label = lines.label,
-                                        .type = lines.type,
-                                        .types = {lines.type, lines.type},
-                                        .data = {const_cast<void*>(lines.x), lines.y},
-                                        .along = lines.along,
-                                        .starts = lines.starts}});
+  schedule<Backend, T>(exec, PlainCopy{Map<1, 1>{.label = lines.label,
+                                                 .type = lines.type,
+                                                 .types = {lines.type, lines.type},
+                                                 .data = {const_cast<void*>(lines.x), lines.y},
+                                                 .along = lines.along,
+                                                 .starts = lines.starts}});
 }
 
 }  // namespace quern::detail

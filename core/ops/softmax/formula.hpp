@@ -101,7 +101,7 @@ class SoftmaxFormula {
       } else {
         state.sum += row.sum(weight);
       }
-      if constexpr (General) state.visible += visible_in(part, row, largest);
+      add_visible(state, part, row, largest);
       states[row.index] = state;
     });
   }
@@ -147,7 +147,7 @@ class SoftmaxFormula {
       } else {
         state.sum = row.sum([&](auto i) { return kept.set(i, weight_at(distance(i))); });
       }
-      if constexpr (General) state.visible = visible_in(part, row, largest);
+      add_visible(state, part, row, largest);
       return summary_of(state, Logarithm);
     });
     write<General && !Logarithm>(part, summaries,
@@ -194,6 +194,13 @@ class SoftmaxFormula {
     const auto is_visible = part.flags(Problem::mask);
     // The maximum over an empty part is negative.
     return Math::max(V{}, row.max([&](auto i) { return is_visible[i] ? one : 0; }));
+  }
+
+  /// Within a generic lambda, nvcc 12.1 would not discard the statement.
+  template <class Part, class Row>
+  QUERN_INLINE static void add_visible([[maybe_unused]] State& state, const Part& part,
+                                       const Row& row, [[maybe_unused]] V largest) {
+    if constexpr (General) state.visible += visible_in(part, row, largest);
   }
 
   template <bool MayDrop, class Part, class Summaries, class... Steps>

@@ -128,17 +128,19 @@ class GroupAttention {
   QUERN_INLINE Block block_of(const Piece& piece, const Place& at,
                               const SequenceKeys<Position>& keys) const {
     const RunPlace<Position> first = head_runs_[piece.first_row];
-    return {{.batch = at.sequence,
-             .output_batch = at.sequence,
-             .head = at.key_head * static_cast<Position>(problem_.heads_per_key_head) + first.run,
-             .query_row = first.place,
-             .key_row = 0,
-             .queries = clamp_to(rows_ - piece.first_row, Tile.queries),
-             .keys = keys.length,
-             .low = keys.low,
-             .high = keys.high,
-             .is_bad = keys.is_bad},
-            head_runs_};
+    return {
+        QueryBlock<Position>{
+            .batch = at.sequence,
+            .output_batch = at.sequence,
+            .head = at.key_head * static_cast<Position>(problem_.heads_per_key_head) + first.run,
+            .query_row = first.place,
+            .key_row = 0,
+            .queries = clamp_to(rows_ - piece.first_row, Tile.queries),
+            .keys = keys.length,
+            .low = keys.low,
+            .high = keys.high,
+            .is_bad = keys.is_bad},
+        head_runs_};
   }
 
   /// Attends to the group's keys from the tile `at` up to `end`.
