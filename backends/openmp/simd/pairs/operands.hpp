@@ -56,7 +56,7 @@ struct PairRows {
 /// The right operand: strips of a vector's columns, each with a vector for every pair of the depth.
 struct PairStrips {
   static constexpr Index stride_for(Index depth) {
-    return in_whole(depth, pair_tile_depth) / 2 * lanes<Pair> + cache_line / sizeof(Pair);
+    return in_whole(depth, pair_tile_depth) / 2 * lanes<Pair> + cache_line / Index{sizeof(Pair)};
   }
   static constexpr Index room_for(Index cols, Index depth) {
     return divide_up(cols, lanes<Pair>) * stride_for(depth);
