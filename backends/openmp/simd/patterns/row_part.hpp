@@ -1,8 +1,8 @@
 // A tile as the part that a row formula works on: core/patterns/rows/formula.hpp says what each
 // member does. A place is a vector of a strand, and a formula's row is a strand.
 //
-// Memory would stand idle during the arithmetic, so a row's first sum fetches the next tile's
-// input, and the output's loop the lines of the next results.
+// Memory would stand idle during the arithmetic. So of a row's sums and its output, the first loop
+// fetches the next tile's input, and the second the lines of the next results.
 #pragma once
 
 #include <stdexcept>
@@ -59,11 +59,10 @@ class TilePart {
   struct Row {
     template <class Term>
     HWY_INLINE auto sum(const Term& term) const {
-      if (std::exchange(has_fetched, true))
-        return part.shape_.sum([&](auto step) { return term(at(step)); });
-      part.has_fetched_ = true;
+      const Fetcher fetch = part.fetcher_for(loops);
+      part.loops_ = ++loops;
       return part.shape_.sum([&](auto step) {
-        part.fetch_input_(index, step);
+        fetch(index, step);
         return term(at(step));
       });
     }
@@ -94,12 +93,16 @@ class TilePart {
 
     const TilePart& part;
     Index index;
-    mutable bool has_fetched = false;
+    mutable int loops = 0;
   };
 
   /// `shape` is the tile's, which the caller may know better. `totals` are its worker's.
   HWY_INLINE TilePart(const Tile& tile, const Strands<Real>& shape, Dense<Real> totals = {})
-      : tile_(tile), shape_(shape), fetch_input_(tile.next_input()), totals_(totals) {}
+      : tile_(tile),
+        shape_(shape),
+        fetch_input_(tile.next_input()),
+        fetch_output_(tile.next_output()),
+        totals_(totals) {}
 
   HWY_INLINE const Problem& problem() const { return tile_.problem(); }
   template <class Step>
@@ -169,7 +172,7 @@ class TilePart {
                          const Steps&... steps) const {
     const Dense<Real> block = tile_.place_for(Problem::y, Buffers::work);
     const Values results = values_in(block);
-    const Fetcher fetch = has_fetched_ ? tile_.next_output() : fetch_input_;
+    const Fetcher fetch = fetcher_for(loops_);
     [&](const auto... bound) {
       for_each_with([&](Index strand) { return summaries[strand]; },
                     [&](auto i, const Summary& row) {
@@ -202,6 +205,10 @@ class TilePart {
   }
 
  private:
+  HWY_INLINE Fetcher fetcher_for(int loop) const {
+    return loop == 0 ? fetch_input_ : loop == 1 ? fetch_output_ : tile_.idle();
+  }
+
   HWY_INLINE Values values_in(Dense<const Real> block) const {
     auto* const data = const_cast<Real*>(block.data);
     return shape_.across() ? Values{data, lanes<Real>, block.pitch}
@@ -284,9 +291,10 @@ class TilePart {
   const Tile& tile_;
   Strands<Real> shape_;
   Fetcher fetch_input_;
+  Fetcher fetch_output_;
   Dense<Real> totals_;
   mutable Index claimed_ = 0;
-  mutable bool has_fetched_ = false;
+  mutable int loops_ = 0;  ///< over a row, so far
 };
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

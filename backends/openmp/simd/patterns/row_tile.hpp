@@ -123,9 +123,8 @@ class RowTile : public Strands<Real> {
 
   Fetcher next_input() const { return fetcher(Problem::x); }
   /// The lines that the next results will go to, unless those bypass the cache.
-  Fetcher next_output() const {
-    return tiling_.non_temporal ? Fetcher{&buffers_, 0, 0, 0} : fetcher(Problem::y);
-  }
+  Fetcher next_output() const { return tiling_.non_temporal ? idle() : fetcher(Problem::y); }
+  Fetcher idle() const { return {&buffers_, 0, 0, 0}; }
 
  private:
   /// The next tile continues these rows, or if they end here, has the following ones.

@@ -21,9 +21,10 @@ class RowSchedules {
   using Tile = RowTile<Real, Problem>;
   using Part = TilePart<Real, Problem>;
 
-  /// One running state would drift, so those of a few tiles merge into one of the next level.
-  static constexpr int levels = 4;
-  static constexpr int fan_in_bits = 5;
+  /// One running state would drift, so those of some tiles merge into one of the next level. They
+  /// must not be few: a new softmax state's maximum often rises, which is slow.
+  static constexpr int levels = 3;
+  static constexpr int fan_in_bits = 8;
 
   struct Buffers : Tile::Buffers {
     State states[levels][Tile::Buffers::most_strands];
