@@ -1,8 +1,9 @@
 // A tile as the part that a row formula works on: core/patterns/rows/formula.hpp says what each
 // member does. A place is a vector of a strand, and a formula's row is a strand.
 //
-// Memory would stand idle during the arithmetic. So of a row's sums and its output, the first loop
-// fetches the next tile's input, and the second the lines of the next results.
+// Memory would stand idle during the arithmetic. So a row's sum fetches the next tile's input, and
+// the output's loop the lines of the next results. Of two sums the first is too quick for that:
+// then the second fetches the lines of its own results, and the output's loop the next input.
 #pragma once
 
 #include <stdexcept>
@@ -101,7 +102,8 @@ class TilePart {
       : tile_(tile),
         shape_(shape),
         fetch_input_(tile.next_input()),
-        fetch_output_(tile.next_output()),
+        has_two_sums_(tile.buffers().sums_of_row == 2),
+        fetch_output_(tile.output_lines(!has_two_sums_)),
         totals_(totals) {}
 
   HWY_INLINE const Problem& problem() const { return tile_.problem(); }
@@ -173,6 +175,7 @@ class TilePart {
     const Dense<Real> block = tile_.place_for(Problem::y, Buffers::work);
     const Values results = values_in(block);
     const Fetcher fetch = fetcher_for(loops_);
+    tile_.buffers().sums_of_row = loops_;
     [&](const auto... bound) {
       for_each_with([&](Index strand) { return summaries[strand]; },
                     [&](auto i, const Summary& row) {
@@ -206,7 +209,8 @@ class TilePart {
 
  private:
   HWY_INLINE Fetcher fetcher_for(int loop) const {
-    return loop == 0 ? fetch_input_ : loop == 1 ? fetch_output_ : tile_.idle();
+    if (loop == 1) return fetch_output_;
+    return loop == (has_two_sums_ ? 2 : 0) ? fetch_input_ : tile_.idle();
   }
 
   HWY_INLINE Values values_in(Dense<const Real> block) const {
@@ -291,6 +295,7 @@ class TilePart {
   const Tile& tile_;
   Strands<Real> shape_;
   Fetcher fetch_input_;
+  bool has_two_sums_;
   Fetcher fetch_output_;
   Dense<Real> totals_;
   mutable Index claimed_ = 0;

@@ -41,6 +41,7 @@ struct RowBuffers {
       Real blocks[slots][most_elements * 3 / 2 + cache_line];  ///< with each row's padding
   Lanes<Real> per_strand[most_strands * vectors_of_strand];
   Held held[Inputs];
+  int sums_of_row;  ///< that came before the last tile's output
   bool flags[most_elements];
 };
 
@@ -121,14 +122,16 @@ class RowTile : public Strands<Real> {
     Strands<Real>::record(statistic, strand, rows_in(tensor));
   }
 
-  Fetcher next_input() const { return fetcher(Problem::x); }
-  /// The lines that the next results will go to, unless those bypass the cache.
-  Fetcher next_output() const { return tiling_.non_temporal ? idle() : fetcher(Problem::y); }
+  Fetcher next_input() const { return fetcher(Problem::x, true); }
+  /// The lines that the results of this tile or the `next` go to, unless those bypass the cache.
+  Fetcher output_lines(bool next) const {
+    return tiling_.non_temporal ? idle() : fetcher(Problem::y, next);
+  }
   Fetcher idle() const { return {&buffers_, 0, 0, 0}; }
 
  private:
   /// The next tile continues these rows, or if they end here, has the following ones.
-  Fetcher fetcher(int tensor) const {
+  Fetcher fetcher(int tensor, bool next) const {
     const Index along = problem_.along.strides[tensor];
     const bool goes_on = position_ + this->length() < problem_.along.extent;
     const Index way =
@@ -136,7 +139,8 @@ class RowTile : public Strands<Real> {
     const Index size = size_of(problem_.types[tensor]);
     const Index row = row_stride(tensor) * (this->across() ? lanes<Real> : 1);
     const Index step = along * (this->across() ? 1 : lanes<Real>);
-    return {problem_.data[tensor], (start_of(tensor) + way) * size, row * size, step * size};
+    return {problem_.data[tensor], (start_of(tensor) + (next ? way : 0)) * size, row * size,
+            step * size};
   }
 
   Index row_stride(int tensor) const { return problem_.starts.axes[0].strides[tensor]; }

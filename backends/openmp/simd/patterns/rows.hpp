@@ -158,6 +158,7 @@ class RowSchedules {
   void share(const char* name, Index tasks, Callback<Index, Buffers&> visit) const {
     const auto work = [&](Index first, Index last, Scratch& scratch) {
       for (auto& held : scratch.as<Buffers>().held) held.data = nullptr;
+      scratch.as<Buffers>().sums_of_row = 0;
       for (Index task = first; task < last; ++task) visit(task, scratch.as<Buffers>());
       if (tiling_.non_temporal) fence_non_temporal();
     };
