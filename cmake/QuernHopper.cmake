@@ -39,6 +39,6 @@ function(quern_add_hopper_kernels objects)
   endforeach()
   foreach(type IN ITEMS float16 bfloat16 float)
     _quern_add_unit(${objects} matmul_${type} ${folder}/matmul/schedules.hpp
-                    "${call}, std::string_view, const MatmulProblem&)" ${type})
+                    "${call}, const MatmulChoice&, const MatmulProblem&)" ${type})
   endforeach()
 endfunction()

@@ -32,6 +32,20 @@ struct MmaSums {
 
   QUERN_INLINE static int row(int lane, int i) { return lane / 4 + 8 * i; }
   QUERN_INLINE static int col(int lane, int j) { return lane % 4 * 2 + j % 2 + j / 2 * 8; }
+
+  // A lane's share of an operand, from the `step`th pair of words in its packs of its two rows.
+
+  template <class Operand, class Packed>
+  QUERN_INLINE static Operand a_of(const Packed* rows, int step) {
+    return {rows[0].words[2 * step], rows[1].words[2 * step], rows[0].words[2 * step + 1],
+            rows[1].words[2 * step + 1]};
+  }
+
+  template <class Operand, class Packed>
+  QUERN_INLINE static Operand b_of(const Packed* rows, int step) {
+    return {rows[0].words[2 * step], rows[0].words[2 * step + 1], rows[1].words[2 * step],
+            rows[1].words[2 * step + 1]};
+  }
 };
 
 /// For 16-bit types.

@@ -91,7 +91,11 @@ struct AttentionTiles<float> {
                              .dim = 64,
                              .subgroups = 4,
                              .resident_teams = 2})),
-      of_floats({.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2})};
+      of_floats({.queries = 64, .keys = 32, .dim = 96, .subgroups = 4, .resident_teams = 2}),
+      of_floats({.queries = 64, .keys = 32, .dim = 128, .subgroups = 4, .resident_teams = 2}),
+      layered(
+          2,
+          of_floats({.queries = 32, .keys = 32, .dim = 256, .subgroups = 2, .resident_teams = 2}))};
   static constexpr std::array tf32_tiles{AttentionTile{.queries = 128,
                                                        .keys = 32,
                                                        .dim = 64,

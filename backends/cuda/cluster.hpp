@@ -38,14 +38,23 @@ struct Cluster {
     unsigned words[sizeof(Value) / 4];
     memcpy(words, &value, sizeof value);
     unsigned target = address_in(team, own);
-    QUERN_UNROLL
-    for (const unsigned word : words) {
+    if constexpr (sizeof(Value) == 16 && alignof(Value) == 16) {
       asm volatile(
-          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-              target),
-          "r"(word), "r"(address_in(team, &mailbox))
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, "
+          "%4}, [%5];" ::"r"(target),
+          "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]),
+          "r"(address_in(team, &mailbox))
           : "memory");
-      target += sizeof word;
+    } else {
+      QUERN_UNROLL
+      for (const unsigned word : words) {
+        asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                target),
+            "r"(word), "r"(address_in(team, &mailbox))
+            : "memory");
+        target += sizeof word;
+      }
     }
   }
 

@@ -9,6 +9,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include "backends/cuda/early_reads.hpp"
 #include "backends/cuda/subgroup.hpp"
 #include "backends/gpu_allocator.hpp"
 #include "backends/portable/launch.hpp"
@@ -32,9 +33,11 @@ struct ThreadBlock {
 
 template <class Kernel>
 __global__ __launch_bounds__(Kernel::threads, Kernel::resident_teams) void run_teams(
-    const Index first_rank, const __grid_constant__ Kernel kernel) {
+    const Index first_rank, const __grid_constant__ EarlyReads early_reads,
+    const __grid_constant__ Kernel kernel) {
   extern __shared__ __align__(1024) char shared_bytes[];
   const ThreadBlock block;
+  early_reads.start();
   if constexpr (!portable::StartsEarly<Kernel>) block.await_inputs();
   kernel(portable::Team<Subgroup, ThreadBlock, Kernel::threads>(block, first_rank),
          *reinterpret_cast<typename Kernel::Scratch*>(shared_bytes));
@@ -82,6 +85,31 @@ struct Launcher {
     });
   }
 
+  /// For each size up to 8, how many clusters run at a time if each team takes a whole
+  /// multiprocessor. Those come in groups of uneven size, which a cluster cannot straddle.
+  static std::array<int, 9> resident_clusters(const Kokkos::Cuda& exec) {
+    static std::array<Answers, 9> answers;
+    std::array<int, 9> counts{0, processors(exec)};
+    for (unsigned size = 2; size < counts.size(); ++size) {
+      counts[size] = once_per_device(answers[size], exec, [&] {
+        prepare<Probe>(exec);
+        cudaLaunchAttribute cluster{};
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {size, 1, 1};
+        cudaLaunchConfig_t config{};
+        config.gridDim = size;
+        config.blockDim = Probe::threads;
+        config.dynamicSmemBytes = largest_scratch(exec);
+        config.attrs = &cluster;
+        config.numAttrs = 1;
+        int count = 0;
+        check_gpu(cudaOccupancyMaxActiveClusters(&count, function_of<Probe>(), &config));
+        return count;
+      });
+    }
+    return counts;
+  }
+
   template <class Kernel>
   static void launch(const Kokkos::Cuda& exec, const std::string& label, Index teams,
                      Kernel kernel) {
@@ -104,7 +132,11 @@ struct Launcher {
       std::uint64_t event = 0;
       Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &event);
       config.gridDim = count;
-      void* arguments[] = {&first_rank, &kernel};
+      EarlyReads early_reads;
+      if constexpr (requires { kernel.inputs(); }) {
+        if (first_rank == 0) early_reads = {kernel.inputs(), min(count, processors(exec))};
+      }
+      void* arguments[] = {&first_rank, &early_reads, &kernel};
       const cudaError_t status = cudaLaunchKernelExC(&config, function_of<Kernel>(), arguments);
       Kokkos::Tools::endParallelFor(event);
       check_gpu(status, label.c_str());

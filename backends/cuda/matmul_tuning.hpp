@@ -2,6 +2,8 @@
 // scratch that all those GPUs have.
 #pragma once
 
+#include <array>
+
 #include "backends/cuda/full_float.hpp"
 #include "backends/cuda/generation.hpp"
 #include "core/base/tuning.hpp"
@@ -75,6 +77,16 @@ struct CommonMatmulTiles {
       .depth = 64,
       .step = by_size<T>(2, 4, 4),
       .resident_teams = by_size<T>(12, 12, is_before_hopper ? 12 : 16)};
+  /// Floats go there as doubles, which only those GPUs multiply fast that also split floats.
+  static constexpr bool goes_direct = sizeof(T) != 4 || splits_floats;
+  static constexpr std::array direct{
+      DirectTile{.rows = 16, .cols = 16, .steps = 2, .subgroups = 16, .resident_teams = 1},
+      DirectTile{.rows = 16, .cols = 32, .steps = 2, .subgroups = 8, .resident_teams = 2},
+      DirectTile{.rows = 32,
+                 .cols = 32,
+                 .steps = 1,
+                 .subgroups = by_size<T>(8, 4, 8),
+                 .resident_teams = by_size<T>(2, 3, 2)}};
   static constexpr MatmulTile few_rows{.rows = 16,
                                        .cols = 32,
                                        .depth = depth_of<T>(512),

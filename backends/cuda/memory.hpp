@@ -10,6 +10,13 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 }
 
 struct Transfers : portable::WideTransfers {
+  template <class T>
+  __device__ __forceinline__ static T* step(T* element, Index stride) {
+    asm("add.s64 %0, %0, %1;" : "+l"(element) : "l"(stride * Index{sizeof(T)}));
+    __builtin_assume(__isGlobal(element));
+    return element;
+  }
+
   __device__ __forceinline__ static void prefetch(const void* address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
   }

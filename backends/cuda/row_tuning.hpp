@@ -51,8 +51,8 @@ struct SoftmaxTiles {
   static constexpr std::array registers_ragged{lanes_tile(16, 2, 10), lanes_tile(16, 4, 8),
                                                lanes_tile(32, 4, 8), long_rows, longest_rows};
   static constexpr std::array registers_general{
-      lanes_tile(16, 2, 6), lanes_tile(16, 4, is_narrow ? 4 : 6),
-      lanes_tile(32, 4, is_narrow ? 4 : 6), team_tile(512, is_narrow ? 2 : 4, 2)};
+      lanes_tile(16, 2, 6), lanes_tile(16, 4, by_size<T>(4, 6, 5)),
+      lanes_tile(32, 4, by_size<T>(4, 6, 5)), team_tile(512, is_narrow ? 2 : 4, 2)};
 
   static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(6, 6, 4)};
   static constexpr std::array spans{
@@ -99,17 +99,18 @@ struct NormTiles : SoftmaxTiles<T> {
   static constexpr RowTile tight = team_tile(512, 4, 2);
   static constexpr RowTile roomy = team_tile(256, 4, 3);
   static constexpr RowTile small_team = team_tile(128, 4, is_half ? 7 : by_size<T>(8, 10, 8));
-  static constexpr std::array registers{lanes_tile(4, 1, 8, 2),
-                                        lanes_tile(8, 1, 8, 4),
-                                        lanes_tile(8, 2, 8),
-                                        lanes_tile(16, 2, 8),
-                                        lanes_tile(32, 2, 8),
-                                        lanes_tile(32, 4, by_size<T>(7, 8, 8)),
-                                        small_team,
-                                        is_half ? roomy : tight};
+  static constexpr std::array registers{
+      lanes_tile(2, 2, 8),  lanes_tile(4, 2, 8),    lanes_tile(8, 2, 8),
+      lanes_tile(16, 2, 8), lanes_tile(32, 2, 8),   lanes_tile(32, 4, by_size<T>(7, 8, 8)),
+      small_team,           is_half ? roomy : tight};
   static constexpr std::array registers_ragged{lanes_tile(32, 2, 8),
                                                sizeof(T) == 2 ? roomy : tight};
-  static constexpr const auto& spans = SoftmaxTiles<T>::spans_general;
+  static constexpr LineTile span{.threads = 128, .packs = 8, .resident_teams = by_size<T>(5, 5, 4)};
+  static constexpr std::array spans{
+      SpanTile{.group = 1, .elements = 10}, SpanTile{.group = 2, .elements = 12},
+      SpanTile{.group = 4, .elements = 12}, SpanTile{.group = 4, .elements = 16},
+      SpanTile{.group = 8, .elements = 12}, SpanTile{.group = 8, .elements = 16},
+      SpanTile{.group = 8, .elements = 24}, SpanTile{.group = 16, .elements = 16}};
   static constexpr int most_teams = is_before_hopper ? 2 : 3;
   // nvcc 12.1 garbles such a list of dependent values unless its type is named.
   static constexpr StreamTile stream = stream_tile(

@@ -27,6 +27,7 @@ struct Tuning {
                                .slot_bits = by_size<T>(8, 9, 9),
                                .turn_bits = by_size<T>(5, 4, 3),
                                .resident_teams = by_size<T>(4, 3, 3)};
+  static constexpr LineTile runs{.threads = 256, .packs = 4, .resident_teams = 8};
 
   static constexpr LineTile merge{.threads = 256, .packs = 4, .resident_teams = 2};
 

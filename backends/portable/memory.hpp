@@ -73,6 +73,13 @@ struct Transfers {
     memcpy(static_cast<void*>(target), &pack, sizeof pack);
   }
 
+  /// `element + stride` in global memory, as one link of a chain. Where those are many, a compiler
+  /// may otherwise multiply for each.
+  template <class T>
+  QUERN_INLINE static T* step(T* element, Index stride) {
+    return element + stride;
+  }
+
   /// Says that the cache line will soon be read.
   QUERN_INLINE static void prefetch(const void* /*address*/) {}
 

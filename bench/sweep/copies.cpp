@@ -21,8 +21,9 @@ struct PermuteCandidates {
             [dims = order](const Tensors& t) {
               const detail::Lines lines = lines_of(t, dims);
               const auto plan = detail::BoxPlanner<Tile>(lines).template boxes<unsigned>();
-              detail::launch<Backend>(Space(), {"sweep", "boxes"},
-                                      detail::BoxPermute<Backend, T, Tile, unsigned>(plan));
+              detail::launch<Backend>(
+                  Space(), {"sweep", "boxes"},
+                  detail::BoxPermute<Backend, T, Tile, unsigned>(plan, footprint_of(lines)));
             }};
   }
 

@@ -56,6 +56,7 @@ concept HasTransfers = requires(float* target, const float* source, Pack<float, 
   { Backend::staging_transposes } -> std::convertible_to<bool>;
   { Backend::template load<4>(source) } -> std::same_as<Pack<float, 4>>;
   Backend::store(target, pack);
+  { Backend::step(source, 1) } -> std::same_as<const float*>;
   Backend::prefetch(source);
   Backend::stage(target, source, 4);
   Backend::stage_element(true, target, source);

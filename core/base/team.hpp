@@ -7,9 +7,10 @@
 //   Scratch               what a team shares; it starts out with arbitrary contents
 //   operator()(team, scratch)
 //
-// It may also have `shape()`, for fewer threads, scratch of another size, or clusters. If it has
-// `starts_early`, its teams may start while earlier work still runs, and each thread calls
-// `team.await_inputs()` before it touches global memory.
+// It may also have `shape()`, for fewer threads, scratch of another size, or clusters; and
+// `inputs()`, the `Footprints` that are worth prefetching. If it has `starts_early`, its teams may
+// start while earlier work still runs, and each thread calls `team.await_inputs()` before it
+// touches global memory.
 #pragma once
 
 #include <type_traits>

@@ -101,6 +101,15 @@ struct ShallowTile {
   int resident_teams = 1;
 };
 
+/// For products whose operands go straight to the matrix units.
+struct DirectTile {
+  int rows;  ///< of a subgroup
+  int cols;
+  int steps;      ///< of the depth, which a lane loads before it uses the first
+  int subgroups;  ///< of a team, at most
+  int resident_teams = 1;
+};
+
 /// For the product of one row.
 struct VectorTile {
   int threads;

@@ -10,17 +10,32 @@
 
 namespace quern::detail {
 
+/// The keys of the rounds. They are worked out once, as that takes a third of a block's time.
+struct PhiloxKey {
+  static constexpr int rounds = 10;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): it is another form of the seed
+  constexpr PhiloxKey(std::uint64_t seed = 0) {
+    for (std::uint32_t round = 0; round < rounds; ++round) {
+      words[round][0] = static_cast<std::uint32_t>(seed) + round * 0x9E3779B9;
+      words[round][1] = static_cast<std::uint32_t>(seed >> 32) + round * 0xBB67AE85;
+    }
+  }
+
+  std::uint32_t words[rounds][2] = {};
+};
+
 /// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
 struct Philox {
-  QUERN_INLINE Philox(std::uint64_t key, std::uint64_t low, std::uint64_t high)
+  QUERN_INLINE Philox(const PhiloxKey& key, std::uint64_t low, std::uint64_t high)
       : words{low_word(low), low_word(low >> 32), low_word(high), low_word(high >> 32)} {
     QUERN_UNROLL
-    for (std::uint32_t round = 0; round < 10; ++round) {
+    for (const auto& round : key.words) {
       const std::uint64_t first = std::uint64_t{words[0]} * 0xD2511F53;
       const std::uint64_t second = std::uint64_t{words[2]} * 0xCD9E8D57;
-      words[0] = low_word(second >> 32) ^ words[1] ^ (low_word(key) + round * 0x9E3779B9);
+      words[0] = low_word(second >> 32) ^ words[1] ^ round[0];
       words[1] = low_word(second);
-      words[2] = low_word(first >> 32) ^ words[3] ^ (low_word(key >> 32) + round * 0xBB67AE85);
+      words[2] = low_word(first >> 32) ^ words[3] ^ round[1];
       words[3] = low_word(first);
     }
   }
@@ -60,6 +75,25 @@ struct DropoutDraw {
     }
   }
 
+  /// Bit `i` says whether element `first + i` is kept, for `i` below `Count`. The higher ones are
+  /// arbitrary.
+  template <int Count>
+  QUERN_INLINE unsigned kept_run(std::uint64_t offset_value, std::uint64_t first) const {
+    static_assert(Count % 4 == 0 && Count < 32);
+    unsigned bits = 0;
+    const auto add_block = [&](int i) {
+      const Philox block(seed, first / 4 + i / 4, offset_value);
+      QUERN_UNROLL
+      for (int word = 0; word < 4; ++word) {
+        if (block.words[word] >= threshold) bits |= 1U << (i + word);
+      }
+    };
+    QUERN_UNROLL
+    for (int i = 0; i < Count; i += 4) add_block(i);
+    if (first % 4 != 0) add_block(Count);
+    return bits >> first % 4;
+  }
+
   /// Bit `i` says whether element `first + i * stride` is kept, for `i` below `count`, at most 32.
   QUERN_INLINE unsigned kept(std::uint64_t offset_value, Index first, Index stride,
                              int count) const {
@@ -82,7 +116,7 @@ struct DropoutDraw {
   double gain = 1;              ///< of an element that is kept
   std::uint32_t threshold = 0;  ///< the lowest word that keeps it
   ElementType offset_type = ElementType::int64;
-  std::uint64_t seed = 0;
+  PhiloxKey seed = {};
   const void* offset = nullptr;
 };
 

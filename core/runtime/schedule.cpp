@@ -33,11 +33,15 @@ ForcedSchedule::ForcedSchedule(std::string_view name) : previous_(std::exchange(
 ForcedSchedule::~ForcedSchedule() { forced() = previous_; }
 
 bool take_schedule(std::string_view name, bool preferred) {
-  return forced().empty() ? preferred : forced() == name;
+  return forced().empty() ? preferred : forced().substr(0, forced().find('/')) == name;
 }
 
 bool take_family(std::string_view prefix, bool preferred) {
   return forced().empty() ? preferred : forced().starts_with(prefix);
+}
+
+int forced_variant() {
+  return forced().find('/') == std::string_view::npos ? 0 : forced().back() - '0';
 }
 
 Index workspace_limit() { return limit(); }

@@ -25,7 +25,8 @@ struct Label {
 const std::string& text_of(const Label& label);
 
 /// While one lives, this thread's calls take the named schedule wherever it can hold the problem.
-/// The name is the last part of the kernel's label, `quern::<operation>::<schedule>`.
+/// The name is the last part of the kernel's label, `quern::<operation>::<schedule>`. A
+/// slash and a digit may follow, for one of its variants.
 class ForcedSchedule {
  public:
   explicit ForcedSchedule(std::string_view name);
@@ -43,6 +44,10 @@ bool take_schedule(std::string_view name, bool preferred = true);
 
 /// The same for all the schedules whose names begin with `prefix`.
 bool take_family(std::string_view prefix, bool preferred);
+
+/// The digit of the forced variant, or 0. It counts the entries of a table of tiles from 1, or for
+/// Hopper's matmul the layers.
+int forced_variant();
 
 /// The most workspace that a call takes. One that could use more goes in slabs.
 Index workspace_limit();

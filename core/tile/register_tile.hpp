@@ -138,6 +138,19 @@ class RegisterTile {
     return step;
   }
 
+  /// The same from a lane's packs of its rows of both, for atoms that can take them so.
+  template <class Packed>
+  QUERN_INLINE static Step step_of(const Packed* a, const Packed* b, int number) {
+    Step step;
+    QUERN_UNROLL
+    for (int r = 0; r < row_atoms; ++r)
+      step.a[r] = Atom::template a_of<typename Atom::A>(a + r * Atom::lane_rows, number);
+    QUERN_UNROLL
+    for (int c = 0; c < col_atoms; ++c)
+      step.b[c] = Atom::template b_of<typename Atom::B>(b + c * Atom::lane_rows, number);
+    return step;
+  }
+
   QUERN_INLINE void add_product(const Step& step) {
     // The shorter side is the inner one, so that the least is held in the form that the atom needs.
     constexpr bool by_rows = row_atoms > col_atoms;
@@ -173,7 +186,7 @@ class RegisterTile {
   }
 
   /// Replaces each value by `with(value, element)`, for the element in its place in `source`, which
-  /// is not empty. Where that ends, its last row and column stand in.
+  /// is not empty. Where that ends, any of its elements or a zero may stand in.
   template <class Source, class With>
   QUERN_INLINE void combine(const Source& source, const With& with) {
     const int last_row = clamp_to(source.rows, Rows) - 1;
@@ -183,6 +196,12 @@ class RegisterTile {
       update([&](Real value, int i, int j) {
         const auto* first = line(i) + col(0) + col_step(j / run * run);
         return with(value, Backend::template load<run>(first)[j % run]);
+      });
+    } else if (source.col_stride == 1) {
+      const int own_cols = last_col + 1 - col(0);
+      using Element = std::remove_cvref_t<decltype(*source.data)>;
+      update([&](Real value, int i, int j) {
+        return with(value, col_step(j) < own_cols ? (line(i) + col(0))[col_step(j)] : Element{});
       });
     } else {
       update([&](Real value, int i, int j) {

@@ -1,6 +1,8 @@
 // Brings an operand from memory into its tile in scratch.
 #pragma once
 
+#include <numeric>
+
 #include "core/tile/operand_tile.hpp"
 
 namespace quern::detail {
@@ -16,7 +18,7 @@ class Stager {
   static constexpr int rows = Tile::rows;
   static constexpr int cols = Tile::cols;
   static constexpr int width = pack_width<T>;
-  static constexpr int lanes = min(Threads, cols / width);  ///< threads on one row
+  static constexpr int lanes = std::gcd(Threads, cols / width);  ///< threads on one row
   static constexpr int rows_at_once = Threads / lanes;
 
  public:

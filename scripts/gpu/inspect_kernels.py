@@ -17,7 +17,7 @@ UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[234])"
 ALIGNED_STREAMS = [
     *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans")),
     r"StreamedRows<.*\(Fit\)[01], \(Direction\)[01], [248],",
-    r"Elementwise<Backend, (?:double, \w+, 2|float, \w+, 4|TwoByteFloat<\d>, \w+, 8),",
+    r"Elementwise<.*LineWalk<Backend, \w+, [248],",
     "TiledTranspose",
     "VectorMatmul",
     "VectorAcrossMatmul",

@@ -34,7 +34,7 @@ inline Problem random_product(ElementType type, Index m, Index n, Index k,
 
 /// `{m, n, k}` whose last 8 rows or columns would be a wave of their own on so many processors.
 inline constexpr int tail_processors = 132;
-inline constexpr Dims shape_with_tail_rows{33 * 128 + 8, 4 * 256, 1024};
-inline constexpr Dims shape_with_tail_cols{4 * 128, 33 * 256 + 8, 1024};
+inline constexpr Dims shape_with_tail_rows{33 * 128 + 8, 4 * 256, 2048};
+inline constexpr Dims shape_with_tail_cols{4 * 128, 33 * 256 + 8, 2048};
 
 }  // namespace quern::test

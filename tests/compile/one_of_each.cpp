@@ -5,6 +5,8 @@
 #include "core/ops/attention/kernels/offset_check.hpp"
 #include "core/ops/attention/kernels/tiled.hpp"
 #include "core/ops/axpby/formula.hpp"
+#include "core/ops/matmul/kernels/add_parts.hpp"
+#include "core/ops/matmul/kernels/direct.hpp"
 #include "core/ops/matmul/kernels/elements.hpp"
 #include "core/ops/matmul/kernels/shallow.hpp"
 #include "core/ops/matmul/kernels/tiled.hpp"
@@ -13,6 +15,7 @@
 #include "core/ops/merge/kernels/merge.hpp"
 #include "core/ops/norm/formula.hpp"
 #include "core/ops/permute/box_plan.hpp"
+#include "core/ops/permute/kernels/runs.hpp"
 #include "core/ops/permute/kernels/transpose.hpp"
 #include "core/ops/softmax/formula.hpp"
 #include "core/patterns/map/kernel.hpp"
@@ -42,15 +45,20 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
   constexpr auto depth = Contiguous::depth;
   constexpr auto outer = Contiguous::outer;
   constexpr AttentionTile attention = Brain::Attention::general_tiles.back();
+  const int processors = Backend::processors(exec);
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
-  run(Elementwise<Backend, float16, AxpbyProblem, 8, Half::elementwise_packed>(map));
+  run(Elementwise<Backend, float16, AxpbyProblem,
+                  LineWalk<Backend, AxpbyProblem, 8, Half::elementwise_packed>, false>(map));
+  run(Elementwise<Backend, float, AxpbyProblem,
+                  GatheringWalk<Backend, AxpbyProblem, 4, Single::elementwise_packed.threads>,
+                  false>(map));
   run(RowsInRegisters<Backend, float, SoftmaxProblem, Fit::general, 4,
                       Single::Softmax::registers_general.back()>(scores));
   run(RowsInRegisters<Backend, float, NormProblem, Fit::whole, 4, Single::Norm::registers.front()>(
       rows));
   run(RowSpans<Backend, float16, NormProblem, Fit::whole, Half::Norm::span,
-               Half::Norm::spans.front(), 0>(rows));
+               Half::Norm::spans.front(), 0>(rows, processors));
   run(StreamedRows<Backend, bfloat16, NormProblem, Fit::ragged, Direction::along, 8,
                    Brain::Norm::stream.team>(rows, plan));
   run(StreamedRows<Backend, double, SoftmaxProblem, Fit::whole, Direction::across, 2,
@@ -58,7 +66,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
   run(StripsInRegisters<Backend, float, NormProblem, Single::Norm::strips.front()>(rows, 1, 1));
   run(TiledTranspose<Backend, float, Single::transpose.front()>(planes));
   run(BoxPermute<Backend, float, Single::box, unsigned>(
-      BoxPlanner<Single::box>(lines).boxes<unsigned>()));
+      BoxPlanner<Single::box>(lines).boxes<unsigned>(), footprint_of(lines)));
   run(TiledMatmul<Backend, float16, Half::Matmul::tiles, depth, outer>(product));
   run(TiledMatmul<Backend, double, shifting(Double::Matmul::few_rows), outer, depth>(product));
   run(ShallowMatmul<Backend, float, Single::Matmul::shallow>(product));
@@ -67,21 +75,23 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
   run(GroupAttention<Backend, float16, Half::Attention::general_group_tiles.front(), true>(heads,
                                                                                            {}));
   run(GroupAttention<Backend, float, Single::Attention::group_tiles.front(), false>(heads, {}));
-  run(Merge<Backend, bfloat16, float, Brain::merge>(parts, Backend::processors(exec)));
-  run(OffsetCheck<Backend, float16, Half::merge.threads>(heads, Backend::processors(exec)));
+  run(Merge<Backend, bfloat16, float, Brain::merge>(parts, processors));
+  run(OffsetCheck<Backend, float16, Half::merge.threads>(heads, processors));
   run(TiledAttention<Backend, bfloat16, attention,
                      AttentionForm{.is_general = true, .is_huge = true}>(heads));
   run(TiledAttention<Backend, float, Single::Attention::short_tiles.front(), AttentionForm{}>(
       heads));
-  run(ElementMatmul<Backend, float, Single::Matmul::elements, Products<Backend, float>>(product,
-                                                                                        {}));
+  run(ElementMatmul<Backend, float, Single::Matmul::elements, 1>(product));
+  run(AddParts<Backend, float, Single::Matmul::elements>(product, product, processors));
+#ifdef KOKKOS_ENABLE_CUDA
+  run(DirectMatmul<Backend, bfloat16, Brain::Matmul::direct.back()>(product, 1, processors));
+  run(RunPermute<Backend, bfloat16, Brain::runs>(RunBoxes{.lines = lines}));
+#endif
 #ifdef QUERN_WITH_HOPPER
-  const int processors = Backend::processors(exec);
-  run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, processors));
-  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, processors));
-  run(hopper::ThreeTermMatmul<64, depth, outer>(product, processors));
-  run(hopper::WarpgroupAttention<float16, hopper::general_attention_tiles.front(), true>(
-      heads, processors));
+  run(hopper::WarpgroupMatmul<float, 64, 128, 2, depth, depth>(product, 1, processors));
+  run(hopper::WarpgroupMatmul<bfloat16, 64, 128, 1, depth, outer>(product, 1, processors));
+  run(hopper::ThreeTermMatmul<64, depth, outer>(product, 1, processors));
+  run(hopper::WarpgroupAttention<float16, hopper::general_tiles.front(), true>(heads, processors));
 #endif
 }
 

@@ -24,8 +24,7 @@ bool has_clusters() {
 #endif
 }
 
-/// Elsewhere the name stands for the small tiles.
-bool has_narrow_tiles() {
+bool has_nvidia_tuning() {
 #ifdef KOKKOS_ENABLE_CUDA
   return on_gpu();
 #else
@@ -50,6 +49,15 @@ bool runs_gpu_kernels() {
   return on_gpu();
 #else
   return false;
+#endif
+}
+
+bool has_fast_doubles() {
+#if defined(KOKKOS_ARCH_AMPERE86) || defined(KOKKOS_ARCH_AMPERE87) || \
+    defined(KOKKOS_ARCH_ADA89) || defined(KOKKOS_ARCH_BLACKWELL120)
+  return false;
+#else
+  return true;
 #endif
 }
 
@@ -91,8 +99,10 @@ bool has_schedule(std::string_view schedule) {
   if (schedule == "pairs") return runs_simd_kernels();
   if (needs_hopper(schedule)) return has_warpgroups();
   if (schedule.ends_with("cluster")) return has_clusters();
-  if (schedule == "narrow_tiles") return has_narrow_tiles();
-  if (schedule == "spans" || schedule == "strided_registers" || schedule.ends_with("scratch"))
+  if (schedule == "narrow_tiles" || schedule == "direct" || schedule == "runs")
+    return has_nvidia_tuning();
+  if (schedule == "gather" || schedule == "spans" || schedule == "strided_registers" ||
+      schedule.ends_with("scratch"))
     return runs_gpu_kernels();
   return true;
 }

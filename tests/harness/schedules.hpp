@@ -17,8 +17,9 @@ inline constexpr std::array<std::string_view, 11> row_schedules = {
     "strided", "strided_split", "strided_scratch", "strided_cluster", "strided_registers"};
 
 /// `repack` stands for `tiles` between copies of the tensors.
-inline constexpr std::array<std::string_view, 18> matmul_schedules = {"elements",
+inline constexpr std::array<std::string_view, 23> matmul_schedules = {"elements",
                                                                       "shallow",
+                                                                      "direct",
                                                                       "vector",
                                                                       "vector_across",
                                                                       "few_rows",
@@ -30,7 +31,11 @@ inline constexpr std::array<std::string_view, 18> matmul_schedules = {"elements"
                                                                       "split",
                                                                       "repack",
                                                                       "warpgroups",
+                                                                      "square_warpgroups",
+                                                                      "medium_warpgroups",
                                                                       "small_warpgroups",
+                                                                      "narrow_warpgroups",
+                                                                      "short_warpgroups",
                                                                       "smallest_warpgroups",
                                                                       "shallow_warpgroups",
                                                                       "float_warpgroups",
@@ -42,10 +47,21 @@ inline constexpr std::array<std::string_view, 2> split_block_schedules = {"split
                                                                           "split_warpgroups"};
 inline constexpr std::array<std::string_view, 2> paged_schedules = {"groups", "split"};
 
-inline bool needs_hopper(std::string_view schedule) { return schedule.ends_with("warpgroups"); }
+/// Without the slash and the digit that may pick one of its variants.
+inline std::string_view stem_of(std::string_view schedule) {
+  return schedule.substr(0, schedule.find('/'));
+}
+
+inline bool needs_hopper(std::string_view schedule) {
+  return stem_of(schedule).ends_with("warpgroups");
+}
+
+/// Whether `direct` has floats, which it multiplies as doubles.
+bool has_fast_doubles();
 
 inline bool holds_type(std::string_view schedule, ElementType type) {
   if (schedule == "pairs") return type == ElementType::bfloat16;
+  if (schedule == "direct") return type != ElementType::float32 || has_fast_doubles();
   if (schedule.ends_with("float_warpgroups")) return type == ElementType::float32;
   return !needs_hopper(schedule) || size_of(type) == 2;
 }

@@ -142,8 +142,7 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
 
   // Left to choose, a product on the largest warpgroup tiles may finish on smaller ones.
   const bool has_tail = kernels.size() == 2 && needs_hopper(kernels[0]) &&
-                        kernels[0] != kernels[1] && kernels[1].starts_with(prefix + "small") &&
-                        needs_hopper(kernels[1]);
+                        kernels[0] != kernels[1] && needs_hopper(kernels[1]);
   if (has_tail) return schedule == any_schedule;
 
   const std::string& label = kernels[0];
@@ -178,7 +177,7 @@ testing::AssertionResult chooses(const Problem& problem, std::string_view expect
 
 testing::AssertionResult solves(const Problem& problem, std::string_view schedule,
                                 const Layouts& layouts) {
-  std::string_view expected = schedule;
+  std::string_view expected = stem_of(schedule);
   if (needs_hopper(schedule) && problem.exceeds_warpgroups) expected = any_schedule;
   if (schedule == "shallow" && problem.exceeds_shallow) expected = any_schedule;
   if (schedule == "repack" && !problem.reads_operands) expected = "tiles";

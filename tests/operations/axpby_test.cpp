@@ -151,7 +151,17 @@ TEST_P(AxpbyLayouts, MayRepeatXWithZeroStrides) {
 TEST_P(AxpbyLayouts, GetPacksWhereLinesAreAligned) {
   const Problem problem = random_axpby(type(), {5, 19});
   for (const Layout& layout : {right, left, padded, padded_left}) {
-    EXPECT_TRUE(chooses(problem, "packed", {layout}));
+    EXPECT_TRUE(chooses(problem, "packed", {layout}, "packed"));
+  }
+}
+
+TEST_P(AxpbyLayouts, GatherThePacksOfAnAlignedOutputOnAGpu) {
+  if (!has_schedule("gather")) GTEST_SKIP() << "this space lacks the schedule";
+  for (const Dims& extents : {Dims{5, 19}, Dims{3, 5, 7}, Dims{2, 1031}, Dims{1031, 3}}) {
+    const Problem problem = random_axpby(type(), extents);
+    for (const Layout& x : {shifted, odd_pitch, strided, left}) {
+      for (const Layout& y : {right, padded}) EXPECT_TRUE(chooses(problem, "gather", {x, y}));
+    }
   }
 }
 

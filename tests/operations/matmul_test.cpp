@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/runtime/schedule.hpp"
 #include "tests/harness/fixtures.hpp"
 
 namespace quern::test {
@@ -237,26 +238,32 @@ TEST_P(Matmul, AcceptsEmptyOutputs) {
   EXPECT_TRUE(solves(random_matmul(type(), {0, 2, 3}, {1, 3, 4}, {0, 2, 4}), schedule()));
 }
 
-using MatmulChoice = VariantTest;
+class MatmulChoice : public VariantTest {
+ protected:
+  /// For a small product.
+  static std::string_view direct_or(std::string_view other) {
+    return has_schedule("direct") && holds_type("direct", type()) ? "direct" : other;
+  }
+};
 QUERN_TEST_VARIANTS(MatmulChoice, any_schedule);
 
 TEST_P(MatmulChoice, FollowsTheShape) {
   EXPECT_TRUE(
       chooses(random_matmul(type(), {300, 3, 3}, {300, 3, 3}, {300, 3, 3}), "elements", {right}));
   EXPECT_TRUE(chooses(random_matmul(type(), {9, 32, 32}, {9, 32, 32}, {9, 32, 32}),
-                      "small_matrices", {right}));
+                      direct_or("small_matrices"), {right}));
   const Index few = runs_lone_threads() ? 4 : 6;
-  EXPECT_TRUE(
-      chooses(random_matmul(type(), {few, 1, 96}, {96, 520}, {few, 1, 520}), "few_rows", {right}));
-  EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), "few_rows", {right}));
+  EXPECT_TRUE(chooses(random_matmul(type(), {few, 1, 96}, {96, 520}, {few, 1, 520}),
+                      direct_or("few_rows"), {right}));
+  EXPECT_TRUE(chooses(random_product(type(), 520, 3, 96), direct_or("few_rows"), {right}));
 }
 
 TEST_P(MatmulChoice, TakesThinAndShallowProductsWithoutTiles) {
   if (!has_schedule("shallow")) GTEST_SKIP() << "this space has other schedules for them";
   for (const Layout& layout : {right, left}) {
     EXPECT_TRUE(chooses(random_product(type(), 1003, 3, 3, accumulate), "elements", {layout}));
-    EXPECT_TRUE(chooses(random_product(type(), 203, 257, 4, {.bias = uniform({257})}), "shallow",
-                        {layout}));
+    EXPECT_TRUE(chooses(random_product(type(), 203, 257, 4, {.bias = uniform({257})}),
+                        direct_or("shallow"), {layout}));
   }
 }
 
@@ -268,14 +275,14 @@ TEST_P(MatmulChoice, StreamsAContiguousDepthPastAVector) {
 TEST_P(MatmulChoice, StreamsAMatrixAcrossItsDepthPastAVector) {
   // A longer depth would be split.
   EXPECT_TRUE(chooses(random_matmul(type(), {200}, {200, 70}, {70}),
-                      runs_gpu_kernels() ? "vector_across" : "few_rows", {right}));
+                      runs_gpu_kernels() ? direct_or("vector_across") : "few_rows", {right}));
 }
 
-TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpu) {
+TEST_P(MatmulChoice, RepacksLargeOperandsThatAreNotInPacksForAGpusTiles) {
+  const detail::ForcedSchedule force("small_tiles");
   const Problem large = random_product(type(), 131, 133, 1027, accumulate);
-  // Wide elements are staged one by one, and Hopper loads floats through any strides.
-  const bool takes_any = type() == ElementType::float32 && has_schedule("float_warpgroups");
-  const int copies = !runs_gpu_kernels() || takes_any ? 0 : size_of(type()) == 2 ? 2 : 1;
+  // Wide elements are staged one by one.
+  const int copies = !runs_gpu_kernels() ? 0 : size_of(type()) == 2 ? 2 : 1;
   EXPECT_TRUE(repacks(large, copies, {shifted, strided, right}));
   EXPECT_TRUE(repacks(large, 0, {padded, padded_columns, shifted}));
   EXPECT_TRUE(repacks(random_product(type(), 19, 21, 9), 0, {strided}));
@@ -294,6 +301,7 @@ TEST_P(MatmulFewRows, TakeLinesThatStartAnywhereWithoutACopy) {
       ASSERT_TRUE(solves(problem, schedule(), layouts));
     }
   }
+  const detail::ForcedSchedule force("few_rows");
   const Problem deep = random_product(type(), 5, 139, 1031);
   EXPECT_TRUE(repacks(deep, 0, {right}));
   EXPECT_TRUE(repacks(deep, runs_gpu_kernels() ? 1 : 0, {strided, right}));
@@ -332,6 +340,31 @@ TEST_P(MatmulVectorAcross, TakesAnyWidthInPacksAndWithAnyLeadingDimension) {
       for (const Layout& layout : {padded, right, shifted})
         ASSERT_TRUE(solves(problem, schedule(), {layout}));
     }
+  }
+}
+
+using MatmulDirect = VariantTest;
+QUERN_TEST_VARIANTS(MatmulDirect, "direct");
+
+TEST_P(MatmulDirect, SharesAnyDepthInEveryTileAtEveryAlignment) {
+  for (const std::string_view tile : {"direct/1", "direct/2", "direct/3"}) {
+    // Rows of these depths are aligned to one, two, four and eight elements.
+    for (const Index depth : {3, 70, 132, 520}) {
+      const Problem problem = random_product(type(), 37, 35, depth, accumulate);
+      for (const Layouts& layouts : {Layouts{right, left, right}, Layouts{left, right, left}})
+        ASSERT_TRUE(chooses(problem, any_schedule, layouts, tile));
+    }
+  }
+}
+
+using MatmulElements = VariantTest;
+QUERN_TEST_VARIANTS(MatmulElements, "elements");
+
+TEST_P(MatmulElements, TakeBatchesThatLieSideBySide) {
+  for (const Index batches : {19, 4099}) {
+    const Problem problem = random_matmul(type(), {batches, 7, 3}, {batches, 3, 5}, {batches, 7, 5},
+                                          {.beta = 0.5, .bias = uniform({5})});
+    EXPECT_TRUE(solves(problem, schedule(), {left}));
   }
 }
 

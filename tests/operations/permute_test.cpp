@@ -131,6 +131,21 @@ TEST_P(Permute, AcceptsEmptyTensors) {
   }
 }
 
+using PermuteInRuns = VariantTest;
+QUERN_TEST_VARIANTS(PermuteInRuns, "runs");
+
+TEST_P(PermuteInRuns, TakesEveryOrderOfOddExtentsAtAnyAlignment) {
+  for (const Dims& extents : {Dims{67, 3, 45}, Dims{5, 131, 29}, Dims{37, 51, 2}}) {
+    const Values x = uniform(extents);
+    std::vector<Index> order = identity(3);
+    while (std::next_permutation(order.begin(), order.end())) {
+      const Problem problem = permute_problem(type(), x, order);
+      for (const Layout& layout : {right, shifted, left})
+        ASSERT_TRUE(solves(problem, schedule(), {layout}));
+    }
+  }
+}
+
 using PermuteInPacks = VariantTest;
 QUERN_TEST_VARIANTS(PermuteInPacks, "packed", "packed_tiles");
 

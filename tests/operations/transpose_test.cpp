@@ -118,11 +118,13 @@ QUERN_TEST_VARIANTS(TransposeChoice, any_schedule);
 
 TEST_P(TransposeChoice, FollowsTheStridesAndTheAlignment) {
   const Problem problem = random_transpose(type(), {120, 248});
-  EXPECT_TRUE(chooses(problem, "packed_tiles", {right, right}));
-  EXPECT_TRUE(chooses(problem, "packed_tiles", {left, left}));
+  const std::string_view for_small = has_schedule("runs") ? "runs" : "packed_tiles";
+  EXPECT_TRUE(chooses(problem, for_small, {right, right}));
+  EXPECT_TRUE(chooses(problem, for_small, {left, left}));
   EXPECT_TRUE(chooses(problem, "packed", {right, left}));
-  EXPECT_TRUE(chooses(problem, runs_simd_kernels() ? "packed" : "scalar", {shifted, left}));
-  EXPECT_TRUE(chooses(random_transpose(type(), {64, 5, 7}), "packed", {left, left}));
+  const std::string_view for_odd = has_schedule("gather") ? "gather" : "packed";
+  EXPECT_TRUE(chooses(problem, runs_lone_threads() ? "scalar" : for_odd, {shifted, left}));
+  EXPECT_TRUE(chooses(random_transpose(type(), {64, 5, 7}), for_odd, {left, left}));
 }
 
 TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
@@ -133,7 +135,8 @@ TEST_P(TransposeChoice, UsesNoPacksOnMisalignedLinesEvenIfForced) {
         EXPECT_TRUE(chooses(problem, "packed_tiles", layouts));
         continue;
       }
-      EXPECT_TRUE(chooses(problem, "boxes", layouts));
+      EXPECT_TRUE(
+          chooses(problem, has_schedule("runs") && layout.step == 1 ? "runs" : "boxes", layouts));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed_tiles"));
       EXPECT_TRUE(chooses(problem, "scalar", layouts, "packed"));
     }

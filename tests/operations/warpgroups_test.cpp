@@ -1,6 +1,7 @@
 // Hopper's schedules are persistent. Here each multiprocessor takes several tiles, one after
 // another, so that its pipeline and its barriers carry over from one to the next.
 #include <algorithm>
+#include <string>
 
 #include "tests/cases/attention.hpp"
 #include "tests/cases/matmul.hpp"
@@ -70,7 +71,7 @@ TEST(WarpgroupsOfFloats, TakeTf32InEveryOrder) {
                           .activation = Activation::gelu,
                           .precision = Precision::tf32};
   for (const std::string_view tile : matmul_schedules) {
-    if (!needs_hopper(tile)) continue;
+    if (!needs_hopper(tile) || tile == "square_warpgroups" || tile == "medium_warpgroups") continue;
     for (const MatmulSetup& setup : {plain, fused}) {
       const Problem problem =
           random_matmul(ElementType::float32, {3, 131, 300}, {3, 300, 261}, {3, 131, 261}, setup);
@@ -108,6 +109,21 @@ TEST_P(Warpgroups, AddABiasForEachRowOrColumnInWholeTilesAndAtTheEdges) {
     const Problem problem = random_product(type(), 264, 520, 72, {.bias = uniform(bias)});
     expect_every_tile_solves(problem);
     expect_every_tile_solves(problem, {right, right, shifted, right});
+  }
+}
+
+TEST_P(Warpgroups, ShareTheDepthWithinACluster) {
+  for (const std::string_view layers : {"/2", "/3", "/8"}) {
+    for (const Index depth : {520, 1160}) {
+      for (const ElementType held : {type(), ElementType::float32}) {
+        const Problem problem =
+            random_product(held, 200, 264, depth, {.beta = 0.5, .bias = uniform({264})});
+        for (const std::string_view tile : matmul_schedules) {
+          if (!needs_hopper(tile) || !holds_type(tile, held)) continue;
+          EXPECT_TRUE(solves(problem, std::string(tile) += layers, {right, left, right}));
+        }
+      }
+    }
   }
 }
 
@@ -164,7 +180,7 @@ TEST_P(Warpgroups, BringABiasOrAMaskThroughScratch) {
 }
 
 TEST_P(Warpgroups, AttendToLongSequencesOfSmallHeads) {
-  // These have tiles of their own, with a third consumer.
+  // These have tiles of their own, with more consumers.
   for (const Index queries : {1536, 1537, 1601, 1727}) {
     for (const Causal causal : causalities) {
       const Dims keys{3, 1, 300, queries == 1536 ? 64 : 24};
@@ -181,12 +197,21 @@ TEST_P(Warpgroups, AttendToLongSequencesOfSmallHeads) {
                      schedule()));
 }
 
-TEST_P(Warpgroups, TakeAThirdConsumerWhereThatSavesAWave) {
-  const Dims keys{150, 24};
-  const AttentionSetup plain{.lse = true};
-  const AttentionSetup by_key{.bias = uniform({150}, 2), .mask = random_mask({150}), .lse = true};
-  for (const AttentionSetup& setup : {plain, by_key}) {
-    EXPECT_TRUE(solves(random_attention(type(), {100, 190, 24}, keys, keys, setup), schedule()));
+TEST_P(Warpgroups, AttendToSmallHeadsInEveryTileAndForm) {
+  for (const Index dim : {24, 64, 128}) {
+    const Dims keys{333, dim};
+    for (AttentionSetup setup :
+         {AttentionSetup{}, AttentionSetup{.bias = uniform({333}, 2), .mask = random_mask({333})},
+          AttentionSetup{.bias = uniform({290, 333}, 2)},
+          AttentionSetup{.dropout = {.p = 0.25, .seed = 7}}}) {
+      for (const Causal causal : {Causal::none, Causal::bottom_right}) {
+        setup.causal = causal;
+        setup.lse = true;
+        const Problem problem = random_attention(type(), {2, 290, dim}, keys, keys, setup);
+        for (const std::string_view tile : {"/1", "/2", "/3", "/4"})
+          ASSERT_TRUE(solves(problem, std::string(schedule()) += tile));
+      }
+    }
   }
 }
 

@@ -3,8 +3,6 @@
 // architecture can run.
 #pragma once
 
-#include <string_view>
-
 #include <Kokkos_Core.hpp>
 
 #include "backends/cuda/backend.hpp"
@@ -30,7 +28,7 @@ struct TierOf<cuda::Backend> {
   static constexpr auto plan_attention = hopper::plan_attention;
 
   template <class T>
-  static void enqueue(const Kokkos::Cuda& exec, const Label& label, std::string_view schedule,
+  static void enqueue(const Kokkos::Cuda& exec, const Label& label, const MatmulChoice& choice,
                       const MatmulProblem& problem);
   template <class T>
   static void enqueue(const Kokkos::Cuda& exec, const Label& label,

@@ -113,9 +113,10 @@ AttentionChoice choose(const AttentionProblem& problem, const AttentionOffer& of
   // The 16-bit tiles of the narrowest heads have so few queries that they win sooner.
   const bool fills_tiles =
       size_of(problem.type) == 2 && problem.widest_dim() <= 32 && !problem.q_offsets;
-  const Index short_blocks = problem.widest_dim() > min(offer.short_tile.dim, 64) ? 1
-                             : fills_tiles                                        ? 3
-                                                                                  : 4;
+  const Index short_blocks = problem.widest_dim() > offer.short_tile.dim ? 1
+                             : problem.widest_dim() > 64                 ? 2
+                             : fills_tiles                               ? 3
+                                                                         : 4;
   const bool are_short = queries <= short_blocks * offer.short_tile.queries && keys <= 128 &&
                          problem.widest_dim() <= 128;
   // Many short sequences have simpler kernels, unless heads share their keys.

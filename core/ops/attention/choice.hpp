@@ -28,7 +28,7 @@ struct AttentionTierPlan {
 struct AttentionOffer {
   bool gains_from_packs;
   AttentionTile short_tile;  ///< the widest
-  AttentionTile long_tile;   ///< a typical one
+  AttentionTile long_tile;   ///< a typical one for this problem
   int processors;
   AttentionTile group_tile;      ///< for this problem
   Index carry_period = 1 << 16;  ///< of that tile

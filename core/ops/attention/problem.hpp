@@ -5,7 +5,7 @@
 
 #include <quern/options.hpp>
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 #include "core/math/dropout.hpp"
 #include "core/tile/runs.hpp"
 
@@ -131,6 +131,19 @@ struct AttentionProblem {
 
   /// Whether a sequence's keys may end before those of `k` do.
   QUERN_INLINE bool has_lengths() const { return kv_lengths || kv_offsets; }
+
+  /// Of a cache, only the device knows what is in use.
+  Footprints inputs() const {
+    const auto of = [&](const Heads<const void>& tensor, ElementType held, Index count) {
+      return footprint_of(tensor.first, held)
+          .along(count, tensor.head_stride)
+          .along(batches(), tensor.batch_stride);
+    };
+    if (kv_lengths || pages) return {of(q, type, heads)};
+    const Index key_heads = heads / heads_per_key_head;
+    return {of(q, type, heads), of(k, type, key_heads), of(v, type, key_heads),
+            bias ? of(bias, bias_type, heads) : of(mask, ElementType::boolean, heads)};
+  }
 
   ElementType type;
   Heads<const void> q;

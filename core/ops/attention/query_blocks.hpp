@@ -67,7 +67,9 @@ class QueryBlocks {
   explicit QueryBlocks(const AttentionProblem& problem)
       : per_head_(problem.q_offsets ? problem.q.first.rows / Queries + problem.sequences
                                     : divide_up(problem.q.first.rows, Queries)),
-        per_part_(per_head_ * problem.heads * problem.batches()),
+        heads_(problem.heads),
+        per_key_head_(problem.heads_per_key_head),
+        per_part_(per_head_.length() * problem.heads * problem.batches()),
         parts_(problem.key_parts),
         batches_(static_cast<Position>(problem.batches())),
         count_(per_part_.length() * problem.key_parts) {}
@@ -78,8 +80,7 @@ class QueryBlocks {
   /// with the first, any two in a row have about the same. All lanes must make the call.
   QUERN_INLINE QueryBlock<Position> at(const AttentionProblem& problem, Position number, int lane,
                                        bool alternate = false) const {
-    const auto blocks = static_cast<Position>(per_head_);
-    const auto heads = static_cast<Position>(problem.heads);
+    const auto blocks = static_cast<Position>(per_head_.length());
     const bool is_split = Splits && problem.key_parts > 1;
     const auto [part, own_number] = is_split ? per_part_[number] : RunPlace<Position>{0, number};
     number = own_number;
@@ -89,17 +90,19 @@ class QueryBlocks {
     Position sequence;
     Position first;
     if (problem.q_offsets) {
-      block.head = number % heads;
-      const Position slot = blocks - 1 - number / heads;
+      const auto [turn, head] = heads_[number];
+      block.head = head;
+      const Position slot = blocks - 1 - turn;
       sequence = sequence_at(problem, slot, lane);
       narrow_to(problem.q_offsets, sequence, block.query_row, queries);
       narrow_to(problem.kv_offsets, sequence, block.key_row, block.keys);
       const Position own = slot - sequence - block.query_row / Queries;
       first = own < 0 ? queries : min(own, queries / Queries + 1) * Queries;
     } else {
-      const Position turn = number % blocks;
-      block.head = number / blocks % heads;
-      block.batch = sequence = number / blocks / heads;
+      const auto [of_all_heads, turn] = per_head_[number];
+      const auto [batch, head] = heads_[of_all_heads];
+      block.head = head;
+      block.batch = sequence = batch;
       const Position from_end = !alternate      ? turn
                                 : turn % 2 == 0 ? turn / 2
                                                 : blocks - 1 - turn / 2;
@@ -118,6 +121,10 @@ class QueryBlocks {
     block.output_batch = block.batch + part * batches_;
     if (is_split) block.keep_part_of_keys(part, parts_);
     return block;
+  }
+
+  QUERN_INLINE Position key_head_of(const QueryBlock<Position>& block) const {
+    return per_key_head_[block.head].run;
   }
 
  private:
@@ -148,8 +155,10 @@ class QueryBlocks {
     return first;
   }
 
-  Index per_head_;
-  Runs per_part_;  ///< of the blocks
+  Runs per_head_;  ///< of the blocks
+  Runs heads_;
+  Runs per_key_head_;  ///< of the heads
+  Runs per_part_;      ///< of the blocks
   Runs parts_;
   Position batches_;
   Index count_;

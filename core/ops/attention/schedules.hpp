@@ -97,9 +97,11 @@ template <class Backend, class T, class Space>
 void launch_slabs(const Space& exec, const AttentionProblem& whole) {
   using Tiles = typename Backend::template Tuning<T>::Attention;
   const auto offer_for = [&](const AttentionProblem& problem) {
+    const AttentionTile* const long_tile =
+        tile_for(Tiles::general_tiles, problem, Backend::largest_scratch(exec));
     AttentionOffer offer{.gains_from_packs = !Backend::staging_transposes,
                          .short_tile = Tiles::short_tiles.back(),
-                         .long_tile = Tiles::general_tiles.front(),
+                         .long_tile = *long_tile,
                          .processors = Backend::processors(exec),
                          .group_tile = {}};
     with_group_kernel<Backend, T>(exec, problem, [&]<AttentionTile Tile, bool General>() {

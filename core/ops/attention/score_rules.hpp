@@ -13,19 +13,36 @@ namespace quern::detail {
 /// Reads the terms of a bias or a mask, a row for each query and a column for each key, where they
 /// lie.
 struct NoPrefetch {
-  template <class Scores, class Terms, class Position, class With>
+  template <class Element, class Scores, class Terms, class Position, class With>
   QUERN_INLINE static void combine(Scores& scores, const Terms& terms, Position first_key,
                                    const With& with) {
-    scores.combine(terms.from(0, first_key), with);
+    scores.combine(terms().from(0, first_key), with);
   }
 };
 
-/// Unless it is `General`, the problem has no general options. Where nothing needs them scaled, the
-/// scores stay as they are, and the softmax has the scale in its `scale_log2`.
-template <class Backend, class T, class Block, bool General, class BiasPrefetch = NoPrefetch>
+/// Which of the general options a kernel takes. Even those that a problem lacks cost time, as the
+/// kernel must jump over their code.
+enum class ScoreOptions : std::uint8_t {
+  none,
+  terms,    ///< a bias of the data's type, or else a mask
+  dropout,  ///< alone
+  all,
+};
+
+constexpr ScoreOptions all_or_none(bool is_general) {
+  return is_general ? ScoreOptions::all : ScoreOptions::none;
+}
+
+/// Where nothing needs them scaled, the scores stay as they are, and the softmax has the scale in
+/// its `scale_log2`.
+template <class Backend, class T, class Block, ScoreOptions Options,
+          class BiasPrefetch = NoPrefetch>
 class ScoreRules {
   using Real = RealOf<T>;
   using Position = typename Block::Position;
+  static constexpr bool takes_all = Options == ScoreOptions::all;
+  static constexpr bool takes_terms = takes_all || Options == ScoreOptions::terms;
+  static constexpr bool takes_dropout = takes_all || Options == ScoreOptions::dropout;
 
  public:
   /// For the block's queries from `first_query` on.
@@ -35,8 +52,9 @@ class ScoreRules {
         block_(block),
         first_query_(first_query),
         prefetch_(prefetch),
-        scales_(General && problem.needs_scaled_scores()),
-        drops_(problem.dropout.is_on()) {}
+        scales_(takes_terms && problem.needs_scaled_scores()),
+        drops_(Options == ScoreOptions::dropout || problem.dropout.is_on()),
+        offset_(Options == ScoreOptions::dropout ? problem.dropout.read_offset() : 0) {}
 
   /// The factor that the scores still lack.
   QUERN_INLINE Real pending_scale() const {
@@ -46,10 +64,10 @@ class ScoreRules {
   /// Scales, caps, adds the bias, and puts -inf where a key is hidden.
   template <class Scores>
   QUERN_INLINE void apply(Scores& scores, Position first_key) const {
-    if constexpr (General) {
+    if constexpr (takes_terms) {
       const bool has_queries = first_query_ < block_.queries;
       if (scales_ && has_queries) scale(scores, first_key);
-      if (problem_.mask && has_queries) {
+      if ((takes_all ? static_cast<bool>(problem_.mask) : !scales_) && has_queries) {
         combine<Flag>(scores, problem_.mask, first_key,
                       [](Real score, Flag visible) { return masked(score, visible.bits() != 0); });
       }
@@ -60,32 +78,39 @@ class ScoreRules {
   /// Zeroes the weights that dropout takes. The others' gain is left to the end.
   template <class Weights>
   QUERN_INLINE void drop(Weights& weights, Position first_key) const {
-    if constexpr (General) {
+    if constexpr (takes_dropout) {
       if (!drops_) return;
       // The lanes of a row draw adjacent keys, so that no block of random words is drawn twice.
-      constexpr int span = min(Weights::cols, 64);
+      constexpr int span =
+          min(Weights::cols,
+              min((takes_all && Weights::cols > 64 ? 8 : 16) * Weights::lanes_per_row, 64));
       constexpr int count = span / Weights::lanes_per_row;
-      static_assert(Weights::cols % span == 0 && count <= 32);
+      constexpr int spans = Weights::cols / span;
+      constexpr int draws = Weights::lane_rows * spans;
       const int own = weights.member() * count;
-      const std::uint64_t offset = problem_.dropout.read_offset();
+      const std::uint64_t offset = takes_all ? problem_.dropout.read_offset() : offset_;
+      const Index keys = problem_.k.first.rows;
       const Index first_row =
           problem_.head_number(block_.batch, block_.head) * problem_.q.first.rows +
           block_.query_row + Backend::afresh(first_query_);
-      QUERN_UNROLL
-      for (int i = 0; i < Weights::lane_rows; ++i) {
-        const Index first =
-            (first_row + weights.row(i)) * problem_.k.first.rows + block_.key_row + first_key;
+      const Index corner = first_row * keys + block_.key_row + first_key + own;
+
+      // The loop is not unrolled, as its code is long. Each turn moves the earlier bits down.
+      unsigned bits[draws] = {};
+      QUERN_UNROLL_BY(1)
+      for (int n = 0; n < draws; ++n) {
+        const Index first = corner + weights.row(n / spans) * keys + n % spans * span;
+        const unsigned drawn = problem_.dropout.kept_run<(count + 3) / 4 * 4>(offset, first);
         QUERN_UNROLL
-        for (int col = 0; col < Weights::cols; col += span) {
-          unsigned bits = 0;
-          problem_.dropout.draw<count>(offset, first + col + own, 1,
-                                       [&](int n, bool stays) { bits |= unsigned{stays} << n; });
-          const auto kept =
-              Weights::across_row(std::uint64_t{bits} << own, Add{}) >> weights.col(0);
-          QUERN_UNROLL
-          for (int j = col / span * count; j < (col / span + 1) * count; ++j) {
-            if ((kept >> (Weights::col_step(j) - col) & 1) == 0) weights(i, j) = 0;
-          }
+        for (int m = 0; m < draws; ++m) bits[m] = m + 1 < draws ? bits[m + 1] : drawn;
+      }
+      QUERN_UNROLL
+      for (int n = 0; n < draws; ++n) {
+        const std::uint64_t placed = std::uint64_t{bits[n] & ((1U << count) - 1)} << own;
+        const auto kept = Weights::across_row(placed, Add{}) >> weights.col(0);
+        QUERN_UNROLL
+        for (int j = n % spans * count; j < (n % spans + 1) * count; ++j) {
+          if ((kept >> Weights::col_step(j) % span & 1) == 0) weights(n / spans, j) = 0;
         }
       }
     }
@@ -94,7 +119,7 @@ class ScoreRules {
   /// The factor of a query's output, from the sum of its weights.
   QUERN_INLINE Real normaliser(Real sum) const {
     if (block_.is_bad) return not_a_number<Real>;
-    const Real gain = General ? static_cast<Real>(problem_.dropout.gain) : 1;
+    const Real gain = takes_dropout ? static_cast<Real>(problem_.dropout.gain) : 1;
     return SoftmaxState<Backend, Real>{.sum = sum}.normaliser(gain);
   }
 
@@ -124,9 +149,9 @@ class ScoreRules {
     const auto map = [&](const auto& function) {
       scores.update([&](Real score, int /*i*/, int /*j*/) { return function(score); });
     };
-    scale_scores<Backend, Real>(problem_, map, [&](const auto& with) {
+    scale_scores<Backend, Real, takes_all>(problem_, map, [&](const auto& with) {
       const auto add = [&](Real score, auto bias) { return with(score, Backend::widen(bias)); };
-      if constexpr (sizeof(T) == 2) {
+      if constexpr (sizeof(T) == 2 && takes_all) {
         if (problem_.bias_type == ElementType::float32) {
           return combine<float>(scores, problem_.bias, first_key, add);
         }
@@ -139,10 +164,13 @@ class ScoreRules {
   template <class Element, class Scores, class With>
   QUERN_INLINE void combine(Scores& scores, const Heads<const void>& tensor, Position first_key,
                             const With& with) const {
-    auto terms = block_.template rows_in<const Element>(tensor, Backend::afresh(first_query_))
-                     .from(0, block_.key_row);
-    terms.cols = block_.keys;
-    prefetch_.combine(scores, terms, first_key, with);
+    const auto terms = [&] {
+      auto rows = block_.template rows_in<const Element>(tensor, Backend::afresh(first_query_))
+                      .from(0, block_.key_row);
+      rows.cols = block_.keys;
+      return rows;
+    };
+    prefetch_.template combine<Element>(scores, terms, first_key, with);
   }
 
   template <class Scores>
@@ -171,6 +199,7 @@ class ScoreRules {
   BiasPrefetch prefetch_;
   bool scales_;
   bool drops_;
+  std::uint64_t offset_;  ///< of the dropout, where there are registers for it
 };
 
 }  // namespace quern::detail

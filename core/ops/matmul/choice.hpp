@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "core/base/tuning.hpp"
@@ -15,6 +16,7 @@ namespace quern::detail {
 enum class MatmulSchedule : std::uint8_t {
   elements,
   shallow,
+  direct,
   vector,
   vector_across,
   few_rows,
@@ -45,14 +47,23 @@ struct MatmulChoice {
   bool shifts = false;       ///< whether few rows take their operands misaligned as they are
   bool is_wide = false;      ///< whether the schedule takes the larger of two tiles
   bool needs_packs = false;  ///< of a tier's schedule, whatever the copies cost
+  bool transposes = false;   ///< whether the schedule takes the transposed problem
   int lanes = 1;             ///< that `vector_across` has across the columns
+  int tile = 0;              ///< among those of `direct`
+  int layers = 1;  ///< its subgroups, or a tier's teams, that share the depth of each tile
   std::string_view tier_schedule = {};
   std::optional<MatmulTail> tail = std::nullopt;
+  double microseconds = 0;  ///< by the model that chose it, if any
 };
+
+/// For each size of a cluster, how many run at a time if each team takes a whole processor.
+using ResidentClusters = std::array<int, 9>;
 
 /// What a tier is told, to decide whether it takes a product.
 struct MatmulTierQuestion {
   int processors;
+  ResidentClusters clusters;
+  Index deepest;     ///< that one running sum may be
   bool needs_tiles;  ///< it is too large for the schedules of vectors, few rows and small matrices
   bool are_packed;   ///< the rows of both operands
   bool is_worth_repacking;
@@ -60,6 +71,9 @@ struct MatmulTierQuestion {
 
 /// What a back end offers for one type of data.
 struct MatmulOffer {
+  /// Of a schedule that stages its operands.
+  const MatmulTile& tile_of(MatmulSchedule schedule) const;
+
   int processors;
   int subgroup_width;
   bool gains_from_packs;
@@ -74,6 +88,8 @@ struct MatmulOffer {
   MatmulTile tiles;
   std::optional<MatmulChoice> (*plan_tier)(const MatmulProblem&,
                                            const MatmulTierQuestion&) = nullptr;
+  ResidentClusters clusters = {};
+  std::span<const DirectTile> direct = {};
 };
 
 /// May turn `problem` into its transpose.

@@ -3,6 +3,7 @@
 
 #include "core/ops/matmul/formula.hpp"
 #include "core/tile/line.hpp"
+#include "core/tile/sectors.hpp"
 
 namespace quern::detail {
 
@@ -22,7 +23,10 @@ struct SumRun {
 
   template <class Element>
   QUERN_INLINE void store(const Matrix<Element>& target) const {
-    line_in(target).store(0, narrow<Backend, Element, Width>([&](int j) { return sums[j]; }));
+    const auto results = narrow<Backend, Element, Width>([&](int j) { return sums[j]; });
+    if (step.value() == 1 || target.col_stride != 1) return line_in(target).store(0, results);
+    store_interleaved(target.data, clamp_to(target.cols, Width * step.value()),
+                      {lane, step.value()}, results);
   }
 
   template <class Element>
@@ -33,6 +37,7 @@ struct SumRun {
 
   Pack<Real, Width> sums;
   PowerOfTwo step{1, 1};
+  int lane = 0;  ///< among the `step` that share the row, where that helps them to fill sectors
 };
 
 template <class Backend, class T>

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstdlib>
 #include <utility>
 
 #include <quern/options.hpp>
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 
 namespace quern::detail {
 
@@ -52,6 +53,21 @@ struct MatmulProblem {
   /// The size of the output of a problem in parts.
   Index bytes_of_parts() const {
     return batches.count * parts.count * parts.stride * size_of(c_type);
+  }
+
+  Footprints inputs() const {
+    return {footprint_of(a, type).along(batches, 0), footprint_of(b, type).along(batches, 1),
+            footprint_of(bias, bias_type).along(batches, 2)};
+  }
+
+  /// Whether the output is more closely packed from batch to batch than within one, as in
+  /// LayoutLeft.
+  bool has_finest_batches() const {
+    const Index step = std::abs(batches.axes[0].strides[3]);
+    const auto is_coarser = [&](Index extent, Index stride) {
+      return extent == 1 || std::abs(stride) > step;
+    };
+    return batches.rank > 0 && is_coarser(c.rows, c.row_stride) && is_coarser(c.cols, c.col_stride);
   }
 
   QUERN_INLINE bool has_epilogue() const {

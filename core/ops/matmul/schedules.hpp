@@ -2,12 +2,15 @@
 
 #include <quern/detail/execution.hpp>
 
+#include "core/ops/matmul/kernels/add_parts.hpp"
+#include "core/ops/matmul/kernels/direct.hpp"
 #include "core/ops/matmul/kernels/elements.hpp"
 #include "core/ops/matmul/kernels/shallow.hpp"
 #include "core/ops/matmul/kernels/tiled.hpp"
 #include "core/ops/matmul/kernels/vector.hpp"
 #include "core/ops/matmul/kernels/vector_across.hpp"
 #include "core/ops/matmul/launches.hpp"
+#include "core/runtime/dispatch.hpp"
 #include "core/runtime/launch.hpp"
 #include "core/runtime/tier.hpp"
 
@@ -60,12 +63,8 @@ void launch_few_rows(const Space& exec, const Label& label, const MatmulChoice& 
   });
 }
 
-template <class Backend, class T, class Space, class Terms>
-void launch_elements(const Space& exec, const Label& label, const MatmulProblem& problem,
-                     const Terms& terms) {
-  constexpr LineTile tile = Backend::template Tuning<T>::Matmul::elements;
-  launch<Backend>(exec, label, ElementMatmul<Backend, T, tile, Terms>(problem, terms));
-}
+template <class Tiles>
+concept HasDirectTiles = Tiles::goes_direct;
 
 template <class Backend, class T, class Space>
 void launch_products(const Space& exec, const Label& label, const MatmulChoice& choice,
@@ -74,9 +73,18 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
   switch (choice.schedule) {
     case MatmulSchedule::elements:
       if (choice.is_wide)
-        return launch_elements<Backend, T>(exec, label, problem,
-                                           Products<Backend, T, by_size<T>(8, 8, 4)>{});
-      return launch_elements<Backend, T>(exec, label, problem, Products<Backend, T>{});
+        return launch<Backend>(
+            exec, label, ElementMatmul<Backend, T, Tiles::elements, by_size<T>(8, 8, 4)>(problem));
+      return launch<Backend>(exec, label, ElementMatmul<Backend, T, Tiles::elements, 1>(problem));
+    case MatmulSchedule::direct:
+      if constexpr (HasDirectTiles<Tiles>) {
+        with_entry(Tiles::direct, &Tiles::direct[choice.tile], [&]<std::size_t Entry>() {
+          launch<Backend>(exec, label,
+                          DirectMatmul<Backend, T, Tiles::direct[Entry]>(
+                              problem, choice.layers, Backend::processors(exec)));
+        });
+      }
+      return;
     case MatmulSchedule::shallow:
       return launch<Backend>(exec, label, ShallowMatmul<Backend, T, Tiles::shallow>(problem));
     case MatmulSchedule::vector:
@@ -115,15 +123,13 @@ void launch_products(const Space& exec, const Label& label, const MatmulChoice& 
       return launch_tiles<Backend, T, Tiles::tiles>(exec, label, problem);
     case MatmulSchedule::tier:
       if constexpr (HasMatmulTier<Backend, T>) {
-        TierOf<Backend>::template enqueue<T>(exec, label, choice.tier_schedule, problem);
+        TierOf<Backend>::template enqueue<T>(exec, label, choice, problem);
       }
   }
 }
 
 template <class Backend, class T, class Space>
 class MatmulKernelsOf final : public MatmulKernels {
-  using Real = RealOf<T>;
-
  public:
   explicit MatmulKernelsOf(const Space& exec) : exec_(exec) {}
 
@@ -134,9 +140,9 @@ class MatmulKernelsOf final : public MatmulKernels {
 
   void add_parts(const Label& label, const MatmulProblem& problem,
                  const MatmulProblem& partial) const override {
-    launch_elements<Backend, T>(exec_, label, problem,
-                                PartialSums<Backend, Real>{static_cast<Real*>(partial.c.data),
-                                                           partial.c.row_stride, partial.parts});
+    constexpr LineTile tile = Backend::template Tuning<T>::Matmul::elements;
+    launch<Backend>(exec_, label,
+                    AddParts<Backend, T, tile>(problem, partial, Backend::processors(exec_)));
   }
 
  private:
@@ -159,8 +165,12 @@ void schedule(const Space& exec, const MatmulProblem& problem) {
                     .small_tiles = Tiles::small_tiles,
                     .tiles = Tiles::tiles};
   if constexpr (HasMatmulTier<Backend, T>) {
-    if (TierOf<Backend>::runs_on(exec)) offer.plan_tier = TierOf<Backend>::plan_matmul;
+    if (TierOf<Backend>::runs_on(exec)) {
+      offer.plan_tier = TierOf<Backend>::plan_matmul;
+      offer.clusters = Backend::resident_clusters(exec);
+    }
   }
+  if constexpr (HasDirectTiles<Tiles>) offer.direct = Tiles::direct;
   launch_matmul(executor_of(exec), Backend::allocator_of(exec), offer,
                 MatmulKernelsOf<Backend, T, Space>(exec), problem);
 }

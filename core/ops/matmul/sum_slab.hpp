@@ -95,7 +95,7 @@ class SumSlab {
       if (step.value() == 1) return Backend::template load<width>(first);
       return Pack<Real, width>::generate([&](int j) { return first[j * step.value()]; });
     };
-    Run run{load(&sums_[0][row][col]), step};
+    Run run{load(&sums_[0][row][col]), step, col % step};
     QUERN_UNROLL
     for (int layer = 1; layer < Layers; ++layer) {
       const auto more = load(&sums_[layer][row][col]);
@@ -104,11 +104,10 @@ class SumSlab {
     return run;
   }
 
-  /// The usual epilogue, with all that the rows share worked out once. Adding -0 changes nothing.
+  /// The usual epilogue, with all that the rows share worked out once.
   template <int RowStep>
   QUERN_INLINE void add_bias_and_store(const Walk& walk, int col, Matrix<const T> bias,
                                        Matrix<T> output) const {
-    constexpr Real nothing = -Real{0};
     const int step = walk.step.value();
     const int cols = clamp_to(output.cols, width * step);
     const bool is_whole = cols == width && step == 1 && has_packed_rows<width>(output);
@@ -116,16 +115,21 @@ class SumSlab {
     const int biased_cols = bias.data != nullptr && !varies_by_row ? cols : 0;
     const auto of_cols = Pack<Real, width>::generate([&](int j) {
       return j * step < biased_cols ? Backend::widen(bias.data[j * step * bias.col_stride])
-                                    : nothing;
+                                    : Real{0};
     });
     QUERN_UNROLL_BY(2)
     for (int row = walk.first; row < walk.end; row += RowStep) {
-      const Real of_row = varies_by_row ? Backend::widen(*bias.data) : nothing;
-      const Run run = run_at(row, col, walk.step);
-      const auto results =
-          narrow<Backend, T, width>([&](int j) { return run.sums[j] + of_cols[j] + of_row; });
+      const Real of_row = varies_by_row ? Backend::widen(*bias.data) : Real{0};
+      Run run = run_at(row, col, walk.step);
+      if (bias.data != nullptr)
+        run.update([&](Real sum, int /*i*/, int j) {
+          return sum + (varies_by_row ? of_row : of_cols[j]);
+        });
+      const auto results = narrow<Backend, T, width>([&](int j) { return run.sums[j]; });
       if (is_whole) {
         Backend::store(output.data, results);
+      } else if (output.col_stride == 1) {
+        store_interleaved(output.data, cols, {run.lane, step}, results);
       } else {
         QUERN_UNROLL
         for (int j = 0; j < width; ++j) {

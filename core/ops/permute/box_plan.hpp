@@ -60,6 +60,9 @@ class BoxPlanner {
     return product;
   }
 
+  /// The share of the boxes that the tensor fills.
+  double fill() const { return lines_.elements() / double(count()) / (1 << box_bits); }
+
   /// Whether every element lies less than 4 GiB after its box's corner.
   bool is_compact() const {
     Index reach = 0;

@@ -1,6 +1,5 @@
-// A map, line by line. A group of threads owns a piece of one line, so short lines share a team.
-// Each thread has all its packs in flight before it uses the first. There is no scratch, and each
-// byte moves once.
+// A map. Each thread has all its packs in flight before it uses the first. There is no scratch, and
+// each byte moves once.
 #pragma once
 
 #include <type_traits>
@@ -8,57 +7,52 @@
 
 #include "core/base/tuning.hpp"
 #include "core/patterns/map/any_pack.hpp"
+#include "core/patterns/map/walks.hpp"
 
 namespace quern::detail {
 
-/// A `Width` above 1 needs contiguous lines. Unless it is `Mixed`, all tensors hold `T`.
-template <class Backend, class T, class Problem, int Width, LineTile Tile, bool Mixed = false>
+/// Unless it is `Mixed`, all tensors hold `T`.
+template <class Backend, class T, class Problem, class Walk, bool Mixed = false>
 class Elementwise {
+  static constexpr int width = Walk::width;
+  static constexpr LineTile tile = Walk::tile;
+  using Own = typename Walk::Own;
   using Real = RealOf<T>;
-  using Any = AnyPack<Backend, Real, Width>;
-  using Loaded = std::conditional_t<Mixed, Any, Pack<T, Width>>;
-  using Values = Pack<std::conditional_t<Problem::is_bitwise, T, Real>, Width>;
+  using Any = AnyPack<Backend, Real, width>;
+  using Loaded = std::conditional_t<Mixed, Any, Pack<T, width>>;
+  using Values = Pack<std::conditional_t<Problem::is_bitwise, T, Real>, width>;
   using Formula = typename Problem::template Formula<Backend, Real>;
   static constexpr int tensors = Problem::tensors;
 
  public:
-  static constexpr int threads = Tile.threads;
-  static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr int threads = tile.threads;
+  static constexpr int resident_teams = tile.resident_teams;
+  static constexpr bool starts_early = true;
   struct Scratch {};
 
   explicit Elementwise(const Problem& problem)
-      : problem_(problem),
-        formula_(problem),
-        group_(divide_up(problem.along.extent, Width * Tile.packs), threads),
-        pieces_(divide_up(problem.along.extent, group_.value() * Width * Tile.packs)) {}
+      : problem_(problem), formula_(problem), walk_(problem) {}
 
-  Index teams() const { return pieces_ * divide_up(problem_.starts.count, threads / group_); }
+  Index teams() const { return walk_.teams(); }
+  Footprints inputs() const { return footprints_of_lines(problem_); }
   double work() const { return problem_.elements() * tensors / 4; }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {
-    Index rank = team.rank();
-    const Index piece = divmod(rank, pieces_);
-    const Index line = rank * (threads / group_) + team.thread() / group_;
-    if (line >= problem_.starts.count) return;
-
-    const Offsets<tensors> start = problem_.starts[line];
-    const int step = group_.value() * Width;
-    const Index first = piece * Tile.packs * step + team.thread() % group_ * Width;
-
-    Loaded packs[Tile.packs][tensors];
+    const Own own = walk_.own(problem_, team.rank(), team.thread());
+    team.await_inputs();
+    Loaded packs[tile.packs][tensors];
     QUERN_UNROLL
-    for (int p = 0; p < Tile.packs; ++p) {
-      if (first + p * step >= problem_.along.extent) break;
+    for (int p = 0; p < tile.packs; ++p) {
+      if (!own.has(p)) break;
       QUERN_UNROLL
       for (int tensor = 0; tensor < tensors; ++tensor) {
-        packs[p][tensor] =
-            formula_.reads(tensor) ? load(tensor, start, first + p * step) : Loaded{};
+        packs[p][tensor] = formula_.reads(tensor) ? load(tensor, own, p) : Loaded{};
       }
     }
     QUERN_UNROLL
-    for (int p = 0; p < Tile.packs; ++p) {
-      if (first + p * step >= problem_.along.extent) break;
+    for (int p = 0; p < tile.packs; ++p) {
+      if (!own.has(p)) break;
       Values values[tensors];
       QUERN_UNROLL
       for (int tensor = 0; tensor < tensors; ++tensor)
@@ -66,28 +60,21 @@ class Elementwise {
       evaluate(values, std::make_integer_sequence<int, tensors>());
       QUERN_UNROLL
       for (int tensor = Problem::inputs; tensor < tensors; ++tensor) {
-        store(tensor, start, first + p * step, values[tensor]);
+        store(tensor, own, p, values[tensor]);
       }
     }
   }
 
  private:
-  template <class Element>
-  QUERN_INLINE Line<Backend, Element, Width> line_of(int tensor,
-                                                     const Offsets<tensors>& start) const {
-    return {static_cast<Element*>(problem_.data[tensor]) + start[tensor],
-            Width > 1 ? 1 : problem_.along.strides[tensor], problem_.along.extent};
-  }
-
-  QUERN_INLINE Loaded load(int tensor, const Offsets<tensors>& start, Index position) const {
+  QUERN_INLINE Loaded load(int tensor, const Own& own, int p) const {
     if constexpr (Mixed) {
       Any pack;
       Any::with_element(problem_.types[tensor], [&]<class Element>(Element /*tag*/) {
-        pack.hold(line_of<Element>(tensor, start).load(position));
+        pack.hold(own.template load<Element>(tensor, p));
       });
       return pack;
     } else {
-      return line_of<T>(tensor, start).load(position);
+      return own.template load<T>(tensor, p);
     }
   }
 
@@ -108,24 +95,22 @@ class Elementwise {
       formula_(values[Tensor]...);
     } else {
       QUERN_UNROLL
-      for (int i = 0; i < Width; ++i) formula_(values[Tensor].words[i]...);
+      for (int i = 0; i < width; ++i) formula_(values[Tensor].words[i]...);
     }
   }
 
-  QUERN_INLINE void store(int tensor, const Offsets<tensors>& start, Index position,
-                          const Values& values) const {
+  QUERN_INLINE void store(int tensor, const Own& own, int p, const Values& values) const {
     const auto store_as = [&]<class Element>(Element /*tag*/) {
       if constexpr (std::is_same_v<Element, Flag>) {
         // No output is a mask.
       } else if constexpr (Problem::is_bitwise) {
-        line_of<Element>(tensor, start).store(position, values);
+        own.store(tensor, p, values);
       } else if constexpr (std::is_same_v<RealOf<Element>, Real>) {
         const auto value = [&](int i) { return values[i]; };
-        line_of<Element>(tensor, start).store(position, narrow<Backend, Element, Width>(value));
+        own.store(tensor, p, narrow<Backend, Element, width>(value));
       } else {
         const auto rounded_once = [&](int i) { return static_cast<Element>(values[i]); };
-        line_of<Element>(tensor, start)
-            .store(position, Pack<Element, Width>::generate(rounded_once));
+        own.store(tensor, p, Pack<Element, width>::generate(rounded_once));
       }
     };
     if constexpr (Mixed) {
@@ -137,8 +122,7 @@ class Elementwise {
 
   Problem problem_;
   Formula formula_;
-  PowerOfTwo group_;
-  Index pieces_;  ///< of one line
+  Walk walk_;
 };
 
 }  // namespace quern::detail

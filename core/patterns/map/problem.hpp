@@ -11,7 +11,7 @@
 #include <array>
 #include <concepts>
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/schedule.hpp"
 

@@ -1,4 +1,4 @@
-// The choice between packs and single elements, for every map.
+// The choice among packs, gathers and single elements, for every map.
 #pragma once
 
 #include <algorithm>
@@ -31,13 +31,23 @@ bool moves_in_packs(const Problem& map, int width) {
 template <class Backend, class T, int Width, bool Mixed, class Space, MapProblem Problem>
 void launch_map(const Space& exec, const Problem& map) {
   using Tuning = typename Backend::template Tuning<T>;
-  if (moves_in_packs(map, Width) && take_schedule("packed")) {
-    using Kernel = Elementwise<Backend, T, Problem, Width, Tuning::elementwise_packed, Mixed>;
-    launch<Backend>(exec, map.label.or_else("packed"), Kernel(map));
-  } else {
-    using Kernel = Elementwise<Backend, T, Problem, 1, Tuning::elementwise_scalar, Mixed>;
-    launch<Backend>(exec, map.label.or_else("scalar"), Kernel(map));
+  const auto run = [&]<class Walk>(std::string_view name) {
+    launch<Backend>(exec, map.label.or_else(name),
+                    Elementwise<Backend, T, Problem, Walk, Mixed>(map));
+  };
+  const bool is_packed = moves_in_packs(map, Width);
+  if constexpr (!Mixed && Backend::subgroup_width > 1) {
+    // A gather has no idle lanes at the ends of short lines.
+    constexpr int threads = Tuning::elementwise_packed.threads;
+    using Walk = GatheringWalk<Backend, Problem, Width, threads>;
+    const bool has_short_lines = map.starts.rank > 1 && map.along.extent < threads * Width;
+    if (take_schedule("gather", !is_packed || has_short_lines) && Walk::holds(map))
+      return run.template operator()<Walk>("gather");
   }
+  if (is_packed && take_schedule("packed"))
+    return run.template operator()<LineWalk<Backend, Problem, Width, Tuning::elementwise_packed>>(
+        "packed");
+  run.template operator()<LineWalk<Backend, Problem, 1, Tuning::elementwise_scalar>>("scalar");
 }
 
 template <class Backend, class T, class Space, MapProblem Problem>

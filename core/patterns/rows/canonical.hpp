@@ -130,15 +130,15 @@ bool fits_across(const Problem& rows, int width) {
          holds_for_all<typename Problem::Parameters>(rows, is_uniform);
 }
 
-/// Whether all the rows together are one contiguous line, equally aligned in input and output.
+/// Whether all of a tensor's rows together are one contiguous line, as aligned as the output is.
 template <class Problem>
-bool are_one_line(const Problem& rows, int width) {
+bool is_one_line(const Problem& rows, int width, int tensor) {
   Index size = rows.along.extent;
   for (const auto& axis : std::span(rows.starts.axes, rows.starts.rank)) {
-    if (axis.strides[Problem::x] != size || axis.strides[Problem::y] != size) return false;
+    if (axis.strides[tensor] != size) return false;
     size *= axis.extent;
   }
-  return moves_in_packs(rows, 1, Problem::y) && moves_in_packs(rows, width, Problem::x, Problem::y);
+  return moves_in_packs(rows, width, tensor, Problem::y);
 }
 
 }  // namespace quern::detail

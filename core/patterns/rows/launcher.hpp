@@ -33,14 +33,16 @@ struct RowLauncher {
   bool in_spans() const {
     static_assert(Longest <= Table.back().longest());
     const Index length = rows.along.extent;
-    if (length == 0 || length > Longest || !are_one_line(rows, pack_width<T>)) return false;
+    using Any = RowSpans<Backend, T, Problem, Assumed, Span, Table.front(), 0>;
+    if (length == 0 || length > Longest || !Any::holds(rows)) return false;
     const auto holds = [&](SpanTile tile) { return length <= tile.longest(); };
     with_first_fit(Table, holds, [&]<std::size_t Entry>() {
       constexpr int shorter = Entry == 0 ? 0 : Table[max(Entry, 1U) - 1].longest();
       if constexpr (shorter < Longest) {
         using Kernel = RowSpans<Backend, T, Problem, Assumed, Span, Table[Entry], shorter>;
-        launch_rows<Backend, T>(exec, "spans", rows,
-                                [](const Problem& all) { return Kernel(all); });
+        launch_rows<Backend, T>(exec, "spans", rows, [&](const Problem& all) {
+          return Kernel(all, Backend::processors(exec));
+        });
       }
     });
     return true;
@@ -52,10 +54,11 @@ struct RowLauncher {
     const Index length = rows.along.extent;
     const int processors = Backend::processors(exec);
     const int cluster = Backend::largest_cluster(exec);
-    if (length == 0 || length > Longest::longest(cluster)) return false;
     // Short slices waste less on short rows, and give a small problem more threads.
     const Index many = Index{processors} * 512 * Table.back().packs;
-    const bool is_small = rows.starts.count * length < many || length <= Table.back().packs / 2;
+    const bool are_few = rows.starts.count * length < 4 * many;
+    if (length == 0 || length > Longest::longest(cluster, are_few)) return false;
+    const bool is_small = 4 * rows.starts.count * length < many || length <= Table.back().packs / 2;
     const auto will_do = [&](LineTile tile) {
       return is_small && length <= tile.packs * tile.threads / Backend::subgroup_width;
     };

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 
 namespace quern::detail {
 

@@ -38,9 +38,9 @@ bool schedule_spans(const Launcher& on) {
   const bool has_loose = length % Tiles::width != 0 || !moves_in_packs(rows, Tiles::width, rows.y);
   if (!take_schedule("spans", has_loose)) return false;
   constexpr int longest = Tiles::spans_up_to;
-  return fit_along(rows, 1) == Fit::whole
-             ? on.template in_spans<Fit::whole, Tiles::span, Tiles::spans, longest>()
-             : on.template in_spans<Fit::general, Tiles::span, Tiles::spans_general, longest>();
+  return (fit_along(rows, 1) == Fit::whole &&
+          on.template in_spans<Fit::whole, Tiles::span, Tiles::spans, longest>()) ||
+         on.template in_spans<Fit::general, Tiles::span, Tiles::spans_general, longest>();
 }
 
 template <class Tiles, class Launcher>

@@ -82,8 +82,11 @@ class StreamPlanner {
     };
     // A team that needs no others is faster, even with more than the preferred scratch.
     const bool alone = strips_ >= processors_ || (occupies && parts == 1);
+    // Across narrow elements, so many rows' states make a cluster slower than a second reading.
+    const bool clusters =
+        occupies && parts > 1 && (Kernel::direction == Direction::along || sizeof(T) > 2);
     return attempt(name("scratch", "strided_scratch"), 1, alone) ||
-           attempt(name("cluster", "strided_cluster"), max(parts, 2), occupies && parts > 1);
+           attempt(name("cluster", "strided_cluster"), max(parts, 2), clusters);
   }
 
   void run_split(Index parts) const {

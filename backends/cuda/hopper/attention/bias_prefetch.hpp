@@ -3,50 +3,129 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "backends/cuda/hopper/primitives/pipeline.hpp"
 #include "backends/cuda/hopper/primitives/wgmma.hpp"
+#include "core/ops/attention/query_blocks.hpp"
 
 namespace quern::detail::hopper {
 
-/// It serves one tensor of a walk over the keys `[begin, end)`, if that has aligned rows of narrow
-/// elements. Others are read where they lie.
+/// The one tensor that can be prefetched, if any: its elements are narrow, and its rows aligned.
+struct PrefetchedTerms {
+  explicit PrefetchedTerms(const AttentionProblem& problem) {
+    const bool is_bias = problem.bias && size_of(problem.bias_type) == 2;
+    const Heads<const void>& tensor = is_bias ? problem.bias : problem.mask;
+    const int size = is_bias ? 2 : 1;
+    const Index strides = tensor.first.row_stride | tensor.head_stride | tensor.batch_stride;
+    const auto bits = reinterpret_cast<std::uintptr_t>(tensor.first.data) | strides * size;
+    if (!tensor || tensor.first.col_stride != 1 || bits % pack_bytes != 0) return;
+    element_bytes = size;
+    bytes = {.first = {tensor.first.data, 0, 0, tensor.first.row_stride * size, size},
+             .batch_stride = tensor.batch_stride * size,
+             .head_stride = tensor.head_stride * size};
+  }
+
+  /// Whether it is the problem's only general option, and aligned in every sequence.
+  bool is_enough_for(const AttentionProblem& problem) const {
+    return element_bytes != 0 && !(problem.bias && problem.mask) && problem.softcap == 0 &&
+           !is_extreme_scale(problem.scale) && !problem.dropout.is_on() && !problem.kv_offsets;
+  }
+
+  int element_bytes = 0;
+  Heads<const void> bytes = {};  ///< with its strides in those
+};
+
 template <int Keys>
+struct BiasScratch {
+  /// The padding spreads the rows over the banks.
+  static constexpr int pitch = 2 * Keys + pack_bytes;
+
+  alignas(pack_bytes) std::byte rows[warp_rows][pitch];
+  const std::byte* source;  ///< of the first row
+  int source_rows;
+  int element_bytes;  ///< of the tensor that it serves here, or 0
+};
+
+/// It serves a walk over the keys `[begin, end)`. Unless it `IsEnough`, other tensors are read
+/// where they lie.
+template <int Keys, bool IsEnough>
 class BiasPrefetch {
   using Backend = cuda::Backend;
+  static constexpr int pitch = BiasScratch<Keys>::pitch;
 
  public:
-  /// The padding spreads the rows over the banks.
-  struct Scratch {
-    alignas(pack_bytes) std::byte tile[warp_rows * (2 * Keys + pack_bytes)];
-  };
+  __device__ __forceinline__ BiasPrefetch(BiasScratch<Keys>& scratch, const PrefetchedTerms& terms,
+                                          const QueryBlock<int>& block, int first_query, int begin,
+                                          int end)
+      : scratch_(scratch), terms_(terms), end_(end) {
+    const auto rows =
+        block.rows_in<const std::byte>(terms.bytes, first_query).from(0, block.key_row);
+    const bool is_aligned = IsEnough || misalignment<pack_bytes>(rows.data) == 0;
+    __syncwarp();
+    if (lane_afresh() == 0) {
+      scratch.source = rows.data;
+      scratch.source_rows = static_cast<int>(rows.rows);
+      scratch.element_bytes = is_aligned ? terms.element_bytes : 0;
+    }
+    __syncwarp();
+    if (!is_aligned || rows.rows <= 0 || begin >= end) return;
+    if (terms.element_bytes == 2) fetch<2>(begin);
+    if (terms.element_bytes == 1) fetch<1>(begin);
+  }
 
-  __device__ __forceinline__ BiasPrefetch(Scratch& scratch, int element_bytes, int begin, int end)
-      : scratch_(scratch), element_bytes_(element_bytes), begin_(begin), end_(end) {}
-
-  template <class Scores, class Element, class With>
-  __device__ __forceinline__ void combine(Scores& scores, const Matrix<const Element>& terms,
-                                          int key, const With& with) const {
+  /// `terms()` gives those of the warp's queries, which there are.
+  template <class Element, class Scores, class Terms, class With>
+  __device__ __forceinline__ void combine(Scores& scores, const Terms& terms, int key,
+                                          const With& with) const {
     if constexpr (sizeof(Element) <= 2) {
-      if (sizeof(Element) == element_bytes_ && has_packed_rows<pack_width<Element>>(terms)) {
-        if (key == begin_) fetch(terms, key);
+      if (IsEnough || sizeof(Element) == scratch_.element_bytes) {
         Backend::await_staging<0>();
         __syncwarp();
-        const int step = terms.row_stride == 0 ? 0 : stride<Element>;
-        const Element* const own = tile<Element>() + scores.col(0);
-        scores.update([&](float score, int i, int j) {
-          const Element* const pair = own + scores.row(i) * step + Scores::col_step(j & ~1);
-          return with(score, Backend::load<2>(pair)[j % 2]);
-        });
+        combine_staged<Element>(scores, with);
         __syncwarp();
-        if (key + Keys < end_) fetch(terms, key + Keys);
+        if (key + Keys < end_) fetch<sizeof(Element)>(key + Keys);
         return;
       }
     }
-    combine_directly(scores, terms.from(0, key), with);
+    if constexpr (!IsEnough) combine_directly(scores, terms().from(0, key), with);
   }
 
  private:
+  __device__ __forceinline__ bool is_by_key() const { return terms_.bytes.first.row_stride == 0; }
+
+  template <class Element, class Scores, class With>
+  __device__ __forceinline__ void combine_staged(Scores& scores, const With& with) const {
+    const int lane = lane_afresh();
+    if constexpr (sizeof(Element) == 2) {
+      const std::byte* const line =
+          scratch_.rows[is_by_key() ? 0 : lane % warp_rows] + lane / warp_rows * pack_bytes;
+      QUERN_UNROLL
+      for (int j = 0; j < Scores::lane_cols; j += 4) {
+        Pack<Element, 8> terms;
+        Backend::ldmatrix<false>(terms.words, line + Scores::col_step(j) * sizeof(Element));
+        QUERN_UNROLL
+        for (int n = 0; n < 8; ++n) {
+          float& score = scores(n / 2 % 2, j + n / 4 * 2 + n % 2);
+          score = with(score, terms[n]);
+        }
+      }
+    } else {
+      const auto* const own = reinterpret_cast<const std::uint16_t*>(scratch_.rows) + lane % 4;
+      const auto combine_with = [&](const auto& row_of) {
+        QUERN_UNROLL
+        for (int n = 0; n < 2 * Scores::lane_cols; ++n) {
+          const int j = n / 2;
+          const unsigned pair = own[(row_of(n % 2) * pitch + Scores::col_step(j & ~1)) / 2];
+          const bool is_visible = (pair & 0xffU << j % 2 * 8) != 0;
+          scores(n % 2, j) = with(scores(n % 2, j), Flag{is_visible});
+        }
+      };
+      if (is_by_key()) return combine_with([](int /*i*/) { return 0; });
+      combine_with([&](int i) { return Scores::row_of(lane, i); });
+    }
+  }
+
   /// Half of the columns at a time, as there are registers for no more loads. The halves change
   /// places, so that the code is there once.
   template <class Scores, class Terms, class With>
@@ -64,41 +143,32 @@ class BiasPrefetch {
     }
   }
 
-  template <class Element>
-  static constexpr int stride = Keys + pack_width<Element>;
-
-  template <class Element>
-  __device__ __forceinline__ Element* tile() const {
-    return reinterpret_cast<Element*>(scratch_.tile);
-  }
-
   /// Rows that are all the same come once.
-  template <class Element>
-  __device__ __forceinline__ void fetch(const Matrix<const Element>& terms, int key) const {
-    constexpr int width = pack_width<Element>;
-    constexpr int row_lanes = Keys / width;
+  template <int Size>
+  __device__ __forceinline__ void fetch(int key) const {
+    constexpr int row_lanes = Keys * Size / pack_bytes;
+    constexpr int at_once = warp_size / row_lanes;
     const int lane = lane_afresh();
     const int row = lane / row_lanes;
-    const int col = lane % row_lanes * width;
-    const int rows = static_cast<int>(terms.rows) - row;
-    const int count = clamp_to(end_ - key - col, width);
-    const Element* const source = terms.data + row * terms.row_stride + key + col;
-    Element* const target = tile<Element>() + row * stride<Element> + col;
-    if (terms.row_stride == 0) {
+    const int place = lane % row_lanes * pack_bytes;
+    const int count = clamp_to((end_ - key) * Size - place, pack_bytes);
+    const std::byte* source = scratch_.source + (key * Size + place);
+    std::byte* const target = scratch_.rows[row] + place;
+    if (is_by_key()) {
       if (row == 0) Backend::stage(target, source, count);
     } else {
+      const Index stride = terms_.bytes.first.row_stride;
+      const int rows = scratch_.source_rows - row;
+      source += row * stride;
       QUERN_UNROLL
-      for (int down = 0; down < warp_rows; down += warp_size / row_lanes) {
-        Backend::stage(target + down * stride<Element>, source + down * terms.row_stride,
-                       down < rows ? count : 0);
-      }
+      for (int down = 0; down < warp_rows; down += at_once, source += at_once * stride)
+        Backend::stage(target + down * pitch, source, down < rows ? count : 0);
     }
     Backend::commit_staging();
   }
 
-  Scratch& scratch_;
-  int element_bytes_;  ///< of the tensor that it serves
-  int begin_;
+  BiasScratch<Keys>& scratch_;
+  const PrefetchedTerms& terms_;
   int end_;
 };
 

@@ -4,8 +4,9 @@
 // are read once for each block.
 //
 // The softmax of one tile of keys runs during two products: this consumer's own of the previous
-// weights and values, and then those of the other consumers, which take turns to start: the
-// ping-pong of FlashAttention-3. core/ops/attention/state.hpp has the recurrence.
+// weights and values, and then those of the other consumers. They may take turns to start: the
+// ping-pong of FlashAttention-3. Or each goes at its own pace, and passes over the keys that none
+// of its queries sees. core/ops/attention/state.hpp has the recurrence.
 #pragma once
 
 #include <type_traits>
@@ -25,11 +26,12 @@ struct WarpgroupTile {
   int dim;
   int stages = 2;  ///< of keys, and of values
   int query_stages = 2;
-  bool prefetches_bias = false;
+  ScoreOptions options = ScoreOptions::none;
+  bool takes_turns = true;
 };
 
 /// Unless it `Carries`, no sequence has more than `carry_period` keys, and those are in one part.
-template <class T, WarpgroupTile Tile, bool General, bool Carries = true>
+template <class T, WarpgroupTile Tile, bool Carries>
 class WarpgroupAttention {
   using Backend = cuda::Backend;
   static constexpr int consumers = Tile.queries / warpgroup_rows;
@@ -38,10 +40,15 @@ class WarpgroupAttention {
   using Keys = PanelTile<Tile.keys, Tile.dim, Contiguous::depth>;
   using Values = PanelTile<Tile.dim, Tile.keys, Contiguous::outer>;
   using Block = QueryBlock<int>;
-  using Rules =
-      ScoreRules<Backend, T, Block, General,
-                 std::conditional_t<Tile.prefetches_bias, BiasPrefetch<Tile.keys>, NoPrefetch>>;
+  static constexpr bool is_general = Tile.options != ScoreOptions::none;
+  static constexpr bool has_only_terms = Tile.options == ScoreOptions::terms;
+  static constexpr bool prefetches_bias =
+      has_only_terms || (Tile.options == ScoreOptions::all && Tile.dim <= 128);
+  using Prefetch =
+      std::conditional_t<prefetches_bias, BiasPrefetch<Tile.keys, has_only_terms>, NoPrefetch>;
+  using Rules = ScoreRules<Backend, T, Block, Tile.options, Prefetch>;
   using State = AttentionState<Backend, T, WarpTile<T, Tile.dim>, Rules>;
+  static constexpr bool shelves_block = is_general || !Tile.takes_turns;
   static constexpr int carry_period = keys_between_carries<Backend, T>({});
 
  public:
@@ -53,9 +60,8 @@ class WarpgroupAttention {
     Queries queries[Tile.query_stages];
     Keys keys[Tile.stages];
     Values values[Tile.stages];
-    OutputStaging<T, 64> stagings[warps];
-    std::conditional_t<Tile.prefetches_bias, typename BiasPrefetch<Tile.keys>::Scratch, NoPrefetch>
-        prefetches[warps];
+    OutputStaging<T> stagings[warps];
+    std::conditional_t<prefetches_bias, BiasScratch<Tile.keys>, NoPrefetch> prefetches[warps];
     Block blocks[warps];  ///< here they leave the registers to the general options
     CarriedWeight<float> carried[warps][warp_rows];
     Ring<Tile.query_stages> query_ring;
@@ -71,6 +77,7 @@ class WarpgroupAttention {
       : q_(stack_of(problem, 0), Tile.queries),
         k_(stack_of(problem, 1), Tile.keys),
         v_(stack_of(problem, 2), Tile.keys),
+        terms_(problem),
         problem_(problem),
         blocks_(problem) {
     const Index count = blocks_.count();
@@ -81,6 +88,7 @@ class WarpgroupAttention {
   }
 
   Index teams() const { return teams_; }
+  Footprints inputs() const { return problem_.inputs(); }
 
   static_assert(sizeof(Scratch) <= 227 << 10);
 
@@ -98,7 +106,7 @@ class WarpgroupAttention {
     publish_barriers();
     team.await_inputs();
     const int rank = static_cast<int>(team.rank());
-    take_roles<consumers, resident_teams, General>(
+    take_roles<consumers, resident_teams, is_general>(
         team.thread(), [&] { produce(scratch, rank); },
         [&](int warp) { consume(scratch, rank, warp); });
   }
@@ -133,7 +141,7 @@ class WarpgroupAttention {
             scratch.query_ring.claim(query_place));
       query_place.advance();
 
-      const int key_head = block.head / static_cast<int>(problem_.heads_per_key_head);
+      const int key_head = blocks_.key_head_of(block);
       QUERN_UNROLL_BY(1)
       for (int key = begin; key < end; key += Tile.keys, place.advance()) {
         const Corner corner{0, block.key_row + key, {key_head, block.batch}};
@@ -157,8 +165,8 @@ class WarpgroupAttention {
 
   __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp) const {
     const int lane = lane_afresh();
-    const int first_row = warp / warpgroup_warps * warpgroup_rows;
-    const PingPong<consumers> ping_pong(warp / warpgroup_warps);
+    int first_row = warp / warpgroup_warps * warpgroup_rows;
+    const PingPong<Tile.takes_turns ? consumers : 1> ping_pong(warp / warpgroup_warps);
     WarpTile<T, Tile.keys> scores(lane);
     Cursor<Tile.query_stages> query_place;
     Cursor<Tile.stages> place;
@@ -167,7 +175,7 @@ class WarpgroupAttention {
       scratch.key_ring.await(place);
       ping_pong.wait();
       start_product<Tile.dim>(scores, scratch.queries[query_place.stage],
-                              General ? Backend::afresh(first_row) : first_row,
+                              is_general ? Backend::afresh(first_row) : first_row,
                               scratch.keys[place.stage], false);
     };
     const auto attend = [&](State& state, const Rules& rules, int begin, int end) {
@@ -234,24 +242,54 @@ class WarpgroupAttention {
       }
     };
 
-    const auto prefetch_for = [&](int begin, int end) {
-      if constexpr (Tile.prefetches_bias) {
-        const bool serves_bias = problem_.bias && problem_.bias_type != ElementType::float32;
-        return BiasPrefetch<Tile.keys>(scratch.prefetches[warp], serves_bias ? 2 : 1, begin, end);
+    const auto pass_over = [&](int begin, int end) {
+      if constexpr (!Tile.takes_turns) {
+        QUERN_UNROLL_BY(1)
+        for (int key = begin; key < end; key += Tile.keys, place.advance()) {
+          scratch.key_ring.await(place);
+          scratch.key_ring.leave(place, lane);
+          scratch.value_ring.await(place);
+          scratch.value_ring.leave(place, lane);
+          __syncwarp();
+        }
+      }
+    };
+    const auto prefetch_for = [&](const Block& block, int first_query, int begin, int end) {
+      if constexpr (prefetches_bias) {
+        return Prefetch(scratch.prefetches[warp], terms_, block, first_query, begin, end);
       } else {
         return NoPrefetch{};
       }
     };
     for_each_block(rank, [&](const Block& block, int begin, int end) {
-      if constexpr (General) {
+      if constexpr (shelves_block) {
         __syncwarp();
         if (lane == 0) scratch.blocks[warp] = block;
         __syncwarp();
       }
-      const Rules rules(problem_, General ? scratch.blocks[warp] : block, warp * warp_rows,
-                        prefetch_for(begin, end));
+      int own_begin = begin;
+      int own_end = end;
+      if constexpr (!Tile.takes_turns) {
+        // Under a causal mask, whoever had the most keys has the fewest next.
+        first_row = Tile.queries - warpgroup_rows - first_row;
+        own_begin += max(block.low + first_row - begin, 0) / Tile.keys * Tile.keys;
+        own_end = block.end_of_keys(min(first_row + warpgroup_rows, block.queries));
+        if (first_row >= block.queries || own_begin >= own_end) own_begin = own_end = end;
+      }
+      const int first_query = first_row + warp % warpgroup_warps * warp_rows;
+      const Rules rules(problem_, shelves_block ? scratch.blocks[warp] : block, first_query,
+                        prefetch_for(block, first_query, own_begin, own_end));
       State state(rules, lane);
-      if (begin < end) attend(state, rules, begin, end);
+      pass_over(begin, own_begin);
+      if (own_begin < own_end) {
+        attend(state, rules, own_begin, own_end);
+        pass_over(own_begin + ((own_end - own_begin + Tile.keys - 1) & -Tile.keys), end);
+      } else if (!Tile.takes_turns && begin < end) {
+        scratch.query_ring.await(query_place);
+        scratch.query_ring.leave(query_place.advance(), lane);
+        __syncwarp();
+      }
+      if (!Tile.takes_turns && first_row >= block.queries) return;
       state.finish();
       if (is_split()) return state.output().store(rules.template rows_in<float>(problem_.out));
       scratch.stagings[Backend::afresh(warp)].store(
@@ -262,6 +300,7 @@ class WarpgroupAttention {
   TensorMap q_;
   TensorMap k_;
   TensorMap v_;
+  PrefetchedTerms terms_;
   AttentionProblem problem_;
   QueryBlocks<Backend, Tile.queries, int, Carries> blocks_;
   int at_a_time_;

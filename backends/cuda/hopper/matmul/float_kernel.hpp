@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cuda/hopper/matmul/bias.hpp"
+#include "backends/cuda/hopper/matmul/layer_sums.hpp"
 #include "backends/cuda/hopper/matmul/term_ring.hpp"
 #include "backends/cuda/hopper/primitives/wgmma.hpp"
 #include "core/ops/matmul/sum_slab.hpp"
@@ -26,6 +27,11 @@ class ThreeTermMatmul {
   using Sum = WarpTile<bfloat16, Edge>;
   using Slab = SumSlab<Backend, float, warp_rows / 2, Edge>;
 
+  struct Operands {
+    A a;
+    B b;
+  };
+
  public:
   static constexpr int threads = (producing_warps + warps) * warp_size;
   static constexpr int resident_teams = 1;
@@ -33,18 +39,25 @@ class ThreeTermMatmul {
 
   /// It leaves the first cache room for the loads that are under way.
   struct Scratch {
-    A a;
-    B b;
+    union {
+      Operands operands;
+      LayerSums<Sum, warps> layer_sums;
+    };
     Slab slabs[warps];
     Ring<stages> ring;
+    Mailbox mailboxes[warps];
   };
 
-  ThreeTermMatmul(const MatmulProblem& problem, int processors)
+  ThreeTermMatmul(const MatmulProblem& problem, int layers, int processors)
       : tiles_(problem, Edge, Edge),
-        teams_(static_cast<int>(min(tiles_.count(), processors))),
+        at_once_(static_cast<int>(layers > 1 ? tiles_.count() : min(tiles_.count(), processors))),
+        layers_(layers),
+        steps_(static_cast<int>(divide_up(problem.depth_of(0), Index{depth} * layers))),
         problem_(problem) {}
 
-  Index teams() const { return teams_; }
+  Index teams() const { return at_once_ * layers_.length(); }
+  TeamShape shape() const { return {threads, sizeof(Scratch), static_cast<int>(layers_.length())}; }
+  Footprints inputs() const { return problem_.inputs(); }
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
@@ -55,23 +68,18 @@ class ThreeTermMatmul {
     if (warp < producing_warps) {
       if constexpr (consumers > 1) give_registers_down_to<88>();
       if (warp < warpgroup_warps) {
-        produce<0>(team, scratch.a, scratch.ring, rank());
+        produce<0>(team, scratch.operands.a, scratch.ring, rank());
       } else {
-        produce<1>(team, scratch.b, scratch.ring, rank());
+        produce<1>(team, scratch.operands.b, scratch.ring, rank());
       }
     } else {
       if constexpr (consumers > 1) take_registers_up_to<168>();
       team.await_inputs();
-      consume(scratch, rank(), warp - producing_warps);
+      consume(team, scratch, warp - producing_warps);
     }
   }
 
  private:
-  /// Every tile has so many, and its stages are zeros where a last part ends sooner.
-  __device__ __forceinline__ int steps() const {
-    return (static_cast<int>(problem_.depth_of(0)) + depth - 1) / depth;
-  }
-
   template <int Operand, class Team, class Terms>
   __device__ __forceinline__ void produce(const Team& team, Terms& terms, Ring<stages>& ring,
                                           int rank) const {
@@ -83,17 +91,18 @@ class ThreeTermMatmul {
     int rows_left = 0;
     int depth_left = 0;
     int steps_left = 0;
-    int number = rank - teams_;
+    int number = layers_[rank].run - at_once_;
     typename Terms::Share loaded;
     const auto load_next = [&] {
       if (steps_left-- == 0) {
-        number += teams_;
-        steps_left = steps() - 1;
+        number += at_once_;
+        steps_left = steps_ - 1;
         rows_left = 0;
         if (number < tiles_.count()) {
-          const OutputTile tile = tiles_[number];
+          const OutputTile tile = tiles_.at(number);
           const Index row = (Operand == 0 ? tile.row : tile.col) + Terms::outer_of(thread);
-          const int deep = Terms::depth_of(thread);
+          const int layer = layers_[static_cast<int>(team.rank_afresh())].place;
+          const int deep = layer * steps_ * depth + Terms::depth_of(thread);
           const auto whole = operand.as<const float>(problem_.batches[tile.batch][Operand]);
           first = whole.from(row, problem_.start_of(tile.part) + deep).data;
           rows_left = static_cast<int>(operand.rows - row);
@@ -119,16 +128,18 @@ class ThreeTermMatmul {
     }
   }
 
-  __device__ __forceinline__ void consume(Scratch& scratch, int rank, int warp) const {
+  template <class Team>
+  __device__ __forceinline__ void consume(const Team& team, Scratch& scratch, int warp) const {
+    const auto in_cluster = [&] { return layers_[static_cast<int>(team.rank_afresh())]; };
     const int consumer = warp / warpgroup_warps;
     const PingPong<consumers> ping_pong(consumer);
     Cursor<stages> place;
     QUERN_UNROLL_BY(1)
-    for (int number = rank; number < tiles_.count(); number += teams_) {
+    for (int number = in_cluster().run; number < tiles_.count(); number += at_once_) {
       Sum total(0);
       Sum block(0);
       QUERN_UNROLL_BY(1)
-      for (int left = steps(); left > 0; --left) {
+      for (int left = steps_; left > 0; --left) {
         scratch.ring.await(place);
         fence_async_proxy();  // in a producer, it would wait for the loads under way
         ping_pong.wait();
@@ -141,6 +152,10 @@ class ThreeTermMatmul {
       }
       Sum own(lane_afresh());  // which has so taken no register
       own.update([&](float /*zero*/, int i, int j) { return total(i, j); });
+      const Layer layer{in_cluster().place, static_cast<int>(layers_.length())};
+      if (layer.count > 1 &&
+          !scratch.layer_sums.add_up(own, layer, scratch.mailboxes[warp], warp, own.lane()))
+        return;
       finish(own, scratch.slabs[warp], number, warp);
     }
   }
@@ -153,15 +168,15 @@ class ThreeTermMatmul {
         QUERN_UNROLL
         for (int deep = 0; deep < depth; deep += wgmma_depth, accumulates = true) {
           Wgmma<bfloat16, Edge>::template run<!A::along_depth, !B::along_depth>(
-              block, scratch.a.descriptor(stage, left, first_row, deep),
-              scratch.b.descriptor(stage, right, 0, deep), accumulates);
+              block, scratch.operands.a.descriptor(stage, left, first_row, deep),
+              scratch.operands.b.descriptor(stage, right, 0, deep), accumulates);
         }
       });
     });
   }
 
   __device__ __forceinline__ void finish(Sum& total, Slab& slab, int number, int warp) const {
-    OutputTile corner = tiles_[number];
+    OutputTile corner = tiles_.at(number);
     corner.row += warp * warp_rows;
     // A row's lanes fill whole sectors, if the rows start on them.
     const Epilogue<Backend, float> epilogue(problem_, problem_.batches[corner.batch], corner.part);
@@ -184,7 +199,9 @@ class ThreeTermMatmul {
   }
 
   OutputTiles tiles_;
-  int teams_;
+  int at_once_;  ///< tiles
+  Runs layers_;  ///< of the teams
+  int steps_;    ///< of each, whose stages are zeros where the depth ends sooner
   MatmulProblem problem_;
 };
 

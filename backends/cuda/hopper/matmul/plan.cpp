@@ -1,7 +1,6 @@
 #include "backends/cuda/hopper/matmul/plan.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "core/runtime/schedule.hpp"
 
@@ -9,19 +8,19 @@ namespace quern::detail::hopper {
 namespace {
 
 constexpr int shapes = std::ssize(warpgroup_shapes);
-constexpr int shallow = 3;  ///< its place among them
+constexpr int shallow = 7;  ///< its place among them
+static_assert(warpgroup_shapes[shallow].resident_teams == 2);
 
-// A model of time, fitted on an H200. A tile's work is its area times the bytes of its depth.
-constexpr double launch_microseconds = 3;
-constexpr double work_per_microsecond = 6.8e6;  ///< of a processor, in the largest tiles
-constexpr double bytes_per_microsecond = 4e6;
-constexpr double part_microseconds = 0.04;  ///< that a thread takes to add one more partial sum
+constexpr int step_bytes = 128;
+constexpr double bytes_per_microsecond = 4.2e6;
+constexpr double adding_microseconds = 2.4;  ///< of split-K's second launch, besides its bytes
 
 class Planner {
  public:
-  Planner(const MatmulProblem& problem, int processors)
+  Planner(const MatmulProblem& problem, const MatmulTierQuestion& question)
       : problem_(problem),
-        processors_(processors),
+        question_(question),
+        processors_(question.processors),
         rows_(problem.c.rows),
         cols_(problem.c.cols),
         depth_(problem.a.cols) {}
@@ -35,16 +34,19 @@ class Planner {
       const Index steps = depth_ / 128 + 2;
       return is_float && double(tiles(shape, rows_, cols_)) * double(steps) < 0x1p30;
     }
-    const bool is_tf32 = is_float && problem_.precision == Precision::tf32;
+    if (double(tiles(shape, rows_, cols_)) * double(depth_ / 4096 + 2) >= 0x1p30) return false;
+    const bool is_tf32 =
+        is_float && problem_.precision == Precision::tf32 && takes_tf32(warpgroup_shapes[shape]);
     return (size_of(problem_.type) == 2 || is_tf32) && problem_.batches.rank <= 2;
   }
 
-  MatmulChoice choice_of(int shape, Index parts = 1) const {
+  MatmulChoice choice_of(int shape, Index parts = 1, int layers = 1) const {
     const bool takes_copy_engine = !warpgroup_shapes[shape].splits_floats;
     return {.schedule = MatmulSchedule::tier,
             .parts = parts,
             .along_depth = takes_copy_engine && problem_.type == ElementType::float32,
             .needs_packs = takes_copy_engine,
+            .layers = layers,
             .tier_schedule = warpgroup_schedules[shape]};
   }
 
@@ -53,12 +55,13 @@ class Planner {
   std::optional<MatmulChoice> quickest(bool splits_floats) {
     const auto is_candidate = [&](int shape) {
       const WarpgroupShape& tile = warpgroup_shapes[shape];
-      return tile.speed > 0 && tile.splits_floats == splits_floats && holds(shape);
+      return tile.times.step > 0 && tile.splits_floats == splits_floats && holds(shape);
     };
     int largest = -1;
     for (int shape = 0; shape < shapes; ++shape) {
       if (!is_candidate(shape)) continue;
       consider(time_of(shape, rows_, cols_), choice_of(shape));
+      consider_layers(shape);
       consider_splits(shape);
       if (largest >= 0) consider_tails(largest, shape);
       if (largest < 0) largest = shape;
@@ -66,10 +69,27 @@ class Planner {
     return best_;
   }
 
+  /// Each has at least one step.
+  bool may_have(int layers) const {
+    return depth_ * size_of(problem_.type) >= Index{layers} * step_bytes &&
+           depth_ <= question_.deepest * layers && layers <= most_layers;
+  }
+
  private:
   void consider(double time, const MatmulChoice& choice) {
-    if (time < least_) best_ = choice;
-    least_ = min(least_, time);
+    if (best_ && time >= best_->microseconds) return;
+    best_ = choice;
+    best_->microseconds = time;
+  }
+
+  /// Split-K within clusters, which must all run at once.
+  void consider_layers(int shape) {
+    for (int layers = 2; layers <= most_layers && may_have(layers); ++layers) {
+      if (tiles(shape, rows_, cols_) > question_.clusters[layers]) return;
+      const double time = time_of(shape, rows_, cols_, layers, divide_up(depth_, layers));
+      consider(time + warpgroup_shapes[shape].times.layers * (2 - 2.0 / layers),
+               choice_of(shape, 1, layers));
+    }
   }
 
   /// Split-K, into as many parts as fill some whole waves.
@@ -80,8 +100,7 @@ class Planner {
       const DepthParts parts = partial_sums_of(problem_, wanted).parts;
       if (parts.count < 2) continue;
       const double sums = double(parts.count) * elements(rows_, cols_) * sizeof(float);
-      const double adding = launch_microseconds + double(parts.count) * part_microseconds +
-                            2 * sums / bytes_per_microsecond;
+      const double adding = adding_microseconds + 2 * sums / bytes_per_microsecond;
       consider(time_of(shape, rows_, cols_, parts.count, parts.depth) + adding,
                choice_of(shape, parts.count));
     }
@@ -115,35 +134,39 @@ class Planner {
     return time_of(shape, rows, cols, 1, depth_);
   }
 
-  /// Of one launch, whose waves and whose reading of the operands mostly overlap.
+  /// Of one launch, whose waves and whose use of the memory mostly overlap.
   double time_of(int shape, Index rows, Index cols, Index parts, Index depth) const {
-    const WarpgroupShape& tile = warpgroup_shapes[shape];
+    const WarpgroupTimes& times = warpgroup_shapes[shape].times;
     const int size = size_of(problem_.type);
-    const double work = double(tile.rows * tile.cols) * double(depth) * size;
-    const double waves = double(divide_up(tiles(shape, rows, cols) * parts, processors_));
-    const double multiplying =
-        waves * (work / (work_per_microsecond / 100 * tile.speed) + tile.epilogue);
-    const double reading = elements(rows + cols, depth_) * size / bytes_per_microsecond;
-    return launch_microseconds + std::hypot(multiplying, reading);
+    const auto steps = double(divide_up(depth * size, step_bytes));
+    const auto waves = double(divide_up(tiles(shape, rows, cols) * parts, processors_));
+    const double multiplying = waves * steps * times.step + (waves - 1) * times.tile;
+    // Teams that read the same operand drift apart, and some then miss the cache.
+    const bool share = rows > warpgroup_shapes[shape].rows && cols > warpgroup_shapes[shape].cols;
+    const double bytes = elements(rows + cols, depth_) * (share ? 1.1 : 1) + elements(rows, cols);
+    const double moving = bytes * size / bytes_per_microsecond;
+    return times.start + std::cbrt(std::pow(multiplying, 3) + std::pow(moving, 3));
   }
 
   const MatmulProblem& problem_;
+  const MatmulTierQuestion& question_;
   int processors_;
   Index rows_;
   Index cols_;
   Index depth_;
   std::optional<MatmulChoice> best_;
-  double least_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
 
 std::optional<MatmulChoice> plan_matmul(const MatmulProblem& problem,
                                         const MatmulTierQuestion& question) {
-  Planner planner(problem, question.processors);
+  Planner planner(problem, question);
   for (int shape = 0; shape < shapes; ++shape) {
-    if (take_schedule(warpgroup_schedules[shape], false) && planner.holds(shape))
-      return planner.choice_of(shape);
+    if (take_schedule(warpgroup_schedules[shape], false) && planner.holds(shape)) {
+      const int layers = max(forced_variant(), 1);
+      return planner.choice_of(shape, 1, planner.may_have(layers) ? layers : 1);
+    }
   }
 
   // A tile takes too long to start for a few shallow ones. In a sum of very few terms, a float

@@ -86,6 +86,12 @@ struct Ring {
     for (Barrier& barrier : empty) barrier.initialise(consuming_warps);
   }
 
+  /// The same for one stage, so that threads can share the work.
+  __device__ __forceinline__ void initialise_stage(int stage, int consuming_warps) {
+    full[stage].initialise(1);
+    empty[stage].initialise(consuming_warps);
+  }
+
   /// Waits until the consumers have left the stage, and returns the barrier that announces it.
   __device__ __forceinline__ Barrier& claim(Cursor<Stages> place) {
     empty[place.stage].wait(place.lap ^ 1);
@@ -159,7 +165,7 @@ template <int Consumers>
 class PingPong {
  public:
   __device__ __forceinline__ explicit PingPong(int consumer) : own_(consumer + 1) {
-    if (own_ == Consumers) pass();
+    if (Consumers > 1 && own_ == Consumers) pass();
   }
 
   __device__ __forceinline__ void wait() const {

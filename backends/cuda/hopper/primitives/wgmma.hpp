@@ -51,6 +51,7 @@ struct Wgmma;
 #define QUERN_FOUR(j) "+f"(sum(0, j)), "+f"(sum(0, (j) + 1)), "+f"(sum(1, j)), "+f"(sum(1, (j) + 1))
 #define QUERN_SIXTEEN(j) \
   QUERN_FOUR(j), QUERN_FOUR((j) + 2), QUERN_FOUR((j) + 4), QUERN_FOUR((j) + 6)
+#define QUERN_SUMS_16 QUERN_SIXTEEN(0)
 #define QUERN_SUMS_32 QUERN_SIXTEEN(0), QUERN_SIXTEEN(8)
 #define QUERN_SUMS_48 QUERN_SUMS_32, QUERN_SIXTEEN(16)
 #define QUERN_SUMS_64 QUERN_SUMS_48, QUERN_SIXTEEN(24)
@@ -89,6 +90,7 @@ struct Wgmma;
   QUERN_WGMMA_OF(float16, "f16", __VA_ARGS__); \
   QUERN_WGMMA_OF(bfloat16, "bf16", __VA_ARGS__)
 
+QUERN_WGMMA(32, 16, 17, 18, 19, 20, 21, 22);
 QUERN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38);
 QUERN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54);
 QUERN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70);
@@ -109,6 +111,7 @@ QUERN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134);
     }                                                                                       \
   }
 
+QUERN_TF32_WGMMA(64, 32, 33, 34);
 QUERN_TF32_WGMMA(128, 64, 65, 66);
 QUERN_TF32_WGMMA(256, 128, 129, 130);
 
@@ -154,6 +157,7 @@ __device__ __forceinline__ void start_product(WarpTile<T, Cols>& sum, const Left
 /// A tile rounded to `T`, as a left operand.
 template <class T, int Depth>
 struct RoundedTile {
+  RoundedTile() = default;
   __device__ __forceinline__ explicit RoundedTile(const WarpTile<T, Depth>& tile) {
     QUERN_UNROLL
     for (int i = 0; i < Depth / wgmma_depth; ++i) steps[i] = tile.as_operand(0, i * wgmma_depth);

@@ -17,7 +17,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 inline void draw_adjacent(const DropoutDraw& dropout, std::uint64_t offset, Index first,
                           Index count, bool* flags) {
   constexpr int blocks = HWY_MAX_BYTES;
-  const std::uint64_t seed = dropout.seed;
+  const PhiloxKey seed = dropout.seed;
   const std::uint32_t threshold = dropout.threshold;
   for (Index at = -(first % 4); at < count; at += 4 * blocks) {
     const auto counter = static_cast<std::uint64_t>(first + at) / 4;

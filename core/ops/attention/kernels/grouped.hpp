@@ -35,7 +35,7 @@ class GroupAttention {
   using Position = std::conditional_t<General, Index, int>;
   using Walk = KeyWalk<Backend, T, Tile, General>;
   using Block = GroupBlock<Position>;
-  using Rules = ScoreRules<Backend, T, Block, General>;
+  using Rules = ScoreRules<Backend, T, Block, all_or_none(General)>;
   using Place = TilePlace<Position>;
 
  public:
@@ -59,6 +59,7 @@ class GroupAttention {
     return (sharing.stretches > 0 ? sharing.stretches : groups_ * sharing.parts) * blocks_ *
            value_slices_;
   }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(problem_.groups() * blocks_ * value_slices_) * Tile.queries * Tile.dim *
            (problem_.k.first.rows + Tile.keys) / 4;

@@ -29,7 +29,7 @@ template <class Backend, class T, AttentionTile Tile, AttentionForm Form>
 class TiledAttention {
   using Position = std::conditional_t<Form.is_huge, Index, int>;
   using Walk = KeyWalk<Backend, T, Tile, Form.carries>;
-  using Rules = ScoreRules<Backend, T, QueryBlock<Position>, Form.is_general>;
+  using Rules = ScoreRules<Backend, T, QueryBlock<Position>, all_or_none(Form.is_general)>;
   static constexpr int promised_bytes = Tile.scratch_bytes(sizeof(T));
   static constexpr bool shares_plan = Tile.subgroups > 1;
   /// Whether a subgroup has a register left to know where its own keys end.
@@ -59,6 +59,7 @@ class TiledAttention {
         value_slices_(divide_up(problem.v.first.cols, Tile.dim)) {}
 
   Index teams() const { return blocks_.count() * value_slices_; }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(teams()) * Tile.queries * Tile.dim * (problem_.k.first.rows + Tile.keys) / 4;
   }
@@ -78,7 +79,7 @@ class TiledAttention {
 
     const Position end = block.end_of_keys(block.queries);
     const auto keys_in = [&](const Heads<const void>& tensor) {
-      auto rows = tensor.at<const T>(block.batch, block.head / problem_.heads_per_key_head);
+      auto rows = tensor.at<const T>(block.batch, blocks_.key_head_of(block));
       rows.rows = block.key_row + end;
       return rows.from(block.key_row, 0);
     };

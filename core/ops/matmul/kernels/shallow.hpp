@@ -40,6 +40,7 @@ class ShallowMatmul {
       : problem_(problem), tiles_(problem, Tile.rows, cols) {}
 
   Index teams() const { return tiles_.count(); }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(teams()) * Tile.rows * cols * (problem_.depth_of(0) + 8) / 8;
   }
@@ -170,9 +171,12 @@ class ShallowMatmul {
       }
     }
     const auto output = epilogue.template output<T>(row, col);
-    for_each_sum([&](Real sum, int i, int j) {
-      output.from(i, 0).data[j] = narrow<Backend, T, 1>([&](int /*n*/) { return sum; })[0];
-    });
+    T* own = output.data;
+    QUERN_UNROLL
+    for (int i = 0; i < Tile.rows; ++i, own = Backend::step(own, output.row_stride)) {
+      store_interleaved(own, 2 * cols, {static_cast<int>(col) & (lanes - 1), lanes},
+                        narrow<Backend, T, Tile.lane_cols>([&](int j) { return sums[i][j]; }));
+    }
   }
 
   MatmulProblem problem_;

@@ -56,6 +56,7 @@ class TiledMatmul {
       : problem_(problem), tiles_(problem, Tile.rows, Tile.cols) {}
 
   Index teams() const { return tiles_.count(); }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(teams()) * Tile.rows * Tile.cols * (problem_.depth_of(0) + Tile.depth) / 8;
   }

@@ -32,6 +32,7 @@ class VectorMatmul {
   Index teams() const {
     return teams_of_row_ * problem_.c.rows * problem_.parts.count * problem_.batches.count;
   }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(teams()) * Tile.cols * double(problem_.depth_of(0) + 16) / 2;
   }
@@ -48,15 +49,19 @@ class VectorMatmul {
     const int cols = clamp_to(b.rows, Tile.cols);
 
     Real sums[Tile.cols] = {};
-    const bool are_packed =
-        cols == Tile.cols && has_packed_rows<width>(a) && has_packed_rows<width>(b);
+    const bool are_packed = has_packed_rows<width>(a) && has_packed_rows<width>(b);
     const int whole = are_packed ? depth / width * width : 0;
     team.await_inputs();
     QUERN_UNROLL_BY(1)
     for (int deep = thread * width; deep < whole; deep += threads * width) {
-      add_products(sums, a, b, Tile.cols, [&](const Matrix<const T>& line) {
+      const auto load = [&](const Matrix<const T>& line) {
         return Backend::template load<width>(line.data + deep);
-      });
+      };
+      if (cols == Tile.cols) [[likely]] {
+        add_products(sums, a, b, Tile.cols, load);
+      } else {
+        add_products(sums, a, b, cols, load);
+      }
     }
     QUERN_UNROLL_BY(1)
     for (int first = whole + thread; first < depth; first += threads * loose_width) {

@@ -34,6 +34,7 @@ class VectorAcrossMatmul {
       : problem_(problem), lanes_(lanes, subgroup), tiles_(problem, Rows, lanes_.value() * width) {}
 
   Index teams() const { return tiles_.count(); }
+  Footprints inputs() const { return problem_.inputs(); }
   double work() const {
     return double(teams()) * Rows * width * double(problem_.depth_of(0) + 16) / 2;
   }

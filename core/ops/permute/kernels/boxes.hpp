@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 #include "core/base/tuning.hpp"
 
 namespace quern::detail {
@@ -68,9 +68,11 @@ class BoxPermute {
     T elements[slots * turns];
   };
 
-  explicit BoxPermute(const Boxes<Tile, Offset>& boxes) : boxes_(boxes) {}
+  BoxPermute(const Boxes<Tile, Offset>& boxes, const Footprint& input)
+      : boxes_(boxes), input_(input) {}
 
   Index teams() const { return boxes_.count; }
+  Footprints inputs() const { return {input_}; }
   double work() const { return static_cast<double>(boxes_.count) * slots * turns; }
 
   template <class Team>
@@ -143,6 +145,7 @@ class BoxPermute {
   }
 
   Boxes<Tile, Offset> boxes_;
+  Footprint input_;
 };
 
 }  // namespace quern::detail

@@ -4,7 +4,7 @@
 // moves once.
 #pragma once
 
-#include "core/base/layout.hpp"
+#include "core/base/footprint.hpp"
 #include "core/base/tuning.hpp"
 #include "core/tile/line.hpp"
 
@@ -34,6 +34,12 @@ class TiledTranspose {
         tiles_across_(divide_up(planes.across.extent, Tile.edge)) {}
 
   Index teams() const { return tiles_along_ * tiles_across_ * planes_.starts.count; }
+  Footprints inputs() const {
+    return {Footprint(planes_.x, planes_.type)
+                .along(planes_.along.extent, planes_.along.strides[0])
+                .along(planes_.across.extent, planes_.across.strides[0])
+                .along(planes_.starts, 0)};
+  }
   double work() const { return planes_.elements(); }
 
   template <class Team>

@@ -38,6 +38,7 @@ class RowsInRegisters {
 
   static Index rows_of_team() { return groups * Tile.rows; }
   Index teams() const { return divide_up(problem_.starts.count, rows_of_team()); }
+  Footprints inputs() const { return footprints_of_lines(problem_); }
   TeamShape shape() const { return {team_threads_, by_team ? Index{sizeof(Scratch)} : 0}; }
   double work() const { return 4 * problem_.elements(); }
 

@@ -211,10 +211,20 @@ class RowSlice {
 
   template <class Element>
   QUERN_INLINE BatchOf<Element> load(int tensor, Element filler = {}) const {
-    return gather(filler, [&](int /*i*/, Position position, auto count) {
-      if (!reaches_memory()) return Pack<Element, count.value>::filled(filler);
-      return load_piece<Element, count.value>(tensor, position);
-    });
+    if constexpr (!general && !across && width == 1) {
+      // Or each load that is guarded would work out the row's address again.
+      const Element* const own =
+          Backend::step(start_.template address<Element>(*problem_, tensor, 0), first_);
+      return gather(filler, [&](int /*i*/, Position position, auto count) {
+        if (!reaches_memory()) return Pack<Element, count.value>::filled(filler);
+        return Backend::template load<count.value>(own + (position - first_));
+      });
+    } else {
+      return gather(filler, [&](int /*i*/, Position position, auto count) {
+        if (!reaches_memory()) return Pack<Element, count.value>::filled(filler);
+        return load_piece<Element, count.value>(tensor, position);
+      });
+    }
   }
 
   /// Calls `use(i, value)` for each element of a tensor. Across rows, and unless the kernel is

@@ -64,6 +64,9 @@ class StreamedRows {
 
   Index rows_of_team() const { return strip_rows(); }
   Index teams() const { return divide_up(packs_across_, lanes().value()) * plan_.parts; }
+  Footprints inputs() const {
+    return plan_.passes == Passes::finish ? Footprints{} : footprints_of_lines(problem_);
+  }
   double work() const { return (plan_.passes == Passes::both ? 8 : 4) * problem_.elements(); }
   Index workspace_bytes() const { return teams() * strip_bytes(); }
 

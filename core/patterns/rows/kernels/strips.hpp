@@ -8,11 +8,12 @@
 #include "core/base/team.hpp"
 #include "core/base/tuning.hpp"
 #include "core/patterns/rows/kernels/part.hpp"
+#include "core/patterns/rows/kernels/strip_slice.hpp"
 
 namespace quern::detail {
 
 /// The threads that share a row: one in each of the `slots` of each of `parts` teams. A slot is
-/// some subgroups, with a thread for each of the team's `rows`.
+/// some subgroups or a part of one, with a thread for each of the team's `rows`.
 template <class Backend, class Real, class Team>
 struct StripGroup {
   static constexpr bool holds_whole_rows = true;
@@ -30,7 +31,7 @@ struct StripGroup {
   /// All subgroups that meet at barriers must agree. Those of one slot may do so already.
   QUERN_INLINE bool any(bool holds) const {
     holds = Backend::any(holds);
-    if (slots == 1 || rows.value() == Backend::subgroup_width) return holds;
+    if (slots == 1 || rows.value() <= Backend::subgroup_width) return holds;
     int* const votes = share<int>(int{holds});
     for (int row = 0; row < rows.value(); row += Backend::subgroup_width) holds |= votes[row] != 0;
     return Backend::any(holds);
@@ -40,15 +41,19 @@ struct StripGroup {
   QUERN_INLINE Value reduce(Value value, Combine combine) const {
     if (slots == 1) return value;
     const int thread = team.thread();
-    const auto total_of = [&](const Value* all, int count) {
-      const Value* const own = all + thread % rows;
+    const auto total_of = [&](const Value* all, int count, int step) {
+      const Value* own = all + thread % rows;
       Value total = *own;
       QUERN_UNROLL_BY(4)
-      for (int other = 1; other < count; ++other) total = combine(total, own[other * rows.value()]);
+      for (int other = 1; other < count; ++other) total = combine(total, *(own += step));
       return total;
     };
     Mailbox& mailbox = mailboxes[round];
-    value = total_of(share(value), slots);
+    constexpr int lanes = Backend::subgroup_width;
+    const bool is_narrow = rows.value() < lanes;
+    if (is_narrow) value = reduce_lanes<Backend>(value, combine, lanes / rows, rows.value());
+    value = total_of(share(value), is_narrow ? slots * rows.value() / lanes : slots,
+                     is_narrow ? lanes : rows.value());
     if (!Backend::has_clusters || parts == 1) return value;
 
     auto* const received = reinterpret_cast<Value*>(partials + 2 * slots * rows.value());
@@ -57,7 +62,7 @@ struct StripGroup {
     for (int other = thread / rows; other < parts; other += slots)
       Backend::send(mailbox, other, received + part * rows.value() + thread % rows, value);
     Backend::receive(mailbox);
-    return total_of(received, parts);
+    return total_of(received, parts, rows.value());
   }
 
   /// Every thread's value. Rounds take two places in turn, so that one barrier is enough.
@@ -79,60 +84,6 @@ struct StripGroup {
   mutable int round = 0;
 };
 
-/// Some consecutive elements of one row. It steps from each to the next, as their addresses would
-/// otherwise take most of the instructions.
-template <class Backend, class T, class Problem, int Size>
-class StripSlice
-    : public RowSlice<Backend, T, Problem, SliceShape{Fit::whole, Direction::across, 1, Size}> {
-  using Base = RowSlice<Backend, T, Problem, SliceShape{Fit::whole, Direction::across, 1, Size}>;
-
- public:
-  /// The `member` of a row takes up to `each` of its elements.
-  QUERN_INLINE StripSlice(const Problem& problem, int row, int member, int each)
-      : Base(problem, row, row < static_cast<int>(problem.starts.count)), first_(member * each) {
-    const auto cut = this->cut();
-    this->select(first_, 1, min(cut.end - first_, each));
-    this->set_first(true, cut, member);
-  }
-
-  QUERN_INLINE auto load(int tensor, T filler = {}) const {
-    Batch<T, Size, 1> batch;
-    walk(tensor,
-         [&](int i, const T* element) { batch.packs[i] = {this->has(i) ? *element : filler}; });
-    return decltype(batch){batch};
-  }
-
-  template <class Use>
-  QUERN_INLINE void for_each_of(int tensor, const Use& use) const {
-    walk(tensor,
-         [&](int i, const T* element) { use(i, Backend::widen(this->has(i) ? *element : T{})); });
-  }
-
-  template <class Value>
-  QUERN_INLINE void store(int tensor, const Value& value) const {
-    walk(tensor, [&](int i, T* element) {
-      const T rounded = narrow<Backend, T, 1>([&](int /*n*/) { return value(i); })[0];
-      if (this->has(i)) *element = rounded;
-    });
-  }
-
-  template <class Value>
-  QUERN_INLINE void output(const Value& value) const {
-    store(Problem::y, value);
-  }
-
- private:
-  template <class Visit>
-  QUERN_INLINE void walk(int tensor, const Visit& visit) const {
-    T* element = this->template address<T>(tensor, Backend::afresh(first_));
-    const Index stride = this->problem().along.strides[tensor];
-    QUERN_UNROLL
-    for (int i = 0; i < Size; ++i, element += stride) visit(i, element);
-  }
-
-  int first_;
-};
-
 /// A thread has up to `Tile.packs` consecutive elements of its row.
 template <class Backend, class T, class Problem, LineTile Tile>
 class StripsInRegisters {
@@ -143,7 +94,6 @@ class StripsInRegisters {
   using Group = StripGroup<Backend, Real, Team>;
   using Partial = typename Group<int>::Partial;
   static constexpr int lanes = Backend::subgroup_width;
-  static constexpr int most_slots = Tile.threads / lanes;
 
  public:
   static constexpr int threads = Tile.threads;
@@ -155,25 +105,36 @@ class StripsInRegisters {
     Mailbox mailboxes[Group<int>::most_rounds];
   };
 
-  static Index longest(int cluster) { return Index{cluster} * most_slots * Tile.packs; }
+  /// Strips of so few rows still fill sectors. They suit only rows that are few.
+  static constexpr int fewest_rows = 8;
+
+  static Index longest(int cluster, bool are_few) {
+    return Index{cluster} * threads / (are_few ? fewest_rows : lanes) * Tile.packs;
+  }
 
   /// The rows are not empty, and no longer than the longest for the `largest_cluster`.
   StripsInRegisters(const Problem& problem, int processors, int largest_cluster)
       : formula_(problem), problem_(problem) {
-    const Index length = problem.along.extent;
-    const Index subgroups = divide_up(length, Tile.packs);
-    const Index parts = subgroups <= most_slots ? 1 : divide_up(subgroups, most_slots * 2 / 3);
+    const Index members = divide_up(problem.along.extent, Tile.packs);
+    const bool would_idle = problem.starts.count * members < Index{processors} * threads / 4;
+    int narrowest = would_idle && members > 8 ? fewest_rows : lanes;
+    while (members > Index{largest_cluster} * (threads / narrowest)) narrowest /= 2;
+    const int most_slots = threads / narrowest;
+    const Index parts = members <= most_slots ? 1 : divide_up(members, most_slots * 2 / 3);
     parts_ = static_cast<int>(min(parts, largest_cluster));
-    slots_ = static_cast<int>(divide_up(subgroups, parts_));
-    each_ = static_cast<int>(divide_up(length, slots_ * parts_));
+    by_parts_ = Divisor(parts_);
+    const int in_subgroup = lanes / narrowest;  // slots
+    slots_ = static_cast<int>(divide_up(members, Index{parts_} * in_subgroup)) * in_subgroup;
     // Wide strips have few partial sectors, but must not leave the teams too few.
     const Index widest =
-        min(Index{min(Tile.threads / slots_, 256)}, problem.starts.count / (16 * processors));
-    rows_ = PowerOfTwo(parts_ > 1 ? lanes : max(widest / 2 + 1, lanes), 1024);
-    by_parts_ = Divisor(parts_);
+        min(Index{min(threads / slots_, 256)}, problem.starts.count / (16 * processors));
+    rows_ = PowerOfTwo(parts_ > 1 ? narrowest : max(widest / 2 + 1, narrowest), 1024);
+    const int at_once = processors * resident_teams * (threads / (slots_ * rows_.value())) / parts_;
+    ahead_ = slots_ > 4 && problem.starts.rank == 1 ? at_once / 2 * rows_.value() : 0;
   }
 
   Index teams() const { return divide_up(problem_.starts.count, rows_.value()) * parts_; }
+  Footprints inputs() const { return footprints_of_lines(problem_); }
   double work() const { return 4 * problem_.elements(); }
 
   TeamShape shape() const {
@@ -191,18 +152,23 @@ class StripsInRegisters {
     const int row = strip * rows_.value() + thread % rows_;
     const int member = part * slots_ + thread / rows_;
 
-    const Slice slice(problem_, row, member, each_);
+    const Slice slice(problem_, row, member);
     team.await_inputs();
+    const auto x = slice.load(Problem::x, Slice::filler());
+    if (ahead_ > 0) {
+      const int lane = row & (lanes - 1) & (rows_.value() - 1);
+      Slice(problem_, row - lane + ahead_, member).prefetch(lane, min(rows_.value(), lanes));
+    }
     const Group<Team> group{
         team, scratch.mailboxes, reinterpret_cast<Partial*>(&scratch + 1), rows_, slots_, parts_,
         part};
-    formula_.apply(part_of<Backend, T>(slice, slice.load(Problem::x, Slice::filler()), group));
+    formula_.apply(part_of<Backend, T>(slice, x, group));
   }
 
  private:
   int slots_;
   int parts_;
-  int each_;               ///< of a thread's elements
+  int ahead_;  ///< rows, to those of a later team; it prefetches them to cover its barriers
   PowerOfTwo rows_{1, 1};  ///< of a team
   Divisor by_parts_ = Divisor();
   Formula formula_;
