@@ -36,7 +36,10 @@ QUERN_INLINE void store_interleaved(T* own, int reach, Interleaving by,
     const int before = (j + Width - 1) % Width;
     const int place = j == 0 ? (lags ? before * by.lanes : 0) : j * by.lanes - lag;
     T* const target = j == 0 ? own + place : own - lag + j * by.lanes;
-    if (place < reach) *target = lags ? elements[before] : elements[j];
+    // Read both first, or Clang selects between their addresses, and keeps them in memory.
+    const T behind = elements[before];
+    const T level = elements[j];
+    if (place < reach) *target = lags ? behind : level;
   }
 }
 

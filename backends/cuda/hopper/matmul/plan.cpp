@@ -34,7 +34,8 @@ class Planner {
       const Index steps = depth_ / 128 + 2;
       return is_float && double(tiles(shape, rows_, cols_)) * double(steps) < 0x1p30;
     }
-    if (double(tiles(shape, rows_, cols_)) * double(depth_ / 4096 + 2) >= 0x1p30) return false;
+    const Index parts = depth_ / 4096 + 2;
+    if (double(tiles(shape, rows_, cols_)) * double(parts) >= 0x1p30) return false;
     const bool is_tf32 =
         is_float && problem_.precision == Precision::tf32 && takes_tf32(warpgroup_shapes[shape]);
     return (size_of(problem_.type) == 2 || is_tf32) && problem_.batches.rank <= 2;

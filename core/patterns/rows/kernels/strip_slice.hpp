@@ -51,11 +51,11 @@ class StripSlice
   }
 
   /// Asks for the cache lines of the input's element `i`, and of those in the rows after this one.
-  QUERN_INLINE void prefetch(int i, int rows) const {
+  QUERN_INLINE void prefetch(int i, int count) const {
     if (i >= Size || !this->has(i)) return;
     const T* const element = this->template address<T>(Problem::x, first_ + i);
     QUERN_UNROLL_BY(1)
-    for (int row = 0; row < rows; row += 128 / sizeof(T)) Backend::prefetch(element + row);
+    for (int row = 0; row < count; row += 128 / sizeof(T)) Backend::prefetch(element + row);
   }
 
  private:
