@@ -29,10 +29,19 @@ x = np.zeros((1024, 256), np.float32)
 def check_softmax():
     assert (quern.softmax(x) == 1 / 256).all()
 
+def thread_count():
+    return int(open("/proc/self/status").read().split("Threads:")[1].split()[0])
+
+def threads():
+    while True:  # a listing skips live threads if another ends meanwhile
+        count, listed = thread_count(), set(os.listdir("/proc/self/task"))
+        if count == len(listed) == thread_count():
+            return listed
+
 def threads_started_by_a_call():
-    before = set(os.listdir("/proc/self/task"))
+    before = threads()
     check_softmax()
-    return len(set(os.listdir("/proc/self/task")) - before)
+    return len(threads() - before)
 
 def on_new_thread(function):
     with ThreadPoolExecutor(1) as pool:
