@@ -3,6 +3,7 @@
 
 #include "core/base/backend.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/indices.hpp"
 
 // The tests compile the same schedules for emulated GPUs, by naming a header of their own here.
 #ifdef QUERN_SELECT_BACKEND
@@ -21,6 +22,7 @@ void enqueue_on(const Space& exec, const Problem& problem) {
 #else
   static_assert(BackendOn<BackendFor<Space>, Space>);
 #endif
+  check_on_host<BackendFor<Space>>(exec, problem);
   schedule<BackendFor<Space>, T>(exec, problem);
 }
 

@@ -1,6 +1,8 @@
 // A subgroup is a warp.
 #pragma once
 
+#include <cstdint>
+
 namespace quern::detail::cuda {
 
 struct Subgroup {
@@ -19,6 +21,10 @@ struct Subgroup {
 
   __device__ __forceinline__ static bool any(bool holds) {
     return __any_sync(all_lanes, holds) != 0;
+  }
+
+  __device__ __forceinline__ static std::uint64_t ballot(bool holds) {
+    return __ballot_sync(all_lanes, holds);
   }
 
   __device__ __forceinline__ static int afresh(int value) {

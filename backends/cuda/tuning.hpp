@@ -19,6 +19,17 @@ struct Tuning {
   using Softmax = SoftmaxTiles<T>;
   using Norm = NormTiles<T>;
 
+  // These have not been timed. They keep 32 KiB or more of loads under way on a multiprocessor.
+  static constexpr LineTile fold_packs{.threads = 256, .packs = 4, .resident_teams = 3};
+  static constexpr LineTile fold_elements{
+      .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
+  static constexpr LineTile gather_packs{.threads = 256, .packs = 4, .resident_teams = 4};
+  static constexpr LineTile gather_elements{.threads = 256, .packs = 8, .resident_teams = 4};
+  static constexpr LineTile sort{.threads = 512, .packs = 4};
+  static constexpr LineTile scatter{
+      .threads = 256, .packs = by_size<T>(2, 4, 4), .resident_teams = 3};
+  static constexpr LineTile rope{.threads = 128, .packs = 1, .resident_teams = by_size<T>(5, 6, 6)};
+
   static constexpr std::array transpose{
       TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},
       TransposeTile{.threads = 64, .edge = by_size<T>(64, 32, 16)}};

@@ -1,6 +1,8 @@
 // A subgroup is a wavefront: 64 lanes on CDNA, 32 on RDNA.
 #pragma once
 
+#include <cstdint>
+
 #include <Kokkos_Core.hpp>
 
 namespace quern::detail::hip {
@@ -19,6 +21,7 @@ struct Subgroup {
   }
 
   __device__ __forceinline__ static bool any(bool holds) { return __any(holds) != 0; }
+  __device__ __forceinline__ static std::uint64_t ballot(bool holds) { return __ballot(holds); }
 
   __device__ __forceinline__ static int afresh(int value) {
 #ifdef __HIP_DEVICE_COMPILE__  // the host's pass knows no vector registers

@@ -78,6 +78,14 @@ struct Tuning {
       TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
+  static constexpr LineTile fold_packs{.threads = 256, .packs = 4};
+  static constexpr LineTile fold_elements{.threads = 256, .packs = 8};
+  static constexpr LineTile gather_packs{.threads = 256, .packs = 4};
+  static constexpr LineTile gather_elements{.threads = 256, .packs = 8};
+  static constexpr LineTile sort{.threads = 512, .packs = 4};
+  static constexpr LineTile scatter{.threads = 256, .packs = 4};
+  static constexpr LineTile rope{.threads = 256, .packs = 1};
+
   static constexpr LineTile merge{.threads = 256, .packs = 4};
 
   struct Matmul {

@@ -8,6 +8,7 @@
 #include "backends/openmp/simd/targets.hpp"
 #include "core/ops/attention/offsets.hpp"
 #include "core/runtime/enqueue.hpp"
+#include "core/runtime/indices.hpp"
 #include "core/runtime/workspace.hpp"
 
 namespace quern::detail {
@@ -33,6 +34,7 @@ class ThreadsOf final : public simd::Threads {
 
 template <class T, class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
+  check_on_host<openmp::Backend<Space>>(exec, problem);
   const auto solve = [&] { simd::solve<RealOf<T>>(ThreadsOf(exec), problem); };
   if constexpr (std::is_same_v<Problem, AttentionProblem>) {
     attend_on_host(

@@ -2,6 +2,8 @@
 // values without scratch. All lanes must make each exchange together.
 #pragma once
 
+#include <cstdint>
+
 #include "core/base/compiler.hpp"
 
 namespace quern::detail::portable {
@@ -23,6 +25,9 @@ struct Subgroup {
 
   /// Whether a condition holds in any lane.
   QUERN_INLINE static bool any(bool holds) { return holds; }
+
+  /// A bit for each lane in which it holds.
+  QUERN_INLINE static std::uint64_t ballot(bool holds) { return holds ? 1 : 0; }
 
   /// `value`, but a GPU's compiler does not know that. So it rematerialises what a lane works out
   /// from it after a long loop, which then takes no registers during the loop.

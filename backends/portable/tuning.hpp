@@ -32,6 +32,14 @@ struct Tuning {
   };
   using Norm = Softmax;
 
+  static constexpr LineTile fold_packs{.threads = 1, .packs = 4};
+  static constexpr LineTile fold_elements{.threads = 1, .packs = 16};
+  static constexpr LineTile gather_packs{.threads = 1, .packs = 16};
+  static constexpr LineTile gather_elements{.threads = 1, .packs = 64};
+  static constexpr LineTile sort{.threads = 1, .packs = 4};
+  static constexpr LineTile scatter{.threads = 1, .packs = 1};
+  static constexpr LineTile rope{.threads = 1, .packs = 1};
+
   static constexpr std::array transpose{TransposeTile{.threads = 1, .edge = 32}};
   static constexpr BoxTile box{.threads = 1, .slot_bits = 5, .turn_bits = 5};
 

@@ -47,6 +47,10 @@ inline Wide read(const TensorRef& tensor, Index offset) {
   });
 }
 
+inline Wide read_at(const TensorRef& tensor, const Dims& index) {
+  return read(tensor, offset_of(tensor, index));
+}
+
 inline Index integer_at(const TensorRef& tensor, const Dims& index) {
   const Index offset = offset_of(tensor, index);
   if (tensor.type() == ElementType::int32)
@@ -121,6 +125,13 @@ void for_each_index(const Dims& extents, const Visit& visit) {
     visit(index);
     for (dim = index.size() - 1; dim >= 0 && ++index[dim] == extents[dim]; --dim) index[dim] = 0;
   }
+}
+
+/// Sets each element to `value(index)`.
+template <class Value>
+void tabulate(const MutableTensorRef& tensor, const Value& value) {
+  for_each_index(tensor.extents(),
+                 [&](const Dims& index) { write(tensor, offset_of(tensor, index), value(index)); });
 }
 
 /// Calls `visit(index)` for the start of every line along `dim`.

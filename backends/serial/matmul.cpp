@@ -1,37 +1,16 @@
 // Matmul as its definition, in long double.
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include <quern/options.hpp>
 
-#include "backends/serial/elements.hpp"
+#include "backends/serial/activations.hpp"
 #include "core/runtime/operation.hpp"
 
 namespace quern::detail {
 namespace {
 
 using namespace serial;
-
-/// The smooth ones are `x` times a gate, written so that the gate does not cancel where it is
-/// small.
-Wide activate(Activation activation, Wide x) {
-  const auto logistic = [](Wide t) { return 1 / (1 + std::exp(-t)); };
-  if (activation != Activation::none && x == minus_infinity) return 0;  // the limit of each
-  switch (activation) {
-    case Activation::relu:
-      return x < 0 ? 0 : x;
-    case Activation::gelu:
-      return x * std::erfc(-x / std::numbers::sqrt2_v<Wide>) / 2;
-    case Activation::gelu_tanh:
-      return x * logistic(std::sqrt(8 / std::numbers::pi_v<Wide>) * (x + 0.044715L * x * x * x));
-    case Activation::silu:
-      return x * logistic(x);
-    default:
-      return x;
-  }
-}
 
 void multiply(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
               const MatmulOptions& options) {
@@ -60,7 +39,8 @@ void multiply(const TensorRef& a, const TensorRef& b, const MutableTensorRef& c,
       Wide value = options.alpha * dot(left[element[0]], right[element[1]]);
       if (options.beta != 0) value += options.beta * read(c, place);
       if (options.bias) value += read(*options.bias, offset_of(*options.bias, index));
-      write(c, place, activate(options.activation, value));
+      if (const auto& kept = options.preactivation) write(*kept, offset_of(*kept, index), value);
+      write(c, place, activated(options.activation, value));
     });
   });
 }

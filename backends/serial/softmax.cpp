@@ -1,10 +1,11 @@
-// The softmaxes as their definitions, in long double.
+// The softmaxes and the cross-entropy as their definitions, in long double.
 #include <algorithm>
 #include <cmath>
 
 #include "backends/serial/dropout.hpp"
 #include "backends/serial/rows.hpp"
 #include "core/runtime/canonical.hpp"
+#include "core/runtime/indices.hpp"
 #include "core/runtime/operation.hpp"
 
 namespace quern::detail {
@@ -66,6 +67,18 @@ void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,
                            const SoftmaxOptions& options) {
   log_softmax(only_check, x, y, options);
   log_softmax_of_lines(at_least_1d(x), at_least_1d(y), options);
+}
+
+void reference_cross_entropy(const TensorRef& logits, const TensorRef& targets,
+                             const MutableTensorRef& losses, const CrossEntropyOptions& options) {
+  cross_entropy(only_check, logits, targets, losses, options);
+  IndexRange{"cross_entropy", {"targets", targets}, logits.extent(-1), options.ignore_index}
+      .check();
+  tabulate(losses, [&](const Dims& index) -> Wide {
+    const Index target = integer_at(targets, index);
+    if (target == options.ignore_index) return 0;
+    return 0 - log_softmax_at(logits, concatenated(index, {0}), {})[target];
+  });
 }
 
 }  // namespace quern::detail

@@ -39,6 +39,7 @@ concept HasSubgroups = requires(float x, int lane) {
   { Backend::shuffle(x, lane) } -> std::same_as<float>;
   { Backend::shuffle_xor(x, lane) } -> std::same_as<float>;
   { Backend::any(true) } -> std::same_as<bool>;
+  { Backend::ballot(true) } -> std::same_as<std::uint64_t>;
   { Backend::afresh(lane) } -> std::same_as<int>;
 };
 

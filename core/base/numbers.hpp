@@ -59,6 +59,11 @@ QUERN_INLINE constexpr int clamp_to(Integer value, int most) {
   return static_cast<int>(min(max(value, 0), most));
 }
 
+/// Whether `index` is from 0 to `count - 1`.
+QUERN_INLINE constexpr bool is_below(Index index, Index count) {
+  return static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(count);
+}
+
 QUERN_INLINE constexpr Index divide_up(Index count, Index size) {
   return (count + size - 1) / size;
 }

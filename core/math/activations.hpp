@@ -6,7 +6,7 @@
 
 #include <quern/options.hpp>
 
-#include "core/math/values.hpp"
+#include "core/math/series.hpp"
 
 QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
@@ -17,10 +17,32 @@ QUERN_INLINE V gated(V x, V gate) {
   return Math::max(spread<V>(lowest_finite<ScalarOf<V>>), x) * gate;
 }
 
+/// `exp(-|x|)`
+template <class Math, class V>
+QUERN_INLINE V decay_of(V x) {
+  return Math::exp2(-Math::abs(x) * std::numbers::log2e_v<ScalarOf<V>>);
+}
+
+/// `exp(-|x|) - 1`, relatively accurate near zero too.
+template <class Math, class V>
+QUERN_INLINE V decay_less_one(V x) {
+  const V exponent = -Math::abs(x);
+  const V near_zero = exponent * series<Math, Expm1Series>(exponent);
+  return exponent > ScalarOf<V>{-0.5} ? near_zero : decay_of<Math>(x) - 1;
+}
+
 template <class Math, class V>
 QUERN_INLINE V sigmoid(V x) {
-  const V decay = Math::exp2(-Math::abs(x) * std::numbers::log2e_v<ScalarOf<V>>);
+  const V decay = decay_of<Math>(x);
   return (x < 0 ? decay : 1) * Math::reciprocal(1 + decay);
+}
+
+/// `max(x, 0) + log(1 + decay)`, where that logarithm is `2 atanh(decay / (2 + decay))`.
+template <class Math, class V>
+QUERN_INLINE V softplus(V x) {
+  const V decay = decay_of<Math>(x);
+  const V ratio = decay * Math::reciprocal(2 + decay);
+  return Math::max(V{}, x) + ratio * series<Math, AtanhSeries>(ratio * ratio);
 }
 
 /// The normal distribution's tail beyond `distance`, over `exp(-distance^2 / 2)`. It is a fit in
@@ -55,23 +77,37 @@ QUERN_INLINE V normal_cdf(V x) {
   return x < 0 ? tail : 1 - tail;
 }
 
-/// Calls `map(function)` once, unless the activation is none. So many values share one test.
+/// Calls `map(function)` once, unless the activation is none. So many values share one test. Those
+/// that are alike share a function, of which a matmul has a copy for each of its registers.
 template <class Math, class V, class Map>
-QUERN_INLINE void activate(Activation activation, const Map& map) {
+QUERN_INLINE void with_activation(Activation activation, const Map& map) {
+  using Real = ScalarOf<V>;
   if (activation == Activation::none) return;
   if (activation == Activation::relu) {
     map([&](V x) { return at_least(x, V{}); });
   } else if (activation == Activation::gelu) {
     map([&](V x) { return gated<Math>(x, normal_cdf<Math>(x)); });
-  } else {
-    // Both are x * sigmoid(u), as (1 + tanh(u / 2)) / 2 is sigmoid(u).
+  } else if (activation <= Activation::sigmoid) {
+    // gelu_tanh is x * sigmoid(u) as silu is, since (1 + tanh(u / 2)) / 2 is sigmoid(u).
     constexpr double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    constexpr auto linear = static_cast<ScalarOf<V>>(twice_root);
-    constexpr auto cubic = static_cast<ScalarOf<V>>(0.044715 * twice_root);
-    const bool is_silu = activation == Activation::silu;
+    constexpr auto linear = static_cast<Real>(twice_root);
+    constexpr auto cubic = static_cast<Real>(0.044715 * twice_root);
     map([&](V x) {
       const V slope = linear + cubic * x * x;
-      return gated<Math>(x, sigmoid<Math>(is_silu ? x : slope * x));
+      const V gate = sigmoid<Math>(activation == Activation::gelu_tanh ? slope * x : x);
+      return activation == Activation::sigmoid ? gate : gated<Math>(x, gate);
+    });
+  } else if (activation == Activation::softplus) {
+    map([&](V x) { return softplus<Math>(x); });
+  } else if (activation == Activation::leaky_relu) {
+    map([&](V x) { return x < 0 ? x * Real{0.01} : x; });
+  } else {
+    const bool is_elu = activation == Activation::elu;
+    const Real rate = is_elu ? 1 : 2;
+    map([&](V x) {
+      const V fall = decay_less_one<Math>(rate * x);
+      const V below_zero = is_elu ? fall : fall * Math::reciprocal(2 + fall);
+      return x < 0 ? below_zero : is_elu ? x : -below_zero;
     });
   }
 }

@@ -31,7 +31,17 @@ QUERN_INLINE void carry(V& total, V& running) {
 template <class V>
 class CompensatedSum {
  public:
+  CompensatedSum() = default;
+  QUERN_INLINE explicit CompensatedSum(V first) : sum_(first) {}
+
   QUERN_INLINE void add(V term) { error_ += two_sum(sum_, term); }
+  QUERN_INLINE void add(const CompensatedSum& other) {
+    error_ += two_sum(sum_, other.sum_) + other.error_;
+  }
+  QUERN_INLINE void scale(V factor) {
+    sum_ *= factor;
+    error_ *= factor;
+  }
   QUERN_INLINE V value() const { return sum_ + zero_unless_finite(error_); }
 
  private:

@@ -22,6 +22,13 @@ QUERN_INLINE V masked(V score, Condition is_visible) {
   return is_visible ? score : -infinity<ScalarOf<V>>;
 }
 
+/// A weight as a term of two sums: of the maxima's, which are 1, and of the others.
+template <class V>
+QUERN_INLINE TwoSums<V> ones_apart(V weight) {
+  const V one = weight == 1 ? weight : 0;
+  return {one, weight - one};
+}
+
 /// The maximum starts at the lowest finite number, not at -inf, so no `-inf - -inf` can arise: an
 /// empty state, and one that has seen only -inf, has the sum 0. NaN and +inf make the sum NaN.
 template <class Math, class V>

@@ -3,6 +3,7 @@
 // from `Math`, which is an `Arithmetic`: a back end, or the SIMD kernels' own.
 #pragma once
 
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 
@@ -24,10 +25,22 @@ requires(!std::is_arithmetic_v<V>) struct ScalarType<V> {
 template <class V>
 using ScalarOf = typename ScalarType<V>::Type;
 
+/// Signed integers with the same lanes.
+template <class V>
+using IntegersOf =
+    std::conditional_t<std::is_arithmetic_v<V>,
+                       std::conditional_t<sizeof(V) == 4, std::int32_t, std::int64_t>,
+                       decltype(V{} < 0)>;
+
 /// A number in every lane.
 template <class V>
 QUERN_INLINE V spread(ScalarOf<V> number) {
   return number - V{};
+}
+
+template <class V>
+QUERN_INLINE auto is_nan(V value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
 }
 
 // These two keep a NaN in `value`.
@@ -47,6 +60,15 @@ QUERN_INLINE V polynomial(V x, ScalarOf<V> highest, Lower... lower) {
   V sum = spread<V>(highest);
   ((sum = Math::multiply_add(sum, x, spread<V>(lower))), ...);
   return sum;
+}
+
+/// Doubles, rounded to odd at 13 bits. Through float they then reach a 16-bit type as if rounded
+/// once.
+template <class V>
+QUERN_INLINE V rounded_to_odd(V value) {
+  constexpr std::int64_t dropped = (std::int64_t{1} << 40) - 1;
+  const auto bits = __builtin_bit_cast(IntegersOf<V>, value);
+  return __builtin_bit_cast(V, (bits | ((bits & dropped) + dropped)) & ~dropped);
 }
 
 /// The logarithm of `1 + value`, corrected for the rounding of that sum.

@@ -5,6 +5,15 @@
 #include "core/base/pack.hpp"
 
 namespace quern::detail {
+
+bool lie_alike(const TensorRef& a, const TensorRef& b) {
+  if (a.type() != b.type() || a.extents() != b.extents()) return false;
+  for (int dim = 0; dim < a.rank(); ++dim) {
+    if (a.extent(dim) > 1 && a.stride(dim) != b.stride(dim)) return false;
+  }
+  return true;
+}
+
 Lines lines_of(const TensorRef& x, const MutableTensorRef& y) {
   IndexMap<2> axes;
   for (int dim = -1; dim >= -y.rank(); --dim) append(axes, axis_of(dim, x, y));

@@ -9,6 +9,7 @@
 #include <quern/detail/basic_tensor_ref.hpp>
 
 #include "core/base/layout.hpp"
+#include "core/base/pack.hpp"
 
 namespace quern::detail {
 
@@ -33,6 +34,19 @@ Index broadcast_extent(int dim, const Tensors&... tensors) {
 
 inline Dims without_last(const Dims& dims) {
   return std::ranges::subrange(dims.begin(), dims.end() - 1);
+}
+
+inline Dims without(const Dims& dims, int removed) {
+  Dims rest;
+  for (int dim = 0; dim < dims.size(); ++dim) {
+    if (dim != removed) rest.push_back(dims[dim]);
+  }
+  return rest;
+}
+
+inline Dims concatenated(Dims first, const Dims& second) {
+  for (const Index value : second) first.push_back(value);
+  return first;
 }
 
 /// A tensor of rank 0 is one row of one element.
@@ -126,6 +140,13 @@ int closest_axis(const IndexMap<Tensors>& map) {
   return static_cast<int>(closest - map.axes);
 }
 
+/// Whether they differ in nothing but their address.
+bool lie_alike(const TensorRef& a, const TensorRef& b);
+
+inline bool are_same(const TensorRef& a, const TensorRef& b) {
+  return a.data() == b.data() && lie_alike(a, b);
+}
+
 inline const TensorRef* or_null(const std::optional<TensorRef>& tensor) {
   return tensor ? &*tensor : nullptr;
 }
@@ -144,6 +165,18 @@ bool packed_across(const Planes& planes);
 
 /// Whether every line is contiguous and starts on a pack boundary: in the input (0) or output (1).
 bool lines_are_packed(const Lines& lines, int tensor);
+
+/// The same for one tensor of a map, whose lines are its first axis.
+template <int Tensors>
+bool lines_are_packed(const void* data, const IndexMap<Tensors>& map, int tensor,
+                      ElementType type) {
+  const auto keeps_alignment = [&](const Axis<Tensors>& axis) {
+    return axis.strides[tensor] * size_of(type) % pack_bytes == 0;
+  };
+  return map.axes[0].strides[tensor] == 1 &&
+         reinterpret_cast<std::uintptr_t>(data) % pack_bytes == 0 &&
+         std::all_of(map.axes + 1, std::end(map.axes), keeps_alignment);
+}
 
 /// The same for the lines of a plane that run on `axis`, which is `along` or `across`.
 bool lines_are_packed(const Planes& planes, int tensor, const Axis<2> Planes::*axis);

@@ -27,14 +27,6 @@ bool offsets_fit(const TensorRef& tensor) {
   return true;
 }
 
-bool same_tensor(const TensorRef& a, const TensorRef& b) {
-  if (a.data() != b.data() || a.type() != b.type() || a.extents() != b.extents()) return false;
-  for (int dim = 0; dim < a.rank(); ++dim) {
-    if (a.extent(dim) > 1 && a.stride(dim) != b.stride(dim)) return false;
-  }
-  return true;
-}
-
 std::string_view place_name(Memory memory) { return memory == Memory::host ? "host" : "device"; }
 
 }  // namespace
@@ -97,7 +89,7 @@ void Checks::holds(const Named& argument, Holds what, const Named& leader) const
     floating(argument);
     fail(argument, " holds ", name_of(type), ", but ", leader, " holds ", name_of(data));
   }
-  if (what == Holds::booleans || what == Holds::integers) {
+  if (!follows_data(what)) {
     fail(argument, " holds ", name_of(type), ", but must hold ", wanted);
   }
   fail(argument, " holds ", name_of(type), ", but must hold ", wanted, " beside ", leader);
@@ -135,6 +127,12 @@ void Checks::permutation(const Dims& order, const Named& argument) const {
   if (order.size() != rank || seen != (1U << rank) - 1) {
     fail("order ", order, " must name each dimension of ", argument, " once");
   }
+}
+
+int Checks::dimension(int dim, const Named& argument, bool reduced) const {
+  const int rank = std::max(argument.tensor.rank(), reduced ? 1 : 0);
+  if (dim < -rank || dim >= rank) fail("dim = ", dim, " is not a dimension of ", argument);
+  return dim < 0 ? dim + rank : dim;
 }
 
 void Checks::rank(const Named& argument, int lowest, int highest) const {
@@ -183,7 +181,7 @@ void Checks::distinct(const Named& output) const {
 }
 
 void Checks::separate(const Named& output, const Named& other, bool may_be_same) const {
-  if (may_be_same && same_tensor(output.tensor, other.tensor)) return;
+  if (may_be_same && are_same(output.tensor, other.tensor)) return;
   if (intersect(output.tensor, other.tensor)) fail(output, " overlaps ", other);
 }
 

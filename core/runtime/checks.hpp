@@ -59,6 +59,10 @@ class Checks {
   /// `order` names each dimension of `argument` once.
   void permutation(const Dims& order, const Named& argument) const;
 
+  /// `dim` is a dimension of `argument`, and is returned as counted from the first. For one that is
+  /// `reduced`, a tensor of rank 0 is a row.
+  int dimension(int dim, const Named& argument, bool reduced = false) const;
+
   void rank(const Named& argument, int lowest, int highest = max_rank) const;
 
   /// `inputs` broadcast to each other in dimension `dim`, counted from the last as -1.

@@ -16,9 +16,14 @@ enum class Holds : std::uint8_t {
   data_or_float,    ///< the same type, or float32 beside a 16-bit one
   data_or_16_bits,  ///< the same type, or a 16-bit one beside float32
   statistics,       ///< the type in which the data is computed
+  floating,         ///< any type of data
+  float_or_double,
   booleans,
   integers,
 };
+
+/// Whether the types that are allowed depend on the data's.
+inline bool follows_data(Holds holds) { return holds < Holds::floating; }
 
 inline bool allows(Holds holds, ElementType data, ElementType type) {
   const ElementType computed_in = detail::real_type_of(data);
@@ -31,6 +36,10 @@ inline bool allows(Holds holds, ElementType data, ElementType type) {
       return type == data || (data == ElementType::float32 && size_of(type) == 2);
     case Holds::statistics:
       return type == computed_in;
+    case Holds::floating:
+      return is_floating(type);
+    case Holds::float_or_double:
+      return type == real_type_of(type);
     case Holds::booleans:
       return type == ElementType::boolean;
     default:

@@ -57,7 +57,7 @@ struct OptionCheck {
   }
 
   void operator()(const Activation* value) const {
-    checks.enumerator(name, *value, "Activation", Activation::silu);
+    checks.enumerator(name, *value, "Activation", Activation::leaky_relu);
   }
   void operator()(const Causal* value) const {
     checks.enumerator(name, *value, "Causal", Causal::bottom_right);
@@ -92,7 +92,7 @@ struct OptionCheck {
 
 void check_extents(const Checks& checks, const Arguments& arguments, const Given& output,
                    const Dims& result) {
-  const bool has_rows = output.holds == Holds::statistics;
+  const bool has_rows = output.is_optional && output.holds == Holds::statistics;
   Dims expected = has_rows ? without_last(result) : result;
   if (output.use == Use::column && output.tensor.rank() == result.size()) expected.push_back(1);
   if (output.tensor.extents() == expected) return;

@@ -31,6 +31,7 @@ enum class Use : std::uint8_t {
   plain,
   in_place,       ///< an input and an output that both have this may be the very same tensor
   updated,        ///< the same, for a result that is also read
+  given,          ///< a result that no caller can leave out, as it decides the extents
   scales_result,  ///< a factor of the result's old values
   column,         ///< a statistic that may keep the result's last dimension, as 1
 };
@@ -49,8 +50,8 @@ struct Argument {
 
   const char* name = nullptr;
   PointerTo<TensorRef, std::optional<TensorRef>, MutableTensorRef, std::optional<MutableTensorRef>,
-            int, double, std::optional<double>, Dims, Activation, Causal, Precision, Window,
-            Dropout>
+            bool, int, Index, double, std::optional<double>, Dims, Activation, Causal, Precision,
+            Window, Dropout>
       place = {};
   Holds holds = Holds::data;
   Use use = Use::plain;

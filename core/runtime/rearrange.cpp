@@ -1,8 +1,9 @@
-// transposed, permuted and reshaped: arithmetic on extents and strides alone.
+// The references that copy nothing: arithmetic on extents, strides and the address alone.
 #include <utility>
 
 #include <quern/detail/basic_tensor_ref.hpp>
 
+#include "core/runtime/canonical.hpp"
 #include "core/runtime/checks.hpp"
 
 namespace quern::detail {
@@ -31,6 +32,15 @@ Dims resolve_extents(const Checks& checks, const TensorRef& tensor, Dims wanted)
     wanted[open] = tensor.size() / *count;
   }
   return wanted;
+}
+
+/// What begins at `position` of `dim`. An empty tensor has nowhere to move to.
+TensorRef from(const TensorRef& tensor, int dim, Index position, const Dims& extents,
+               const Dims& strides) {
+  const void* data = tensor.data();
+  if (tensor.size() > 0 && position < tensor.extent(dim))
+    advance(data, tensor.type(), position * tensor.stride(dim));
+  return {data, tensor.type(), tensor.memory(), extents, strides};
 }
 
 }  // namespace
@@ -93,6 +103,54 @@ TensorRef reshaped(const TensorRef& tensor, const Dims& extents) {
     run /= resolved[dim];
   }
   return tensor.with_layout(resolved, strides);
+}
+
+TensorRef sliced(const TensorRef& tensor, int dim, Index begin, Index end, Index step) {
+  const Checks checks("sliced");
+  const Named named{"the tensor", tensor};
+  checks.addressable(named);
+  const int place = checks.dimension(dim, named);
+  const Index extent = tensor.extent(place);
+  const Index first = begin < 0 ? begin + extent : begin;
+  const Index last = end < 0 ? end + extent : end;
+  if (first < 0 || last < first || last > extent) {
+    checks.fail("from ", begin, " to ", end, " is no range in dimension ", dim, " of ", named);
+  }
+  if (step < 1) checks.fail("step = ", step, " must be positive");
+
+  Dims extents = tensor.extents();
+  Dims strides = tensor.strides();
+  extents[place] = last == first ? 0 : (last - first - 1) / step + 1;
+  if (extents[place] > 1 && tensor.size() > 0) strides[place] *= step;
+  return from(tensor, place, first, extents, strides);
+}
+
+TensorRef selected(const TensorRef& tensor, int dim, Index index) {
+  const Checks checks("selected");
+  const Named named{"the tensor", tensor};
+  checks.addressable(named);
+  const int place = checks.dimension(dim, named);
+  const Index extent = tensor.extent(place);
+  if (index < -extent || index >= extent) {
+    checks.fail("there is no position ", index, " in dimension ", dim, " of ", named);
+  }
+  return from(tensor, place, index < 0 ? index + extent : index, without(tensor.extents(), place),
+              without(tensor.strides(), place));
+}
+
+TensorRef expanded(const TensorRef& tensor, const Dims& extents) {
+  const Checks checks("expanded");
+  Dims resolved;
+  Dims strides;
+  for (int dim = -extents.size(); dim < 0; ++dim) {
+    const Index wanted = extents[extents.size() + dim];
+    resolved.push_back(wanted == -1 && -dim <= tensor.rank() ? tensor.extent(dim) : wanted);
+    strides.push_back(stride_from_end(tensor, dim));
+  }
+  checks.broadcasts({"the tensor", tensor}, "the extents", resolved);
+  const TensorRef result = tensor.with_layout(resolved, strides);
+  checks.addressable({"the result", result});
+  return result;
 }
 
 }  // namespace quern::detail

@@ -49,6 +49,38 @@ class Line {
   bool packed_;
 };
 
+/// Deals a line of several tensors out to threads, a pack's worth in each slot. Unless the line is
+/// made of aligned packs, a slot's elements lie far apart, and neighbouring slots have neighbours.
+template <int Tensors>
+struct LineSlots {
+  LineSlots(const Axis<Tensors>& line, int width, bool has_packs)
+      : along(line),
+        slots(divide_up(line.extent, width)),
+        slot_step(has_packs ? width : 1),
+        element_step(has_packs ? 1 : slots),
+        full_slots(line.extent % slots == 0 ? slots : line.extent % slots),
+        longest(static_cast<int>(has_packs ? width : divide_up(line.extent, slots))) {}
+
+  QUERN_INLINE int elements_of(Index slot) const {
+    if (element_step == 1) return clamp_to(along.extent - slot * slot_step, longest);
+    return slot < full_slots ? longest : longest - 1;
+  }
+
+  /// A slot's elements as a line of their own, in the line that begins at `start`.
+  template <class Backend, int Width, class Element>
+  QUERN_INLINE Line<Backend, Element, Width> pack_of(Element* start, int tensor, Index slot) const {
+    const Index stride = along.strides[tensor];
+    return {start + slot * slot_step * stride, element_step * stride, elements_of(slot)};
+  }
+
+  Axis<Tensors> along;
+  Index slots;
+  int slot_step;
+  Index element_step;
+  Index full_slots;  ///< with the longest number of elements, if those lie apart
+  int longest;
+};
+
 /// Whether every row can be cut into packs from its start.
 template <int Width, class Element>
 QUERN_INLINE bool has_packed_rows(const Matrix<Element>& matrix) {

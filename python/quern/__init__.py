@@ -10,8 +10,9 @@ returned. Work on a GPU is only enqueued, on the current stream of the first inp
 from quern import _core, _kinds  # noqa: F401
 from quern._attention import attention, attention_paged, attention_varlen, merge_attention
 from quern._dropout import Dropout
+from quern._elementwise import activate, axpby, copy, gate, rope
+from quern._indexing import gather, scatter_add
 from quern._operations import (
-    axpby,
     layer_norm,
     log_softmax,
     matmul,
@@ -21,22 +22,34 @@ from quern._operations import (
     softmax,
     transpose,
 )
+from quern._reductions import argmax, cross_entropy, max, mean, sum
 
 __all__ = [
     "Dropout",
+    "activate",
+    "argmax",
     "attention",
     "attention_paged",
     "attention_varlen",
     "axpby",
+    "copy",
+    "cross_entropy",
+    "gate",
+    "gather",
     "layer_norm",
     "log_softmax",
     "matmul",
+    "max",
+    "mean",
     "merge_attention",
     "permute",
     "release_workspace",
     "rms_norm",
+    "rope",
+    "scatter_add",
     "softmax",
     "spaces",
+    "sum",
     "transpose",
 ]
 

@@ -1,6 +1,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+def activate(
+    x: object,
+    activation: str | None,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
 def attention(
     q: object,
     k: object,
@@ -70,6 +78,30 @@ def axpby(
     dtype: str | None = None,
     /,
 ) -> Any: ...
+def copy(
+    x: object, out: object, also: tuple[str, ...] = (), dtype: str | None = None, /
+) -> Any: ...
+def cross_entropy(
+    logits: object,
+    targets: object,
+    ignore_index: int,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def gate(
+    x: object,
+    g: object,
+    activation: str,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def gather(
+    x: object, indices: object, out: object, also: tuple[str, ...] = (), dtype: str | None = None, /
+) -> Any: ...
 def matmul(
     a: object,
     b: object,
@@ -79,6 +111,7 @@ def matmul(
     activation: str | None,
     precision: str,
     out: object,
+    preactivation: object,
     also: tuple[str, ...] = (),
     dtype: str | None = None,
     /,
@@ -129,6 +162,56 @@ def permute(
     also: tuple[str, ...] = (),
     dtype: str | None = None,
     /,
+) -> Any: ...
+def sum(
+    x: object,
+    dim: int,
+    keepdim: bool,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def mean(
+    x: object,
+    dim: int,
+    keepdim: bool,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def max(
+    x: object,
+    dim: int,
+    keepdim: bool,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def argmax(
+    x: object,
+    dim: int,
+    keepdim: bool,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def rope(
+    x: object,
+    positions: object,
+    base: float,
+    interleaved: bool,
+    frequencies: object,
+    out: object,
+    also: tuple[str, ...] = (),
+    dtype: str | None = None,
+    /,
+) -> Any: ...
+def scatter_add(
+    x: object, indices: object, out: object, also: tuple[str, ...] = (), dtype: str | None = None, /
 ) -> Any: ...
 def softmax(
     x: object,

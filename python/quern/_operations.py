@@ -1,4 +1,4 @@
-"""The operations' signatures and documentation."""
+"""The signatures and documentation of the softmaxes, norms, permutes and matmul."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeVar
@@ -8,17 +8,10 @@ from quern._dropout import Dropout, fields_of
 from quern._routing import run
 
 Array = TypeVar("Array")
-Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Activation = Literal[
+    "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "softplus", "elu", "leaky_relu"
+]
 Precision = Literal["full", "tf32"]
-
-
-def axpby(alpha: float, x: Array, beta: float, y: Array) -> Array:
-    """Set `y = alpha * x + beta * y` in one pass, and return `y`.
-
-    `x` is broadcast to `y`, and may be `y`. An array whose factor is zero is not read.
-    """
-    result: Array = run(_core.axpby, alpha, x, beta, y)
-    return result
 
 
 def softmax(
@@ -137,6 +130,7 @@ def matmul(
     bias: Array | None = None,
     activation: Activation | None = None,
     precision: Precision = "full",
+    preactivation: Array | None = None,
 ) -> Array:
     """Return `activation(alpha * (a @ b) + beta * out + bias)`.
 
@@ -149,8 +143,11 @@ def matmul(
         bias: Broadcast to the result. It may be float32 for a 16-bit `a`.
         activation: "gelu" is the exact one, and "gelu_tanh" its approximation by `tanh`.
         precision: With "tf32", float32 factors may be rounded to 11 bits. Other types ignore it.
+        preactivation: Gets the value before the activation, in the result's shape and type.
     """
-    result: Array = run(_core.matmul, a, b, alpha, beta, bias, activation, precision, out)
+    result: Array = run(
+        _core.matmul, a, b, alpha, beta, bias, activation, precision, out, preactivation
+    )
     return result
 
 

@@ -50,10 +50,18 @@ def _lower_precision(operator: Callable[..., Any], arguments: Arguments, device:
     return _call(operator, arguments, device)
 
 
-def _like_softmax(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
+def _widens_result(
+    counterpart: str, operator: Callable[..., Any], arguments: Arguments, device: str
+) -> Any:
     is_free = arguments["dtype"] is None and _is_eligible(arguments["x"], device)
-    if is_free and _runs_in_float32("softmax.int", device):
+    if is_free and _runs_in_float32(counterpart, device):
         arguments["dtype"] = torch.float32
+    return _call(operator, arguments, device)
+
+
+def _like_product(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
+    widest = torch.promote_types(arguments["x"].dtype, arguments["g"].dtype)
+    _cast(arguments, ["x", "g"], widest, device)
     return _call(operator, arguments, device)
 
 
@@ -70,8 +78,10 @@ def _like_norm(
 
 
 POLICIES: dict[str, Policy] = {
-    "softmax": _like_softmax,
-    "log_softmax": _like_softmax,
+    "gate": _like_product,
+    "sum": partial(_widens_result, "sum.dim_IntList"),
+    "softmax": partial(_widens_result, "softmax.int"),
+    "log_softmax": partial(_widens_result, "softmax.int"),
     "layer_norm": partial(_like_norm, "layer_norm"),
     "rms_norm": partial(_like_norm, "rms_norm"),
     "matmul": _lower_precision,

@@ -32,7 +32,7 @@ def _result_shape(operation: Description, named: dict[str, Any]) -> list[Any]:
     def outline(value: Any, kind: str) -> Any:
         if isinstance(value, Tensor):
             return [label(size) for size in value.shape], name_of(value.dtype)
-        return value if kind in ("integer", "dims", "choice") else None
+        return value if kind in ("flag", "integer", "dims", "choice") else None
 
     outlines = tuple(outline(named.get(each.name), each.kind) for each in operation.arguments)
     shape = _core.result_shape(operation.name, outlines, not symbols)
@@ -54,7 +54,8 @@ def fake_results(operation: Description, named: dict[str, Any], also: tuple[str,
 
     holdings = {argument.name: argument.holds for argument in operation.arguments}
     real = torch.promote_types(first.dtype, torch.float32)
-    result = like_result(named.get("dtype"))
+    fixed = {"statistics": real, "integers": torch.int64}
+    result = like_result(fixed.get(operation.of_kind("result")[0].holds, named.get("dtype")))
     further = [
         first.new_empty(shape[:-1], dtype=real)
         if holdings[name] == "statistics"

@@ -5,7 +5,7 @@
     add_name...              takes a residual, and returns the sum after the result
     name_into                writes the tensors that it is given
 
-An operation that updates its result has only the last, under its own name.
+An operation that must be given its result has only the last, under its own name.
 """
 
 import json
@@ -48,13 +48,15 @@ def _declare(argument: Argument) -> list[str]:
     optional = {
         "optional_input": "Tensor",
         "output": f"Tensor({name}!)",
+        "flag": "bool",
         "integer": "int",
         "factor": "Scalar",
         "choice": "str",
     }
     if default is None:
         return [f"{optional[argument.kind]}? {name}=None"]
-    return [f"{optional[argument.kind]} {name}={json.dumps(default)}"]
+    text = json.dumps(default) if isinstance(default, str) else default
+    return [f"{optional[argument.kind]} {name}={text}"]
 
 
 def _functional(operation: Description, adds: bool, statistics: list[str]) -> Operator:
@@ -62,7 +64,7 @@ def _functional(operation: Description, adds: bool, statistics: list[str]) -> Op
     parameters += ["Tensor residual"] * adds
     for argument in operation.arguments:
         if argument.kind == "result":
-            parameters += ["ScalarType? dtype=None"] * (argument.holds != "data")
+            parameters += ["ScalarType? dtype=None"] * argument.holds.startswith("data_or")
         elif argument.kind not in ("input", "output"):
             is_left_out = argument.name == "residual" or argument.use == "scales_result"
             parameters += [] if is_left_out else _declare(argument)
@@ -74,7 +76,7 @@ def _functional(operation: Description, adds: bool, statistics: list[str]) -> Op
 def operators_of(operation: Description) -> list[Operator]:
     """The first is the one with the operation's name."""
     first = operation.of_kind("input") + operation.of_kind("result")
-    if first[-1].use == "updated":
+    if first[-1].use in ("updated", "given"):
         parameters = [_declare(argument)[0].partition("=")[0] for argument in operation.arguments]
         return [Operator(operation.name, operation, parameters, None)]
 

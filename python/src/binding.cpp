@@ -26,7 +26,8 @@ constexpr bool is_output = std::is_same_v<Value, MutableTensorRef> ||
 bool is_result(const Argument& argument) { return argument.as<MutableTensorRef>() != nullptr; }
 
 bool is_required(const Argument& argument) {
-  return argument.as<TensorRef>() != nullptr || argument.use == Use::updated;
+  return argument.as<TensorRef>() != nullptr || argument.use == Use::updated ||
+         argument.use == Use::given;
 }
 
 void expect_count(const detail::Operation& operation, const nb::tuple& given, std::size_t count,
@@ -118,12 +119,15 @@ class Invocation {
 
   MutableTensorRef make(const Argument& output, nb::object& array, nb::handle dtype) {
     if (output.is_new != nullptr) *output.is_new = true;
-    if (output.holds != Holds::statistics) {
+    const bool has_statistics = output.holds == Holds::statistics;
+    if (!has_statistics && output.holds != Holds::integers) {
       return call_.fresh(name_of(output), array, extents_, operation_.keeps_layout(), dtype,
                          output.holds);
     }
-    const nb::str real(dtype_name(detail::real_type_of(call_.data_type())));
-    return call_.fresh(output.name, array, detail::without_last(extents_), false, real,
+    const nb::str fixed(
+        dtype_name(has_statistics ? detail::real_type_of(call_.data_type()) : ElementType::int64));
+    return call_.fresh(name_of(output), array,
+                       is_result(output) ? extents_ : detail::without_last(extents_), false, fixed,
                        output.holds);
   }
 

@@ -276,7 +276,7 @@ ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::
   if (!type || !allows(holds, leader_.type, *type)) {
     const std::string demand =
         std::string("must be ").append(allowed_names(holds, leader_.type, dtype_name));
-    if (holds == Holds::booleans || holds == Holds::integers) refuse(demand);
+    if (!follows_data(holds)) refuse(demand);
     refuse(std::string(leader_.name) + " has " + dtype_of(leader_.array) + ", so it " + demand);
   }
   return *type;

@@ -33,6 +33,8 @@ Form form_of(const TensorRef& /*value*/) { return {"input", "object"}; }
 Form form_of(const std::optional<TensorRef>& /*value*/) { return {"optional_input", "object"}; }
 Form form_of(const MutableTensorRef& /*value*/) { return {"result", "object"}; }
 Form form_of(const std::optional<MutableTensorRef>& /*value*/) { return {"output", "object"}; }
+Form form_of(bool value) { return {"flag", "bool", nb::cast(value)}; }
+Form form_of(Index value) { return {"integer", "int", nb::cast(value)}; }
 Form form_of(int value) { return {"integer", "int", nb::cast(value)}; }
 Form form_of(double value) { return {"factor", "float", nb::cast(value)}; }
 Form form_of(const std::optional<double>& /*value*/) { return {"factor", "float | None"}; }
@@ -54,9 +56,9 @@ Form form_of(const Argument& argument) {
 
 /// The fields of a `quern._descriptions.Argument`.
 nb::tuple fields_of(const Argument& argument) {
-  constexpr std::array holdings{"data",       "data_or_float", "data_or_16_bits",
-                                "statistics", "booleans",      "integers"};
-  constexpr std::array uses{"plain", "in_place", "updated", "scales_result", "column"};
+  constexpr std::array holdings{"data",     "data_or_float",   "data_or_16_bits", "statistics",
+                                "floating", "float_or_double", "booleans",        "integers"};
+  constexpr std::array uses{"plain", "in_place", "updated", "given", "scales_result", "column"};
   const Form form = form_of(argument);
   return nb::make_tuple(name_of(argument), form.kind, holdings.at(static_cast<int>(argument.holds)),
                         uses.at(static_cast<int>(argument.use)), form.default_value,

@@ -21,6 +21,11 @@ constexpr auto activations =
                                          {"gelu", Activation::gelu},
                                          {"gelu_tanh", Activation::gelu_tanh},
                                          {"silu", Activation::silu},
+                                         {"sigmoid", Activation::sigmoid},
+                                         {"tanh", Activation::tanh},
+                                         {"softplus", Activation::softplus},
+                                         {"elu", Activation::elu},
+                                         {"leaky_relu", Activation::leaky_relu},
                                          {nullptr, Activation::none}});
 constexpr auto causalities =
     std::to_array<Spelling<Causal>>({{"top_left", Causal::top_left},
@@ -61,6 +66,16 @@ nb::object spelling_of(Precision value) { return spell(value, precisions); }
 
 void OptionReader::refuse(PyObject* exception, const std::string& expected) const {
   call.fail(exception, name, "must be " + expected + ", not " + nb::repr(given).c_str());
+}
+
+void OptionReader::operator()(bool& value) const {
+  if (!nb::try_cast(given, value)) refuse(PyExc_TypeError, "True or False");
+}
+
+void OptionReader::operator()(Index& value) const {
+  if (PyIndex_Check(given.ptr()) == 0 || !nb::try_cast(given, value)) {
+    refuse(PyExc_TypeError, "a 64-bit integer");
+  }
 }
 
 void OptionReader::operator()(int& value) const {

@@ -12,7 +12,9 @@ namespace quern::python {
 
 /// Sets an option of any type to what was `given`.
 struct OptionReader {
+  void operator()(bool& value) const;
   void operator()(int& value) const;
+  void operator()(Index& value) const;
   void operator()(double& value) const { value = call.factor(name, given); }
   void operator()(std::optional<double>& value) const;
   void operator()(Dims& value) const;

@@ -59,15 +59,17 @@ struct Subgroup {
 
   struct Vote {
     static void run(const auto& lane) {
-      bool any = false;
-      for (int i = 0; i < Width; ++i) any = any || lane(i).holds;
-      for (int i = 0; i < Width; ++i) lane(i).holds = any;
+      std::uint64_t all = 0;
+      for (int i = 0; i < Width; ++i) all |= std::uint64_t{lane(i).holds} << i;
+      for (int i = 0; i < Width; ++i) lane(i).all = all;
     }
 
     bool holds;
+    std::uint64_t all = 0;
   };
 
-  static bool any(bool holds) { return together(Vote{holds}).holds; }
+  static std::uint64_t ballot(bool holds) { return together(Vote{holds}).all; }
+  static bool any(bool holds) { return ballot(holds) != 0; }
 
   static int afresh(int value) { return value; }
 };

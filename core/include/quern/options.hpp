@@ -45,6 +45,31 @@ enum class Activation : std::uint8_t {
   gelu,       ///< `x / 2 * (1 + erf(x / sqrt(2)))`
   gelu_tanh,  ///< `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))`
   silu,       ///< `x / (1 + exp(-x))`
+  sigmoid,    ///< `1 / (1 + exp(-x))`
+  tanh,
+  softplus,    ///< `log(1 + exp(x))`
+  elu,         ///< `exp(x) - 1` below zero, and otherwise `x`
+  leaky_relu,  ///< `x / 100` below zero, and otherwise `x`
+};
+
+struct RopeOptions {
+  double base = 10000;       ///< Pair `i` has the frequency `base^(-2i / dim)`. At least 1.
+  bool interleaved = false;  ///< Pairs are neighbours, and not an element from each half.
+  /// In place of `base`: floats or doubles, in radians for each position. If they are fewer than
+  /// `dim / 2`, only twice as many leading elements turn.
+  std::optional<TensorRef> frequencies = std::nullopt;
+};
+
+namespace detail {
+enum class Reduction : std::uint8_t { sum, mean, max, argmax };
+}
+
+struct ReduceOptions {
+  int dim = -1;  ///< The dimension that is reduced; negative counts from the last.
+};
+
+struct CrossEntropyOptions {
+  Index ignore_index = -100;  ///< A row with this target has the loss 0, whatever it holds.
 };
 
 /// The precision of the products of `float` data. Other types ignore it.
@@ -59,6 +84,8 @@ struct MatmulOptions {
   std::optional<TensorRef> bias = std::nullopt;  ///< Broadcast to `c`, and added.
   Activation activation = Activation::none;      ///< Applied last.
   Precision precision = Precision::full;
+  /// Gets the value before the activation. It has the extents of `c`.
+  std::optional<MutableTensorRef> preactivation = std::nullopt;
 };
 
 /// Which keys a query sees.

@@ -15,7 +15,11 @@ struct AxpbyProblem : Map<1, 1> {
           beta(static_cast<ScalarOf<V>>(problem.beta)) {}
 
     QUERN_INLINE bool reads(int tensor) const { return (tensor == 0 ? alpha : beta) != 0; }
-    QUERN_INLINE void operator()(V x, V& y) const { y = alpha * x + beta * y; }
+
+    template <class Each>
+    QUERN_INLINE void operator()(const Each& each) const {
+      each([&](V x, V& y) { y = alpha * x + beta * y; });
+    }
 
     ScalarOf<V> alpha;
     ScalarOf<V> beta;

@@ -91,9 +91,12 @@ class Epilogue {
           with_type(problem_.c_type, [&]<class Element>(Element /*tag*/) {
             combine(output<const Element>(row, col), with);
           });
+        },
+        [&](Index distance) {
+          with_type(problem_.c_type, [&]<class Element>(Element /*tag*/) {
+            sums.store(problem_.c.as<Element>(c_ + distance).from(row, col));
+          });
         });
-    with_type(problem_.c_type,
-              [&]<class Element>(Element /*tag*/) { sums.store(output<Element>(row, col)); });
   }
 
  private:

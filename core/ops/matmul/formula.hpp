@@ -10,10 +10,12 @@ QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
 /// Each step is one pass over many sums, which so share the tests of the options. `map(f)` replaces
-/// a sum by `f(sum)`, and the other two by `f(sum, term)` with its bias or its old result.
-template <class Math, class V, class Map, class WithBias, class WithOutput>
+/// a sum by `f(sum)`, and the next two by `f(sum, term)` with its bias or its old result.
+/// `store(distance)` stores the sums so many elements from their place in `c`.
+template <class Math, class V, class Map, class WithBias, class WithOutput, class Store>
 QUERN_INLINE void apply_epilogue(const MatmulProblem& problem, const Map& map,
-                                 const WithBias& with_bias, const WithOutput& with_output) {
+                                 const WithBias& with_bias, const WithOutput& with_output,
+                                 const Store& store) {
   using Real = ScalarOf<V>;
   constexpr bool are_in_registers = std::is_same_v<V, Real>;
   const auto alpha = static_cast<Real>(problem.alpha);
@@ -23,7 +25,9 @@ QUERN_INLINE void apply_epilogue(const MatmulProblem& problem, const Map& map,
     const auto beta = static_cast<Real>(problem.beta);
     with_output([&](V sum, V old) { return sum + beta * old; });
   }
-  activate<Math, V>(problem.activation, map);
+  if (problem.preactivation != 0) store(problem.preactivation);
+  with_activation<Math, V>(problem.activation, map);
+  store(0);
 }
 
 }  // namespace quern::detail

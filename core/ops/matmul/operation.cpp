@@ -1,6 +1,7 @@
 #include "core/runtime/operation.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "core/ops/matmul/problem.hpp"
 #include "core/runtime/canonical.hpp"
@@ -20,7 +21,8 @@ struct Matmul {
             {"bias", &options.bias, Holds::data_or_float},
             {"activation", &options.activation},
             {"precision", &options.precision},
-            {"c", &c, Holds::data_or_float}};
+            {"c", &c, Holds::data_or_float},
+            {"preactivation", &options.preactivation, Holds::data_or_float}};
   }
 
   Dims result_extents(const Checks& checks) const {
@@ -47,10 +49,30 @@ struct Matmul {
       checks.fail(left, " times ", right, " takes more than 2^60 products");
     }
     if (options.bias) checks.broadcasts({"bias", *options.bias}, "c", extents);
+    if (options.preactivation && c.data() != nullptr)
+      checks.holds({"preactivation", *options.preactivation}, Holds::data, {"c", c});
   }
 
   void enqueue(const Executor& executor) const {
-    detail::enqueue(executor, matmul_problem(a, b, c, options));
+    MatmulProblem problem = matmul_problem(a, b, c, options);
+    if (const auto& kept = options.preactivation) {
+      if (!lie_alike(*kept, c)) return enqueue_apart(executor, problem, *kept);
+      const auto address = [](void* data) { return reinterpret_cast<std::intptr_t>(data); };
+      problem.preactivation = (address(kept->data()) - address(c.data())) / size_of(c.type());
+    }
+    detail::enqueue(executor, problem);
+  }
+
+  /// An epilogue has one set of strides, so `kept` takes a product of its own. `c` follows from
+  /// that, unless it would then be rounded twice.
+  void enqueue_apart(const Executor& executor, const MatmulProblem& problem,
+                     const MutableTensorRef& kept) const {
+    MatmulOptions linear = options;
+    linear.activation = Activation::none;
+    if (options.beta != 0) copy(executor, c, kept);
+    detail::enqueue(executor, matmul_problem(a, b, kept, linear));
+    if (size_of(c.type()) == 2) return detail::enqueue(executor, problem);
+    activate(executor, kept, c, options.activation);
   }
 
   TensorRef a = unset();

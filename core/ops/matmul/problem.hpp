@@ -38,6 +38,7 @@ struct MatmulProblem {
     partial.alpha = 1;
     partial.beta = 0;
     partial.activation = Activation::none;
+    partial.preactivation = 0;
     partial.c_type = real_type_of(type);
     partial.c = {nullptr, c.rows, c.cols, pitch, 1};
     partial.parts = {count, depth, c.rows * pitch};
@@ -70,9 +71,11 @@ struct MatmulProblem {
     return batches.rank > 0 && is_coarser(c.rows, c.row_stride) && is_coarser(c.cols, c.col_stride);
   }
 
-  QUERN_INLINE bool has_epilogue() const {
-    return alpha != 1 || beta != 0 || bias.data != nullptr || activation != Activation::none;
+  QUERN_INLINE bool has_more_than_bias() const {
+    return alpha != 1 || beta != 0 || activation != Activation::none || preactivation != 0;
   }
+
+  QUERN_INLINE bool has_epilogue() const { return bias.data != nullptr || has_more_than_bias(); }
 
   /// Whether the sums need only be rounded to the operands' type.
   QUERN_INLINE bool is_plain() const { return !has_epilogue() && c_type == type; }
@@ -80,8 +83,7 @@ struct MatmulProblem {
   /// Whether they need at most a bias before that, of that type, for each row or for each column.
   QUERN_INLINE bool adds_only_bias() const {
     const bool is_vector = bias_type == type && (bias.row_stride == 0 || bias.col_stride == 0);
-    return alpha == 1 && beta == 0 && activation == Activation::none && c_type == type &&
-           (bias.data == nullptr || is_vector);
+    return !has_more_than_bias() && c_type == type && (bias.data == nullptr || is_vector);
   }
 
   QUERN_INLINE Index start_of(Index part) const { return part * parts.depth; }
@@ -102,6 +104,9 @@ struct MatmulProblem {
   Activation activation;
   Precision precision;
   DepthParts parts = {};
+  /// Unless it is 0: how many elements from `c` a tensor of the same type and strides lies, which
+  /// gets the values before the activation.
+  Index preactivation = 0;
 };
 
 /// The arguments must have passed their checks, and `c` must have elements.

@@ -20,9 +20,9 @@ struct PlainCopy : Map<1, 1> {
     explicit Formula(const PlainCopy& /*problem*/) {}
 
     QUERN_INLINE static bool reads(int tensor) { return tensor == 0; }
-    template <class Elements>
-    QUERN_INLINE void operator()(const Elements& x, Elements& y) const {
-      y = x;
+    template <class Each>
+    QUERN_INLINE void operator()(const Each& each) const {
+      each([&](const auto& x, auto& y) { y = x; });
     }
   };
 };

@@ -167,12 +167,6 @@ class SoftmaxFormula {
 
   QUERN_INLINE V weight_at(V distance) const { return Running{V{}}.weight(distance, scale_log2_); }
 
-  /// A weight as a term of two sums: of the maxima's, which are 1, and of the others.
-  QUERN_INLINE static TwoSums<V> ones_apart(V weight) {
-    const V one = weight == 1 ? weight : 0;
-    return {one, weight - one};
-  }
-
   /// `scale * x + bias`, or -inf where the mask hides it.
   template <class Part>
   QUERN_INLINE auto read(const Part& part) const {

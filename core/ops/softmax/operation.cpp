@@ -30,10 +30,7 @@ struct Softmax {
     if (Logarithm && options.dropout.p != 0) {
       checks.fail("dropout.p = ", options.dropout.p, ", but only softmax has dropout");
     }
-    const int rank = at_least_1d(x).rank();
-    if (options.dim < -rank || options.dim >= rank) {
-      checks.fail("dim = ", options.dim, " is not a dimension of ", input);
-    }
+    checks.dimension(options.dim, input, true);
     if (options.bias) checks.broadcasts({"bias", *options.bias}, input);
     if (options.mask) checks.broadcasts({"mask", *options.mask}, input);
   }

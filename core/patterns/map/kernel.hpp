@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/tuning.hpp"
+#include "core/math/values.hpp"
 #include "core/patterns/map/any_pack.hpp"
 #include "core/patterns/map/walks.hpp"
 
@@ -92,10 +93,12 @@ class Elementwise {
   QUERN_INLINE void evaluate(Values (&values)[tensors],
                              std::integer_sequence<int, Tensor...> /*tensors*/) const {
     if constexpr (Problem::is_bitwise) {
-      formula_(values[Tensor]...);
+      formula_([&](const auto& function) { function(values[Tensor]...); });
     } else {
-      QUERN_UNROLL
-      for (int i = 0; i < width; ++i) formula_(values[Tensor].words[i]...);
+      formula_([&](const auto& function) {
+        QUERN_UNROLL
+        for (int i = 0; i < width; ++i) function(values[Tensor].words[i]...);
+      });
     }
   }
 
@@ -109,8 +112,10 @@ class Elementwise {
         const auto value = [&](int i) { return values[i]; };
         own.store(tensor, p, narrow<Backend, Element, width>(value));
       } else {
-        const auto rounded_once = [&](int i) { return static_cast<Element>(values[i]); };
-        own.store(tensor, p, Pack<Element, width>::generate(rounded_once));
+        const auto as_float = [&](int i) {
+          return static_cast<float>(sizeof(Element) == 2 ? rounded_to_odd(values[i]) : values[i]);
+        };
+        own.store(tensor, p, narrow<Backend, Element, width>(as_float));
       }
     };
     if constexpr (Mixed) {

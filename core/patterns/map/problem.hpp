@@ -3,8 +3,9 @@
 //
 //   template <class Math, class V> struct Formula
 //
-// which is made from the problem. Its `operator()` takes a value for each tensor, and sets those of
-// the outputs. Its `reads(tensor)` says which values it needs: the others are zero.
+// which is made from the problem. Its `operator()(each)` calls `each(function)` once, with a
+// function that takes a value for each tensor and sets those of the outputs. So a few values share
+// its tests of the options. Its `reads(tensor)` says which values it needs: the others are zero.
 #pragma once
 
 #include <algorithm>

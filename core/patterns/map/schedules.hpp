@@ -44,9 +44,11 @@ void launch_map(const Space& exec, const Problem& map) {
     if (take_schedule("gather", !is_packed || has_short_lines) && Walk::holds(map))
       return run.template operator()<Walk>("gather");
   }
+  // The packs of a narrower input are short, so a thread needs as many as it does single elements.
+  constexpr LineTile packed = Mixed && Backend::subgroup_width > 1 ? Tuning::elementwise_scalar
+                                                                   : Tuning::elementwise_packed;
   if (is_packed && take_schedule("packed"))
-    return run.template operator()<LineWalk<Backend, Problem, Width, Tuning::elementwise_packed>>(
-        "packed");
+    return run.template operator()<LineWalk<Backend, Problem, Width, packed>>("packed");
   run.template operator()<LineWalk<Backend, Problem, 1, Tuning::elementwise_scalar>>("scalar");
 }
 

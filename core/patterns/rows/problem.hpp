@@ -111,8 +111,15 @@ struct SummedRows : Rows<Inputs, Outputs> {
   PartialTotals partial = {};
 };
 
+/// Rows that each come down to one element of the last tensor. fold.hpp describes their formulas.
+template <int Inputs>
+struct Folds : Rows<Inputs, 1> {};
+
 template <class Problem>
 concept RowProblem =
     std::derived_from<Problem, Rows<Problem::inputs, Problem::tensors - Problem::inputs>>;
+
+template <class Problem>
+concept FoldProblem = RowProblem<Problem> && std::derived_from<Problem, Folds<Problem::inputs>>;
 
 }  // namespace quern::detail

@@ -2,6 +2,7 @@
 // for the operation, and `on` a `RowLauncher`.
 #pragma once
 
+#include "core/patterns/rows/fold_schedules.hpp"
 #include "core/patterns/rows/launcher.hpp"
 
 namespace quern::detail {

@@ -16,9 +16,13 @@ struct BlendProblem : Map<3, 2> {
     explicit Formula(const BlendProblem& /*problem*/) {}
 
     QUERN_INLINE static bool reads(int tensor) { return tensor != 3; }
-    QUERN_INLINE void operator()(V mask, V a, V b, V& chosen, V& total) const {
-      chosen = mask != 0 ? a : b;
-      total += a + b;
+
+    template <class Each>
+    QUERN_INLINE void operator()(const Each& each) const {
+      each([&](V mask, V a, V b, V& chosen, V& total) {
+        chosen = mask != 0 ? a : b;
+        total += a + b;
+      });
     }
   };
 };

@@ -31,8 +31,11 @@ HWY_NOINLINE HWY_FLATTEN void finish_sums(const MatmulProblem& problem, Dense<Re
       apply_epilogue<Math, Lanes<Real>>(
           problem, [&](const auto& function) { shape.map(values, function, values); },
           [&](const auto& with) { combine(bias.part(row, col, height, width), with); },
-          [&](const auto& with) { combine(part.readable(), with); });
-      if (stores) store_block<Real>(values, part, non_temporal);
+          [&](const auto& with) { combine(part.readable(), with); },
+          [&](Index distance) {
+            if (stores || distance != 0)
+              store_block<Real>(values, part.moved(distance), non_temporal);
+          });
     }
   }
 }

@@ -114,12 +114,14 @@ class MapSchedules {
           const Sink block = block_of(i);
           const bool stays = block.is_gapless() && block.holds<Real>();
           lines[i] = {stays ? static_cast<Real*>(block.data) : scratch.as<Patches>().of[i]};
-          if (!stays && formula_.reads(i)) load_any(block.readable(), {lines[i].data, block.cols});
+          if (!stays && formula_.reads(i))
+            load_block<Real, Problem::mixes_types>(block.readable(), {lines[i].data, block.cols});
         }
         map_elements(formula_, lines, block_of(0).rows * block_of(0).cols);
         for (int i = Problem::inputs; i < tensors; ++i) {
           const Sink block = block_of(i);
-          if (lines[i].data != block.data) store_any({lines[i].data, block.cols}, block);
+          if (lines[i].data != block.data)
+            store_block<Real, Problem::mixes_types>({lines[i].data, block.cols}, block);
         }
       });
     };
@@ -132,36 +134,6 @@ class MapSchedules {
       if (stride != 0 && stride < std::abs(map_.along.strides[i])) return true;
     }
     return false;
-  }
-
-  /// Vectors of double convert to no other type, so such a block goes element by element. Returns
-  /// whether it is one, and then has called `visit(element, row, col)`.
-  template <class Void, class Visit>
-  static bool visit_if_narrower(const Block<Void>& block, const Visit& visit) {
-    if (!Problem::mixes_types || !is_floating(block.type) ||
-        real_type_of(block.type) == *element_type_of<Real>())
-      return false;
-    with_element<float>(block.type, [&]<class T>(T /*tag*/) {
-      auto* const data =
-          static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(block.data);
-      for (Index row = 0; row < block.rows; ++row) {
-        for (Index col = 0; col < block.cols; ++col)
-          visit(data[row * block.row_stride + col * block.col_stride], row, col);
-      }
-    });
-    return true;
-  }
-
-  static void load_any(const Source& from, Dense<Real> to) {
-    const auto widen = [&](auto element, Index row, Index col) { to[row][col] = element; };
-    if (!visit_if_narrower(from, widen)) load_block(from, to);
-  }
-
-  static void store_any(Readable<Real> from, const Sink& to) {
-    const auto round = [&]<class T>(T& element, Index row, Index col) {
-      element = static_cast<T>(from[row][col]);
-    };
-    if (!visit_if_narrower(to, round)) store_block<Real>(from, to);
   }
 
   /// It works on copies, which stay in registers.
@@ -207,7 +179,7 @@ class MapSchedules {
   HWY_INLINE static void map_values(const Formula& formula, const Read& read, const Write& write,
                                     std::integer_sequence<int, Tensor...> /*tensors*/) {
     V values[] = {(formula.reads(Tensor) ? lanes_of(read(Tensor)) : V{})...};
-    formula(values[Tensor]...);
+    formula([&](const auto& function) { function(values[Tensor]...); });
     ((Tensor < Problem::inputs ? void() : write(Tensor, vector_of(values[Tensor]))), ...);
   }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/openmp/simd/patterns/folds.hpp"
 #include "backends/openmp/simd/patterns/row_part.hpp"
 #include "core/math/compensated_sum.hpp"
 #include "core/patterns/rows/canonical.hpp"

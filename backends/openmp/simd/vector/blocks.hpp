@@ -72,27 +72,33 @@ struct Block : Matrix<Void> {
 using Source = Block<const void>;
 using Sink = Block<void>;
 
-/// Calls `visit(T{})` for the C++ type of data that is computed in `Real`.
-template <class Real, class Visit>
+/// Calls `visit(T{})` for the C++ type of data that is computed in `Real`, or if the types are
+/// `Mixed` of any that is no wider.
+template <class Real, bool Mixed = false, class Visit>
 HWY_INLINE void with_element(ElementType type, const Visit& visit) {
-  if constexpr (std::is_same_v<Real, float>) {
+  if constexpr (Mixed && std::is_same_v<Real, double>) {
+    if (type == ElementType::float32) return visit(float{});
+  }
+  if constexpr (Mixed || std::is_same_v<Real, float>) {
     if (type == ElementType::bfloat16) return visit(bfloat16{});
     if (type == ElementType::float16) return visit(float16{});
   }
   visit(Real{});
 }
 
-template <class Real>
+template <class Real, bool Mixed = false>
 HWY_INLINE void load_rows(const Source& source, Dense<Real> to) {
   const Source from = source.joined(to.pitch);
   if (from.holds<bool>()) return load_matrix(from.as<const bool>(0), to);
-  with_element<Real>(from.type, [&]<class T>(T /*tag*/) { load_matrix(from.as<const T>(0), to); });
+  with_element<Real, Mixed>(from.type,
+                            [&]<class T>(T /*tag*/) { load_matrix(from.as<const T>(0), to); });
 }
 
-template <class Real>
+template <class Real, bool Mixed = false>
 HWY_INLINE void store_rows(Readable<Real> from, const Sink& sink) {
   const Sink to = sink.joined(from.pitch);
-  with_element<Real>(to.type, [&]<class T>(T /*tag*/) { store_matrix<Real>(from, to.as<T>(0)); });
+  with_element<Real, Mixed>(to.type,
+                            [&]<class T>(T /*tag*/) { store_matrix<Real>(from, to.as<T>(0)); });
 }
 
 /// The rows of `sink` must be contiguous.
@@ -122,9 +128,9 @@ HWY_INLINE void for_each_patch(const Block<Void>& block, const Move& move) {
 }
 
 /// Fills each row's last vector up with zeros, except where the pitch puts the next row there.
-template <class Real>
+template <class Real, bool Mixed = false>
 HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
-  if (!from.is_column_major()) return load_rows(from, to);
+  if (!from.is_column_major()) return load_rows<Real, Mixed>(from, to);
   if (const Index loose = from.cols % lanes<Real>; loose > 0) {
     for (Index row = 0; row < from.rows; ++row) store(zeros<Real>(), to[row] + from.cols - loose);
   }
@@ -133,26 +139,26 @@ HWY_NOINLINE void load_block(const Source& from, Dense<Real> to) {
                            from.rows, to.data, to.pitch);
   }
   for_each_patch<Real>(from, [&](const Source& part, Index row, Index col, Dense<Real> patch) {
-    load_rows(part, patch);
+    load_rows<Real, Mixed>(part, patch);
     transpose_block(patch.data, patch.pitch, part.rows, part.cols, to[row] + col, to.pitch);
   });
 }
 
 /// Its stores are `non_temporal` if asked, wherever the sink allows that.
-template <class Real>
+template <class Real, bool Mixed = false>
 HWY_NOINLINE void store_block(Readable<Real> from, const Sink& to, bool non_temporal = false) {
   // A short row of narrow elements has too few whole lines.
-  if (non_temporal && to.col_stride == 1 && (to.holds<Real>() || to.cols >= 512)) {
+  if (!Mixed && non_temporal && to.col_stride == 1 && (to.holds<Real>() || to.cols >= 512)) {
     store_rows_non_temporal<Real>(from, to);
   } else if (!to.is_column_major()) {
-    store_rows<Real>(from, to);
+    store_rows<Real, Mixed>(from, to);
   } else if (to.holds<Real>()) {
     transpose_block(from.data, from.pitch, to.rows, to.cols, static_cast<Real*>(to.data),
                     to.col_stride);
   } else {
     for_each_patch<Real>(to, [&](const Sink& part, Index row, Index col, Dense<Real> patch) {
       transpose_block(from[row] + col, from.pitch, part.cols, part.rows, patch.data, patch.pitch);
-      store_rows<Real>(patch, part);
+      store_rows<Real, Mixed>(patch, part);
     });
   }
 }

@@ -4,6 +4,7 @@
 // All of that is in the target's own namespace, so the linker cannot hand it to another's callers.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -11,7 +12,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "core/base/numbers.hpp"
+#include "core/math/values.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
@@ -66,35 +67,40 @@ HWY_INLINE Vec<T> zeros() {
   return hn::Zero(Tag<T>());
 }
 
-/// A vector's worth of elements, each converted exactly. A `bool` becomes 0 or 1.
-template <class Real, class T>
-HWY_INLINE Vec<Real> load_as(const T* from) {
-  constexpr Tag<Real> tag;
-  constexpr hn::Rebind<std::int32_t, Tag<Real>> words;
-  if constexpr (std::is_same_v<T, Real>) {
+/// As many floats as `tag` has lanes, from elements that are no wider.
+template <class Floats, class T>
+HWY_INLINE hn::Vec<Floats> load_floats(Floats tag, const T* from) {
+  constexpr hn::Rebind<std::int32_t, Floats> words;
+  if constexpr (std::is_same_v<T, float>) {
     return hn::LoadU(tag, from);
   } else if constexpr (std::is_same_v<T, bool>) {
-    constexpr hn::Rebind<std::uint8_t, Tag<Real>> bytes;
-    const auto flags = hn::PromoteTo(
-        words,
-        hn::Min(hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from)), hn::Set(bytes, 1)));
-    if constexpr (std::is_same_v<Real, float>) {
-      return hn::ConvertTo(tag, flags);
-    } else {
-      return hn::PromoteTo(tag, flags);
-    }
+    constexpr hn::Rebind<std::uint8_t, Floats> bytes;
+    const auto flags = hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from));
+    return hn::ConvertTo(tag, hn::PromoteTo(words, hn::Min(flags, hn::Set(bytes, 1))));
   } else if constexpr (std::is_same_v<T, float16> && !converts_float16) {
-    Real wide[lanes<Real>];
-    for (int i = 0; i < lanes<Real>; ++i) wide[i] = from[i];
+    float wide[hn::MaxLanes(Floats())];
+    for (std::size_t i = 0; i < hn::MaxLanes(Floats()); ++i) wide[i] = from[i];
     return hn::LoadU(tag, wide);
   } else {
-    const auto bits = hn::LoadU(hn::Rebind<std::uint16_t, Tag<Real>>(),
+    const auto bits = hn::LoadU(hn::Rebind<std::uint16_t, Floats>(),
                                 reinterpret_cast<const std::uint16_t*>(from));
     if constexpr (std::is_same_v<T, bfloat16>) {
       return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
     } else {
-      return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<Real>>(), bits));
+      return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bits));
     }
+  }
+}
+
+/// A vector's worth of elements, each converted exactly. A `bool` becomes 0 or 1.
+template <class Real, class T>
+HWY_INLINE Vec<Real> load_as(const T* from) {
+  if constexpr (std::is_same_v<T, Real>) {
+    return hn::LoadU(Tag<Real>(), from);
+  } else if constexpr (std::is_same_v<Real, float>) {
+    return load_floats(Tag<float>(), from);
+  } else {
+    return hn::PromoteTo(Tag<Real>(), load_floats(hn::Rebind<float, Tag<Real>>(), from));
   }
 }
 
@@ -113,36 +119,42 @@ HWY_INLINE Real load_one(const T* from) {
 }
 
 /// The bits of the nearest 16-bit numbers, with ties to even.
-template <class T>
-HWY_INLINE auto rounded_to(Vec<float> values) {
-  constexpr hn::Rebind<std::uint16_t, Tag<float>> halves;
+template <class T, class Floats>
+HWY_INLINE auto rounded_to(Floats values) {
+  using Of = hn::DFromV<Floats>;
+  constexpr hn::Rebind<std::uint16_t, Of> halves;
   if constexpr (std::is_same_v<T, bfloat16>) {
-    using Word = std::uint32_t;
-    const auto bits = hn::BitCast(Tag<Word>(), values);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), splat<Word>(1));
+    constexpr hn::RebindToUnsigned<Of> words;
+    const auto bits = hn::BitCast(words, values);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
     const auto rounded =
-        hn::IfThenElse(hn::RebindMask(Tag<Word>(), hn::IsNaN(values)), splat<Word>(T::nan_bits),
-                       hn::ShiftRight<16>(bits + splat<Word>(0x7fff) + odd));
-    return hn::DemoteTo(halves, hn::BitCast(Tag<std::int32_t>(), rounded));
+        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)), hn::Set(words, T::nan_bits),
+                       hn::ShiftRight<16>(bits + hn::Set(words, 0x7fff) + odd));
+    return hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<Of>(), rounded));
   } else if constexpr (converts_float16) {
-    return hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), values));
+    return hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, Of>(), values));
   } else {
-    float wide[lanes<float>];
-    std::uint16_t bits[lanes<float>];
-    hn::StoreU(values, Tag<float>(), wide);
-    for (int i = 0; i < lanes<float>; ++i) bits[i] = T(wide[i]).bits();
+    float wide[hn::MaxLanes(Of())];
+    std::uint16_t bits[hn::MaxLanes(Of())];
+    hn::StoreU(values, Of(), wide);
+    for (std::size_t i = 0; i < hn::MaxLanes(Of()); ++i) bits[i] = T(wide[i]).bits();
     return hn::LoadU(halves, bits);
   }
 }
 
-/// Rounds, if `T` is narrower.
+/// Rounds once, if `T` is narrower.
 template <class V, class T>
 HWY_INLINE void store(V values, T* to) {
+  constexpr hn::Rebind<float, hn::DFromV<V>> floats;
   if constexpr (std::is_same_v<T, LaneOf<V>>) {
-    hn::StoreU(values, Tag<T>(), to);
-  } else {
-    hn::StoreU(rounded_to<T>(values), hn::Rebind<std::uint16_t, Tag<float>>(),
+    hn::StoreU(values, hn::DFromV<V>(), to);
+  } else if constexpr (std::is_same_v<LaneOf<V>, float>) {
+    hn::StoreU(rounded_to<T>(values), hn::Rebind<std::uint16_t, hn::DFromV<V>>(),
                reinterpret_cast<std::uint16_t*>(to));
+  } else if constexpr (std::is_same_v<T, float>) {
+    store(hn::DemoteTo(floats, values), to);
+  } else {
+    store(hn::DemoteTo(floats, vector_of(rounded_to_odd(lanes_of(values)))), to);
   }
 }
 
@@ -167,6 +179,20 @@ HWY_INLINE void store_some(V values, T* to, Index count, Index stride = 1) {
   T elements[lanes<LaneOf<V>>];
   store(values, elements);
   for (Index i = 0; i < min(count, lanes<LaneOf<V>>); ++i) to[i * stride] = elements[i];
+}
+
+// The same two, for a `count` that is mostly a vector's worth or more.
+
+template <class Real, class T>
+HWY_INLINE Vec<Real> load_up_to(const T* from, Index count, Index stride = 1) {
+  if (HWY_LIKELY(count >= lanes<Real> && stride == 1)) return load_as<Real>(from);
+  return load_some<Real>(from, min(count, lanes<Real>), stride);
+}
+
+template <class V, class T>
+HWY_INLINE void store_up_to(V values, T* to, Index count, Index stride = 1) {
+  if (HWY_LIKELY(count >= lanes<LaneOf<V>> && stride == 1)) return store(values, to);
+  store_some(values, to, min(count, lanes<LaneOf<V>>), stride);
 }
 
 enum class Cache : std::uint8_t { second = 2, first = 3 };

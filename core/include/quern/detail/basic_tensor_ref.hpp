@@ -113,6 +113,9 @@ namespace detail {
 TensorRef transposed(const TensorRef& tensor);
 TensorRef permuted(const TensorRef& tensor, const Dims& order);
 TensorRef reshaped(const TensorRef& tensor, const Dims& extents);
+TensorRef sliced(const TensorRef& tensor, int dim, Index begin, Index end, Index step);
+TensorRef selected(const TensorRef& tensor, int dim, Index index);
+TensorRef expanded(const TensorRef& tensor, const Dims& extents);
 
 }  // namespace detail
 }  // namespace quern

@@ -20,6 +20,21 @@ struct Executor {
 
 void axpby(const Executor& executor, double alpha, const TensorRef& x, double beta,
            const MutableTensorRef& y);
+void copy(const Executor& executor, const TensorRef& x, const MutableTensorRef& y);
+void activate(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
+              Activation activation);
+void gate(const Executor& executor, const TensorRef& x, const TensorRef& g,
+          const MutableTensorRef& y, Activation activation);
+void rope(const Executor& executor, const TensorRef& x, const TensorRef& positions,
+          const MutableTensorRef& y, const RopeOptions& options);
+void gather(const Executor& executor, const TensorRef& x, const TensorRef& indices,
+            const MutableTensorRef& y);
+void scatter_add(const Executor& executor, const TensorRef& x, const TensorRef& indices,
+                 const MutableTensorRef& y);
+void reduce(const Executor& executor, Reduction reduction, const TensorRef& x,
+            const MutableTensorRef& y, const ReduceOptions& options);
+void cross_entropy(const Executor& executor, const TensorRef& logits, const TensorRef& targets,
+                   const MutableTensorRef& losses, const CrossEntropyOptions& options);
 void softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
              const SoftmaxOptions& options);
 void log_softmax(const Executor& executor, const TensorRef& x, const MutableTensorRef& y,
@@ -47,6 +62,18 @@ void merge_attention(const Executor& executor, const TensorRef& partial_outs,
                      const MergeOptions& options);
 
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
+void reference_copy(const TensorRef& x, const MutableTensorRef& y);
+void reference_activate(const TensorRef& x, const MutableTensorRef& y, Activation activation);
+void reference_gate(const TensorRef& x, const TensorRef& g, const MutableTensorRef& y,
+                    Activation activation);
+void reference_rope(const TensorRef& x, const TensorRef& positions, const MutableTensorRef& y,
+                    const RopeOptions& options);
+void reference_gather(const TensorRef& x, const TensorRef& indices, const MutableTensorRef& y);
+void reference_scatter_add(const TensorRef& x, const TensorRef& indices, const MutableTensorRef& y);
+void reference_reduce(Reduction reduction, const TensorRef& x, const MutableTensorRef& y,
+                      const ReduceOptions& options);
+void reference_cross_entropy(const TensorRef& logits, const TensorRef& targets,
+                             const MutableTensorRef& losses, const CrossEntropyOptions& options);
 void reference_softmax(const TensorRef& x, const MutableTensorRef& y,
                        const SoftmaxOptions& options);
 void reference_log_softmax(const TensorRef& x, const MutableTensorRef& y,

@@ -36,6 +36,16 @@ constexpr bool same_rank() {
   }
 }
 
+/// Whether `List` has the rank of a row of `Table` for each of `Indices`.
+template <class List, class Table, class Indices>
+constexpr bool lists_rows_of() {
+  if constexpr (are_views<List, Table, Indices>) {
+    return rank_of<Table> > 0 && rank_of<List> == rank_of<Indices> + rank_of<Table> - 1;
+  } else {
+    return true;
+  }
+}
+
 template <class A, class B>
 constexpr bool same_type() {
   if constexpr (are_views<A, B>) {
@@ -77,10 +87,25 @@ constexpr void check_data() {
   if constexpr (sizeof...(Others) > 0) check_data<Exec, Others...>();
 }
 
+template <class Exec, class T>
+constexpr void check_integers() {
+  if constexpr (are_views<T>) {
+    constexpr auto type = ViewAdapter<T>::type;
+    static_assert(type == ElementType::int32 || type == ElementType::int64,
+                  "quern: indices and positions must be 32- or 64-bit integers");
+    check_reach<Exec, T>();
+  }
+}
+
+template <class Output>
+constexpr void check_writable() {
+  static_assert(is_writable<Output>(), "quern: the output is read-only");
+}
+
 /// The checks that all operations share.
 template <class Exec, class Output, class... Inputs>
 constexpr void check_tensors() {
-  static_assert(is_writable<Output>(), "quern: the output is read-only");
+  check_writable<Output>();
   check_data<Exec, Output, Inputs...>();
 }
 

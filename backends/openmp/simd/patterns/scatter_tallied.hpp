@@ -1,0 +1,123 @@
+// Scatters narrow rows, or rows that lie side by side, with no sort. A task adds a stretch of the
+// entries, in a few columns, to a tally of its own in the workspace: a table of doubles. A second
+// launch adds the tallies to the table, which is rounded once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "backends/openmp/simd/threads.hpp"
+#include "backends/openmp/simd/vector/positions.hpp"
+#include "core/patterns/segments/problem.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+template <class T>
+class TalliedScatter {
+  static constexpr Index widest = 8;
+
+  /// Some columns, with their offsets.
+  struct Band {
+    std::array<Offsets<2>, widest> columns;
+    Index count;
+  };
+
+ public:
+  TalliedScatter(const Threads& threads, const Segments& problem)
+      : threads_(threads),
+        problem_(problem),
+        width_(problem.has_finest_entries() ? 1 : min(problem.columns.count, widest)),
+        bands_(divide_up(problem.columns.count, width_)),
+        stretches_(std::clamp(problem.entries.count / max(problem.rows, 8192), Index{1},
+                              divide_up(threads.count(), bands_))) {}
+
+  bool fits() const { return stretches_ * tally_bytes() <= workspace_limit(); }
+
+  /// The tallies cost in proportion to the table, and a sort to the list.
+  bool is_preferred() const {
+    const bool is_narrow = problem_.columns.count <= widest || problem_.has_finest_entries();
+    return is_narrow && problem_.rows <= 8 * problem_.entries.count;
+  }
+
+  /// The bands go in waves, whose tallies the cache can keep if any can.
+  void run() const {
+    const Index room = min(max(threads_.count() * tally_bytes(), 1 << 20), workspace_limit());
+    const Index at_once = std::clamp(room / (stretches_ * tally_bytes()), Index{1}, bands_);
+    threads_.with_workspace(at_once * stretches_ * tally_bytes(), [&](void* workspace) {
+      for (Index first = 0; first < bands_; first += at_once)
+        run_wave(first, min(at_once, bands_ - first), static_cast<double*>(workspace));
+    });
+  }
+
+ private:
+  Index tally_size() const { return in_whole(problem_.rows * width_, cache_line); }
+  Index tally_bytes() const { return tally_size() * Index{sizeof(double)}; }
+
+  Band band_at(Index number) const {
+    Band band{{}, min(width_, problem_.columns.count - number * width_)};
+    for (Index i = 0; i < band.count; ++i) band.columns[i] = problem_.columns[number * width_ + i];
+    return band;
+  }
+
+  void run_wave(Index first_band, Index bands, double* tallies) const {
+    const auto share = [&](const char* name, Index parts, Index extent, const auto& visit) {
+      const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
+        for (Index task = first; task < last; ++task) {
+          const Index part = task % parts;
+          visit(band_at(first_band + task / parts), part, extent * part / parts,
+                extent * (part + 1) / parts, tallies + task / parts * stretches_ * tally_size());
+        }
+      };
+      threads_.share({problem_.operation, name}, bands * parts, double(bands * width_ * extent),
+                     work);
+    };
+    share("tallied", stretches_, problem_.entries.count,
+          [&](const Band& band, Index stretch, Index first, Index last, double* own) {
+            double* const tally = own + stretch * tally_size();
+            std::fill_n(tally, tally_size(), -0.0);  // which changes no sum
+            width_ == 1 ? add_entries<1>(band, first, last, tally)
+                        : add_entries<widest>(band, first, last, tally);
+          });
+    share("totals", divide_up(problem_.rows, 4096), problem_.rows,
+          [&](const Band& band, Index /*part*/, Index first, Index last, const double* own) {
+            add_tallies(band, first, last, own);
+          });
+  }
+
+  template <Index Most>
+  HWY_NOINLINE void add_entries(const Band band, Index first, Index last, double* tally) const {
+    const Integers indices = problem_.indices;
+    const auto* const list = static_cast<const T*>(problem_.list);
+    const Index count = Most == 1 ? 1 : band.count;
+    for_each_piece(problem_.entries, 1, first, last, [&](const Offsets<2>& entry, Index /*piece*/) {
+      double* const sums = tally + indices[entry[0]] * count;
+      for (Index i = 0; i < min(count, Most); ++i)
+        sums[i] += static_cast<RealOf<T>>(list[entry[1] + band.columns[i][1]]);
+    });
+  }
+
+  HWY_NOINLINE void add_tallies(const Band& band, Index first, Index last,
+                                const double* tallies) const {
+    const Index size = tally_size();
+    for (Index i = 0; i < band.count; ++i) {
+      T* const column = static_cast<T*>(problem_.table) + band.columns[i][0];
+      for (Index row = first; row < last; ++row) {
+        T& element = column[row * problem_.row_stride];
+        double sum = static_cast<RealOf<T>>(element);
+        for (Index stretch = 0; stretch < stretches_; ++stretch)
+          sum += tallies[stretch * size + row * band.count + i];
+        element = static_cast<T>(sum);
+      }
+    }
+  }
+
+  const Threads& threads_;
+  const Segments& problem_;
+  Index width_;  ///< of a band
+  Index bands_;
+  Index stretches_;
+};
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,165 @@
+// A task is a patch of the plane of the output's two finest axes. Scratch holds its rotations, in
+// one row if they are the same for all, and the next task takes them over if it is another head's.
+// Each byte moves once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backends/openmp/simd/vector/blocks.hpp"
+#include "backends/openmp/simd/vector/math.hpp"
+#include "core/ops/rope/formula.hpp"
+#include "core/ops/rope/problem.hpp"
+#include "core/runtime/canonical.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace quern::detail::simd::QUERN_SIMD_TARGET {
+
+template <class Real>
+class RopeSchedule {
+  using V = Lanes<Real>;
+  using Problem = RopeProblem;
+  static constexpr Index area = 8192 / sizeof(Real);
+
+  struct Buffers {
+    Rotation<V> rotations[area / lanes<Real>];
+    Real turns[area];
+    double factors[area];  ///< along a line: its frequencies, or else its positions
+  };
+
+  struct Patch {
+    Offsets<4> start;
+    Index rows;
+    Index cols;  ///< of elements, if a line has both of each pair
+  };
+
+ public:
+  RopeSchedule(const Threads& threads, const Problem& problem)
+      : threads_(threads),
+        problem_(problem),
+        neighbours_(problem.has_neighbours() && take_schedule("neighbours")),
+        along_(problem.axes.axes[0]),
+        across_(problem.axes.axes[1]),
+        width_(min(along_.extent, area / 4)),
+        pitch_(divide_up(width_ * (neighbours_ ? 2 : 1), lanes<Real>)),
+        height_(area / lanes<Real> / pitch_ * (Problem::shares_angles(across_) ? 16 : 1)) {
+    for (int a = 2; a < problem.axes.rank; ++a)
+      append(Problem::shares_angles(problem.axes.axes[a]) ? heads_ : planes_, problem.axes.axes[a]);
+  }
+
+  void run() const {
+    const Index patches_along = divide_up(along_.extent, width_);
+    const Index patches_across = divide_up(across_.extent, height_);
+    const auto work = [&](Index first, Index last, Scratch& scratch) {
+      auto& buffers = scratch.as<Buffers>();
+      Index held = -1;
+      for (Index task = first; task < last; ++task) {
+        Index number = task;
+        const Offsets<4> head = heads_[divmod(number, heads_.count)];
+        const Index col = divmod(number, patches_along) * width_;
+        const Index row = divmod(number, patches_across) * height_;
+        Patch patch{planes_[number], min(height_, across_.extent - row),
+                    min(width_, along_.extent - col) * (neighbours_ ? 2 : 1)};
+        for (int i = 0; i < 4; ++i)
+          patch.start.values[i] += head[i] + row * across_.strides[i] + col * along_.strides[i];
+        if (task == first || task % heads_.count == 0) find_rotations(patch, buffers, held);
+        with_element<Real>(problem_.type, [&]<class T>(T /*tag*/) { rotate<T>(patch, buffers); });
+      }
+    };
+    threads_.share({"rope", neighbours_ ? "neighbours" : "partners"},
+                   heads_.count * patches_along * patches_across * planes_.count,
+                   static_cast<double>(problem_.axes.count) / 2, work);
+  }
+
+ private:
+  double frequency(Index pair) const {
+    const Frequencies& all = problem_.frequencies;
+    return all.data != nullptr ? all.given(pair) : std::exp2(double(pair) * all.log2_ratio);
+  }
+  double position(Index offset) const { return static_cast<double>(problem_.positions[offset]); }
+
+  /// `held` is the offset whose factors the buffers have, or -1. The first of two neighbours gets
+  /// the opposite angle.
+  HWY_NOINLINE HWY_FLATTEN void find_rotations(const Patch& patch, Buffers& buffers,
+                                               Index& held) const {
+    const bool along_pairs = along_.strides[Problem::of_pairs] != 0;
+    const Index padded = in_whole_vectors<Real>(patch.cols);
+    for (Index row = 0; row < (Problem::shares_angles(across_) ? 1 : patch.rows); ++row) {
+      const auto offset = [&](int tensor) {
+        return patch.start[tensor] + row * across_.strides[tensor];
+      };
+      const Index pair = offset(Problem::of_pairs);
+      const Index first = offset(Problem::of_positions);
+      const bool are_held =
+          along_pairs ? held == pair : row > 0 && first == patch.start[Problem::of_positions];
+      for (Index col = 0; col < padded && !are_held; ++col) {
+        const Index own = min(col, patch.cols - 1);
+        buffers.factors[col] = !along_pairs
+                                   ? position(first + own * along_.strides[Problem::of_positions])
+                               : !neighbours_ ? frequency(pair + own)
+                                              : frequency(pair + own / 2) * (own % 2 == 0 ? -1 : 1);
+      }
+      held = pair;
+
+      const double common =
+          (along_pairs ? position(first) : frequency(pair)) * Frequencies::turns_of_radian;
+      for (Index col = 0; col < padded; ++col)
+        buffers.turns[col] = part_of_turn<Real>(buffers.factors[col] * common);
+      for (Index i = 0; i < padded / lanes<Real>; ++i)
+        buffers.rotations[row * pitch_ + i] =
+            rotation_by<Math>(lanes_of(load(buffers.turns + i * lanes<Real>)));
+    }
+  }
+
+  template <class T>
+  HWY_NOINLINE HWY_FLATTEN void rotate(const Patch& patch, const Buffers& buffers) const {
+    const Index x_step = neighbours_ ? 1 : along_.strides[Problem::of_x];
+    const Index y_step = neighbours_ ? 1 : along_.strides[Problem::of_y];
+    const Index x_partner = problem_.x_partner;
+    const Index y_partner = problem_.y_partner;
+    const Index cols = patch.cols;
+    const Index pitch = Problem::shares_angles(across_) ? 0 : pitch_;
+    for (Index row = 0; row < patch.rows; ++row) {
+      const auto offset = [&](int tensor) {
+        return patch.start[tensor] + row * across_.strides[tensor];
+      };
+      const T* x = static_cast<const T*>(problem_.x) + offset(Problem::of_x);
+      T* y = static_cast<T*>(problem_.y) + offset(Problem::of_y);
+      const Rotation<V>* rotation = buffers.rotations + row * pitch;
+      for (Index left = cols; left > 0; left -= lanes<Real>, ++rotation) {
+        const Vec<Real> first = load_up_to<Real>(x, left, x_step);
+        const V a = lanes_of(first);
+        if (neighbours_) {
+          store_up_to(vector_of((*rotation)(a, lanes_of(hn::Reverse2(Tag<Real>(), first)))), y,
+                      left);
+        } else {
+          const V b = lanes_of(load_up_to<Real>(x + x_partner, left, x_step));
+          store_up_to(vector_of((*rotation)(a, -b)), y, left, y_step);
+          store_up_to(vector_of((*rotation)(b, a)), y + y_partner, left, y_step);
+        }
+        x += lanes<Real> * x_step;
+        y += lanes<Real> * y_step;
+      }
+    }
+  }
+
+  const Threads& threads_;
+  const Problem& problem_;
+  bool neighbours_;
+  Axis<4> along_;
+  Axis<4> across_;
+  Index width_;  ///< of a patch, in pairs
+  Index pitch_;  ///< of its rotations, in vectors
+  Index height_;
+  IndexMap<4> heads_;  ///< the other axes that share their angles
+  IndexMap<4> planes_;
+};
+
+template <class Real>
+void schedule(const Threads& threads, const RopeProblem& problem) {
+  RopeSchedule<Real>(threads, problem).run();
+}
+
+}  // namespace quern::detail::simd::QUERN_SIMD_TARGET
+HWY_AFTER_NAMESPACE();

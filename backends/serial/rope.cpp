@@ -1,0 +1,35 @@
+// The rotary position embedding as its definition, in long double.
+#include <cmath>
+
+#include "backends/serial/rows.hpp"
+#include "core/runtime/canonical.hpp"
+#include "core/runtime/operation.hpp"
+
+namespace quern::detail {
+
+using namespace serial;
+
+void reference_rope(const TensorRef& x, const TensorRef& positions, const MutableTensorRef& y,
+                    const RopeOptions& options) {
+  rope(only_check, x, positions, y, options);
+  const Index dim = x.extent(-1);
+  const Index pairs = options.frequencies ? options.frequencies->extent(0) : dim / 2;
+  for_each_line(x.extents(), -1, [&](const Dims& index) {
+    const auto position = static_cast<Wide>(integer_at(positions, without_last(index)));
+    Row row = read_line(x, index, -1);
+    for (Index i = 0; i < pairs; ++i) {
+      const Wide frequency = options.frequencies ? read_at(*options.frequencies, {i})
+                                                 : std::pow(Wide{options.base}, Wide{-2} * i / dim);
+      const Wide cos = std::cos(position * frequency);
+      const Wide sin = std::sin(position * frequency);
+      Wide& first = row[options.interleaved ? 2 * i : i];
+      Wide& second = row[options.interleaved ? 2 * i + 1 : pairs + i];
+      const Wide turned = first * cos - second * sin;
+      second = second * cos + first * sin;
+      first = turned;
+    }
+    write_line(y, index, -1, row);
+  });
+}
+
+}  // namespace quern::detail

@@ -1,0 +1,138 @@
+// sum, mean, max and argmax, as folds of rows.
+#pragma once
+
+#include <quern/options.hpp>
+
+#include "core/math/compensated_sum.hpp"
+#include "core/patterns/rows/fold.hpp"
+#include "core/patterns/rows/problem.hpp"
+
+QUERN_FORMULAS_BEGIN;
+namespace quern::detail {
+
+/// The sum over a divisor. A second sum, of shrunk terms, stands in where the first overflows.
+template <class Math, class V>
+struct SumFormula {
+  using Real = ScalarOf<V>;
+  static constexpr double filler = 0;
+  static constexpr Real shrink = 0x1p-40;
+
+  struct State {
+    CompensatedSum<V> plain;
+    CompensatedSum<V> shrunk;
+  };
+
+  template <class Batch>
+  QUERN_INLINE static void absorb(State& state, const Batch& batch) {
+    V plain = batch[0];
+    V shrunk = batch[0] * shrink;
+    QUERN_UNROLL
+    for (int i = 1; i < Batch::size; ++i) {
+      plain += batch[i];
+      shrunk = Math::multiply_add(batch[i], spread<V>(shrink), shrunk);
+    }
+    state.plain.add(plain);
+    state.shrunk.add(shrunk);
+  }
+
+  QUERN_INLINE static void merge(State& state, const State& other) {
+    state.plain.add(other.plain);
+    state.shrunk.add(other.shrunk);
+  }
+
+  template <class OfRow>
+  QUERN_INLINE V result(const State& state, const OfRow& /*of_row*/) const {
+    const V plain = state.plain.value();
+    const auto is_in_range = Math::abs(plain) < infinity<Real>;
+    const V quotient = (is_in_range ? plain : state.shrunk.value()) / divisor;
+    return is_in_range ? quotient : quotient * (1 / shrink);
+  }
+
+  Real divisor;
+};
+
+/// NaN counts as larger than any number.
+template <class Math, class V>
+struct MaxFormula {
+  static constexpr double filler = -infinity<double>;
+
+  struct State {
+    V max = -infinity<ScalarOf<V>> - V{};
+  };
+
+  QUERN_INLINE static V larger(V a, V b) { return b > a || is_nan(b) ? b : a; }
+
+  template <class Batch>
+  QUERN_INLINE static V largest_of(const Batch& batch) {
+    V largest = batch[0];
+    QUERN_UNROLL
+    for (int i = 1; i < Batch::size; ++i) largest = larger(largest, batch[i]);
+    return largest;
+  }
+
+  template <class Batch>
+  QUERN_INLINE static void absorb(State& state, const Batch& batch) {
+    state.max = larger(state.max, largest_of(batch));
+  }
+
+  QUERN_INLINE static void merge(State& state, const State& other) {
+    state.max = larger(state.max, other.max);
+  }
+
+  template <class OfRow>
+  QUERN_INLINE static V result(const State& state, const OfRow& /*of_row*/) {
+    return state.max;
+  }
+};
+
+/// The first position of the same. Few batches hold a new maximum, and only those are searched.
+template <class Math, class V>
+struct ArgmaxFormula {
+  static constexpr double filler = -infinity<double>;
+
+  struct State {
+    V max = -infinity<ScalarOf<V>> - V{};
+    Position<V> position = {};
+  };
+
+  template <class Batch>
+  QUERN_INLINE static void absorb(State& state, const Batch& batch) {
+    const V largest = MaxFormula<Math, V>::largest_of(batch);
+    if (!Math::somewhere(!(largest < state.max))) return;
+    IntegersOf<V> offset = {};
+    QUERN_UNROLL
+    for (int i = Batch::size - 1; i >= 0; --i)
+      offset = batch[i] == largest || is_nan(batch[i]) ? batch.offset(i) : offset;
+    merge(state, {largest, Position<V>::of(batch.first, offset)});
+  }
+
+  QUERN_INLINE static void merge(State& state, const State& other) {
+    const auto wins = exceeds(other.max, state.max) ||
+                      (!exceeds(state.max, other.max) && other.position.precedes(state.position));
+    state.max = wins ? other.max : state.max;
+    state.position.high = wins ? other.position.high : state.position.high;
+    state.position.low = wins ? other.position.low : state.position.low;
+  }
+
+  template <class OfRow>
+  QUERN_INLINE static Position<V> result(const State& state, const OfRow& /*of_row*/) {
+    return state.position;
+  }
+
+  QUERN_INLINE static auto exceeds(V a, V b) { return !(a <= b) && !is_nan(b); }
+};
+
+struct ReduceProblem : Folds<1> {
+  template <class Math, class V, class Use>
+  void with_formula(const Use& use) const {
+    if (reduction == Reduction::max) return use(MaxFormula<Math, V>{});
+    if (reduction == Reduction::argmax) return use(ArgmaxFormula<Math, V>{});
+    use(SumFormula<Math, V>{
+        static_cast<ScalarOf<V>>(reduction == Reduction::mean ? along.extent : 1)});
+  }
+
+  Reduction reduction;
+};
+
+}  // namespace quern::detail
+QUERN_FORMULAS_END;

@@ -1,0 +1,99 @@
+#include "core/runtime/operation.hpp"
+
+#include <cmath>
+
+#include "core/ops/permute/problem.hpp"
+#include "core/ops/rope/problem.hpp"
+#include "core/runtime/canonical.hpp"
+#include "core/runtime/enqueue.hpp"
+
+namespace quern::detail {
+namespace {
+
+struct Rope {
+  static constexpr const char* name = "rope";
+  static constexpr bool keeps_layout = true;
+
+  Arguments arguments() {
+    return {{"x", &x, Holds::data, Use::in_place},
+            {"positions", &positions, Holds::integers},
+            {"base", &options.base},
+            {"interleaved", &options.interleaved},
+            {"frequencies", &options.frequencies, Holds::float_or_double},
+            {"y", &y, Holds::data, Use::in_place}};
+  }
+
+  Dims result_extents(const Checks& checks) const {
+    checks.rank({"x", x}, 1);
+    return x.extents();
+  }
+
+  void check(const Checks& checks, const Dims& extents) const {
+    checks.broadcasts({"positions", positions}, "the leading dimensions of x",
+                      without_last(extents));
+    if (options.base < 1) checks.fail("base = ", options.base, " must be at least 1");
+    const Named input{"x", x};
+    if (options.frequencies) {
+      const Named frequencies{"frequencies", *options.frequencies};
+      checks.rank(frequencies, 1, 1);
+      if (pairs() > x.extent(-1) / 2)
+        checks.fail(frequencies, " are more than the pairs of ", input);
+    } else if (x.extent(-1) % 2 != 0) {
+      checks.fail("the last extent of ", input, " must be even");
+    }
+  }
+
+  void enqueue(const Executor& executor) const {
+    const Index turned = 2 * pairs();
+    const Index dim = x.extent(-1);
+    if (turned > 0) detail::enqueue(executor, problem());
+    if (turned == dim || are_same(x, y)) return;
+    const TensorRef rest = sliced(y, -1, turned, dim, 1);
+    const MutableTensorRef target(const_cast<void*>(rest.data()), y.type(), y.memory(),
+                                  rest.extents(), rest.strides());
+    detail::enqueue(
+        executor, PermuteProblem{lines_of(sliced(x, -1, turned, dim, 1), target), {name, "rest"}});
+  }
+
+  Index pairs() const {
+    return options.frequencies ? options.frequencies->extent(0) : x.extent(-1) / 2;
+  }
+
+  RopeProblem problem() const {
+    const Index step = options.interleaved ? 2 : 1;
+    const Index partner = options.interleaved ? 1 : pairs();
+    IndexMap<4> axes;
+    append(axes, {pairs(), {step * x.stride(-1), 0, 1, step * y.stride(-1)}});
+    for (int dim = -2; dim >= -x.rank(); --dim) {
+      append(axes, {x.extent(dim),
+                    {x.stride(dim), stride_from_end(positions, dim + 1), 0, y.stride(dim)}});
+    }
+    Frequencies frequencies{.log2_ratio = -std::log2(options.base) / static_cast<double>(pairs())};
+    if (const auto& given = options.frequencies)
+      frequencies = {given->data(), given->stride(0), given->type()};
+    return {.type = x.type(),
+            .x = x.data(),
+            .y = y.data(),
+            .positions = {positions.data(), 1, positions.type()},
+            .frequencies = frequencies,
+            .axes = simplified(axes),
+            .x_partner = partner * x.stride(-1),
+            .y_partner = partner * y.stride(-1)};
+  }
+
+  TensorRef x = unset();
+  TensorRef positions = unset();
+  MutableTensorRef y = unset();
+  RopeOptions options = {};
+};
+
+}  // namespace
+
+void rope(const Executor& executor, const TensorRef& x, const TensorRef& positions,
+          const MutableTensorRef& y, const RopeOptions& options) {
+  run(executor, Rope{x, positions, y, options});
+}
+
+Descriptions describe_rope() { return describe<Rope>(); }
+
+}  // namespace quern::detail

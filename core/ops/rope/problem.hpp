@@ -1,0 +1,55 @@
+#pragma once
+
+#include <numbers>
+
+#include "core/base/layout.hpp"
+
+namespace quern::detail {
+
+/// How far each pair turns from one position to the next.
+struct Frequencies {
+  static constexpr double turns_of_radian = std::numbers::inv_pi / 2;
+
+  /// In radians, of those that are given.
+  QUERN_INLINE double given(Index pair) const {
+    return type == ElementType::float32 ? static_cast<const float*>(data)[pair * stride]
+                                        : static_cast<const double*>(data)[pair * stride];
+  }
+
+  const void* data = nullptr;
+  Index stride = 0;
+  ElementType type = ElementType::float64;
+  double log2_ratio = 0;  ///< of one to the one before, unless they are given
+};
+
+/// A map over the pairs, which are numbered as if they were a tensor.
+struct RopeProblem {
+  // The tensors of the axes.
+  static constexpr int of_x = 0;
+  static constexpr int of_positions = 1;
+  static constexpr int of_pairs = 2;
+  static constexpr int of_y = 3;
+
+  /// Whether the angles are the same all along an axis, as they are for the heads.
+  static bool shares_angles(const Axis<4>& axis) {
+    return axis.strides[of_positions] == 0 && axis.strides[of_pairs] == 0;
+  }
+
+  /// Whether the first axis is a contiguous line of interleaved pairs.
+  bool has_neighbours() const {
+    const auto& strides = axes.axes[0].strides;
+    return strides[of_pairs] == 1 && strides[of_x] == 2 && strides[of_y] == 2 && x_partner == 1 &&
+           y_partner == 1;
+  }
+
+  ElementType type;
+  const void* x;
+  void* y;
+  Integers positions;
+  Frequencies frequencies;
+  IndexMap<4> axes;  ///< of each pair's first element, in the order of the output's memory
+  Index x_partner;   ///< from there to its second
+  Index y_partner;
+};
+
+}  // namespace quern::detail
