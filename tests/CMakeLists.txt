@@ -61,7 +61,9 @@ set(kernel_tests
     operations/attention_varlen_test.cpp
     operations/axpby_test.cpp
     operations/dropout_test.cpp
+    operations/elementwise_test.cpp
     operations/float_products_test.cpp
+    operations/folds_test.cpp
     operations/long_sums_test.cpp
     operations/matmul_options_test.cpp
     operations/matmul_test.cpp
@@ -70,7 +72,9 @@ set(kernel_tests
     operations/permute_test.cpp
     operations/property_test.cpp
     operations/range_test.cpp
+    operations/rope_test.cpp
     operations/rows_test.cpp
+    operations/segments_test.cpp
     operations/slabs_test.cpp
     operations/softmax_options_test.cpp
     operations/softmax_test.cpp
@@ -154,6 +158,7 @@ set(contract_tests
     contract/decode_errors_test.cpp
     contract/determinism_test.cpp
     contract/errors_test.cpp
+    contract/index_errors_test.cpp
     contract/matrix_errors_test.cpp
     contract/memory_test.cpp
     contract/option_errors_test.cpp

@@ -46,6 +46,8 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
   problem.inputs = {{"a", type, a}, {"b", type, b}};
   const Slot bias = add_input(problem, "bias", type_of(type, setup.wide_bias), setup.bias);
   problem.outputs = {{"c", type_of(type, setup.wide_output), c}};
+  const Slot kept = add_output(problem, "preactivation", problem.output().type,
+                               setup.preactivation ? std::optional(c.extents) : std::nullopt);
   problem.reads_operands = setup.alpha != 0 && a.size() > 0;
   problem.exceeds_shallow = problem.reads_operands && a.ref().extent(-1) > 64;
   problem.exceeds_warpgroups =
@@ -55,19 +57,26 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
                               .beta = setup.beta,
                               .activation = setup.activation,
                               .precision = setup.precision};
-  const auto options = [=](const Inputs& in) {
+  const auto options = [=](const Inputs& in, const Outputs& out) {
     MatmulOptions all = scalars;
     all.bias = pick(in, bias);
+    all.preactivation = pick(out, kept);
     return all;
   };
   problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
-    detail::matmul(executor, in[0], in[1], out[0], options(in));
+    detail::matmul(executor, in[0], in[1], out[0], options(in, out));
   };
   problem.reference = [=](const Inputs& in, const Outputs& out) {
-    detail::reference_matmul(in[0], in[1], out[0], options(in));
+    detail::reference_matmul(in[0], in[1], out[0], options(in, out));
   };
   problem = solved(std::move(problem));
-  problem.output().slack = matmul_slack(problem, setup);
+  const Values slack = matmul_slack(problem, setup);
+  for (Output& output : problem.outputs) output.slack = slack;
+  if (setup.activation >= Activation::sigmoid) {
+    problem.output().slack = combined(slack, problem.output().exact, [&](double carried, double y) {
+      return carried + 8 * arithmetic_of(type).epsilon * magnitude(y);
+    });
+  }
   return problem;
 }
 
@@ -103,7 +112,8 @@ Problem any_matmul(std::string_view /*operation*/, ElementType type) {
     setup.alpha = any_of({1.0, -0.7, 0.0});
     setup.beta = any_of({0.0, 1.0, 1.3});
     setup.bias = perhaps(2, [&] { return any_values(any_part_of(c)); });
-    setup.activation = static_cast<Activation>(random_integer(0, 4));
+    setup.activation = any_activation();
+    setup.preactivation = once_in(3);
     setup.wide_bias = once_in(2);
   }
   return matmul_problem(type, a, b, setup.beta == 0 ? poisoned(c) : any_values(c), setup);

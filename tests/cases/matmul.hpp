@@ -1,4 +1,4 @@
-// Problems of matmul. Their tensors are a, b, the bias if any, and c.
+// Problems of matmul. Their tensors are a, b, the bias if any, c, and any preactivation.
 #pragma once
 
 #include <optional>
@@ -16,6 +16,7 @@ struct MatmulSetup {
   Precision precision = Precision::full;
   bool wide_bias = false;
   bool wide_output = false;
+  bool preactivation = false;
 };
 
 Problem matmul_problem(ElementType type, const Values& a, const Values& b, const Values& c,

@@ -5,6 +5,9 @@
 #include "core/ops/attention/kernels/offset_check.hpp"
 #include "core/ops/attention/kernels/tiled.hpp"
 #include "core/ops/axpby/formula.hpp"
+#include "core/ops/copy/formula.hpp"
+#include "core/ops/cross_entropy/formula.hpp"
+#include "core/ops/gate/formula.hpp"
 #include "core/ops/matmul/kernels/add_parts.hpp"
 #include "core/ops/matmul/kernels/direct.hpp"
 #include "core/ops/matmul/kernels/elements.hpp"
@@ -17,12 +20,18 @@
 #include "core/ops/permute/box_plan.hpp"
 #include "core/ops/permute/kernels/runs.hpp"
 #include "core/ops/permute/kernels/transpose.hpp"
+#include "core/ops/reduce/formula.hpp"
+#include "core/ops/rope/kernels/rotate.hpp"
 #include "core/ops/softmax/formula.hpp"
 #include "core/patterns/map/kernel.hpp"
+#include "core/patterns/rows/kernels/folded.hpp"
 #include "core/patterns/rows/kernels/in_registers.hpp"
 #include "core/patterns/rows/kernels/spans.hpp"
 #include "core/patterns/rows/kernels/streamed.hpp"
 #include "core/patterns/rows/kernels/strips.hpp"
+#include "core/patterns/segments/kernels/gather.hpp"
+#include "core/patterns/segments/kernels/sort.hpp"
+#include "core/patterns/segments/kernels/sums.hpp"
 #include "core/runtime/launch.hpp"
 
 #ifdef QUERN_WITH_HOPPER
@@ -93,6 +102,30 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
   run(hopper::ThreeTermMatmul<64, depth, outer>(product, 1, processors));
   run(hopper::WarpgroupAttention<float16, hopper::general_tiles.front(), true>(heads, processors));
 #endif
+}
+
+void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const GateProblem& gate,
+                        const RopeProblem& pairs, const ReduceProblem& rows,
+                        const CrossEntropyProblem& logits, const FoldPlan& plan,
+                        const Segments& segments, const SortPass& digit, const SegmentPass& level) {
+  using Backend = BackendFor<QUERN_SPACE>;
+  using Brain = Backend::Tuning<bfloat16>;
+  using Double = Backend::Tuning<double>;
+  using Loss = CrossEntropyFormula<Backend, float>;
+  const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
+
+  run(Elementwise<Backend, double, CopyProblem,
+                  LineWalk<Backend, CopyProblem, 2, Double::elementwise_scalar>, true>(copy));
+  run(Elementwise<Backend, bfloat16, GateProblem,
+                  LineWalk<Backend, GateProblem, 8, Brain::elementwise_packed>>(gate));
+  run(RotatePairs<Backend, bfloat16, Brain::rope, false>(pairs, 1));
+  run(FoldedRows<Backend, double, ReduceProblem, ArgmaxFormula<Backend, double>, 1,
+                 Double::fold_elements>(rows, {}, plan));
+  run(FoldedRows<Backend, bfloat16, CrossEntropyProblem, Loss, 8, Brain::fold_packs>(
+      logits, Loss(logits), plan));
+  run(GatherRows<Backend, bfloat16, 8, Brain::gather_packs>(segments, segments.lines(), 0));
+  run(RadixPass<Backend, Brain::sort>(segments, digit));
+  run(SegmentSums<Backend, bfloat16, Brain::scatter>(segments, level));
 }
 
 }  // namespace quern::detail

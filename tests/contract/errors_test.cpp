@@ -24,7 +24,9 @@ testing::AssertionResult both_refuse(
     std::vector<Operand> operands;
     Arguments arguments;
     for (const Dims& extents : shapes) {
-      operands.emplace_back(uniform(extents), problem.output().type, right, Filler::guard, memory);
+      const bool is_output = &extents == &shapes.back();
+      operands.emplace_back(uniform(extents), is_output ? problem.output().type : float32, right,
+                            Filler::guard, memory);
       arguments.push_back(operands.back().ref());
     }
     spoil(arguments);
@@ -94,6 +96,7 @@ INSTANTIATE_TEST_SUITE_P(, ArgumentErrors, testing::ValuesIn(all_cases()),
                          testing::PrintToStringParamName());
 
 TEST_P(ArgumentErrors, MixedTypes) {
+  if (GetParam().name == "copy" || GetParam().name == "argmax") GTEST_SKIP() << "any type will do";
   expect_each_refused("double", [](const MutableTensorRef& tensor) {
     return retyped(tensor, ElementType::float64);
   });
@@ -148,7 +151,8 @@ TEST_P(ArgumentErrors, StrideBeyondAnyMemory) {
 }
 
 TEST_P(ArgumentErrors, OutputOfOtherExtents) {
-  for (int dim = 0; dim < shapes.back().size(); ++dim) {
+  const int first = GetParam().name == "scatter_add" ? 1 : 0;  // its table has any number of rows
+  for (int dim = first; dim < shapes.back().size(); ++dim) {
     for (const Index extent : {Index{0}, Index{1}, shapes.back()[dim] + 1}) {
       std::vector<Dims> wrong = shapes;
       wrong.back()[dim] = extent;

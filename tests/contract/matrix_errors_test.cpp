@@ -74,7 +74,14 @@ TEST_P(MatmulErrors, BiasOutOfReachNullOrUnderTheOutput) {
 }
 
 TEST_P(MatmulErrors, ValuesThatAreNoEnumerators) {
-  EXPECT_TRUE(refused({.activation = static_cast<Activation>(5)}, {"activation = 5"}));
+  EXPECT_TRUE(refused({.activation = static_cast<Activation>(10)}, {"activation = 10"}));
+}
+
+TEST_P(MatmulErrors, PreactivationUnlikeTheOutput) {
+  EXPECT_TRUE(refused({.preactivation = tensor({4, 3})}, {"preactivation [4, 3]", "[3, 4]"}));
+  EXPECT_TRUE(refused({.preactivation = c}, {"preactivation [3, 4] overlaps c"}));
+  set_types(fp16, float32);
+  EXPECT_TRUE(refused({.preactivation = tensor({3, 4}, fp16)}, {"preactivation", holds(fp16)}));
   EXPECT_TRUE(refused({.precision = static_cast<Precision>(2)}, {"precision = 2"}));
 }
 

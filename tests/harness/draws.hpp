@@ -100,6 +100,10 @@ inline Dims any_shape(Index least_rank) {
   return any_extents(random_integer(least_rank, once_in(4) ? max_rank : 3), most_elements());
 }
 
+inline Activation any_activation() {
+  return static_cast<Activation>(random_integer(0, static_cast<int>(Activation::leaky_relu)));
+}
+
 inline ElementType any_integer_type() { return any_of({ElementType::int32, ElementType::int64}); }
 
 inline DropoutSetup any_dropout() {

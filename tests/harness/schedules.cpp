@@ -96,13 +96,13 @@ bool has_schedule(std::string_view schedule) {
     }
     if (schedule.ends_with("scratch")) return true;
   }
-  if (schedule == "pairs") return runs_simd_kernels();
+  if (schedule == "pairs" || schedule == "tallied") return runs_simd_kernels();
   if (needs_hopper(schedule)) return has_warpgroups();
   if (schedule.ends_with("cluster")) return has_clusters();
   if (schedule == "narrow_tiles" || schedule == "direct" || schedule == "runs")
     return has_nvidia_tuning();
-  if (schedule == "gather" || schedule == "spans" || schedule == "strided_registers" ||
-      schedule.ends_with("scratch"))
+  if (schedule == "gather" || schedule == "few" || schedule == "spans" ||
+      schedule == "strided_registers" || schedule.ends_with("scratch"))
     return runs_gpu_kernels();
   return true;
 }

@@ -104,6 +104,11 @@ inline std::vector<Values> reference_outputs(const Problem& problem) {
   for (const Output& output : problem.outputs) {
     outputs.push_back(results.emplace_back(output.before).mutable_ref());
   }
+  if (const Output& first = problem.output(); !is_floating(first.type)) {
+    const Operand integers(first.before, first.type, right, Filler::guard, Memory::host);
+    problem.reference(inputs, {integers.ref()});
+    return {integers.values()};
+  }
   problem.reference(inputs, outputs);
   return results;
 }

@@ -162,6 +162,10 @@ Values uniform(const Dims& extents, double magnitude) {
   return values;
 }
 
+Values random_indices(const Dims& extents, Index count) {
+  return mapped(filled(extents, 0), [&](double) { return double(random_integer(0, count - 1)); });
+}
+
 Values random_mask(const Dims& extents) {
   return mapped(uniform(extents), [](double draw) { return draw > -1.0 / 3 ? 1.0 : 0.0; });
 }

@@ -73,6 +73,9 @@ void restart_random_numbers(std::uint64_t seed);
 Index random_integer(Index lowest, Index highest);
 Values uniform(const Dims& extents, double magnitude = 1);
 
+/// From 0 to `count - 1`.
+Values random_indices(const Dims& extents, Index count);
+
 /// Ones, with zeros in about a third of the places.
 Values random_mask(const Dims& extents);
 

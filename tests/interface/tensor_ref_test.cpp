@@ -1,5 +1,6 @@
 // References, and the ways to rearrange one.
 #include <array>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -100,6 +101,42 @@ TEST_F(References, RefuseAnOrderThatIsNoPermutation) {
     EXPECT_TRUE(
         refuses("permuted", {text_of(order), "[2, 3, 4]"}, [&] { permuted(tensor, order); }));
   }
+}
+
+TEST_F(References, SliceAndSelect) {
+  const MutableTensorRef odd = sliced(tensor, -1, 1, 4, 2);
+  EXPECT_EQ(odd.data(), storage.data() + 1);
+  EXPECT_EQ(odd.extents(), Dims(2, 3, 2));
+  EXPECT_EQ(odd.strides(), Dims(12, 4, 2));
+  const MutableTensorRef middle = sliced(HostView(storage.data(), 2, 3, 4), 1, -2, -1);
+  EXPECT_EQ(middle.data(), storage.data() + 2);
+  EXPECT_EQ(middle.extents(), Dims(2, 1, 4));
+  EXPECT_EQ(sliced(tensor, 0, 2, 2).extents(), Dims(0, 3, 4));
+  EXPECT_EQ(sliced(tensor, 0, 0, 2, std::numeric_limits<Index>::max()).extents(), Dims(1, 3, 4));
+
+  const MutableTensorRef last = selected(tensor, 1, -1);
+  EXPECT_EQ(last.data(), storage.data() + 8);
+  EXPECT_EQ(last.extents(), Dims(2, 4));
+  EXPECT_EQ(last.strides(), Dims(12, 1));
+}
+
+TEST_F(References, RefuseWhatLiesOutside) {
+  for (const Dims& range : {Dims{0, 4}, Dims{-4, 2}, Dims{2, 1}}) {
+    EXPECT_TRUE(refuses("sliced", {"[2, 3, 4]"}, [&] { sliced(tensor, 1, range[0], range[1]); }));
+  }
+  EXPECT_TRUE(refuses("sliced", {"step = 0"}, [&] { sliced(tensor, 1, 0, 2, 0); }));
+  EXPECT_TRUE(refuses("sliced", {"dim = 3"}, [&] { sliced(tensor, 3, 0, 1); }));
+  for (const Index index : {3, -4})
+    EXPECT_TRUE(refuses("selected", {"[2, 3, 4]"}, [&] { selected(tensor, 1, index); }));
+}
+
+TEST_F(References, ExpandAsNumPyBroadcasts) {
+  const TensorRef column = sliced(tensor, 2, 0, 1);
+  EXPECT_EQ(quern::expanded(column, {5, -1, 3, 7}).extents(), Dims(5, 2, 3, 7));
+  EXPECT_EQ(quern::expanded(column, {5, -1, 3, 7}).strides(), Dims(0, 12, 4, 0));
+  for (const Dims& extents :
+       {Dims{3, 4}, Dims{2, 4, 1}, Dims{-1, 2, 3, 1}, Dims{2, 3, -2}, Dims{2, 3, Index{1} << 62}})
+    EXPECT_TRUE(refuses("expanded", {text_of(extents)}, [&] { quern::expanded(column, extents); }));
 }
 
 TEST_F(References, ReshapeToAnyMixOfIntegers) {

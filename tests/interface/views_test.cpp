@@ -9,10 +9,14 @@
 
 #include "tests/cases/attention.hpp"
 #include "tests/cases/axpby.hpp"
+#include "tests/cases/elementwise.hpp"
+#include "tests/cases/folds.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/cases/merge.hpp"
 #include "tests/cases/permute.hpp"
+#include "tests/cases/rope.hpp"
 #include "tests/cases/rows.hpp"
+#include "tests/cases/segments.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/trace.hpp"
@@ -22,6 +26,9 @@ namespace quern::test {
 namespace {
 
 constexpr ElementType float32 = ElementType::float32;
+
+/// The square matrices of these tests.
+constexpr int side = 19;
 
 /// A host View over `storage`, with the layout of `view`, to index as a user would.
 template <class View, class T>
@@ -73,6 +80,13 @@ void expect_every_operation(ElementType type, const X& writable_x, const Y& y,
       answers(norm_problem("layer_norm", type, in, {.weight = in, .bias = in}), download(y)));
   quern::rms_norm(exec..., x, y, {.residual = x});
   EXPECT_TRUE(answers(norm_problem("rms_norm", type, in, {.residual = in}), download(y)));
+  quern::activate(exec..., x, y, Activation::tanh);
+  EXPECT_TRUE(answers(activate_problem(type, in, Activation::tanh), download(y)));
+  quern::gate(exec..., x, writable_x, y);
+  EXPECT_TRUE(answers(gate_problem(type, in, in, Activation::silu), download(y)));
+  quern::copy(exec..., selected(x, 0, 0), y);
+  const Values first{{side}, {in.elements.begin(), in.elements.begin() + side}};
+  EXPECT_EQ(download(y).elements, expanded(first, in.extents).elements);
   quern::permute(exec..., x, y, {0, -1});
   EXPECT_EQ(download(y).elements, in.elements);
   quern::transpose(exec..., x, y);
@@ -84,9 +98,6 @@ void expect_every_operation(ElementType type, const X& writable_x, const Y& y,
       answers(attention_problem(type, in, in, in, {.causal = Causal::top_left}), download(y)));
 }
 
-/// The square matrices of these tests.
-constexpr int side = 19;
-
 template <class T, class Layout, class Space>
 Kokkos::View<T**, Layout, Space> matrix(const Space& /*space*/, int extent = side) {
   return Kokkos::View<T**, Layout, Space>(Kokkos::view_alloc("matrix", Kokkos::WithoutInitializing),
@@ -97,6 +108,43 @@ template <class T, class Space>
 void expect_element_type(ElementType type, const Space& space) {
   expect_every_operation(type, matrix<T, Kokkos::LayoutLeft>(space),
                          matrix<T, Kokkos::LayoutLeft>(space), space);
+}
+
+TEST(Views, MayHoldIndices) {
+  with_space([]<class Space>(const Space& space) {
+    const auto x = matrix<float, Kokkos::LayoutLeft>(space, 20);
+    const auto y = matrix<float, Kokkos::LayoutLeft>(space, 20);
+    const Kokkos::View<int**, Kokkos::LayoutLeft, Space> column("indices", 20, 1);
+    const Kokkos::View<float**, Kokkos::LayoutLeft, Space> results("results", 20, 1);
+    const auto indices = Kokkos::subview(column, Kokkos::ALL, 0);
+    const Values in = randomise(x);
+
+    quern::argmax(space, x, indices);
+    Values chosen = download(column);
+    EXPECT_TRUE(answers(reduce_problem("argmax", float32, in, {.keeps_dim = true}), chosen));
+    chosen.extents = {20};
+    quern::gather(space, x, indices, y);
+    const Values gathered = download(y);
+    EXPECT_TRUE(answers(gather_problem(float32, in, chosen), gathered));
+    quern::scatter_add(space, x, indices, y);
+    EXPECT_TRUE(answers(scatter_problem(float32, in, chosen, gathered), download(y)));
+    quern::rope(space, x, indices, y, {.base = 100});
+    EXPECT_TRUE(answers(rope_problem(float32, in, chosen, {.base = 100}), download(y)));
+    quern::cross_entropy(space, x, indices, Kokkos::subview(results, Kokkos::ALL, 0));
+    EXPECT_TRUE(
+        answers(cross_entropy_problem(float32, in, chosen), {{20}, download(results).elements}));
+
+    const auto expect_reduction = [&](std::string_view name) {
+      EXPECT_TRUE(
+          answers(reduce_problem(name, float32, in, {.keeps_dim = true}), download(results)));
+    };
+    quern::sum(x, results);
+    expect_reduction("sum");
+    quern::mean(x, results);
+    expect_reduction("mean");
+    quern::max(x, results);
+    expect_reduction("max");
+  });
 }
 
 TEST(Views, MayBeLeftOrRight) {

@@ -57,6 +57,24 @@ void call_wrongly(const Kokkos::View<float>& scalar, const Kokkos::View<float*>&
 
   // error: quern::axpby: x has more dimensions than y
   quern::axpby(1, matrix, 1, vector);
+  // error: quern::copy: x has more dimensions than y
+  quern::copy(matrix, vector);
+  // error: quern::activate: x and y must have one rank
+  quern::activate(matrix, vector, quern::Activation::tanh);
+  // error: quern::gate: x and y must have one rank
+  quern::gate(matrix, matrix, vector);
+  // error: quern::rope: x and y must have one rank
+  quern::rope(matrix, Kokkos::View<int*>(), batch);
+  // error: quern: indices and positions must be 32- or 64-bit integers
+  quern::gather(matrix, vector, matrix);
+  // error: quern::gather: y must have the dimensions of indices
+  quern::gather(matrix, Kokkos::View<int**>(), matrix);
+  // error: quern::scatter_add: x must have the dimensions of indices
+  quern::scatter_add(batch, Kokkos::View<int*>(), matrix);
+  // error: quern: a reduction's y has the rank of x, or one less
+  quern::sum(batch, vector);
+  // error: quern::cross_entropy: targets must have one dimension fewer
+  quern::cross_entropy(batch, Kokkos::View<int*>(), matrix);
   // error: quern::softmax: x and y must have one rank
   quern::softmax(matrix, vector);
   // error: quern: a norm's x needs at least one dimension

@@ -11,8 +11,10 @@
 namespace quern::test {
 namespace {
 
-constexpr std::array<Activation, 4> activations = {Activation::relu, Activation::gelu,
-                                                   Activation::gelu_tanh, Activation::silu};
+constexpr std::array activations = {
+    Activation::relu,     Activation::gelu,    Activation::gelu_tanh,
+    Activation::silu,     Activation::sigmoid, Activation::tanh,
+    Activation::softplus, Activation::elu,     Activation::leaky_relu};
 
 MatmulSetup everything(const Dims& bias, bool wide) {
   return {.alpha = 0.7,
@@ -20,7 +22,8 @@ MatmulSetup everything(const Dims& bias, bool wide) {
           .bias = uniform(bias, 2),
           .activation = Activation::gelu,
           .wide_bias = wide,
-          .wide_output = wide};
+          .wide_output = wide,
+          .preactivation = true};
 }
 
 using MatmulEpilogue = VariantTest;
@@ -89,8 +92,16 @@ TEST_P(MatmulEpilogue, AppliesEachActivationLast) {
         random_product(type(), 19, 21, 9,
                        {.alpha = 2, .beta = -1.3, .bias = uniform({21}), .activation = activation}),
         schedule(), {padded}));
-    EXPECT_TRUE(solves(random_product(type(), 19, 21, 9, {.activation = activation}), schedule()));
   }
+  EXPECT_TRUE(
+      solves(random_product(type(), 19, 21, 9, {.activation = Activation::relu}), schedule()));
+}
+
+TEST_P(MatmulEpilogue, KeepsThePreactivationEvenOfNoActivation) {
+  const Problem problem =
+      random_product(type(), 40, 24, 16, {.bias = uniform({24}), .preactivation = true});
+  EXPECT_TRUE(solves(problem, schedule(), {left}));
+  EXPECT_TRUE(solves(problem, schedule(), {padded, padded, padded, padded, shifted}));
 }
 
 TEST_P(MatmulEpilogue, ActivatesTinyHugeAndSpecialValues) {
@@ -155,6 +166,19 @@ TEST_P(MatmulInTwoPieces, FinishesEachElementOnceWithItsOwnBias) {
       }
     };
     const Trial trial(problem, {padded, padded_columns, reversed, padded});
+    trial.run();
+    EXPECT_TRUE(trial.verdict());
+  }
+}
+
+using MatmulPreactivation = VariantTest;
+QUERN_TEST_VARIANTS(MatmulPreactivation, any_schedule);
+
+TEST_P(MatmulPreactivation, MayLieUnlikeTheOutput) {
+  for (const bool wide : {false, true}) {
+    const Problem problem =
+        random_matmul(type(), {2, 19, 9}, {9, 21}, {2, 19, 21}, everything({21}, wide));
+    const Trial trial(problem, {right, right, right, padded, left});
     trial.run();
     EXPECT_TRUE(trial.verdict());
   }

@@ -77,7 +77,7 @@ std::string command_for(std::uint64_t seed) {
 
 TEST(AnyCall, AgreesWithTheReference) {
   const std::uint64_t first = setting("QUERN_SEED", 0);
-  const std::uint64_t end = first + setting("QUERN_CASES", is_emulated() ? 100 : 1000);
+  const std::uint64_t end = first + setting("QUERN_CASES", is_emulated() ? 200 : 2000);
   int failures = 0;
   for (std::uint64_t seed = first; seed < end && failures < 10; ++seed) {
     const std::string advice = "\nTo repeat it: " + command_for(seed) + "\n";

@@ -3,10 +3,14 @@
 
 #include "tests/cases/attention.hpp"
 #include "tests/cases/axpby.hpp"
+#include "tests/cases/elementwise.hpp"
+#include "tests/cases/folds.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/cases/merge.hpp"
 #include "tests/cases/permute.hpp"
+#include "tests/cases/rope.hpp"
 #include "tests/cases/rows.hpp"
+#include "tests/cases/segments.hpp"
 #include "tests/harness/samples.hpp"
 
 namespace quern::test {
@@ -174,6 +178,11 @@ TEST(Reference, MatmulAddsTheBiasAndThenActivates) {
   EXPECT_TRUE(gives(with(Activation::gelu), {-0.15865525393145705, 1.9544997361036416}));
   EXPECT_TRUE(gives(with(Activation::gelu_tanh), {-0.1588080093917233, 1.954597694087775}));
   EXPECT_TRUE(gives(with(Activation::silu), {-0.2689414213699951, 1.7615941559557649}));
+  EXPECT_TRUE(gives(with(Activation::sigmoid), {0.2689414213699951, 0.8807970779778823}));
+  EXPECT_TRUE(gives(with(Activation::tanh), {-0.7615941559557649, 0.9640275800758169}));
+  EXPECT_TRUE(gives(with(Activation::softplus), {0.31326168751822286, 2.1269280110429727}));
+  EXPECT_TRUE(gives(with(Activation::elu), {-0.6321205588285577, 2.0}));
+  EXPECT_TRUE(gives(with(Activation::leaky_relu), {-0.01, 2.0}));
 }
 
 TEST(Reference, ActivationsHaveTheirLimits) {
@@ -309,6 +318,44 @@ TEST(Reference, MergeWeighsEachPartByItsSum) {
                                         {{3}, {0, -infinity, std::log(3.0)}}, {.lse = true});
   EXPECT_TRUE(gives(problem, {7, 2}));
   EXPECT_TRUE(gives(problem, {std::log(4.0)}, "lse"));
+}
+
+TEST(Reference, CopyAndGate) {
+  const Values x{{2, 2}, {1, 2, 3, 4}};
+  EXPECT_TRUE(gives(copy_problem(float64, float64, {{2, 1}, {5, 6}}, {2, 2}), {5, 5, 6, 6}));
+  EXPECT_TRUE(gives(gate_problem(float64, x, {{2}, {-1, 3}}, Activation::relu), {0, 6, 0, 12}));
+}
+
+TEST(Reference, RopeTurnsEachPairByItsOwnAngle) {
+  const Values x{{5}, {1, 2, 3, 4, 5}};
+  const double acute = std::atan2(3.0, 4.0) / 2;  // twice that has the sine 0.6
+  RopeSetup setup{.frequencies = Values{{2}, {acute, 0}}, .frequency_type = float64};
+  EXPECT_TRUE(gives(rope_problem(float64, x, filled(Dims(), 2), setup), {-1, 2, 3, 4, 5}));
+  setup.interleaved = true;
+  EXPECT_TRUE(gives(rope_problem(float64, x, filled(Dims(), -2), setup), {2, 1, 3, 4, 5}));
+  EXPECT_TRUE(gives(rope_problem(float64, {{4}, {0, 1, 0, 0}}, filled(Dims(), 2), {.base = 16}),
+                    {0, std::cos(0.5), 0, std::sin(0.5)}));
+}
+
+TEST(Reference, GatherAndScatter) {
+  const Values rows{{3, 2}, {1, 2, 3, 4, 5, 6}};
+  const Values indices{{3}, {2, 0, 2}};
+  EXPECT_TRUE(gives(gather_problem(float64, rows, indices), {5, 6, 1, 2, 5, 6}));
+  EXPECT_TRUE(
+      gives(scatter_problem(float64, rows, indices, filled({3, 2}, 10)), {13, 14, 10, 10, 16, 18}));
+}
+
+TEST(Reference, Reductions) {
+  const Values x{{2, 3}, {1, 7, 7, 4, -2, 1}};
+  EXPECT_TRUE(gives(reduce_problem("sum", float64, x), {15, 3}));
+  EXPECT_TRUE(gives(reduce_problem("mean", float64, x, {.dim = 0}), {2.5, 2.5, 4}));
+  EXPECT_TRUE(gives(reduce_problem("max", float64, x, {.dim = -2, .keeps_dim = true}), {4, 7, 7}));
+  EXPECT_TRUE(gives(reduce_problem("argmax", float64, x), {1, 0}));
+}
+
+TEST(Reference, CrossEntropy) {
+  const Values logits{{2, 2}, {0, std::log(3.0), -infinity, -infinity}};
+  EXPECT_TRUE(gives(cross_entropy_problem(float64, logits, {{2}, {0, -100}}), {std::log(4.0), 0}));
 }
 
 TEST(Reference, RoundsOnceInEveryTypeAndLayout) {

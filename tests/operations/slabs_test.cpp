@@ -35,7 +35,11 @@ using MatmulSlabs = Slabs;
 QUERN_TEST_VARIANTS(MatmulSlabs, "repack", "split");
 
 MatmulSetup full_epilogue(const Dims& c) {
-  return {.alpha = 0.5, .beta = 2, .bias = uniform(c), .activation = Activation::relu};
+  return {.alpha = 0.5,
+          .beta = 2,
+          .bias = uniform(c),
+          .activation = Activation::relu,
+          .preactivation = true};
 }
 
 TEST_P(MatmulSlabs, CutRowsAndColumns) {
