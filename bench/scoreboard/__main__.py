@@ -93,6 +93,7 @@ def main(arguments: list[str] | None = None) -> int:
     add("--seed", type=int, default=0, help="of those draws")
     add("--json", type=Path, default=Path("scoreboard.json"), help="default: %(default)s")
     add("--resume", action="store_true", help="keep the JSON's cases, and time only the others")
+    add("--update", action="store_true", help="time the chosen cases anew, and keep the others")
     add("--publish", action="store_true", help="only redo the docs from docs/scoreboard/*.json")
     options = parser.parse_args(arguments)
     if options.publish:
@@ -116,11 +117,18 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error(f"there is no folder {options.json.parent}")
 
     run = Run(_hardware(options.device), _software(options.device), [])
-    if options.resume and options.json.exists():
+    if (options.resume or options.update) and options.json.exists():
         kept = Run.load(options.json)
         if (kept.hardware, kept.software) != (run.hardware, run.software):
             parser.error(f"{options.json} is from {kept.hardware}; {kept.software}")
         run.outcomes = kept.outcomes
+    if not options.resume:
+        chosen = {case.name for case in cases}
+        run.outcomes = [
+            outcome
+            for outcome in run.outcomes
+            if not (call_cost if outcome.group == "call" else outcome.case in chosen)
+        ]
     done = {outcome.case for outcome in run.outcomes}
 
     torch.manual_seed(0)
@@ -130,6 +138,7 @@ def main(arguments: list[str] | None = None) -> int:
         _resume_in_new_process(sys.argv[1:] if arguments is None else arguments)
     if call_cost and all(outcome.group != "call" for outcome in run.outcomes):
         run.outcomes.append(run_call_cost(options.device))
+    run.outcomes.sort(key=lambda outcome: outcome.group == "call")
     run.save(options.json)
     print(worst_of(run) if options.random else table_of(run))
     return int(any("quern" in outcome.excluded for outcome in run.outcomes))

@@ -10,6 +10,9 @@ UNLISTED_SPEEDUP = 0.9
 
 _SHAPE = r"\d+(x\d+)*"
 _MASK, _DROPOUT, _WINDOW = f"mask={_SHAPE}", r"dropout=0\.\d+", r"window=\d+(,\d+)?"
+_TYPE = "(f64|f32|f16|bf16)"
+_ACTIVATION = "(relu|gelu|gelu_tanh|silu|sigmoid|tanh|softplus|elu|leaky_relu)"
+_INDEXED = r"\d+x\d+ indices=\d+"
 
 # What follows the type, and then the options, which come in any order.
 _NOTATION = {
@@ -20,6 +23,14 @@ _NOTATION = {
     "rms_norm": [_SHAPE, "residual", "LayoutLeft"],
     "permute": [rf"{_SHAPE} order=\d+(,\d+)*"],
     "transpose": [r"\d+(x\d+)+"],
+    "copy": [_SHAPE, f"to={_TYPE}", "LayoutLeft|major=[rc]{2}"],
+    "activate": [f"{_SHAPE} {_ACTIVATION}", "LayoutLeft"],
+    "gate": [f"{_SHAPE} {_ACTIVATION}", "halves", "LayoutLeft"],
+    "rope": [r"b\d+ t\d+ h\d+ d\d+", "interleaved", "heads=outer", "LayoutLeft"],
+    "gather": [_INDEXED, "LayoutLeft"],
+    "scatter_add": [_INDEXED, r"equal=0\.\d+", "LayoutLeft"],
+    **{name: [rf"{_SHAPE} dim=-?\d+", "LayoutLeft"] for name in ("sum", "mean", "max", "argmax")},
+    "cross_entropy": [r"\d+x\d+", "LayoutLeft"],
     "matmul": [
         r"(b\d+ )?m\d+ n\d+ k\d+",
         "bias",
@@ -52,6 +63,15 @@ NOTATION_HELP = """\
 cases for --case, with options in any order:
   axpby f32 100x3 [x=100x1] [LayoutLeft]    x: the extents that are broadcast
   softmax f32 100x77 dim=-1 [mask=1x77] [dropout=0.1] [LayoutLeft]
+  copy f32 100x77 [to=bf16] [LayoutLeft|major=rc]    r or c for the source and the result
+  activate f32 100x77 silu [LayoutLeft]
+  gate f32 100x77 silu [halves] [LayoutLeft]    halves: x and g are those of a tensor of 100x154
+  rope f32 b2 t100 h8 d64 [interleaved] [heads=outer] [LayoutLeft]
+      x is [batch, tokens, heads, dim], or with heads=outer [batch, heads, tokens, dim]
+  gather f32 1000x128 indices=500 [LayoutLeft]    from a table of that shape, at random
+  scatter_add f32 1000x128 indices=500 [equal=0.9] [LayoutLeft]    equal: this share names one row
+  sum|mean|max|argmax f32 100x77 dim=-1 [LayoutLeft]
+  cross_entropy f32 100x77 [LayoutLeft]
   matmul bf16 [b64] m100 n77 k512 [bias] [relu|gelu|gelu_tanh|silu] [tf32]
       [LayoutLeft|major=rcr]    r or c for each of A, B and C: row- or column-major
   attention bf16 b4 h32/8 q999 k999 d128[/64] [causal] [window=LEFT[,RIGHT]] [mask=4x1x1x999]
@@ -81,6 +101,9 @@ class Case:
     required_speedup: float = UNLISTED_SPEEDUP
     expected_peer: str | None = None
     """The fastest when the target was set."""
+
+    required_copy_share: float | None = None
+    """Of a copy's bandwidth, where the target asks for that beside the speedup."""
 
     @property
     def operation(self) -> str:
@@ -133,14 +156,20 @@ def listed_cases(device: str) -> list[Case]:
     with Path(__file__).with_name("targets.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["device"] == device]
     return [
-        Case(row["case"], row["group"], float(row["required_speedup"]), row["fastest_peer"] or None)
+        Case(
+            row["case"],
+            row["group"],
+            float(row["required_speedup"]),
+            row["fastest_peer"] or None,
+            float(row["required_copy_share"]) if row["required_copy_share"] else None,
+        )
         for row in rows
     ]
 
 
 def unlisted_case(name: str) -> Case:
     for operation, (sizes, *options) in _NOTATION.items():
-        if start := re.match(f"{operation} (f64|f32|f16|bf16) {sizes}( |$)", name):
+        if start := re.match(f"{operation} {_TYPE} {sizes}( |$)", name):
             words = name[start.end() :].split()
             uses = [
                 sum(re.fullmatch(option, word) is not None for word in words)

@@ -46,9 +46,15 @@ def _relative_error(result: Tensor, exact: Tensor) -> float:
 
 def _allowed_error(work: Workload, dtype: torch.dtype) -> float:
     """Two roundings to the type, any of the factors, and the drift of a sum."""
+    if not dtype.is_floating_point:
+        return 0
     summed_in = torch.float64 if dtype == torch.float64 else torch.float32
     drift = 4 * math.sqrt(work.terms) * torch.finfo(summed_in).eps
     return 2 * (torch.finfo(dtype).eps + work.factor_epsilon) + drift
+
+
+def _spoilt_like(output: Tensor) -> Tensor:
+    return torch.full_like(output, math.nan if output.is_floating_point() else -1)
 
 
 @dataclass
@@ -74,7 +80,7 @@ class Judge:
     def verdict(self, contender: Contender, tensors: Sequence[Tensor]) -> Verdict:
         """For that set, or what was prepared from it. The tensors are left as they are."""
         work = self.work
-        outputs = [torch.full_like(output, math.nan) for output in tensors[-work.outputs :]]
+        outputs = [_spoilt_like(output) for output in tensors[-work.outputs :]]
         if self.first_output is not None:
             outputs[-1].copy_(self.first_output)
         results = as_tuple(contender(*tensors[: -work.outputs], *outputs))

@@ -15,10 +15,9 @@ from bench.scoreboard import timing
 from bench.scoreboard.cases import Case
 from bench.scoreboard.checks import Judge
 from bench.scoreboard.results import Outcome, peer_of
-from bench.scoreboard.workload import Contender, Preparation, Workload, as_tuple
+from bench.scoreboard.workload import DTYPES, Contender, Preparation, Workload, as_tuple
 from bench.scoreboard.workloads import workload_of
 
-_DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 _MOST_SETS = 512
 _VISIBLE_SHARE = 0.75
 
@@ -30,8 +29,13 @@ def _make_ring(work: Workload, dtype: torch.dtype, device: str) -> list[list[Ten
         order = work.orders.get(index, range(len(shape)))
         stored = [shape[dim] for dim in order]
         logical = [order.index(dim) for dim in range(len(shape))]
+        if index in work.indices:
+            return work.indices[index].draw(stored, device).permute(logical)
         if index not in work.masks:
-            return torch.randn(stored, dtype=dtype, device=device).permute(logical)
+            own_type = work.types.get(index, dtype)
+            drawn_type = own_type if own_type.is_floating_point else dtype
+            drawn = torch.randn(stored, dtype=drawn_type, device=device)
+            return drawn.to(own_type).permute(logical)
         mask = (torch.rand(stored, device=device) < _VISIBLE_SHARE).permute(logical)
         mask.select(work.masks[index], 0).fill_(True)  # PyTorch gives NaN for a hidden row
         return mask
@@ -60,6 +64,11 @@ def _excluding(name: str, excluded: dict[str, str]) -> Iterator[None]:
         excluded[name] = _cannot_run(error)
 
 
+def _copy_operands(*tensors: Tensor) -> list[Tensor]:
+    largest = max(tensors, key=lambda tensor: tensor.nbytes)
+    return [largest, torch.empty_like(largest)]
+
+
 def _copy_clocks(
     x: Tensor, clock: Callable[[Contender], timing.Clock], excluded: dict[str, str]
 ) -> dict[str, timing.Clock]:
@@ -79,7 +88,7 @@ def _copy_clocks(
 
 def _measure(case: Case, device: str, outcome: Outcome) -> None:
     work = workload_of(case, device)
-    ring = _make_ring(work, _DTYPES[case.type], device)
+    ring = _make_ring(work, DTYPES[case.type], device)
     first = ring[0]
     judge = Judge(work, first)
     evictor = torch.ones(timing.RING_BYTES // 4, device=device) if device == "cuda" else None
@@ -113,9 +122,10 @@ def _measure(case: Case, device: str, outcome: Outcome) -> None:
 
     copies = {}
     if device == "cuda" and work.memory_bound:
-        copies = _copy_clocks(first[0], clock, outcome.excluded)
-        moved = sum(tensor.nbytes for tensor in first) + work.reads_output * first[-1].nbytes
-        outcome.traffic = moved / max(2 * first[-1].nbytes, 1)
+        pairs = ring_for(_copy_operands)
+        source = pairs[0][0]
+        copies = _copy_clocks(source, lambda copy: clock(copy, pairs), outcome.excluded)
+        outcome.traffic = work.least_bytes(first) / max(2 * source.nbytes, 1)
     times = timing.median_microseconds(contenders | copies)
     outcome.microseconds = {name: times[name] for name in contenders}
     outcome.copy_microseconds = {name: times[name] for name in copies}
@@ -124,6 +134,7 @@ def _measure(case: Case, device: str, outcome: Outcome) -> None:
 def run_case(case: Case, device: str) -> Outcome:
     """A failure that is no one contender's counts as quern's, so that it fails the run."""
     outcome = Outcome(case.name, case.group, case.required_speedup, {}, {}, case.expected_peer)
+    outcome.required_copy_share = case.required_copy_share
     try:
         _measure(case, device, outcome)
     except Exception as error:

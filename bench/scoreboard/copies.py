@@ -35,4 +35,4 @@ def _by_triton(*tensors: Tensor) -> Tensor:
 
 
 COPIES: dict[str, Contender] = {"copy/torch": _by_torch, "copy/triton": _by_triton}
-"""Each copies a workload's first tensor to its last, and returns that in memory order."""
+"""Each copies its first tensor to its last, and returns that in memory order."""

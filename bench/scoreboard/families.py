@@ -15,6 +15,9 @@ _SHARED_NAMES = {
     "layer_norm": "norms",
     "rms_norm": "norms",
     "permute": "transpose",
+    **dict.fromkeys(["copy", "activate", "gate", "rope"], "elementwise"),
+    **dict.fromkeys(["gather", "scatter_add"], "gather and scatter"),
+    **dict.fromkeys(["sum", "mean", "max", "argmax", "cross_entropy"], "reductions"),
 }
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 PASSING_COPY_SHARE = 0.9
-"""Memory-bound work also meets its target at this share of a copy's bandwidth."""
+"""Memory-bound work also meets its target at this share of a copy's bandwidth, unless it has
+a required share: then it needs that and the speedup."""
 
 LARGEST_ERROR_RATIO = 2.0
 
@@ -31,13 +32,15 @@ class Outcome:
     expected_peer: str | None = None
 
     copy_microseconds: dict[str, float] = field(default_factory=dict)
-    """Of each plain copy of the output's size. These are not peers."""
+    """Of each plain copy of the largest tensor. These are not peers."""
 
     traffic: float = 1.0
     """The least bytes that the work must move, over those of a copy."""
 
     errors: dict[str, float] = field(default_factory=dict)
     """For 16-bit attention: the relative errors of quern and of PyTorch's fused kernels."""
+
+    required_copy_share: float | None = None
 
     @property
     def error_ratio(self) -> float | None:
@@ -80,14 +83,20 @@ class Outcome:
         return self.microseconds[self.fastest_peer] / self.microseconds["quern"]
 
     @property
+    def lacks_bandwidth(self) -> bool:
+        return (self.copy_share or 0) < (self.required_copy_share or 0)
+
+    @property
     def meets_target(self) -> bool:
         if self.speedup is None or self.lacks_expected_peer or not self.is_accurate:
             return False
-        return self.speedup >= self.required_speedup
+        return self.speedup >= self.required_speedup and not self.lacks_bandwidth
 
     @property
     def passes_by_bandwidth(self) -> bool:
         """Whether a case that misses its speedup passes for being near the memory's limit."""
+        if self.required_copy_share is not None:
+            return False
         return not self.meets_target and (self.copy_share or 0) >= PASSING_COPY_SHARE
 
     @property

@@ -24,7 +24,14 @@ def _verdict(outcome: Outcome) -> str:
         return "no, for its error"
     if outcome.lacks_expected_peer:
         return f"unknown: {outcome.expected_peer} was not timed"
+    if outcome.lacks_bandwidth and (outcome.speedup or 0) >= outcome.required_speedup:
+        return "no, for its bandwidth"
     return "yes" if outcome.meets_target else "no"
+
+
+def _target(outcome: Outcome) -> str:
+    share = outcome.required_copy_share
+    return f"{outcome.required_speedup:.2f}" + ("" if share is None else f" and {share:.0%}")
 
 
 def _row(outcome: Outcome) -> list[str]:
@@ -35,7 +42,7 @@ def _row(outcome: Outcome) -> list[str]:
         "none" if peer is None else peer_of(peer),
         "" if peer is None else f"{outcome.microseconds[peer]:.1f}",
         "" if outcome.speedup is None else speedup_text(outcome.speedup),
-        f"{outcome.required_speedup:.2f}",
+        _target(outcome),
         "" if outcome.copy_share is None else f"{outcome.copy_share:.0%}",
         "" if outcome.error_ratio is None else f"{outcome.error_ratio:.2f}",
         _verdict(outcome),

@@ -1,10 +1,13 @@
 """What a case comes to: its tensors, its exact result, and the contenders that compute it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+
+DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 Results = Tensor | tuple[Tensor, ...]
 
@@ -16,6 +19,22 @@ Preparation = Callable[..., list[Tensor]]
 
 Order = tuple[int, ...]
 """A tensor's dimensions as they lie in memory, from the longest stride to the shortest."""
+
+
+@dataclass(frozen=True)
+class Indices:
+    """Drawn evenly, but for a share that are all 0."""
+
+    below: int
+    equal: float = 0.0
+
+    def draw(self, shape: Sequence[int], device: str) -> Tensor:
+        drawn = torch.randint(self.below, shape, device=device)
+        return drawn.masked_fill_(torch.rand(shape, device=device) < self.equal, 0)
+
+    def share_named(self, count: int) -> float:
+        """Of the values, the share that so many indices are expected to include."""
+        return -math.expm1(-count * (1 - self.equal) / self.below)
 
 
 @dataclass
@@ -41,6 +60,12 @@ class Workload:
     orders: dict[int, Order] = field(default_factory=dict)
     """Of the tensors that are not row-major."""
 
+    types: dict[int, torch.dtype] = field(default_factory=dict)
+    """Of the tensors that do not have the case's."""
+
+    indices: dict[int, Indices] = field(default_factory=dict)
+    """Which of the tensors hold indices."""
+
     preparations: dict[str, Preparation] = field(default_factory=dict)
     """What is done for a contender before it is timed."""
 
@@ -59,9 +84,17 @@ class Workload:
     """The peers whose error quern's is held against. The first is checked even if not timed."""
 
     memory_bound: bool = False
-    """If so, the first tensor and the last are of one size and type."""
+    """If so, a GPU also times a copy of the largest tensor."""
+
+    touched: dict[int, float] = field(default_factory=dict)
+    """The share of a tensor that the work reads or writes, where that is not all of it."""
 
     sample: Callable[[Tensor], Tensor] = lambda result: result
+
+    def least_bytes(self, tensors: Sequence[Tensor]) -> float:
+        """That the work must move."""
+        sizes = [tensor.nbytes * self.touched.get(i, 1) for i, tensor in enumerate(tensors)]
+        return sum(sizes) + self.reads_output * sizes[-1]
 
 
 def as_tuple(results: Results) -> tuple[Tensor, ...]:

@@ -1,6 +1,6 @@
 """The workload of a case."""
 
-from bench.scoreboard import memory_bound
+from bench.scoreboard import elementwise, indexing, memory_bound, reductions
 from bench.scoreboard.attention import dense_workload, packed_workload
 from bench.scoreboard.cached_attention import cached_workload
 from bench.scoreboard.cases import Case
@@ -16,6 +16,14 @@ _BUILDERS = {
     "rms_norm": memory_bound.norm_workload,
     "transpose": memory_bound.transpose_workload,
     "permute": memory_bound.permute_workload,
+    "copy": elementwise.copy_workload,
+    "activate": elementwise.activate_workload,
+    "gate": elementwise.gate_workload,
+    "rope": elementwise.rope_workload,
+    "gather": indexing.gather_workload,
+    "scatter_add": indexing.scatter_add_workload,
+    **dict.fromkeys(["sum", "mean", "max", "argmax"], reductions.reduction_workload),
+    "cross_entropy": reductions.cross_entropy_workload,
     "matmul": matmul_workload,
     "attention": dense_workload,
     "attention_varlen": packed_workload,

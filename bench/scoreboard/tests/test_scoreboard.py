@@ -26,11 +26,6 @@ CASES = {
 }
 
 
-@pytest.fixture
-def no_compiler(monkeypatch):
-    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
-
-
 def run_on_host(tmp_path, *arguments):
     path = tmp_path / "run.json"
     return main(["--device=cpu", f"--json={path}", *arguments]), Run.load(path)
@@ -274,6 +269,17 @@ def test_a_new_process_goes_on_after_the_device_is_lost(tmp_path):
     assert [outcome.case for outcome in Run.load(path).outcomes] == cases
 
 
+def test_an_update_times_only_the_chosen_cases(tmp_path):
+    kept, renewed, new = (f"matmul f32 m{rows} n3 k4" for rows in (2, 3, 4))
+    _, run = run_on_host(tmp_path, f"--case={kept}", f"--case={renewed}")
+    for outcome in run.outcomes:
+        outcome.microseconds["quern"] = -1
+    run.save(tmp_path / "run.json")
+    _, run = run_on_host(tmp_path, "--update", f"--case={renewed}", f"--case={new}")
+    timed = [(outcome.case, outcome.microseconds["quern"] > 0) for outcome in run.outcomes]
+    assert timed == [(kept, False), (renewed, True), (new, True)]
+
+
 def test_a_filter_selects_cases(tmp_path, no_compiler):
     _, run = run_on_host(tmp_path, "--filter=f32 1024x1024|layer_norm")
     names = [outcome.case for outcome in run.outcomes]
@@ -326,6 +332,16 @@ def test_a_case_near_a_copys_bandwidth_passes(copy, excluded, ending):
     assert "| axpby | 10.0 | compile | 11.0 | 1.10 |" in table
     assert table.endswith(ending)
     assert f"{int('yes' in ending)} of 1 cases" in table
+
+
+@pytest.mark.parametrize(
+    ("peer", "copy", "ending"),
+    [(10, 8.6, "86% | yes |"), (10, 8.4, "84% | no, for its bandwidth |"), (9, 9.9, "99% | no |")],
+)
+def test_a_required_bandwidth_comes_on_top_of_the_speedup(peer, copy, ending):
+    outcome = Outcome("sum", "group", 0.97, {"quern": 10, "compile": peer}, {})
+    outcome.copy_microseconds, outcome.required_copy_share = {"copy/torch": copy}, 0.85
+    assert table_of(Run("", "", [outcome])).endswith(f"| 0.97 and 85% | {ending}")
 
 
 def test_every_listed_case_follows_the_notation():
@@ -384,7 +400,7 @@ def test_the_docs_show_the_kept_runs():
 
 
 def test_the_docs_stay_short():
-    assert len(publish.PAGES[0].read_text().splitlines()) <= 250
+    assert len(publish.PAGES[0].read_text().splitlines()) <= 275
     png = (publish.DOCS / "scoreboard" / "speedup.png").read_bytes()
     height = int.from_bytes(png[20:24], "big")
     assert height <= 720
