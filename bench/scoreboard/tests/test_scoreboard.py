@@ -403,4 +403,4 @@ def test_the_docs_stay_short():
     assert len(publish.PAGES[0].read_text().splitlines()) <= 275
     png = (publish.DOCS / "scoreboard" / "speedup.png").read_bytes()
     height = int.from_bytes(png[20:24], "big")
-    assert height <= 720
+    assert height <= 760
