@@ -23,19 +23,21 @@ def copy(x: Array, out: Array) -> Array:
     return result
 
 
-def activate(x: Array, activation: Activation, out: Array | None = None) -> Array:
+def activate(x: Array, activation: Activation | None, out: Array | None = None) -> Array:
     """Return `activation(x)`, in the memory order of `x`.
 
     Args:
         activation: "gelu" is the exact one, and "gelu_tanh" its approximation by `tanh`. "elu" has
-            an alpha of 1, and "leaky_relu" a slope of 0.01.
+            an alpha of 1, and "leaky_relu" a slope of 0.01. None is the identity.
         out: Where to write the result. It may be `x`.
     """
     result: Array = run(_core.activate, x, activation, out)
     return result
 
 
-def gate(x: Array, g: Array, activation: Activation = "silu", out: Array | None = None) -> Array:
+def gate(
+    x: Array, g: Array, activation: Activation | None = "silu", out: Array | None = None
+) -> Array:
     """Return `x * activation(g)`, rounded once, in the memory order of `x`.
 
     Args:

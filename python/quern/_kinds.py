@@ -130,6 +130,8 @@ class Jax(Kind):
             raise ValueError("is read-only, as JAX arrays are")
 
     def empty(self, like: Any, shape: Shape, strides: Shape, dtype: str | None) -> Any:
+        if dtype == "int64":
+            dtype = self.library.dtypes.canonicalize_dtype(dtype).name
         # JAX may share the buffer of a constant, but not that of a copy.
         with self.library.ensure_compile_time_eval():
             return super().empty(like, shape, strides, dtype).copy()

@@ -31,7 +31,7 @@ def max(x: Array, dim: int = -1, keepdim: bool = False, out: Array | None = None
 def argmax(x: Array, dim: int = -1, keepdim: bool = False, out: Array | None = None) -> Array:
     """Return the position of the first largest element, or of the first NaN, along `dim`.
 
-    A new result is int64, and `out` may also be int32.
+    A new result is int64, or int32 in JAX's 32-bit mode. `out` may be either.
     """
     result: Array = run(_core.argmax, x, dim, keepdim, out)
     return result

@@ -59,8 +59,12 @@ def _widens_result(
     return _call(operator, arguments, device)
 
 
-def _like_product(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
-    widest = torch.promote_types(arguments["x"].dtype, arguments["g"].dtype)
+def _like_activation(operator: Callable[..., Any], arguments: Arguments, device: str) -> Any:
+    """A gate has the type of `x * activation(g)`."""
+    x, g = arguments["x"], arguments.get("g")
+    widest = x.dtype if g is None else torch.promote_types(x.dtype, g.dtype)
+    if arguments["activation"] == "softplus" and _runs_in_float32("softplus", device):
+        widest = torch.promote_types(widest, torch.float32)
     _cast(arguments, ["x", "g"], widest, device)
     return _call(operator, arguments, device)
 
@@ -78,7 +82,8 @@ def _like_norm(
 
 
 POLICIES: dict[str, Policy] = {
-    "gate": _like_product,
+    "activate": _like_activation,
+    "gate": _like_activation,
     "sum": partial(_widens_result, "sum.dim_IntList"),
     "softmax": partial(_widens_result, "softmax.int"),
     "log_softmax": partial(_widens_result, "softmax.int"),

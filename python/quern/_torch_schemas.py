@@ -55,8 +55,9 @@ def _declare(argument: Argument) -> list[str]:
     }
     if default is None:
         return [f"{optional[argument.kind]}? {name}=None"]
-    text = json.dumps(default) if isinstance(default, str) else default
-    return [f"{optional[argument.kind]} {name}={text}"]
+    if argument.kind == "choice":  # the extension decides whether None is among them
+        return [f"str? {name}={json.dumps(default)}"]
+    return [f"{optional[argument.kind]} {name}={default}"]
 
 
 def _functional(operation: Description, adds: bool, statistics: list[str]) -> Operator:

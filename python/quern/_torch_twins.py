@@ -54,6 +54,8 @@ def twin(name: str, arguments: Sequence[Any], also: tuple[str, ...]) -> Any:
     result = operation.of_kind("result")[0].name
     absent = [output for output in operation.of_kind(*WRITTEN) if named[output.name] is None]
     if named[result] is None:
+        if () not in operators:
+            raise TypeError(f"quern.{name}: {result} must be an array, not None")
         for argument in operation.arguments:
             if argument.use == "scales_result" and named[argument.name] != 0:
                 raise ValueError(

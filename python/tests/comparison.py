@@ -1,7 +1,31 @@
 """What the tests of the operations share."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
+import torch
+from torch.nn import functional
+
+ACTIVATIONS = {
+    None: torch.positive,
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "softplus": partial(functional.softplus, threshold=50),
+    "elu": functional.elu,
+    "leaky_relu": functional.leaky_relu,
+}
+
+# Each carries an array to a library with that library's `put`.
+LAYOUTS = {
+    "row-major": lambda put, x: put(x),
+    "column-major": lambda put, x: put(np.asfortranarray(x)),
+    "stepped": lambda put, x: put(x.repeat(2, 0).repeat(3, -1))[1::2, ..., ::3],
+}
 
 
 def assert_close(result, expected, dtype, terms=1):

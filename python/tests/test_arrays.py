@@ -208,6 +208,18 @@ def with_parts(*parts):
     return lambda out: quern.merge_attention(*parts, out=out)
 
 
+def with_indices(operation, *indices, x=ONES, **options):
+    return lambda out: operation(x, np.array(indices), out=out, **options)
+
+
+def with_targets(*targets, **options):
+    return lambda out: quern.cross_entropy(ONES, np.array(targets), out=out[:, 0], **options)
+
+
+def with_rows(operation, x=ONES, **options):
+    return lambda out: operation(x, out=out[:, 0], **options)
+
+
 REFUSALS = [
     (TypeError, "x has dtype bool", with_options(quern.softmax, ONES > 0)),
     (TypeError, "mask has dtype float32, but must be bool", with_options(quern.softmax, mask=ONES)),
@@ -261,7 +273,15 @@ REFUSALS = [
     (ValueError, "9 dimensions", lambda out: quern.softmax(ONES.reshape(6, *[1] * 8), out=out)),
     (ValueError, "causal must be", lambda out: quern.attention(*[ONES] * 3, causal=True, out=out)),
     (ValueError, "scale = nan", lambda out: quern.attention(*[ONES] * 3, scale=np.nan, out=out)),
-    (ValueError, "'gelu_tanh', 'silu' or None, not 'tanh'", with_matmul(activation="tanh")),
+    (ValueError, "'elu', 'leaky_relu' or None, not 'mish'", with_matmul(activation="mish")),
+    (ValueError, r"preactivation \[3, 2\] must be", with_matmul(preactivation=ONES.T.copy())),
+    (ValueError, "preactivation is read-only", with_matmul(preactivation=FROZEN)),
+    (TypeError, "preactivation has dtype float16", with_matmul(preactivation=HALVES.copy())),
+    (
+        ValueError,
+        "preactivation .* holds float16",
+        lambda out: quern.matmul(HALVES[:, :2], HALVES, out, preactivation=HALVES.copy()),
+    ),
     (ValueError, "precision must be 'full' or 'tf32', not None", with_matmul(precision=None)),
     (ValueError, r"matmul: bias .* does not broadcast", with_matmul(bias=ONES.T)),
     (TypeError, "matmul: bias has dtype float64", with_matmul(bias=np.ones(3))),
@@ -286,6 +306,40 @@ REFUSALS = [
     (TypeError, "partial_outs has float16", with_parts(HALVES[None], ONES[:1, :2])),
     (ValueError, r"partial_lses \[2, 3\] must be", with_parts(ONES[None], ONES)),
     (ValueError, r"partial_outs \[3\] must have", with_parts(ONES[0], ONES[0])),
+    (TypeError, "copy: out must be an array", lambda out: quern.copy(out, None)),
+    (TypeError, "copy: out has dtype int32", lambda out: quern.copy(ONES, out.view("i4"))),
+    (ValueError, "copy: x .* does not broadcast", with_options(quern.copy, ONES.T)),
+    (ValueError, "copy: .* overlaps", lambda out: quern.copy(out[::-1], out)),
+    (ValueError, "activate: activation must be", with_options(quern.activate, activation="Elu")),
+    (TypeError, "gate: g has dtype float16", with_options(quern.gate, g=HALVES)),
+    (ValueError, "gate: g .* does not broadcast", with_options(quern.gate, g=ONES.T)),
+    (ValueError, "gate: .* overlaps", lambda out: quern.gate(ONES, out[0], out=out)),
+    (TypeError, "positions has dtype float64", with_indices(quern.rope, 0.0)),
+    (ValueError, "positions .* does not broadcast", with_indices(quern.rope, 0, 1, 2)),
+    (ValueError, "must be even", with_indices(quern.rope, 0)),
+    (ValueError, "base = 0.5", with_indices(quern.rope, 0, base=0.5)),
+    (ValueError, "more than the pairs", with_indices(quern.rope, 0, frequencies=ONES[:, 0])),
+    (TypeError, "frequencies has dtype float16", with_indices(quern.rope, 0, frequencies=HALVES)),
+    (TypeError, "interleaved must be True or", with_indices(quern.rope, 0, interleaved="no")),
+    (TypeError, "gather: indices has dtype bool", with_indices(quern.gather, True, False)),
+    (ValueError, r"gather: indices\[1\] = 2 must", with_indices(quern.gather, 0, 2)),
+    (ValueError, r"gather: indices\[1\] = -1 must", with_indices(quern.gather, 0, -1)),
+    (ValueError, "gather: out has shape", with_indices(quern.gather, 0)),
+    (ValueError, "scatter_add: .* = 4294967296", with_indices(quern.scatter_add, 0, 2**32)),
+    (ValueError, r"scatter_add: x \[2, 3\] must be", with_indices(quern.scatter_add, 0)),
+    (TypeError, "scatter_add: out has dtype", with_indices(quern.scatter_add, 0, 1, x=HALVES)),
+    (TypeError, "scatter_add: out must be", lambda out: quern.scatter_add(out, np.arange(2), None)),
+    (ValueError, "scatter_add: .* overlaps", lambda out: quern.scatter_add(out, np.arange(2), out)),
+    (ValueError, "sum: dim = -3 is not a dimension", with_rows(quern.sum, dim=-3)),
+    (TypeError, "sum: dim must be", with_rows(quern.sum, dim=(0, 1))),
+    (ValueError, r"\(2,\), but the result has \(2, 1\)", with_rows(quern.mean, keepdim=True)),
+    (ValueError, "max: .* has no largest element", with_rows(quern.max, ONES[:, :0])),
+    (TypeError, "argmax: out has dtype float32", with_rows(quern.argmax)),
+    (ValueError, r"targets\[1\] = 3 must", with_targets(0, 3)),
+    (ValueError, r"targets\[1\] = -100 must", with_targets(0, -100, ignore_index=0)),
+    (ValueError, r"targets \[1\] must be", with_targets(0)),
+    (TypeError, "targets has dtype float64", with_targets(0.5, 0.5)),
+    (TypeError, "ignore_index must be a 64-bit", with_targets(0, 0, ignore_index=2**63)),
     (ValueError, "meta device", lambda out: quern.softmax(torch.ones(3, device="meta"), out=out)),
     (ValueError, "negated", lambda out: quern.softmax(torch.tensor([1j]).conj().imag, out=out)),
 ]

@@ -1,23 +1,12 @@
 """Matmul and its options, against NumPy and PyTorch in float64."""
 
-from functools import partial
-
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from comparison import assert_close, run, wide
-from torch.nn import functional
+from comparison import ACTIVATIONS, LAYOUTS, assert_close, run, wide
 
 import quern
-
-ACTIVATIONS = {
-    None: torch.positive,
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "silu": functional.silu,
-}
 
 
 @pytest.mark.parametrize(
@@ -53,6 +42,19 @@ def test_bias_and_activation(library, dtype, draw, activation):
     result = run(library, quern.matmul, *arrays[:2], **options)
     a, b, bias = map(torch.tensor, wide(*arrays))
     assert_close(result, ACTIVATIONS[activation](0.125 * a @ b + bias).numpy(), dtype, 70)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_preactivation_is_kept(mutable_library, dtype, draw, layout):
+    put, get = mutable_library.put, mutable_library.get
+    arrays = [draw(*shape, dtype=dtype) for shape in [(9, 70), (70, 33), (9, 33), (33,)]]
+    a, b, c, bias = wide(*arrays)
+    for out, beta in [(None, 0), (put(arrays[2]), -2)]:
+        kept = LAYOUTS[layout](put, np.full((9, 33), np.nan, dtype))
+        options = {"beta": beta, "bias": put(arrays[3]), "preactivation": kept}
+        result = quern.matmul(*map(put, arrays[:2]), out, activation="relu", **options)
+        assert_close(get(kept), a @ b + beta * c + bias, dtype, 70)
+        assert_close(get(result), np.maximum(a @ b + beta * c + bias, 0), dtype, 70)
 
 
 @pytest.mark.parametrize("bias_shape", [(), (9, 1), (2, 1, 33), (2, 9, 33)], ids=str)

@@ -61,6 +61,26 @@ CALLS = [
     ),
     (ops.merge_attention, [(3, 2, 7), (3, 2), torch.bfloat16]),
     (ops.merge_attention_with_lse, [HALVES, (3,)]),
+    (ops.matmul_into, [(3, 7), (7, 5), (3, 5), 1.0, 0.0, None, "elu", "full", (3, 5)]),
+    (ops.copy, [(7,), HALVES]),
+    (ops.activate, [HALVES, "softplus"]),
+    (ops.activate_into, [(3, 7), (3, 7), "tanh"]),
+    (ops.gate, [HALVES, HALVES[0]]),
+    (ops.gate_into, [(3, 7), (3, 7), (3, 7), "gelu"]),
+    (ops.rope, [(3, 2, 8), LENGTHS]),
+    (ops.rope, [HALVES, STEP, 500.0, True, (2,)]),
+    (ops.rope_into, [(2, 8), LENGTHS, (2, 8)]),
+    (ops.gather, [HALVES.T, PAGES[2]]),
+    (ops.gather_into, [(4, 7), LENGTHS, (2, 7)]),
+    (ops.scatter_add, [(2, 7, 3), PAGES[2], (5, 3)]),
+    (ops.sum, [HALVES, 0, True, torch.float32]),
+    (ops.sum_into, [HALVES, (3,)]),
+    (ops.mean, [(2, 3, 7), 1]),
+    (ops.max, [()]),
+    (ops.argmax, [HALVES]),
+    (ops.argmax_into, [(3, 7), OFFSETS[1]]),
+    (ops.cross_entropy, [HALVES, OFFSETS[1], 7]),
+    (ops.cross_entropy_into, [(2, 7), LENGTHS, (2,)]),
 ]
 every_call = pytest.mark.parametrize(
     ("operator", "arguments"), CALLS, ids=[str(c[0]) for c in CALLS]
@@ -90,6 +110,14 @@ def test_the_softmaxes_pass_their_options_on(device):
     torch.testing.assert_close(ops.softmax(x, 0, **options, dtype=out.dtype, **drawn), out)
     quern.log_softmax(x, 0, out, **options)
     torch.testing.assert_close(ops.log_softmax(x, 0, **options, dtype=out.dtype), out)
+
+
+def test_a_reduction_may_be_widened(device):
+    x = HALVES.to(device)
+    for ours, theirs in [(ops.sum, torch.sum), (ops.mean, torch.mean), (ops.max, torch.amax)]:
+        torch.testing.assert_close(ours(x, 0, True, torch.float32), theirs(x.float(), 0, True))
+    with pytest.raises(TypeError, match=r"out has dtype torch\.float64"):
+        ops.sum(x, dtype=torch.float64)
 
 
 def test_the_matmuls_pass_their_options_on(device):
@@ -267,6 +295,28 @@ def test_a_whole_graph_compiles(device, dynamic):
         torch.testing.assert_close(compiled(x, w), plain_layer(x, w))
 
 
+def language_model(tokens, table):
+    """Calls the plain functions. Gives a loss, the next token and each token's summed states."""
+    x = quern.rope(quern.gather(table, tokens), torch.arange(len(tokens), device=table.device))
+    kept = table.new_empty(len(x), 16)
+    hidden = quern.matmul(x, table.T, activation="tanh", preactivation=kept)
+    x = quern.gate(hidden[:, :8], kept[:, 8:]) + quern.activate(x, "elu")
+    logits = quern.copy(x - quern.max(x, keepdim=True), torch.empty_like(x, dtype=torch.float64))
+    totals = quern.scatter_add(x, tokens, torch.zeros_like(table))
+    loss = quern.mean(quern.cross_entropy(logits, tokens, ignore_index=3))
+    return loss, quern.argmax(logits)[-1], quern.sum(totals, 0)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_language_model_compiles(device, dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(language_model, fullgraph=True, dynamic=dynamic)
+    for number, length in enumerate([10, 23] if dynamic else [10]):
+        arguments = made([torch.arange(length) % 7, (16, 8)], device)
+        with torch.compiler.set_stance("fail_on_recompile" if number else "default"):
+            torch.testing.assert_close(compiled(*arguments), language_model(*arguments))
+
+
 @every_call
 def test_an_operator_refuses_any_input_that_needs_a_gradient(operator, arguments, device):
     arguments = made(arguments, device)
@@ -315,11 +365,20 @@ def test_a_forward_mode_tangent_is_refused_rather_than_dropped():
                 softmax(dual)
 
 
-@pytest.mark.parametrize("axpby", [quern.axpby, ops.axpby])
-def test_autograd_notices_an_overwritten_tensor(axpby):
+@pytest.mark.parametrize("library", [quern, ops], ids=["function", "operator"])
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda library, y: library.axpby(1.0, y, 1.0, y),
+        lambda library, y: library.copy(y + 1, y),
+        lambda library, y: library.scatter_add(y + 1, torch.arange(3), y),
+    ],
+    ids=["axpby", "copy", "scatter_add"],
+)
+def test_autograd_notices_an_overwritten_tensor(library, overwrite):
     saved = torch.ones(3)
     loss = (torch.ones(3, requires_grad=True) * saved).sum()
-    axpby(1.0, saved, 1.0, saved)
+    overwrite(library, saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
 

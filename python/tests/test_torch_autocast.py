@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.nn import functional
 
 import quern
@@ -65,6 +66,19 @@ COUNTERPARTS = {
         lambda x, y: functional.rms_norm(x, [8], eps=1e-5),
         lambda x, y: quern.rms_norm(x),
     ),
+    "tanh": (lambda x, y: x.tanh(), lambda x, y: quern.activate(x, "tanh")),
+    "softplus": (lambda x, y: functional.softplus(x), lambda x, y: quern.activate(x, "softplus")),
+    "gate": (lambda x, y: x * functional.silu(y), quern.gate, ops.gate),
+    "gate by softplus": (
+        lambda x, y: x * functional.softplus(y),
+        lambda x, y: quern.gate(x, y, "softplus"),
+    ),
+    "sum": (lambda x, y: x.sum(-1), lambda x, y: quern.sum(x), lambda x, y: ops.sum(x)),
+    "mean": (lambda x, y: x.mean(-1), lambda x, y: quern.mean(x)),
+    "cross_entropy": (
+        lambda x, y: functional.cross_entropy(x, y.argmax(-1), reduction="none"),
+        lambda x, y: quern.cross_entropy(x, y.argmax(-1)),
+    ),
     "a norm of a sum": (
         lambda x, y: (layer_norm(x + y), x + y),
         ops.add_layer_norm,
@@ -85,6 +99,18 @@ def test_an_operation_follows_its_counterpart(device, name, lower):
         with torch.autocast(device, lower):
             for call in ours:
                 torch.testing.assert_close(call(x, y), stock(x, y), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["softplus", "tanh", "gate", "gate by softplus", "sum", "mean"])
+def test_the_types_on_a_gpu_are_followed_without_one(name):
+    stock, ours, *_ = COUNTERPARTS[name]
+    with FakeTensorMode():
+        x = torch.empty(8, 8, dtype=torch.half, device="cuda")
+        torch.set_autocast_enabled("cuda", True)  # torch.autocast would decline
+        try:
+            assert ours(x, x).dtype == stock(x, x).dtype
+        finally:
+            torch.set_autocast_enabled("cuda", False)
 
 
 def test_a_call_that_writes_is_left_alone(device):

@@ -1,5 +1,6 @@
 """Plain functions under PyTorch's tracers, modes and transforms."""
 
+import re
 import subprocess
 import sys
 
@@ -39,6 +40,16 @@ def returning(x):
         quern.attention_varlen(tokens, tokens, tokens, offsets, offsets, **options),
         quern.attention_paged(x, pages, pages, table, length, **options),
         *quern.merge_attention(x, x[0], return_lse=True),
+        quern.activate(x.T, "softplus"),
+        quern.gate(x, x[0], None),
+        quern.rope(x, length, 500, True),
+        quern.rope(x, length, frequencies=x[0, :3]),
+        quern.gather(x, table[None]),
+        quern.sum(x, 0, True),
+        quern.mean(x),
+        quern.max(x, 0),
+        quern.argmax(x, keepdim=True),
+        quern.cross_entropy(x[:2], table, 1),
     )
 
 
@@ -46,7 +57,7 @@ def writing(x):
     """Every operation, into tensors of the caller's."""
     offsets, pages, table, length = caches_of(x)
     tokens, stream = x[:, None], x * 2
-    outs, rows = [x.clone() for _ in range(10)], [x[0].clone() for _ in range(5)]
+    outs, rows = [x.clone() for _ in range(17)], [x[0].clone() for _ in range(9)]
     quern.axpby(2, x, 3, outs[0])
     quern.softmax(outs[1], 0, outs[1], scale=2, dropout=quern.Dropout(0.5, 3))
     quern.log_softmax(x, 0, outs[2], bias=x[0])
@@ -58,7 +69,19 @@ def writing(x):
     quern.attention_varlen(tokens, tokens, tokens, offsets, offsets, out=outs[8][:, None])
     quern.attention_paged(x, pages, pages, table, length, out=outs[9][None])
     merged = quern.merge_attention(x, x[0], return_lse=True, out=rows[3])
-    return *outs, *rows, stream, merged[1], quern.rms_norm(x, rstd=rows[4])
+    hidden = quern.matmul(x, x, activation="relu", preactivation=outs[10])
+    places = quern.argmax(x, 0, out=offsets.new_empty(8))
+    quern.copy(x[0].double(), outs[11])
+    quern.activate(outs[12], "elu", outs[12])
+    quern.gate(x, outs[13], "gelu", outs[13])
+    quern.rope(x, places, interleaved=True, out=outs[14])
+    quern.gather(x, places, outs[15])
+    quern.scatter_add(x, places, outs[16])
+    quern.sum(x, 0, out=rows[5])
+    quern.mean(x, -1, True, rows[6][:, None])
+    quern.max(x, out=rows[7])
+    quern.cross_entropy(x, places, 3, rows[8])
+    return *outs, *rows, stream, merged[1], hidden, places, quern.rms_norm(x, rstd=rows[4])
 
 
 class Module(torch.nn.Module):
@@ -121,12 +144,12 @@ class DispatchRecorder(Recorder, TorchDispatchMode):
 
 
 @pytest.mark.parametrize("recorder", [FunctionRecorder, DispatchRecorder])
-@pytest.mark.parametrize("function", [returning, writing])
-def test_a_mode_sees_each_call(device, recorder, function):
+@pytest.mark.parametrize(("function", "calls"), [(returning, 21), (writing, 24)])
+def test_a_mode_sees_each_call(device, recorder, function, calls):
     x = torch.randn(8, 8, device=device)
     with recorder() as mode:
         results = function(x)
-    assert sum(name.startswith("quern.") for name in mode.seen) == 11 + (function is writing)
+    assert sum(bool(re.match(r"quern\.[a-z]", name)) for name in mode.seen) == calls
     torch.testing.assert_close(results, function(x), rtol=0, atol=0)
 
 
@@ -169,6 +192,8 @@ def test_a_trace_refuses_what_a_plain_call_does():
             quern.softmax(x, scale=learned)
         with pytest.raises(TypeError, match="alpha must be a real number"):
             quern.matmul(x, x, alpha="2")
+        with pytest.raises(TypeError, match="copy: out must be an array"):
+            quern.copy(x, None)
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
