@@ -9,13 +9,18 @@ quern_add_example(quern_demo demo.cpp)
 find_package(nlohmann_json 3.11 QUIET)
 if(nlohmann_json_FOUND)
   # Apart from Kokkos, so that a CUDA build leaves the JSON to the host's compiler.
-  add_library(quern_gpt2_files STATIC gpt2/config.cpp gpt2/safetensors.cpp)
-  target_link_libraries(quern_gpt2_files PRIVATE nlohmann_json::nlohmann_json)
-  target_compile_features(quern_gpt2_files PUBLIC cxx_std_20)
-  quern_warnings(quern_gpt2_files)
-  quern_add_example(quern_gpt2 gpt2/main.cpp quern_gpt2_files)
+  add_library(
+    quern_model_files STATIC
+    common/checkpoint.cpp common/files.cpp common/json.cpp common/safetensors.cpp
+    common/vocabulary.cpp gpt2/config.cpp llama/config.cpp)
+  target_include_directories(quern_model_files PUBLIC .)
+  target_link_libraries(quern_model_files PRIVATE nlohmann_json::nlohmann_json)
+  target_compile_features(quern_model_files PUBLIC cxx_std_20)
+  quern_warnings(quern_model_files)
+  quern_add_example(quern_gpt2 gpt2/main.cpp quern_model_files)
+  quern_add_example(quern_llama llama/main.cpp quern_model_files)
 else()
-  message(STATUS "quern: skipping the GPT-2 example, as the package nlohmann_json was not found")
+  message(STATUS "quern: skipping GPT-2 and Llama, as the package nlohmann_json was not found")
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)

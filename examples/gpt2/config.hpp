@@ -1,23 +1,21 @@
-// What a model's folder says of it, apart from the weights.
+// What `config.json` says of a GPT-2.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
-#include <string>
-#include <vector>
 
-namespace gpt2 {
+namespace examples::gpt2 {
 
 struct Config {
-  std::size_t layers;
-  std::size_t heads;
-  std::size_t width;
+  std::size_t vocabulary;
   std::size_t positions;
+  std::size_t layers;
+  std::size_t width;
+  std::size_t heads;
   double eps;
-  std::vector<std::string> vocabulary;  ///< the bytes of each token
+
+  /// Throws `std::runtime_error` unless the file is a GPT-2's.
+  static Config read(const std::filesystem::path& path);
 };
 
-/// From `config.json` and `vocab.json`. Throws `std::runtime_error` unless they are GPT-2's.
-Config read_config(const std::filesystem::path& folder);
-
-}  // namespace gpt2
+}  // namespace examples::gpt2

@@ -1,33 +1,23 @@
-// GPT-2's weights, as Views in the memory of the best execution space that quern was built for.
+// GPT-2's weights, and their names in a checkpoint.
 #pragma once
 
 #include <cstddef>
 #include <string>
-#include <tuple>
 #include <vector>
 
-#include <Kokkos_Core.hpp>
+#include "common/loader.hpp"
+#include "gpt2/config.hpp"
 
-#include <quern/quern.hpp>
-
-#include "config.hpp"
-#include "safetensors.hpp"
-
-namespace gpt2 {
-
-using Space = std::tuple_element_t<0, quern::WithSpaces<std::tuple>>;
-
-template <class Data>
-using Array = Kokkos::View<Data, Kokkos::LayoutRight, Space>;
+namespace examples::gpt2 {
 
 struct Norm {
-  Array<float*> weight;
-  Array<float*> bias;
+  Input weight;
+  Input bias;
 };
 
 struct Linear {
-  Array<float**> weight;  ///< `[outputs, inputs]`
-  Array<float*> bias;
+  Input weight;  ///< `[outputs, inputs]`
+  Input bias;
 };
 
 struct Layer {
@@ -40,39 +30,26 @@ struct Layer {
 };
 
 struct Weights {
-  Array<float**> tokens;
-  Array<float**> positions;
+  Input tokens;
+  Input positions;
   std::vector<Layer> layers;
   Norm last_norm;
 };
 
-template <class Data, class... Extents>
-Array<Data> upload(const Safetensors& file, const std::string& name, Extents... extents) {
-  std::vector<float> elements = file.read(name, {extents...});
-  const Array<Data> array(name, extents...);
-  Kokkos::deep_copy(array, Kokkos::View<Data, Kokkos::LayoutRight, Kokkos::HostSpace>(
-                               elements.data(), extents...));
-  return array;
-}
-
-inline Weights read_weights(const Safetensors& file, const Config& config) {
+inline Weights read_weights(const Loader& load, const Config& config) {
   const std::size_t width = config.width;
   const auto norm = [&](const std::string& name) {
-    return Norm{upload<float*>(file, name + ".weight", width),
-                upload<float*>(file, name + ".bias", width)};
+    return Norm{load.tensor(name + ".weight", {width}), load.tensor(name + ".bias", {width})};
   };
   // The file has `[inputs, outputs]`. One token is multiplied fastest by the transpose of that.
   const auto linear = [&](const std::string& name, std::size_t inputs, std::size_t outputs) {
-    const auto stored = upload<float**>(file, name + ".weight", inputs, outputs);
-    const Array<float**> weight(name, outputs, inputs);
-    quern::transpose(stored, weight);
-    Space().fence();  // before `stored` is freed
-    return Linear{weight, upload<float*>(file, name + ".bias", outputs)};
+    return Linear{load.transpose(name + ".weight", inputs, outputs),
+                  load.tensor(name + ".bias", {outputs})};
   };
 
-  const std::string root = file.has("transformer.wte.weight") ? "transformer." : "";
-  Weights weights{upload<float**>(file, root + "wte.weight", config.vocabulary.size(), width),
-                  upload<float**>(file, root + "wpe.weight", config.positions, width),
+  const std::string root = load.has("transformer.wte.weight") ? "transformer." : "";
+  Weights weights{load.tensor(root + "wte.weight", {config.vocabulary, width}),
+                  load.tensor(root + "wpe.weight", {config.positions, width}),
                   {},
                   norm(root + "ln_f")};
   for (std::size_t i = 0; i < config.layers; ++i) {
@@ -86,4 +63,4 @@ inline Weights read_weights(const Safetensors& file, const Config& config) {
   return weights;
 }
 
-}  // namespace gpt2
+}  // namespace examples::gpt2
