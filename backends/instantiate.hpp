@@ -22,7 +22,10 @@ void enqueue_on(const Space& exec, const Problem& problem) {
 #else
   static_assert(BackendOn<BackendFor<Space>, Space>);
 #endif
-  check_on_host<BackendFor<Space>>(exec, problem);
+  if constexpr (BackendFor<Space>::runs_on_host && HasIndices<Problem>) {
+    BackendFor<Space>::await_queue(exec);
+    problem.range->check();
+  }
   schedule<BackendFor<Space>, T>(exec, problem);
 }
 

@@ -2,6 +2,7 @@
 // Highway, a host space has this in place of backends/instantiate.hpp.
 #pragma once
 
+#include <atomic>
 #include <type_traits>
 
 #include "backends/openmp/backend.hpp"
@@ -32,9 +33,27 @@ class ThreadsOf final : public simd::Threads {
   const Space& exec_;
 };
 
+/// The threads share many. If one is bad, the caller's looks for it again, and throws.
+inline void check_indices(const simd::Threads& threads, const IndexRange& range) {
+  const Index count = range.indices.tensor.size();
+  if (count < 1 << 16) return range.check();
+  const Index parts = threads.count();
+  std::atomic<bool> has_fault = false;
+  threads.share({range.operation, "indices"}, parts, static_cast<double>(count) / 4,
+                [&](Index first, Index last, simd::Scratch& /*scratch*/) {
+                  for (Index part = first; part < last; ++part) {
+                    if (!range.holds_in(part, parts)) has_fault = true;
+                  }
+                });
+  if (has_fault) range.check();
+}
+
 template <class T, class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
-  check_on_host<openmp::Backend<Space>>(exec, problem);
+  if constexpr (HasIndices<Problem>) {
+    openmp::Backend<Space>::await_queue(exec);
+    check_indices(ThreadsOf(exec), *problem.range);
+  }
   const auto solve = [&] { simd::solve<RealOf<T>>(ThreadsOf(exec), problem); };
   if constexpr (std::is_same_v<Problem, AttentionProblem>) {
     attend_on_host(

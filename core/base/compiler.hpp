@@ -12,12 +12,15 @@
 #define QUERN_INLINE KOKKOS_INLINE_FUNCTION
 #endif
 
-// On a GPU an array stays in registers only if every loop over it is unrolled. A host compiler
-// decides for itself.
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+// An array stays in registers only if every loop over it is unrolled. For the portable kernels a
+// host compiler decides for itself.
 #define QUERN_PRAGMA(text) _Pragma(#text)
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define QUERN_UNROLL QUERN_PRAGMA(unroll)
 #define QUERN_UNROLL_BY(count) QUERN_PRAGMA(unroll count)
+#elif defined(QUERN_SIMD_TARGET)
+#define QUERN_UNROLL QUERN_PRAGMA(GCC unroll 16)
+#define QUERN_UNROLL_BY(count)
 #else
 #define QUERN_UNROLL
 #define QUERN_UNROLL_BY(count)

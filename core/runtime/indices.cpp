@@ -28,17 +28,20 @@ bool all_are_below(const Integer* line, Axis<1> along, Index count) {
 
 /// In the order of memory, and with what is broadcast read once.
 template <class Integer>
-bool all_are_good(const IndexRange& range) {
+bool all_are_good(const IndexRange& range, Index part, Index parts) {
   const TensorRef& tensor = range.indices.tensor;
   IndexMap<1> axes;
   for (int dim = -1; dim >= -tensor.rank(); --dim) {
     if (tensor.stride(dim) != 0) append(axes, axis_of(dim, tensor));
   }
   axes = simplified(axes);
-  const Axis<1> along = axes.axes[0];
-  const IndexMap<1> starts = without_axis(axes, 0);
-  for (Index number = 0; number < starts.count; ++number) {
-    const Integer* const line = static_cast<const Integer*>(tensor.data()) + starts[number][0];
+  const Index length = divide_up(axes.count, parts);
+  const Index last = min((part + 1) * length, axes.count);
+  for (Index first = part * length; first < last;) {
+    Axis<1> along = axes.axes[0];
+    along.extent = min(along.extent - first % along.extent, last - first);
+    const Integer* const line = static_cast<const Integer*>(tensor.data()) + axes[first][0];
+    first += along.extent;
     if (all_are_below(line, along, range.count)) continue;
     for (Index i = 0; i < along.extent; ++i) {
       if (!is_good(range, line[i * along.strides[0]])) return false;
@@ -49,12 +52,16 @@ bool all_are_good(const IndexRange& range) {
 
 }  // namespace
 
-void IndexRange::check() const {
-  const TensorRef& tensor = indices.tensor;
-  const bool is_narrow = tensor.type() == ElementType::int32;
-  if (tensor.size() == 0) return;
-  if (is_narrow ? all_are_good<std::int32_t>(*this) : all_are_good<std::int64_t>(*this)) return;
+bool IndexRange::holds_in(Index part, Index parts) const {
+  if (indices.tensor.size() == 0) return true;
+  return indices.tensor.type() == ElementType::int32
+             ? all_are_good<std::int32_t>(*this, part, parts)
+             : all_are_good<std::int64_t>(*this, part, parts);
+}
 
+void IndexRange::check() const {
+  if (holds_in(0, 1)) return;
+  const TensorRef& tensor = indices.tensor;
   const Integers all{tensor.data(), 1, tensor.type()};
   for (Index number = 0; number < tensor.size(); ++number) {
     Dims place = tensor.extents();

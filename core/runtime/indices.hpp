@@ -12,20 +12,19 @@ struct IndexRange {
   /// Throws unless each index is from 0 to `count - 1`, or is `ignored`.
   void check() const;
 
+  /// Whether that is so in one of some parts, which together cover them all.
+  bool holds_in(Index part, Index parts) const;
+
   std::string_view operation;
   Named indices;
   Index count;
   std::optional<Index> ignored = std::nullopt;
 };
 
-/// A problem with indices points to their `range`. On the host that is checked before any kernel
-/// runs, once earlier work has written them.
-template <class Backend, class Space, class Problem>
-void check_on_host([[maybe_unused]] const Space& exec, [[maybe_unused]] const Problem& problem) {
-  if constexpr (Backend::runs_on_host && requires { problem.range->check(); }) {
-    Backend::await_queue(exec);
-    problem.range->check();
-  }
-}
+/// On the host they are checked before any kernel runs, once earlier work has written them.
+template <class Problem>
+concept HasIndices = requires(const Problem& problem) {
+  problem.range->check();
+};
 
 }  // namespace quern::detail

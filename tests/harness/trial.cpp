@@ -136,6 +136,7 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
     if (kernels.empty() || kernels.back() != prefix + "offsets") return false;
     kernels.pop_back();
   }
+  std::erase(kernels, prefix + "indices");
   if (operation == "scatter_add") {
     for (const char* helper : {"sort", "blocks", "totals"}) std::erase(kernels, prefix + helper);
     kernels.erase(std::unique(kernels.begin(), kernels.end()), kernels.end());

@@ -54,6 +54,18 @@ TEST_P(Gather, NeverFollowsABadIndex) {
   }
 }
 
+TEST(ManyIndices, AreAllChecked) {
+  if (checks_in_kernels()) GTEST_SKIP() << "the kernel that follows an index checks it";
+  const Problem good =
+      gather_problem(ElementType::float32, uniform({7}), random_indices({3, 30'001}, 7));
+  for (const Dims& place : {Dims{0, 0}, Dims{1, 15'000}, Dims{1, 15'001}, Dims{2, 30'000}}) {
+    Problem problem = good;
+    problem.inputs[1].values.at(place) = 7;
+    const Trial trial(problem, {padded});
+    EXPECT_TRUE(refuses("gather", {"indices" + text_of(place)}, [&] { trial.run(); }));
+  }
+}
+
 class Scatter : public VariantTest {
  protected:
   static Index entries(Index wanted) {

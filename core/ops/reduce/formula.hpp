@@ -19,32 +19,33 @@ struct SumFormula {
 
   struct State {
     CompensatedSum<V> plain;
-    CompensatedSum<V> shrunk;
+    V shrunk = V{};
   };
 
   template <class Batch>
   QUERN_INLINE static void absorb(State& state, const Batch& batch) {
-    V plain = batch[0];
-    V shrunk = batch[0] * shrink;
-    QUERN_UNROLL
-    for (int i = 1; i < Batch::size; ++i) {
-      plain += batch[i];
-      shrunk = Math::multiply_add(batch[i], spread<V>(shrink), shrunk);
-    }
+    const auto sum_times = [&](Real factor) {
+      V sum = batch[0] * factor;
+      QUERN_UNROLL
+      for (int i = 1; i < Batch::size; ++i) sum += batch[i] * factor;
+      return sum;
+    };
+    const V plain = sum_times(1);
+    const bool overflows = Math::somewhere(!(Math::abs(plain) < infinity<Real>));
     state.plain.add(plain);
-    state.shrunk.add(shrunk);
+    state.shrunk += overflows ? sum_times(shrink) : plain * shrink;
   }
 
   QUERN_INLINE static void merge(State& state, const State& other) {
     state.plain.add(other.plain);
-    state.shrunk.add(other.shrunk);
+    state.shrunk += other.shrunk;
   }
 
   template <class OfRow>
   QUERN_INLINE V result(const State& state, const OfRow& /*of_row*/) const {
     const V plain = state.plain.value();
     const auto is_in_range = Math::abs(plain) < infinity<Real>;
-    const V quotient = (is_in_range ? plain : state.shrunk.value()) / divisor;
+    const V quotient = (is_in_range ? plain : state.shrunk) / divisor;
     return is_in_range ? quotient : quotient * (1 / shrink);
   }
 
@@ -62,12 +63,17 @@ struct MaxFormula {
 
   QUERN_INLINE static V larger(V a, V b) { return b > a || is_nan(b) ? b : a; }
 
+  /// A sum of magnitudes is NaN only if a term is, which is cheaper to find than to test each.
   template <class Batch>
   QUERN_INLINE static V largest_of(const Batch& batch) {
-    V largest = batch[0];
+    V largest = State().max;
+    V magnitudes = V{};
     QUERN_UNROLL
-    for (int i = 1; i < Batch::size; ++i) largest = larger(largest, batch[i]);
-    return largest;
+    for (int i = 0; i < Batch::size; ++i) {
+      largest = Math::max(largest, batch[i]);
+      magnitudes += Math::abs(batch[i]);
+    }
+    return is_nan(magnitudes) ? magnitudes : largest;
   }
 
   template <class Batch>

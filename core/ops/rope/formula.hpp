@@ -11,11 +11,11 @@
 QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
-/// From -1/2 to 1/2, of fewer than 2^51 turns.
-template <class Real>
-QUERN_INLINE Real part_of_turn(double turns) {
+/// From -1/2 to 1/2, of doubles below 2^51.
+template <class V>
+QUERN_INLINE V part_of_turn(V turns) {
   constexpr double rounder = 0x1.8p52;
-  return static_cast<Real>(turns - ((turns + rounder) - rounder));
+  return turns - ((turns + rounder) - rounder);
 }
 
 template <class V>

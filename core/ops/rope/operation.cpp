@@ -10,6 +10,27 @@
 namespace quern::detail {
 namespace {
 
+/// Makes one line of the two finest axes, if nothing but the positions keeps them apart.
+RopeProblem with_longer_lines(RopeProblem problem) {
+  const Axis<4> inner = problem.axes.axes[0];
+  const Axis<4> outer = problem.axes.axes[1];
+  const auto continues = [&](int tensor) {
+    return inner.strides[tensor] * inner.extent == outer.strides[tensor];
+  };
+  if (inner.extent >= 256 || outer.strides[RopeProblem::of_positions] == 0 ||
+      !continues(RopeProblem::of_x) || !continues(RopeProblem::of_pairs) ||
+      !continues(RopeProblem::of_y))
+    return problem;
+  problem.absorbed = {inner.extent, {inner.strides[RopeProblem::of_positions]}};
+  IndexMap<4> axes;
+  append(axes, {inner.extent * outer.extent,
+                {inner.strides[RopeProblem::of_x], outer.strides[RopeProblem::of_positions], 0,
+                 inner.strides[RopeProblem::of_y]}});
+  for (int a = 2; a < problem.axes.rank; ++a) append(axes, problem.axes.axes[a]);
+  problem.axes = axes;
+  return problem;
+}
+
 struct Rope {
   static constexpr const char* name = "rope";
   static constexpr bool keeps_layout = true;
@@ -46,7 +67,7 @@ struct Rope {
   void enqueue(const Executor& executor) const {
     const Index turned = 2 * pairs();
     const Index dim = x.extent(-1);
-    if (turned > 0) detail::enqueue(executor, problem());
+    if (turned > 0) detail::enqueue(executor, with_longer_lines(problem()));
     if (turned == dim || are_same(x, y)) return;
     const TensorRef rest = sliced(y, -1, turned, dim, 1);
     const MutableTensorRef target(const_cast<void*>(rest.data()), y.type(), y.memory(),

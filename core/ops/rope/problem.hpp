@@ -42,6 +42,12 @@ struct RopeProblem {
            y_partner == 1;
   }
 
+  /// Among the positions, of the pair that lies so many steps along the first axis.
+  QUERN_INLINE Index position_offset(Index steps) const {
+    const Index inner = absorbed.extent == 1 ? 0 : divmod(steps, absorbed.extent);
+    return inner * absorbed.strides[0] + steps * axes.axes[0].strides[of_positions];
+  }
+
   ElementType type;
   const void* x;
   void* y;
@@ -50,6 +56,8 @@ struct RopeProblem {
   IndexMap<4> axes;  ///< of each pair's first element, in the order of the output's memory
   Index x_partner;   ///< from there to its second
   Index y_partner;
+  /// A finer axis of the positions alone, as that of a small batch in LayoutLeft.
+  Axis<1> absorbed = {};
 };
 
 }  // namespace quern::detail

@@ -4,7 +4,7 @@
 //   template <class Math, class V> struct Formula
 //
 // which is made from the problem. Its `operator()(each)` calls `each(function)` once, with a
-// function that takes a value for each tensor and sets those of the outputs. So a few values share
+// function that takes a value for each tensor and sets those of the outputs. So many values share
 // its tests of the options. Its `reads(tensor)` says which values it needs: the others are zero.
 #pragma once
 

@@ -8,7 +8,8 @@
 //   merge(state, other)
 //   result(state, of_row)     a `V` or a `Position`, from the state of a whole row
 //
-// A *batch* is `size` values `batch[i]`, of the positions `first + offset(i)`, which increase.
+// A *batch* is `size` values `batch[i]`, of the positions `first + offset(i)`. Those of
+// elements increase.
 // `of_row(function(offsets))` is a `V` of what that gives for the row's offsets in the tensors.
 #pragma once
 

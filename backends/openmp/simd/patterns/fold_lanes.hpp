@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
 #include "backends/openmp/simd/vector/math.hpp"
@@ -18,99 +20,123 @@ class FoldLanes {
   using Ints = IntegersOf<V>;
   using State = typename Formula::State;
 
-  template <int Size>
+  template <int Size, class Read, class Offset>
   struct Batch {
     static constexpr int size = Size;
 
-    HWY_INLINE V operator[](int i) const { return values[i]; }
-    HWY_INLINE Ints offset(int i) const { return of_lanes + i * step; }
+    HWY_INLINE V operator[](int i) const { return read(i); }
 
     Index first;
-    Ints of_lanes;
-    int step;
-    V values[Size];
+    const Read& read;
+    const Offset& offset;
   };
 
  public:
   static constexpr int longest_batch = 8;
 
-  /// Merges `count` contiguous elements into `total`. The first has the position `first`.
+  /// Merges `count` contiguous elements into `total`. The first has the position `first`. Unless
+  /// `ahead` is 0, it fetches what lies so many bytes from each vector.
   template <class T>
-  HWY_INLINE static void absorb_along(State& total, const T* x, Index first, Index count) {
-    constexpr Index block = batches_of_a_block * longest_batch * lanes<Real>;
+  HWY_INLINE static void absorb_along(State& total, const T* x, Index first, Index count,
+                                      Index ahead) {
+    constexpr int width = lanes<Real>;
+    constexpr Index block = batches_of_a_block * longest_batch * width;
     const auto numbers = __builtin_bit_cast(Ints, hn::Iota(hn::RebindToSigned<Tag<Real>>(), 0));
-    const auto absorb = [&](State& state, Index begin, Index vectors) {
-      absorb_steps(state, first + begin, numbers, lanes<Real>, vectors, [&](Index step) {
-        prefetch<Cache::first>(x + begin + step * lanes<Real>, 2048);
-        return load_as<Real>(x + begin + step * lanes<Real>);
-      });
-    };
-    Index begin = 0;
+    const auto offset = [&](int i) { return numbers + i * width; };
+
+    // The vectors of a long row straddle no cache lines.
+    const auto misplaced =
+        static_cast<Index>(-reinterpret_cast<std::uintptr_t>(x) / sizeof(T) % width);
+    Index begin = count < width ? count : count < 32 * width ? 0 : misplaced;
+    if (begin > 0) {
+      const V values = only(numbers < int(begin), load_up_to<Real>(x, count));
+      absorb<1>(
+          total, first, [&](int /*i*/) { return values; }, offset);
+    }
     for (; count - begin > 2 * block; begin += block) {
       State state;
-      absorb(state, begin, block / lanes<Real>);
+      absorb_fours(state, first + begin, width, offset, Dense<const T>{x + begin, width},
+                   block / width, ahead);
       Formula::merge(total, state);
     }
-    absorb(total, begin, (count - begin) / lanes<Real>);
+    absorb_fours(total, first + begin, width, offset, Dense<const T>{x + begin, width},
+                 (count - begin) / width, ahead);
 
-    const Index loose = count % lanes<Real>;
-    if (loose == 0) return;
-    // The last vector overlaps the one before, if there is one.
-    const Index start = max(count - lanes<Real>, 0);
-    const V last = lanes_of(start > 0 ? load_as<Real>(x + start) : load_some<Real>(x, count));
-    const auto is_new = start > 0 ? numbers >= int(lanes<Real> - loose) : numbers < int(loose);
-    const V values = is_new ? last : static_cast<Real>(Formula::filler);
-    Formula::absorb(total, Batch<1>{first + start, numbers, 0, {values}});
+    // The last few end with the row, and leave out the lanes that another has had.
+    const auto loose = static_cast<int>((count - begin) % (4 * width));
+    const auto shift = [&](int i) { return min(i * width, loose - width); };
+    const auto read = [&](int i) {
+      if (ahead != 0) prefetch<Cache::first>(x + count - loose + shift(i), ahead);
+      return only(numbers >= i * width - shift(i), load_as<Real>(x + count - loose + shift(i)));
+    };
+    const auto shifted = [&](int i) { return numbers + shift(i); };
+    if (loose > width) return absorb<4>(total, first + count - loose, read, shifted);
+    if (loose > 0) absorb<1>(total, first + count - loose, read, shifted);
   }
 
-  /// Takes `steps` vectors of rows into their state. `next` is as far from `x` as what to fetch.
-  HWY_INLINE static void absorb_across(State& state, Dense<const Real> x, Index first, Index steps,
-                                       Index next) {
-    absorb_steps(state, first, Ints{}, 1, steps, [&](Index step) {
-      prefetch(x[step], next);
-      return load(x[step]);
-    });
+  /// The same for `steps` vectors with a row in each lane.
+  template <class T>
+  HWY_INLINE static void absorb_across(State& state, Dense<const T> x, Index first, Index steps,
+                                       Index ahead) {
+    const auto offset = [&](int i) { return Ints{} + i; };
+    absorb_fours(state, first, 1, offset, x, steps, ahead);
+    for (Index step = steps & -4; step < steps; ++step)
+      absorb<1>(
+          state, first + step, [&](int /*i*/) { return lanes_of(load_as<Real>(x[step])); }, offset);
   }
 
-  /// From a state along each of some rows, which it spoils, to one with a row in each lane. Each
-  /// level merges neighbouring lanes of two states at once.
-  HWY_INLINE static State transposed(State (&states)[lanes<Real>]) {
-    using Members = std::array<Vec<Real>, sizeof(State) / sizeof(V)>;
-    for (Index count = lanes<Real> / 2; count > 0; count /= 2) {
+  /// From a state along each row of some strands, which it spoils, to `totals` with a row in each
+  /// lane. Each level merges the neighbouring lanes of two states at once.
+  HWY_INLINE static void transpose(State* states, Index strands, State* totals) {
+    constexpr Tag<Real> tag;
+    constexpr int members = sizeof(State) / sizeof(V);
+    for (Index count = strands * lanes<Real> / 2; count >= strands; count /= 2) {
       for (Index i = 0; i < count; ++i) {
-        const auto low = __builtin_bit_cast(Members, states[2 * i]);
-        const auto high = __builtin_bit_cast(Members, states[2 * i + 1]);
-        Members even;
-        Members odd;
-        for (std::size_t member = 0; member < low.size(); ++member) {
-          even[member] = hn::ConcatEven(Tag<Real>(), high[member], low[member]);
-          odd[member] = hn::ConcatOdd(Tag<Real>(), high[member], low[member]);
+        const auto* const two = reinterpret_cast<const std::byte*>(states + 2 * i);
+        std::array<Vec<Real>, members> even;
+        std::array<Vec<Real>, members> odd;
+        HWY_UNROLL(4)
+        for (int member = 0; member < members; ++member) {
+          Vec<Real> low;
+          Vec<Real> high;
+          std::memcpy(&low.raw, two + member * sizeof(V), sizeof(V));
+          std::memcpy(&high.raw, two + sizeof(State) + member * sizeof(V), sizeof(V));
+          even[member] = hn::ConcatEven(tag, high, low);
+          odd[member] = hn::ConcatOdd(tag, high, low);
         }
         auto both = __builtin_bit_cast(State, even);
         Formula::merge(both, __builtin_bit_cast(State, odd));
-        states[i] = both;
+        (count == strands ? totals : states)[i] = both;
       }
     }
-    return states[0];
   }
 
  private:
-  template <class Read>
-  HWY_INLINE static void absorb_steps(State& state, Index first, Ints of_lanes, int step,
-                                      Index steps, const Read& read) {
-    Index done = 0;
-    const auto absorb = [&]<int Size>(Batch<Size> batch) {
-      batch.first = first + done * step;
-      batch.of_lanes = of_lanes;
-      batch.step = step;
-      HWY_UNROLL(8)
-      for (int i = 0; i < Size; ++i) batch.values[i] = lanes_of(read(done + i));
-      Formula::absorb(state, batch);
-      done += Size;
+  HWY_INLINE static V only(Ints where, Vec<Real> values) {
+    return where ? lanes_of(values) : static_cast<Real>(Formula::filler);
+  }
+
+  template <int Size, class Read, class Offset>
+  HWY_INLINE static void absorb(State& state, Index first, const Read& read, const Offset& offset) {
+    Formula::absorb(state, Batch<Size, Read, Offset>{first, read, offset});
+  }
+
+  /// As many of `count` vectors as make whole fours. Their positions are `step` apart.
+  template <class Offset, class T>
+  HWY_INLINE static void absorb_fours(State& state, Index first, int step, const Offset& offset,
+                                      Dense<const T> x, Index count, Index ahead) {
+    const auto take = [&]<int Size>() {
+      if (ahead != 0) {
+        HWY_UNROLL(8)
+        for (int i = 0; i < Size; ++i) prefetch<Cache::first>(x[i], ahead);
+      }
+      absorb<Size>(
+          state, first, [&](int i) { return lanes_of(load_as<Real>(x[i])); }, offset);
+      first += Size * step;
+      x = x.from(Size);
     };
-    while (done + longest_batch <= steps) absorb(Batch<longest_batch>{});
-    if (done + longest_batch / 2 <= steps) absorb(Batch<longest_batch / 2>{});
-    while (done < steps) absorb(Batch<1>{});
+    for (Index n = count / longest_batch; n > 0; --n) take.template operator()<longest_batch>();
+    if (count % longest_batch >= 4) take.template operator()<4>();
   }
 };
 

@@ -18,12 +18,13 @@ class FoldSchedules {
   using Fold = FoldLanes<Real, Formula>;
   using Start = Offsets<Problem::tensors>;
 
-  static constexpr Index most_strands = 4096 / sizeof(V);
+  static constexpr Index most_strands = 8192 / sizeof(V);
+  static constexpr Index most_strands_along = 4;
   static constexpr Index area = Fold::longest_batch * most_strands * lanes<Real>;
 
   struct Buffers {
     State totals[most_strands];
-    State states[most_strands];
+    State states[max(most_strands, most_strands_along* lanes<Real>)];
     alignas(cache_line) Real tile[area + lanes<Real>];
   };
 
@@ -41,19 +42,15 @@ class FoldSchedules {
         formula_(formula),
         adjacent_(problem.starts.axes[0]),
         length_(problem.along.extent),
-        across_(take_family("strided", lie_side_by_side(problem) || length_ < lanes<Real>)) {
-    if (!across_) return;
-    // Rows that must be transposed stay in the first cache meanwhile.
-    const bool transposes = !lie_side_by_side(problem);
-    strip_rows_ = (transposes ? most_strands / 4 : most_strands) * lanes<Real>;
-  }
+        across_(take_family("strided", lie_side_by_side(problem) || length_ < 2 * lanes<Real>)),
+        strip_rows_(strands_of_strip() * lanes<Real>) {}
 
   void run() const {
     const Index strips = strips_along() * (problem_.starts.count / adjacent_.extent);
     const Index most_parts = length_ * min(strip_rows_, adjacent_.extent) / (1 << 16);
     const Index wanted = min(4 * threads_.count() / strips, most_parts);
     if (const char* name = across_ ? "strided_split" : "split";
-        take_schedule(name, wanted > 1 && threads_.count() > 1)) {
+        take_schedule(name, wanted > 1 && strips % threads_.count() != 0)) {
       return split(name, strips, max(wanted, 2));
     }
     share(across_ ? "strided" : "online", strips, problem_.elements(),
@@ -65,6 +62,19 @@ class FoldSchedules {
   }
 
  private:
+  Index strands_of_strip() const {
+    if (!across_) return std::clamp<Index>(512 / (length_ + 1), 1, most_strands_along);
+    // Rows that must be transposed stay in the first cache meanwhile.
+    if (!lie_side_by_side(problem_)) return most_strands / 8;
+    // Each thread gets as many, unless memory would not stream through strips so narrow.
+    const Index all = divide_up(adjacent_.extent, lanes<Real>);
+    const Index strips = in_whole(divide_up(all, most_strands), threads_.count());
+    return max(divide_up(all, strips), most_strands / 8);
+  }
+
+  /// Whether a core's own caches could hold the input, so that fetching ahead gains nothing.
+  bool is_cached() const { return problem_.elements() * size_of(problem_.type) <= 2 << 20; }
+
   Index strips_along() const { return divide_up(adjacent_.extent, strip_rows_); }
 
   Strip strip_at(Index number) const {
@@ -128,60 +138,84 @@ class FoldSchedules {
     }
   }
 
-  HWY_FLATTEN static void fold_along(const Source& rows, Index first, Buffers& buffers) {
-    State states[lanes<Real>];
+  HWY_FLATTEN void fold_along(const Source& rows, Index first, Buffers& buffers) const {
+    State* const states = buffers.states;
     if (rows.col_stride == 1) {
       with_element<Real>(
           rows.type, [&]<class T>(T /*tag*/) { fold_lines(rows.as<const T>(0), first, states); });
+    } else {
+      for (Index row = 0; row < rows.rows; ++row)
+        states[row] = fold_copies(rows, row, first, buffers.tile);
     }
-    for (Index row = 0; rows.col_stride != 1 && row < rows.rows; ++row) {
-      for (Index at = 0; at < rows.cols; at += area) {
-        const Source piece = rows.part(row, at, 1, area);
-        State state;
-        load_block(piece, Dense<Real>{buffers.tile, area});
-        fold_lines(Matrix<const Real>{buffers.tile, 1, piece.cols, 0, 1}, first + at, &state);
-        Formula::merge(states[row], state);
-      }
+    for (Index row = rows.rows; row % lanes<Real> != 0; ++row) states[row] = State();
+    Fold::transpose(states, divide_up(rows.rows, lanes<Real>), buffers.totals);
+  }
+
+  /// A row with gaps, piece by piece.
+  State fold_copies(const Source& rows, Index row, Index first, Real* room) const {
+    State total;
+    for (Index at = 0; at < rows.cols; at += area) {
+      const Source piece = rows.part(row, at, 1, area);
+      State state;
+      load_block(piece, Dense<Real>{room, area});
+      fold_lines(Matrix<const Real>{room, 1, piece.cols, 0, 1}, first + at, &state);
+      Formula::merge(total, state);
     }
-    buffers.totals[0] = Fold::transposed(states);
+    return total;
   }
 
   template <class T>
-  HWY_NOINLINE HWY_FLATTEN static void fold_lines(const Matrix<const T>& lines, Index first,
-                                                  State* states) {
+  HWY_NOINLINE HWY_FLATTEN void fold_lines(const Matrix<const T>& lines, Index first,
+                                           State* states) const {
+    const Index ahead = is_cached() ? 0 : 8192;
     for (Index row = 0; row < lines.rows; ++row) {
       State state;
-      Fold::absorb_along(state, lines.data + row * lines.row_stride, first, lines.cols);
+      Fold::absorb_along(state, lines.data + row * lines.row_stride, first, lines.cols, ahead);
       states[row] = state;
     }
   }
 
-  /// `block` has a column for each row. Its whole vectors may be read where they lie.
-  HWY_NOINLINE HWY_FLATTEN static void fold_across(const Source& block, Index first, State* states,
-                                                   Real* room) {
-    const Index pitch = in_whole_vectors<Real>(block.cols);
-    const Index height = area / pitch / Fold::longest_batch * Fold::longest_batch;
-    const Index whole =
-        block.holds<Real>() && block.col_stride == 1 ? block.cols & -lanes<Real> : 0;
-    const Index next = height * block.row_stride * Index{sizeof(Real)};
+  /// Whether a strip's vectors can be read where they lie. Its last one then ends with the strip,
+  /// and so may overlap the one before.
+  bool is_read_in_place(Index rows) const {
+    return across_ && adjacent_.strides[Problem::x] == 1 && rows >= lanes<Real>;
+  }
+
+  /// `block` has a column for each row.
+  void fold_across(const Source& block, Index first, State* states, Real* room) const {
+    const Dense<Real> copy{room, in_whole_vectors<Real>(block.cols)};
+    const Index height = max(area / 2 / copy.pitch & -Fold::longest_batch, Fold::longest_batch);
     for (Index top = 0; top < block.rows; top += height) {
-      for (const bool in_place : {true, false}) {
-        const Index left = in_place ? 0 : whole;
-        const Source part = block.part(top, left, height, in_place ? whole : block.cols);
-        if (part.cols == 0) continue;
-        const Dense<const Real> x =
-            view(part, Dense<Real>{room, in_whole_vectors<Real>(part.cols)});
-        for (Index col = 0; col < part.cols; col += lanes<Real>) {
-          State state = states[(left + col) / lanes<Real>];
-          Fold::absorb_across(state, x.from(0, col), first + top, part.rows, in_place ? next : 0);
-          states[(left + col) / lanes<Real>] = state;
-        }
+      const Source part = block.part(top, 0, height, block.cols);
+      if (is_read_in_place(block.cols)) {
+        with_element<Real>(block.type, [&]<class T>(T /*tag*/) {
+          fold_strands<T>({static_cast<const T*>(part.data), part.row_stride}, part.rows, part.cols,
+                          first + top, states);
+        });
+      } else {
+        load_block(part, copy);
+        fold_strands<Real>(copy, part.rows, copy.pitch, first + top, states);
       }
     }
   }
 
+  template <class T>
+  HWY_NOINLINE HWY_FLATTEN void fold_strands(Dense<const T> x, Index steps, Index cols, Index first,
+                                             State* states) const {
+    const Index ahead = is_cached()                       ? 0
+                        : cols * Index{sizeof(T)} >= 4096 ? 1024
+                                                          : steps * x.pitch * Index{sizeof(T)};
+    for (Index col = 0; col < cols; col += lanes<Real>, ++states) {
+      State state = *states;
+      Fold::absorb_across(state, x.from(0, min(col, cols - lanes<Real>)), first, steps, ahead);
+      *states = state;
+    }
+  }
+
   HWY_NOINLINE HWY_FLATTEN void finish(const Strip& strip, const State* states) const {
-    for (Index row = 0; row < strip.rows; row += lanes<Real>) {
+    const Index last = strip.rows - (is_read_in_place(strip.rows) ? lanes<Real> : 0);
+    for (Index strand = 0; strand < strip.strands(); ++strand) {
+      const Index row = min(strand * lanes<Real>, last);
       const Index count = min(lanes<Real>, strip.rows - row);
       const auto start_of = [&](Index lane) {
         Start start = strip.start;
@@ -194,8 +228,7 @@ class FoldSchedules {
         for (Index lane = 0; lane < count; ++lane) values[lane] = function(start_of(lane));
         return lanes_of(load(values));
       };
-      store_results(formula_.result(states[row / lanes<Real>], of_row), start_of(0)[Problem::y],
-                    count);
+      store_results(formula_.result(states[strand], of_row), start_of(0)[Problem::y], count);
     }
   }
 
@@ -219,7 +252,7 @@ class FoldSchedules {
   Axis<Problem::tensors> adjacent_;  ///< the first axis of the starts
   Index length_;
   bool across_;
-  Index strip_rows_ = lanes<Real>;
+  Index strip_rows_;
 };
 
 template <class Real, FoldProblem Problem>

@@ -1,71 +1,156 @@
 // Copies rows of the table to the list. A task is a piece of one of the list's lines. Where those
-// lie along rows, it asks for the row of a later line, which the processor cannot foresee.
+// are rows, it asks for later ones ahead, which the processor cannot foresee.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
-#include "backends/openmp/simd/vector/copies.hpp"
+#include "backends/openmp/simd/vector/non_temporal.hpp"
 #include "backends/openmp/simd/vector/positions.hpp"
 #include "core/patterns/segments/problem.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
-/// `T` has the size of an element.
-template <class T, class Integer>
-void gather_lines(const Threads& threads, const Segments& problem) {
-  constexpr Index length = 4096;
-  constexpr Index lead = 8;  // lines
-  const ListLines lines = problem.lines();
-  const Axis<3> along = lines.along;
-  const Axis<3> across = lines.starts.axes[0];
-  const Index pieces = divide_up(along.extent, length);
-  const bool in_runs = along.strides[0] == 1 && along.strides[1] == 0 && along.strides[2] == 1 &&
-                       take_schedule("packed");
-  const bool non_temporal = outgrows_cache(problem.elements() * sizeof(T)) && along.extent >= 64;
-  const Index fetched =
-      in_runs && lines.starts.rank == 1 ? min(along.extent * sizeof(T), 1024U) : 0;
+template <class Integer>
+class GatherSchedules {
+  static constexpr Index longest_piece = 4096;
 
-  const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
-    const auto* const table = static_cast<const T*>(problem.table);
-    const auto* const indices = static_cast<const Integer*>(problem.indices.data);
-    const Index row_stride = problem.row_stride;
-    Index remaining = (last - first) / pieces;
-    const auto copy = [&](const Offsets<3>& start, Index piece) {
-      const Index at = piece * length;
-      const Index count = min(length, along.extent - at);
-      const T* const from = table + start[0] + at * along.strides[0];
-      const Integer* const rows = indices + start[1] + at * along.strides[1];
-      T* const to = static_cast<T*>(problem.list) + start[2] + at * along.strides[2];
-      if (!in_runs) {
-        HWY_UNROLL(4)
-        for (Index i = 0; i < count; ++i)
-          to[i * along.strides[2]] =
-              from[rows[i * along.strides[1]] * row_stride + i * along.strides[0]];
-        return;
-      }
-      if (fetched > 0 && --remaining > lead) {
-        const T* const later = from + rows[lead * across.strides[1]] * row_stride;
-        for (Index byte = 0; byte < fetched; byte += cache_line) prefetch(later, byte);
-        prefetch(later, fetched - 1);
-      }
-      copy_run(from + *rows * row_stride, to, count, non_temporal);
-    };
-    for_each_piece(lines.starts, pieces, first, last, copy);
-    if (non_temporal) fence_non_temporal();
+ public:
+  GatherSchedules(const Threads& threads, const Segments& problem)
+      : threads_(threads),
+        problem_(problem),
+        lines_(problem.lines()),
+        size_(size_of(problem.type)) {}
+
+  void run() const {
+    const auto& strides = lines_.along.strides;
+    if (strides[0] == 1 && strides[1] == 0 && strides[2] == 1 && take_schedule("packed"))
+      return copy_rows();
+    size_ == 2   ? copy_elements<std::uint16_t>()
+    : size_ == 4 ? copy_elements<std::uint32_t>()
+                 : copy_elements<std::uint64_t>();
+  }
+
+ private:
+  /// The same piece of some adjacent lines.
+  struct Rows {
+    const std::byte* table;
+    const Integer* indices;
+    std::byte* list;
+    Index count;
+    Index bytes;
   };
-  threads.share({problem.operation, in_runs ? "packed" : "scalar"}, lines.starts.count * pieces,
-                problem.elements() / (in_runs ? 8 : 1) + double(lines.starts.count), work);
-}
+
+  const Integer* indices() const { return static_cast<const Integer*>(problem_.indices.data); }
+
+  template <class T>
+  void copy_elements() const {
+    const Index pieces = divide_up(lines_.along.extent, longest_piece);
+    const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
+      for_each_piece(lines_.starts, pieces, first, last, [&](const Offsets<3>& start, Index piece) {
+        const T* const from = static_cast<const T*>(problem_.table) + start[0];
+        const Integer* const rows = indices() + start[1];
+        T* const to = static_cast<T*>(problem_.list) + start[2];
+        const auto [length, steps] = lines_.along;
+        const Index row_stride = problem_.row_stride;
+        const Index end = min((piece + 1) * longest_piece, length);
+        HWY_UNROLL(4)
+        for (Index i = piece * longest_piece; i < end; ++i)
+          std::memcpy(to + i * steps[2], from + rows[i * steps[1]] * row_stride + i * steps[0],
+                      sizeof(T));
+      });
+    };
+    threads_.share({problem_.operation, "scalar"}, lines_.starts.count * pieces,
+                   problem_.elements(), work);
+  }
+
+  void copy_rows() const {
+    const Index bytes = lines_.along.extent * size_;
+    const Index longest = 8 * longest_piece;
+    const Index pieces = divide_up(bytes, longest);
+    const Index lines = lines_.starts.count;
+    const Index adjacent = lines_.starts.axes[0].extent;
+    const bool non_temporal = outgrows_cache(problem_.elements() * size_) && bytes >= 256;
+    const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
+      while (first < last) {
+        Index piece = first;
+        const Index line = divmod(piece, lines);
+        const Offsets<3> start = lines_.starts[line];
+        const Index at = piece * longest;
+        const Rows rows{static_cast<const std::byte*>(problem_.table) + start[0] * size_ + at,
+                        indices() + start[1],
+                        static_cast<std::byte*>(problem_.list) + start[2] * size_ + at,
+                        min(last - first, adjacent - line % adjacent), min(longest, bytes - at)};
+        non_temporal ? stream_rows(rows) : move_rows<HWY_MAX_BYTES>(rows);
+        first += rows.count;
+      }
+      if (non_temporal) fence_non_temporal();
+    };
+    threads_.share({problem_.operation, "packed"}, lines * pieces,
+                   double(lines) * (1 + double(bytes) / 48), work);
+  }
+
+  /// In moves of the largest `Size` that fits, of which the last may overlap the one before.
+  template <Index Size>
+  HWY_NOINLINE void move_rows(const Rows& rows) const {
+    if constexpr (Size > 2) {
+      if (rows.bytes < Size) return move_rows<Size / 2>(rows);
+    }
+    for_each_row(rows, [last = rows.bytes - Size](const std::byte* from, std::byte* to) {
+      const auto move = [&](Index at) {
+        constexpr hn::CappedTag<std::uint8_t, Size> tag;
+        hn::StoreU(hn::LoadU(tag, reinterpret_cast<const std::uint8_t*>(from + at)), tag,
+                   reinterpret_cast<std::uint8_t*>(to + at));
+      };
+      move(0);
+      for (Index at = Size; Size == HWY_MAX_BYTES && at < last; at += Size) move(at);
+      move(last);
+    });
+  }
+
+  HWY_NOINLINE void stream_rows(const Rows& rows) const {
+    for_each_row(rows, [&](const std::byte* from, std::byte* to) {
+      copy_non_temporal(reinterpret_cast<const std::uint8_t*>(from), rows.bytes,
+                        reinterpret_cast<std::uint8_t*>(to));
+    });
+  }
+
+  /// Calls `copy(from, to)`.
+  template <class Copy>
+  HWY_INLINE void for_each_row(const Rows rows, const Copy& copy) const {
+    const Axis<3> across = lines_.starts.axes[0];
+    const Index row_bytes = problem_.row_stride * size_;
+    const Index table_step = across.strides[0] * size_;
+    const Index list_step = across.strides[2] * size_;
+    const auto source = [&](Index i) {
+      return rows.table + i * table_step + rows.indices[i * across.strides[1]] * row_bytes;
+    };
+    const Index fetched = min(rows.bytes, 1024);
+    const Index lead = 8192 / max(fetched, 128);
+    const bool is_cached = problem_.rows <= (1 << 20) / size_ / problem_.columns.count;
+    Index i = 0;
+    for (; !is_cached && i + lead < rows.count; ++i) {
+      const std::byte* const later = source(i + lead);
+      for (Index byte = 0; byte < fetched; byte += cache_line) prefetch<Cache::first>(later, byte);
+      prefetch<Cache::first>(later, fetched - 1);
+      copy(source(i), rows.list + i * list_step);
+    }
+    for (; i < rows.count; ++i) copy(source(i), rows.list + i * list_step);
+  }
+
+  const Threads& threads_;
+  const Segments& problem_;
+  ListLines lines_;
+  int size_;  ///< of an element
+};
 
 template <class Real>
 void schedule(const Threads& threads, const Gathering& problem) {
-  const auto gather = [&]<class T>(T /*tag*/) {
-    if (problem.indices.type == ElementType::int32)
-      return gather_lines<T, std::int32_t>(threads, problem);
-    gather_lines<T, std::int64_t>(threads, problem);
-  };
-  size_of(problem.type) == 2 ? gather(std::uint16_t{}) : gather(Real{});
+  if (problem.indices.type == ElementType::int32)
+    return GatherSchedules<std::int32_t>(threads, problem).run();
+  GatherSchedules<std::int64_t>(threads, problem).run();
 }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET

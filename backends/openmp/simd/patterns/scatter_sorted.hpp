@@ -3,6 +3,8 @@
 // that the threads share a long segment, an earlier launch adds up the blocks that lie within one.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/openmp/simd/patterns/sort.hpp"
 #include "backends/openmp/simd/vector/blocks.hpp"
 #include "core/math/compensated_sum.hpp"
@@ -13,12 +15,13 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class T>
 class SortedScatter {
   using Real = RealOf<T>;
-  using Sum = CompensatedSum<Lanes<Real>>;
   static constexpr int block = 1024;
+  static constexpr int group = 4;
   static constexpr Index widest = 8192 / sizeof(Real);  ///< of a piece of a row
 
   struct Sums {
-    Sum of[widest / lanes<Real>];
+    CompensatedSum<Lanes<Real>> of_vectors[widest / lanes<Real>];
+    CompensatedSum<Real> of_elements[lanes<Real>];
   };
 
   /// Some columns of one line of a row.
@@ -28,6 +31,26 @@ class SortedScatter {
     Index in_block;  ///< where they lie among a block's sums
   };
 
+  /// Lines that are added without compensation, in one pass over the sums.
+  template <class Element>
+  struct Terms {
+    const Element* lines[group];
+    const Element* later[group];
+    int count;
+    Index stride;
+  };
+
+  /// The line from which the sums start in the first pass, and to which the last one writes.
+  template <class Element>
+  struct Target {
+    Element* line;
+    const Element* later;
+    Index stride;
+    Index count;
+    bool is_first;
+    bool is_last;
+  };
+
  public:
   SortedScatter(const Threads& threads, const Segments& problem)
       : threads_(threads),
@@ -35,7 +58,8 @@ class SortedScatter {
         along_(problem.columns.axes[0]),
         lines_(without_axis(problem.columns, 0)),
         pitch_(in_whole(along_.extent, cache_line / sizeof(Real))),
-        pieces_(divide_up(along_.extent, widest) * lines_.count) {}
+        pieces_(divide_up(along_.extent, widest) * lines_.count),
+        lead_(max(clamp_to(8192 / Index{sizeof(T)} / along_.extent, 32), 1)) {}
 
   void run() {
     const Index block_bytes = pitch_ * lines_.count * Index{sizeof(Real)};
@@ -90,12 +114,14 @@ class SortedScatter {
            piece.start[1];
   }
 
-  HWY_FLATTEN void sum_block(int begin, int end, const Piece& piece, Sums& sums) const {
-    if (!begins_block(begin)) return;
-    for (int at = begin; at < end; ++at) add_entry(at, piece, sums, at == begin);
-    for (Index i = 0; i * lanes<Real> < piece.count; ++i)
-      store(vector_of(sums.of[i].value()),
-            blocks_[begin / block] + piece.in_block + i * lanes<Real>);
+  HWY_FLATTEN void sum_block(int at, int end, const Piece& piece, Sums& sums) const {
+    if (!begins_block(at)) return;
+    Real* const total = blocks_[at / block] + piece.in_block;
+    std::fill_n(total, piece.count, Real{0});
+    for (const int begin = at; at < end; at += group) {
+      const Terms<T> terms = entries_from(at, group, piece);
+      add(terms, Target<Real>{total, total, 1, piece.count, at == begin, at + group == end}, sums);
+    }
   }
 
   HWY_FLATTEN void add_segments(int at, int end, const Piece& piece, Sums& sums) const {
@@ -103,43 +129,82 @@ class SortedScatter {
     while (at < end && row_in(keys_[at]) == unfinished) ++at;
     while (at < end) {
       const Index row = row_in(keys_[at]);
-      T* const target = row_at(at, piece);
-      add(target, along_.strides[0], piece.count, sums, true);
-      while (at < slab_.count && row_in(keys_[at]) == row) {
+      const auto has = [&](int entry) {
+        return entry < slab_.count && row_in(keys_[entry]) == row;
+      };
+      Target<T> target{
+          row_at(at, piece), row_at(after(at), piece), along_.strides[0], piece.count, true, false};
+      for (; !target.is_last; target.is_first = false) {
         if (begins_block(at)) {
-          add(blocks_[at / block] + piece.in_block, 1, piece.count, sums, false);
-          at += block;
+          const Real* const sum = blocks_[at / block] + piece.in_block;
+          const Terms<Real> terms{{sum}, {sum}, 1, 1};
+          target.is_last = !has(at += block);
+          add(terms, target, sums);
         } else {
-          add_entry(at++, piece, sums, false);
+          int count = 1;
+          while (count < group && (at + count) % block != 0 && has(at + count)) ++count;
+          const Terms<T> terms = entries_from(at, count, piece);
+          target.is_last = !has(at += count);
+          add(terms, target, sums);
         }
       }
-      for (Index col = 0; col < piece.count; col += lanes<Real>) {
-        store_up_to(vector_of(sums.of[col / lanes<Real>].value()), target + col * along_.strides[0],
-                    piece.count - col, along_.strides[0]);
+    }
+  }
+
+  HWY_INLINE Terms<T> entries_from(int at, int count, const Piece& piece) const {
+    Terms<T> terms{{}, {}, count, along_.strides[1]};
+    for (int i = 0; i < count; ++i) {
+      terms.lines[i] = entry_at(at + i, piece);
+      terms.later[i] = entry_at(after(at + i), piece);
+    }
+    return terms;
+  }
+
+  /// The entry to fetch while one is added, as the processor cannot foresee where it lies.
+  int after(int at) const { return min(at + lead_, slab_.count - 1); }
+
+  /// A partial vector would touch the cache line after a narrow row, so those go one by one.
+  template <class Term, class Total>
+  HWY_INLINE static void add(const Terms<Term>& terms, const Target<Total> target, Sums& sums) {
+    if (target.count < lanes<Real> / 2) {
+      return add_by<1>(
+          terms, target, sums.of_elements,
+          [&](const auto* from, Index, Index) { return load_one<Real>(from); },
+          [&](Real sum, Total* to, Index, Index) { *to = static_cast<Total>(sum); });
+    }
+    add_by<lanes<Real>>(
+        terms, target, sums.of_vectors,
+        [&](const auto* from, Index count, Index stride) {
+          return lanes_of(load_up_to<Real>(from, count, stride));
+        },
+        [&](Lanes<Real> sum, Total* to, Index count, Index stride) {
+          store_up_to(vector_of(sum), to, count, stride);
+        });
+  }
+
+  template <Index Step, class Term, class Total, class V, class Load, class Store>
+  HWY_INLINE static void add_by(const Terms<Term>& terms, const Target<Total> target,
+                                CompensatedSum<V>* sum, const Load& load, const Store& store) {
+    for (int i = 0; i < terms.count; ++i) prefetch(terms.later[i], 0);
+    prefetch(target.later, 0);
+    for (Index col = 0; col < target.count; col += Step, ++sum) {
+      const auto read = [&](const auto* line, Index stride) {
+        return load(line + col * stride, target.count - col, stride);
+      };
+      const Index last = min(col + Step, target.count) - 1;
+      for (int i = 0; i < terms.count; ++i) prefetch(terms.later[i] + last * terms.stride, 0);
+      prefetch(target.later + last * target.stride, 0);
+      V values = read(terms.lines[0], terms.stride);
+      for (int i = 1; i < terms.count; ++i) values += read(terms.lines[i], terms.stride);
+      if (target.is_first && target.is_last) {
+        values += read(target.line, target.stride);
+      } else {
+        if (target.is_first) *sum = CompensatedSum<V>(read(target.line, target.stride));
+        sum->add(values);
+        if (!target.is_last) continue;
+        values = sum->value();
       }
-    }
-  }
-
-  /// It also asks for a later entry and its row, which the processor cannot foresee.
-  HWY_INLINE void add_entry(int at, const Piece& piece, Sums& sums, bool is_first) const {
-    const int later = min(at + 8, slab_.count - 1);
-    const T* const entry = entry_at(later, piece);
-    const T* const row = row_at(later, piece);
-    const Index bytes = min(piece.count * Index{sizeof(T)}, 1024);
-    for (Index byte = 0; byte < bytes + cache_line - 1; byte += cache_line) {
-      prefetch(entry, min(byte, bytes - 1));
-      prefetch(row, min(byte, bytes - 1));
-    }
-    add(entry_at(at, piece), along_.strides[1], piece.count, sums, is_first);
-  }
-
-  template <class Element>
-  HWY_INLINE static void add(const Element* terms, Index stride, Index count, Sums& sums,
-                             bool is_first) {
-    for (Index col = 0; col < count; col += lanes<Real>) {
-      const auto values = lanes_of(load_up_to<Real>(terms + col * stride, count - col, stride));
-      Sum& sum = sums.of[col / lanes<Real>];
-      is_first ? void(sum = Sum(values)) : sum.add(values);
+      store(values, target.line + col * target.stride, target.count - col, target.stride);
     }
   }
 
@@ -149,6 +214,7 @@ class SortedScatter {
   IndexMap<2> lines_;  ///< of a row
   Index pitch_;        ///< of a line among a block's sums
   Index pieces_;       ///< of a row
+  int lead_;
   Dense<Real> blocks_{};
   Slab slab_{};
   const Key* keys_ = nullptr;

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "backends/openmp/simd/threads.hpp"
-#include "backends/openmp/simd/vector/positions.hpp"
+#include "backends/openmp/simd/vector/vector.hpp"
 #include "core/patterns/segments/problem.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,7 +15,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 
 template <class T>
 class TalliedScatter {
-  static constexpr Index widest = 8;
+  static constexpr Index widest = 4;
 
   /// Some columns, with their offsets.
   struct Band {
@@ -27,7 +27,7 @@ class TalliedScatter {
   TalliedScatter(const Threads& threads, const Segments& problem)
       : threads_(threads),
         problem_(problem),
-        width_(problem.has_finest_entries() ? 1 : min(problem.columns.count, widest)),
+        width_(min(problem.columns.count, widest)),
         bands_(divide_up(problem.columns.count, width_)),
         stretches_(std::clamp(problem.entries.count / max(problem.rows, 8192), Index{1},
                               divide_up(threads.count(), bands_))) {}
@@ -36,7 +36,7 @@ class TalliedScatter {
 
   /// The tallies cost in proportion to the table, and a sort to the list.
   bool is_preferred() const {
-    const bool is_narrow = problem_.columns.count <= widest || problem_.has_finest_entries();
+    const bool is_narrow = problem_.columns.count <= 2 * widest || problem_.has_finest_entries();
     return is_narrow && problem_.rows <= 8 * problem_.entries.count;
   }
 
@@ -76,8 +76,7 @@ class TalliedScatter {
           [&](const Band& band, Index stretch, Index first, Index last, double* own) {
             double* const tally = own + stretch * tally_size();
             std::fill_n(tally, tally_size(), -0.0);  // which changes no sum
-            width_ == 1 ? add_entries<1>(band, first, last, tally)
-                        : add_entries<widest>(band, first, last, tally);
+            add_entries(band, first, last, tally);
           });
     share("totals", divide_up(problem_.rows, 4096), problem_.rows,
           [&](const Band& band, Index /*part*/, Index first, Index last, const double* own) {
@@ -85,16 +84,26 @@ class TalliedScatter {
           });
   }
 
-  template <Index Most>
+  /// With a loop of its own for each width.
+  template <Index Width = widest>
   HWY_NOINLINE void add_entries(const Band band, Index first, Index last, double* tally) const {
+    if constexpr (Width > 1) {
+      if (band.count < Width) return add_entries<Width - 1>(band, first, last, tally);
+    }
     const Integers indices = problem_.indices;
-    const auto* const list = static_cast<const T*>(problem_.list);
-    const Index count = Most == 1 ? 1 : band.count;
-    for_each_piece(problem_.entries, 1, first, last, [&](const Offsets<2>& entry, Index /*piece*/) {
-      double* const sums = tally + indices[entry[0]] * count;
-      for (Index i = 0; i < min(count, Most); ++i)
-        sums[i] += static_cast<RealOf<T>>(list[entry[1] + band.columns[i][1]]);
-    });
+    const Axis<2> line = problem_.entries.axes[0];
+    while (first < last) {
+      const Offsets<2> start = problem_.entries[first];
+      const Index count = min(last - first, line.extent - first % line.extent);
+      const T* entry = static_cast<const T*>(problem_.list) + start[1];
+      for (Index n = 0; n < count; ++n, entry += line.strides[1]) {
+        double* const sums = tally + indices[start[0] + n * line.strides[0]] * Width;
+        HWY_UNROLL(4)
+        for (Index i = 0; i < Width; ++i)
+          sums[i] += static_cast<RealOf<T>>(entry[band.columns[i][1]]);
+      }
+      first += count;
+    }
   }
 
   HWY_NOINLINE void add_tallies(const Band& band, Index first, Index last,

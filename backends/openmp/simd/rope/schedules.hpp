@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
 #include "backends/openmp/simd/vector/math.hpp"
@@ -28,8 +29,16 @@ class RopeSchedule {
     double factors[area];  ///< along a line: its frequencies, or else its positions
   };
 
+  using Held = std::pair<Index, Index>;
+
   struct Patch {
-    Offsets<4> start;
+    Index offset(int tensor, Index row) const {
+      return start[tensor] + row * across.strides[tensor];
+    }
+
+    const Axis<4>& across;
+    Offsets<4> start;  ///< of the first line
+    Index first;       ///< of its pairs
     Index rows;
     Index cols;  ///< of elements, if a line has both of each pair
   };
@@ -53,16 +62,15 @@ class RopeSchedule {
     const Index patches_across = divide_up(across_.extent, height_);
     const auto work = [&](Index first, Index last, Scratch& scratch) {
       auto& buffers = scratch.as<Buffers>();
-      Index held = -1;
+      Held held{-1, 0};
       for (Index task = first; task < last; ++task) {
         Index number = task;
         const Offsets<4> head = heads_[divmod(number, heads_.count)];
         const Index col = divmod(number, patches_along) * width_;
         const Index row = divmod(number, patches_across) * height_;
-        Patch patch{planes_[number], min(height_, across_.extent - row),
+        Patch patch{across_, planes_[number], col, min(height_, across_.extent - row),
                     min(width_, along_.extent - col) * (neighbours_ ? 2 : 1)};
-        for (int i = 0; i < 4; ++i)
-          patch.start.values[i] += head[i] + row * across_.strides[i] + col * along_.strides[i];
+        for (int i = 0; i < 4; ++i) patch.start.values[i] += head[i] + row * across_.strides[i];
         if (task == first || task % heads_.count == 0) find_rotations(patch, buffers, held);
         with_element<Real>(problem_.type, [&]<class T>(T /*tag*/) { rotate<T>(patch, buffers); });
       }
@@ -73,70 +81,84 @@ class RopeSchedule {
   }
 
  private:
+  bool lies_along_pairs() const { return along_.strides[Problem::of_pairs] != 0; }
+
   double frequency(Index pair) const {
     const Frequencies& all = problem_.frequencies;
     return all.data != nullptr ? all.given(pair) : std::exp2(double(pair) * all.log2_ratio);
   }
   double position(Index offset) const { return static_cast<double>(problem_.positions[offset]); }
 
-  /// `held` is the offset whose factors the buffers have, or -1. The first of two neighbours gets
-  /// the opposite angle.
+  /// The first of two neighbours gets the opposite angle.
+  double factor(const Patch& patch, Index row, Index col) const {
+    if (neighbours_) return frequency(patch.first + col / 2) * (col % 2 == 0 ? -1 : 1);
+    if (lies_along_pairs()) return frequency(patch.first + col);
+    return position(patch.offset(Problem::of_positions, row) +
+                    problem_.position_offset(patch.first + col));
+  }
+
+  /// An angle is its column's factor times its row's. `held` says which factors the buffers have.
   HWY_NOINLINE HWY_FLATTEN void find_rotations(const Patch& patch, Buffers& buffers,
-                                               Index& held) const {
-    const bool along_pairs = along_.strides[Problem::of_pairs] != 0;
+                                               Held& held) const {
     const Index padded = in_whole_vectors<Real>(patch.cols);
     for (Index row = 0; row < (Problem::shares_angles(across_) ? 1 : patch.rows); ++row) {
-      const auto offset = [&](int tensor) {
-        return patch.start[tensor] + row * across_.strides[tensor];
-      };
-      const Index pair = offset(Problem::of_pairs);
-      const Index first = offset(Problem::of_positions);
-      const bool are_held =
-          along_pairs ? held == pair : row > 0 && first == patch.start[Problem::of_positions];
-      for (Index col = 0; col < padded && !are_held; ++col) {
-        const Index own = min(col, patch.cols - 1);
-        buffers.factors[col] = !along_pairs
-                                   ? position(first + own * along_.strides[Problem::of_positions])
-                               : !neighbours_ ? frequency(pair + own)
-                                              : frequency(pair + own / 2) * (own % 2 == 0 ? -1 : 1);
-      }
-      held = pair;
+      const Index of_positions = patch.offset(Problem::of_positions, row);
+      const Held wanted{patch.first, lies_along_pairs() ? 0 : of_positions};
+      for (Index col = 0; col < padded && held != wanted; ++col)
+        buffers.factors[col] = col < patch.cols ? factor(patch, row, col) : 0;
+      held = wanted;
 
-      const double common =
-          (along_pairs ? position(first) : frequency(pair)) * Frequencies::turns_of_radian;
-      for (Index col = 0; col < padded; ++col)
-        buffers.turns[col] = part_of_turn<Real>(buffers.factors[col] * common);
-      for (Index i = 0; i < padded / lanes<Real>; ++i)
+      const double common = Frequencies::turns_of_radian *
+                            (lies_along_pairs() ? position(of_positions)
+                                                : frequency(patch.offset(Problem::of_pairs, row)));
+      for (Index col = 0; col < padded; col += lanes<double>)
+        store(vector_of(part_of_turn(lanes_of(load(buffers.factors + col)) * common)),
+              buffers.turns + col);
+      for (Index i = 0; i < padded / lanes<Real>; ++i) {
         buffers.rotations[row * pitch_ + i] =
             rotation_by<Math>(lanes_of(load(buffers.turns + i * lanes<Real>)));
+      }
     }
   }
 
+  /// It fetches the same place of the next head's patch, or else of a later line.
   template <class T>
   HWY_NOINLINE HWY_FLATTEN void rotate(const Patch& patch, const Buffers& buffers) const {
     const Index x_step = neighbours_ ? 1 : along_.strides[Problem::of_x];
     const Index y_step = neighbours_ ? 1 : along_.strides[Problem::of_y];
     const Index x_partner = problem_.x_partner;
     const Index y_partner = problem_.y_partner;
-    const Index cols = patch.cols;
+    const auto ahead = [&](int tensor) {
+      const Index later = divide_up(8192 / sizeof(T), patch.cols) * across_.strides[tensor];
+      return (heads_.rank > 0 ? heads_.axes[0].strides[tensor] : later) * Index{sizeof(T)};
+    };
+    const Index x_ahead = ahead(Problem::of_x);
+    const Index y_ahead = ahead(Problem::of_y);
     const Index pitch = Problem::shares_angles(across_) ? 0 : pitch_;
     for (Index row = 0; row < patch.rows; ++row) {
-      const auto offset = [&](int tensor) {
-        return patch.start[tensor] + row * across_.strides[tensor];
+      const auto start = [&](int tensor) {
+        return patch.offset(tensor, row) + patch.first * along_.strides[tensor];
       };
-      const T* x = static_cast<const T*>(problem_.x) + offset(Problem::of_x);
-      T* y = static_cast<T*>(problem_.y) + offset(Problem::of_y);
+      const T* x = static_cast<const T*>(problem_.x) + start(Problem::of_x);
+      T* y = static_cast<T*>(problem_.y) + start(Problem::of_y);
       const Rotation<V>* rotation = buffers.rotations + row * pitch;
-      for (Index left = cols; left > 0; left -= lanes<Real>, ++rotation) {
-        const Vec<Real> first = load_up_to<Real>(x, left, x_step);
+      for (Index left = patch.cols; left > 0; left -= lanes<Real>, ++rotation) {
+        const auto read = [&](Index offset) {
+          prefetch<Cache::first>(x + offset, x_ahead);
+          return load_up_to<Real>(x + offset, left, x_step);
+        };
+        const auto write = [&](Index offset, V values) {
+          prefetch<Cache::first>(y + offset, y_ahead);
+          store_up_to(vector_of(values), y + offset, left, y_step);
+        };
+        const Vec<Real> first = read(0);
         const V a = lanes_of(first);
         if (neighbours_) {
-          store_up_to(vector_of((*rotation)(a, lanes_of(hn::Reverse2(Tag<Real>(), first)))), y,
-                      left);
+          write(0, (*rotation)(a, lanes_of(hn::Reverse2(Tag<Real>(), first))));
         } else {
-          const V b = lanes_of(load_up_to<Real>(x + x_partner, left, x_step));
-          store_up_to(vector_of((*rotation)(a, -b)), y, left, y_step);
-          store_up_to(vector_of((*rotation)(b, a)), y + y_partner, left, y_step);
+          const V b = lanes_of(read(x_partner));
+          write(0, (*rotation)(a, -b));
+          write(y_partner, (*rotation)(b, a));
         }
         x += lanes<Real> * x_step;
         y += lanes<Real> * y_step;

@@ -102,24 +102,24 @@ class RotatePairs {
  private:
   QUERN_INLINE void find_rotations(const Offsets<4>& start, Index slot,
                                    Rotation<Real> (&rotations)[width]) const {
-    const auto offset = [&](int tensor, int i) {
-      const Index steps =
-          slot * line_.slot_step + min(i, line_.elements_of(slot) - 1) * line_.element_step;
-      return start[tensor] + steps * line_.along.strides[tensor];
+    const auto steps = [&](int i) {
+      return slot * line_.slot_step + min(i, line_.elements_of(slot) - 1) * line_.element_step;
+    };
+    const auto pair = [&](int i) {
+      return start[Problem::of_pairs] + steps(i) * line_.along.strides[Problem::of_pairs];
     };
     const Frequencies& all = problem_.frequencies;
     const bool has_one_position = line_.along.strides[Problem::of_positions] == 0;
     double position = 0;
-    double frequency =
-        Backend::exp2(static_cast<double>(offset(Problem::of_pairs, 0)) * all.log2_ratio);
+    double frequency = Backend::exp2(static_cast<double>(pair(0)) * all.log2_ratio);
     QUERN_UNROLL
     for (int i = 0; i < width; ++i, frequency *= ratio_) {
       if (i == 0 || !has_one_position) {
-        position = static_cast<double>(problem_.positions[offset(Problem::of_positions, i)]) *
-                   Frequencies::turns_of_radian;
+        const Index offset = start[Problem::of_positions] + problem_.position_offset(steps(i));
+        position = static_cast<double>(problem_.positions[offset]) * Frequencies::turns_of_radian;
       }
-      if (all.data != nullptr) frequency = all.given(offset(Problem::of_pairs, i));
-      rotations[i] = rotation_by<Backend>(part_of_turn<Real>(position * frequency));
+      if (all.data != nullptr) frequency = all.given(pair(i));
+      rotations[i] = rotation_by<Backend>(static_cast<Real>(part_of_turn(position * frequency)));
     }
   }
 

@@ -115,9 +115,9 @@ class FoldedRows {
       }
       formula_.merge(total, state);
     }
-    if (Width == 1 || part > 0) return;
     QUERN_UNROLL_BY(1)
-    for (int n = member; cut.loose(n) < cut.length; n += plan_.members.value())
+    for (int n = member; Width > 1 && part == 0 && cut.loose(n) < cut.length;
+         n += plan_.members.value())
       formula_.absorb(total, Batch<1, 1>{cut.loose(n), 0, {{x[cut.loose(n)]}}});
   }
 
