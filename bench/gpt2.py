@@ -5,7 +5,7 @@ from functools import partial
 
 from transformers import GPT2Config
 
-from bench.generation import Contest, make_parser
+from generation import Contest, make_parser
 
 
 def main(argv: list[str] | None = None) -> None:

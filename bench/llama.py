@@ -8,7 +8,7 @@ import tempfile
 import torch
 from transformers import LlamaConfig, StaticCache
 
-from bench.generation import Contest, make_parser
+from generation import Contest, make_parser
 
 SHAPES = {
     "135M": {

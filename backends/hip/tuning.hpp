@@ -32,6 +32,7 @@ struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
+  static constexpr LineTile elementwise_mixed = elementwise_scalar;
 
   struct Softmax {
     static constexpr int width = pack_width<T>;
@@ -78,6 +79,7 @@ struct Tuning {
       TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
 
+  static constexpr TransposeTile crossing{.threads = 512, .edge = 64};
   static constexpr LineTile fold_packs{.threads = 256, .packs = 4};
   static constexpr LineTile fold_elements{.threads = 256, .packs = 8};
   static constexpr LineTile gather_packs{.threads = 256, .packs = 4};

@@ -12,6 +12,7 @@ struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 1, .packs = 16};
   static constexpr int elementwise_width = 4 * pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
+  static constexpr LineTile elementwise_mixed = elementwise_packed;
 
   /// A lone thread gains nothing from packs along a row. Across rows it takes a cache line.
   struct Softmax {

@@ -5,7 +5,7 @@ import torch
 from language_models import save_random, update_json
 from transformers import GPT2Config
 
-from bench import gpt2 as benchmark
+import gpt2 as benchmark
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ lint_python() {
   local PATH=$cache/linters/bin:$PATH status=0
   on_files 'ruff check' '*.py' '*.pyi' || status=1
   on_files 'ruff format --diff' '*.py' '*.pyi' || status=1
-  on_files check_types '*.py' '*.pyi' ':(exclude,glob)**/tests/**' || status=1
+  on_files check_types '*.py' '*.pyi' ':(exclude,glob)**/tests/**' \
+    ':(exclude,glob)bench/*.py' || status=1
+  MYPYPATH=bench on_files check_types ':(glob)bench/*.py' || status=1 # scripts, with their siblings
   return $status
 }
 

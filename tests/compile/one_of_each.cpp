@@ -23,6 +23,7 @@
 #include "core/ops/reduce/formula.hpp"
 #include "core/ops/rope/kernels/rotate.hpp"
 #include "core/ops/softmax/formula.hpp"
+#include "core/patterns/map/crossing.hpp"
 #include "core/patterns/map/kernel.hpp"
 #include "core/patterns/rows/kernels/folded.hpp"
 #include "core/patterns/rows/kernels/in_registers.hpp"
@@ -115,9 +116,10 @@ void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const 
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
   run(Elementwise<Backend, double, CopyProblem,
-                  LineWalk<Backend, CopyProblem, 2, Double::elementwise_scalar>, true>(copy));
+                  LineWalk<Backend, CopyProblem, 2, Double::elementwise_mixed>, true>(copy));
   run(Elementwise<Backend, bfloat16, GateProblem,
                   LineWalk<Backend, GateProblem, 8, Brain::elementwise_packed>>(gate));
+  run(CrossingMap<Backend, double, CopyProblem, Double::crossing>(copy));
   run(RotatePairs<Backend, bfloat16, Brain::rope, false>(pairs, 1));
   run(FoldedRows<Backend, double, ReduceProblem, ArgmaxFormula<Backend, double>, 1,
                  Double::fold_elements>(rows, {}, plan));

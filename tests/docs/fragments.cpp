@@ -15,12 +15,12 @@ struct Fragments {
 
   Kokkos::DefaultExecutionSpace exec;
   Matrix x, y, a, b, c, r, lse;
-  Vector w, bias;
+  Vector w, bias, losses;
   Kokkos::View<bool**> visible, m;
   Tokens q, k, v, out, partial_lses;
   Kokkos::View<float****> k_pages, v_pages, partial_outs;
   Integers q_offsets, kv_offsets, kv_lengths;
-  Integers page_table;
+  Integers page_table, positions, indices;
 
   float* pointer;
   const void* address;

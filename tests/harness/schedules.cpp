@@ -101,7 +101,7 @@ bool has_schedule(std::string_view schedule) {
   if (schedule.ends_with("cluster")) return has_clusters();
   if (schedule == "narrow_tiles" || schedule == "direct" || schedule == "runs")
     return has_nvidia_tuning();
-  if (schedule == "gather" || schedule == "few" || schedule == "spans" ||
+  if (schedule == "gather" || schedule == "crossing" || schedule == "few" || schedule == "spans" ||
       schedule == "strided_registers" || schedule.ends_with("scratch"))
     return runs_gpu_kernels();
   return true;

@@ -31,6 +31,18 @@ TEST_P(Conversion, TakesEveryPairOfTypesAndLayouts) {
   }
 }
 
+TEST_P(Conversion, CrossesLayoutsInTiles) {
+  if (!has_schedule("crossing")) GTEST_SKIP() << "this space lacks the schedule";
+  const Values x = uniform({70, 2, 131}, 100);
+  for (const ElementType to : data_types) {
+    if (to == type()) continue;
+    const Problem problem = copy_problem(type(), to, x, x.extents);
+    EXPECT_TRUE(chooses(problem, "crossing", {left, right}));
+    EXPECT_TRUE(chooses(problem, "crossing", {reversed, padded_left}));
+    EXPECT_TRUE(solves(copy_problem(type(), to, uniform({3}), {3}), "crossing"));
+  }
+}
+
 TEST_P(Conversion, Broadcasts) {
   for (const ElementType to : data_types) {
     for (const Dims& part : {Dims(), Dims{70}, Dims{9, 1}, Dims{2, 1, 70}})

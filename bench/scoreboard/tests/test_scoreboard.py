@@ -400,7 +400,7 @@ def test_the_docs_show_the_kept_runs():
 
 
 def test_the_docs_stay_short():
-    assert len(publish.PAGES[0].read_text().splitlines()) <= 275
+    assert len(publish.PAGES[0].read_text().splitlines()) <= 250
     png = (publish.DOCS / "scoreboard" / "speedup.png").read_bytes()
     height = int.from_bytes(png[20:24], "big")
-    assert height <= 760
+    assert height <= 720

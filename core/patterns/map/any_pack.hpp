@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/math/values.hpp"
 #include "core/tile/line.hpp"
 
 namespace quern::detail {
@@ -13,16 +14,30 @@ namespace quern::detail {
 template <class Backend, class Real, int Width>
 class AnyPack {
  public:
-  /// Calls `visit(Element{})`.
+  /// Calls `visit(Element{})`, for a type that is not that of flags.
   template <class Visit>
-  QUERN_INLINE static void with_element(ElementType type, const Visit& visit) {
+  QUERN_INLINE static void with_number(ElementType type, const Visit& visit) {
     if constexpr (std::is_same_v<Real, double>) {
       if (type == ElementType::float64) return visit(double{});
     }
     if (type == ElementType::float32) return visit(float{});
     if (type == ElementType::float16) return visit(float16{});
-    if (type == ElementType::bfloat16) return visit(bfloat16{});
-    visit(Flag{});
+    visit(bfloat16{});
+  }
+
+  /// The same for any.
+  template <class Visit>
+  QUERN_INLINE static void with_element(ElementType type, const Visit& visit) {
+    type == ElementType::boolean ? visit(Flag{}) : with_number(type, visit);
+  }
+
+  /// Once, whatever the two types.
+  template <class Element>
+  QUERN_INLINE static Pack<Element, Width> rounded(const Pack<Real, Width>& values) {
+    return narrow<Backend, Element, Width>([&](int i) {
+      return static_cast<RealOf<Element>>(sizeof(Element) == 2 ? before_two_roundings(values[i])
+                                                               : values[i]);
+    });
   }
 
   template <class Element>
@@ -48,6 +63,9 @@ class AnyPack {
   QUERN_INLINE static Real value_of(Element element) {
     return Backend::widen(element);
   }
+
+  QUERN_INLINE static float before_two_roundings(float value) { return value; }
+  QUERN_INLINE static double before_two_roundings(double value) { return rounded_to_odd(value); }
 
   Pack<Real, Width> room_ = {};
 };

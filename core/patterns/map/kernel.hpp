@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/base/tuning.hpp"
-#include "core/math/values.hpp"
 #include "core/patterns/map/any_pack.hpp"
 #include "core/patterns/map/walks.hpp"
 
@@ -103,25 +102,14 @@ class Elementwise {
   }
 
   QUERN_INLINE void store(int tensor, const Own& own, int p, const Values& values) const {
-    const auto store_as = [&]<class Element>(Element /*tag*/) {
-      if constexpr (std::is_same_v<Element, Flag>) {
-        // No output is a mask.
-      } else if constexpr (Problem::is_bitwise) {
-        own.store(tensor, p, values);
-      } else if constexpr (std::is_same_v<RealOf<Element>, Real>) {
-        const auto value = [&](int i) { return values[i]; };
-        own.store(tensor, p, narrow<Backend, Element, width>(value));
-      } else {
-        const auto as_float = [&](int i) {
-          return static_cast<float>(sizeof(Element) == 2 ? rounded_to_odd(values[i]) : values[i]);
-        };
-        own.store(tensor, p, narrow<Backend, Element, width>(as_float));
-      }
-    };
-    if constexpr (Mixed) {
-      Any::with_element(problem_.types[tensor], store_as);
+    if constexpr (Problem::is_bitwise) {
+      own.store(tensor, p, values);
+    } else if constexpr (Mixed) {
+      Any::with_number(problem_.types[tensor], [&]<class Element>(Element /*tag*/) {
+        own.store(tensor, p, Any::template rounded<Element>(values));
+      });
     } else {
-      store_as(T{});
+      own.store(tensor, p, Any::template rounded<T>(values));
     }
   }
 

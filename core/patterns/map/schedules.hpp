@@ -1,9 +1,10 @@
-// The choice among packs, gathers and single elements, for every map.
+// The choice among packs, gathers, tiles and single elements, for every map.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
+#include "core/patterns/map/crossing.hpp"
 #include "core/patterns/map/kernel.hpp"
 #include "core/patterns/map/problem.hpp"
 #include "core/runtime/launch.hpp"
@@ -44,12 +45,16 @@ void launch_map(const Space& exec, const Problem& map) {
     if (take_schedule("gather", !is_packed || has_short_lines) && Walk::holds(map))
       return run.template operator()<Walk>("gather");
   }
-  // The packs of a narrower input are short, so a thread needs as many as it does single elements.
-  constexpr LineTile packed = Mixed && Backend::subgroup_width > 1 ? Tuning::elementwise_scalar
-                                                                   : Tuning::elementwise_packed;
+  if constexpr (Mixed && Problem::tensors == 2 && Backend::subgroup_width > 1) {
+    const CrossingMap<Backend, T, Problem, Tuning::crossing> kernel(map);
+    if (is_floating(map.types[0]) && take_schedule("crossing", kernel.is_worthwhile()))
+      return launch<Backend>(exec, map.label.or_else("crossing"), kernel);
+  }
+  constexpr LineTile packed = Mixed ? Tuning::elementwise_mixed : Tuning::elementwise_packed;
+  constexpr LineTile scalar = Mixed ? Tuning::elementwise_mixed : Tuning::elementwise_scalar;
   if (is_packed && take_schedule("packed"))
     return run.template operator()<LineWalk<Backend, Problem, Width, packed>>("packed");
-  run.template operator()<LineWalk<Backend, Problem, 1, Tuning::elementwise_scalar>>("scalar");
+  run.template operator()<LineWalk<Backend, Problem, 1, scalar>>("scalar");
 }
 
 template <class Backend, class T, class Space, MapProblem Problem>
