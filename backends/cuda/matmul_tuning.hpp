@@ -54,7 +54,7 @@ constexpr MatmulTile small_tile() {
                   .depth = depth_of<T>(128),
                   .subgroups = {2, 2},
                   .stages = 4,
-                  .resident_teams = 3,
+                  .resident_teams = sizeof(T) == 4 && is_before_hopper ? 2 : 3,
                   .two_level_sum = sizeof(T) < 8};
   if (sizeof(T) == 8) {
     tile.interleaves = true;
@@ -68,8 +68,10 @@ struct CommonMatmulTiles {
   static constexpr LineTile elements{.threads = 256, .packs = 1, .resident_teams = 4};
   static constexpr VectorTile vector{
       .threads = 128, .cols = by_size<T>(8, 4, 4), .resident_teams = 8};
-  static constexpr VectorTile short_vector{.threads = 32, .cols = 8, .resident_teams = 24};
-  static constexpr LineTile vector_across{.threads = 256, .packs = 8, .resident_teams = 3};
+  static constexpr VectorTile short_vector{
+      .threads = 32, .cols = 8, .resident_teams = is_before_hopper ? 20 : 24};
+  static constexpr LineTile vector_across{
+      .threads = 256, .packs = 8, .resident_teams = by_size<T>(3, 3, is_before_hopper ? 2 : 3)};
   static constexpr LineTile vectors_across{.threads = 256, .packs = 4, .resident_teams = 2};
   static constexpr ShallowTile shallow{
       .rows = 16,

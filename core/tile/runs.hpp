@@ -24,9 +24,19 @@ class Runs {
     return {row, place};
   }
 
+  /// The rare huge row takes a long division. A compiler's own is so much code that on RDNA a
+  /// kernel with many would outgrow the reach of its branches.
   QUERN_INLINE RunPlace<Index> operator[](Index row) const {
-    const Index place = divmod(row, length_);
-    return {row, place};
+    Index run = 0;
+    QUERN_UNROLL_BY(1)
+    for (int bit = 62; row >> 31 != 0 && bit >= 0; --bit) {
+      if (row >> bit < length_) continue;
+      row -= length_ << bit;
+      run += Index{1} << bit;
+    }
+    if (row >> 31 != 0) return {run, row};
+    const RunPlace<int> rest = (*this)[static_cast<int>(row)];
+    return {run + rest.run, rest.place};
   }
 
   /// The row that is a few `steps` on from a place in the first run.

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/attention_tuning.hpp"
 #include "core/ops/attention/choice.hpp"
+#include "core/tile/runs.hpp"
 
 namespace quern::detail {
 namespace {
@@ -39,6 +40,21 @@ TYPED_TEST(AttentionTiles, TakeEveryDimensionAndOnHopperUpTo256Whole) {
             dim > 256 || (dim > 128 && sizeof(TypeParam) == 8 && kilobytes < 227);
         ASSERT_TRUE(dim <= chosen->dim || (chosen->sliced && may_be_sliced)) << dim;
       }
+    }
+  }
+}
+
+TEST(Runs, PlaceRowsOfAnySize) {
+  const auto sizes = {Index{1},
+                      Index{7},
+                      (Index{1} << 31) - 1,
+                      Index{1} << 31,
+                      (Index{3} << 40) + 5,
+                      (Index{1} << 62) + 11};
+  for (const Index length : sizes) {
+    for (const Index row : sizes) {
+      EXPECT_EQ(detail::Runs(length)[row].run, row / length);
+      EXPECT_EQ(detail::Runs(length)[row].place, row % length);
     }
   }
 }
