@@ -88,7 +88,7 @@ struct CommonMatmulTiles {
                  .cols = 32,
                  .steps = 1,
                  .subgroups = by_size<T>(8, 4, 8),
-                 .resident_teams = by_size<T>(2, 3, 2)}};
+                 .resident_teams = by_size<T>(2, 3, is_before_hopper ? 1 : 2)}};
   static constexpr MatmulTile few_rows{.rows = 16,
                                        .cols = 32,
                                        .depth = depth_of<T>(512),

@@ -42,6 +42,8 @@ class CompensatedSum {
     sum_ *= factor;
     error_ *= factor;
   }
+  /// Without the compensation.
+  QUERN_INLINE V rough() const { return sum_; }
   QUERN_INLINE V value() const { return sum_ + zero_unless_finite(error_); }
 
  private:

@@ -30,7 +30,7 @@ class Runs {
     Index run = 0;
     QUERN_UNROLL_BY(1)
     for (int bit = 62; row >> 31 != 0 && bit >= 0; --bit) {
-      if (row >> bit < length_) continue;
+      if ((row >> bit) < length_) continue;
       row -= length_ << bit;
       run += Index{1} << bit;
     }

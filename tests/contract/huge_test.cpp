@@ -11,6 +11,8 @@
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
 #include "tests/cases/axpby.hpp"
+#include "tests/cases/elementwise.hpp"
+#include "tests/cases/folds.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/cases/merge.hpp"
 #include "tests/cases/permute.hpp"
@@ -174,6 +176,8 @@ TEST_F(Huge, StridesInEverySchedule) {
   const auto cube = [] { return uniform({2, 35, 35}); };
   for (const Problem& problem :
        {axpby_problem(type, 0.3, cube(), 2, cube()), softmax_problem(type, cube()),
+        gate_problem(type, cube(), cube(), Activation::silu),
+        reduce_problem("sum", type, cube(), {.keeps_dim = true}),
         softmax_problem(type, cube(), {.dim = 1}),
         softmax_problem(type, uniform({2, 35, 32}), {.dim = 1}),
         softmax_problem("log_softmax", type, cube(), {.bias = cube()}),
@@ -209,6 +213,34 @@ TEST_F(Huge, Axpby) {
           << schedule << ", from " << first;
     }
   }
+}
+
+TEST_F(Huge, Reductions) {
+  const Index length = two_to_32 + 100'003;
+  const MutableTensorRef x = fill(uninitialised({length}), filled({period}, 1));
+  const Operand position(filled(Dims(), 0), ElementType::int64);
+  for (const Index place : {length - 2, two_to_31 + 17}) {
+    upload(filled({1}, 2), slice(x, 0, place, 1));
+    detail::reduce(executor(), detail::Reduction::argmax, x, position.ref(), {});
+    EXPECT_EQ(position.values().elements[0], place);
+  }
+  const Operand sum(filled(Dims(), 0), ElementType::float32);
+  detail::reduce(executor(), detail::Reduction::sum, x, sum.ref(), {});
+  EXPECT_EQ(sum.values().elements[0], static_cast<float>(length + 2));
+}
+
+TEST_F(Huge, RowsOfATable) {
+  const Index rows = two_to_32 + 3;
+  const MutableTensorRef table = fill(uninitialised({rows}), filled({period}, 1));
+  const Values some{{3}, {double(rows - 1), 2, double(rows - 1)}};
+  const Operand indices(some, ElementType::int64);
+  const Operand list(Values{{3}, {2, 4, 8}}, type);
+  {
+    const detail::ForcedSchedule force("sorted");
+    detail::scatter_add(executor(), list.ref(), indices.ref(), table);
+  }
+  detail::gather(executor(), table, indices.ref(), list.ref());
+  EXPECT_EQ(list.values().elements, (std::vector<double>{11, 5, 11}));
 }
 
 TEST_F(Huge, ManyRows) {

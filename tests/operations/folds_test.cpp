@@ -74,6 +74,14 @@ TEST_P(Folds, SumWhateverFitsInTheEnd) {
       gives(reduce_problem("sum", type(), {{1, 4}, {huge, huge, -huge, -huge / 2}}), {huge / 2}));
 }
 
+TEST_P(Folds, KeepTinyRowsBesideHugeOnes) {
+  const Limits limits = limits_of(type());
+  const Values x = tabulated({20, 300}, [&](const Dims& at) {
+    return at[0] % 2 == 0 ? limits.largest / 2 : 1.3 * limits.smallest_normal;
+  });
+  EXPECT_TRUE(solves(reduce_problem("mean", type(), x), schedule(), {layout()}));
+}
+
 TEST_P(Folds, DoNotDrift) {
   QUERN_SLOW(tag::many_steps);
   if (type() != ElementType::float32)
@@ -81,6 +89,8 @@ TEST_P(Folds, DoNotDrift) {
   const Index length = 1'000'003;
   EXPECT_TRUE(
       solves(reduce_problem("sum", type(), filled({2, length}, 0.3)), schedule(), {layout()}));
+  EXPECT_TRUE(
+      solves(reduce_problem("mean", type(), filled({2, length}, 3e38)), schedule(), {layout()}));
   const Values rising = tabulated({2, length}, [](const Dims& at) { return 1e-7 * double(at[1]); });
   EXPECT_TRUE(
       solves(cross_entropy_problem(type(), rising, filled({2}, 0)), schedule(), {layout()}));

@@ -99,6 +99,20 @@ TEST_P(Scatter, RoundsARowOnce) {
   EXPECT_TRUE(solves(with_answer(problem, {0, 512 + double(count)}), schedule()));
 }
 
+TEST_P(Scatter, LeavesTheBitsOfOtherRows) {
+  const Operand one(filled({1}, 1), type());
+  const Operand index(filled({1}, 1), ElementType::int32);
+  const Operand y(filled({2}, 0), type());
+  const Bytes odd_nan(size_of(type()), std::byte{0xff});
+  copy_bytes(y.ref().data(), space_memory(), odd_nan.data(), Memory::host, size_of(type()));
+  const detail::ForcedSchedule force(schedule());
+  detail::scatter_add(executor(), one.ref(), index.ref(), y.ref());
+  Bytes after(odd_nan.size());
+  copy_bytes(after.data(), Memory::host, y.ref().data(), space_memory(), size_of(type()));
+  EXPECT_EQ(after, odd_nan);
+  EXPECT_EQ(y.values().elements[1], 1);
+}
+
 TEST_P(Scatter, TakesSegmentsOfEveryLength) {
   if (schedule() == "few") GTEST_SKIP() << "its segments are short";
   // They begin and end at the edges of blocks on each level, and beside those.

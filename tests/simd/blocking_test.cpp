@@ -244,6 +244,43 @@ TEST_F(SimdStreaming, UpdatesEachElementOfAnAxpbyOnce) {
   for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], 2 * x[i] - 3) << i;
 }
 
+TEST_F(SimdStreaming, ConvertsAndGates) {
+  std::iota(x.begin(), x.end(), 0.0F);
+  std::vector<double> wide(x.size());
+  detail::copy(executor(), matrix(x, {rows, cols}), matrix(wide, {rows, cols}));
+  ASSERT_TRUE(std::ranges::equal(x, wide));
+  std::vector<float> signs(rows);
+  for (Index row = 0; row < rows; ++row) signs[row] = row % 3 == 0 ? -1 : 2;
+  detail::gate(executor(), matrix(x, {rows, cols}), matrix(signs, {rows, 1}),
+               matrix(y, {rows, cols}), Activation::relu);
+  for (Index i = 0; i < rows * cols; ++i) ASSERT_EQ(y[i], i / cols % 3 == 0 ? 0 : 2 * x[i]) << i;
+}
+
+TEST_F(SimdStreaming, Gathers) {
+  std::iota(x.begin(), x.end(), 0.0F);
+  std::vector<int> indices(rows);
+  for (Index row = 0; row < rows; ++row) indices[row] = static_cast<int>(row * 5 % rows);
+  detail::gather(executor(), matrix(x, {rows, cols}), matrix(indices, {rows}),
+                 matrix(y, {rows, cols}));
+  for (Index i = 0; i < rows * cols; ++i)
+    ASSERT_EQ(y[i], x[i / cols * 5 % rows * cols + i % cols]) << i;
+}
+
+TEST_F(SimdStreaming, RotatesAsInPlace) {
+  const Dims extents{rows, 20, 128};
+  std::iota(x.begin(), x.end(), 0.0F);
+  std::vector<int> positions(rows);
+  std::iota(positions.begin(), positions.end(), 0);
+  const Operand out(filled(extents, 0), ElementType::float32);
+  for (const bool interleaved : {false, true}) {
+    for (const MutableTensorRef& target : {out.ref(), matrix(x, extents)})
+      detail::rope(executor(), matrix(x, extents), matrix(positions, {rows, 1}), target,
+                   {.interleaved = interleaved});
+    ASSERT_TRUE(std::equal(x.begin(), x.begin() + count_of(extents),
+                           static_cast<const float*>(out.ref().data())));
+  }
+}
+
 TEST_F(SimdStreaming, WritesSoftmaxesAlongAndAcross) {
   const auto is_chosen = [](Index i) { return i / cols == i % cols % rows; };
   for (Index i = 0; i < rows * cols; ++i) x[i] = is_chosen(i) ? 0 : -1000;

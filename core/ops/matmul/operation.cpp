@@ -49,6 +49,7 @@ struct Matmul {
       checks.fail(left, " times ", right, " takes more than 2^60 products");
     }
     if (options.bias) checks.broadcasts({"bias", *options.bias}, "c", extents);
+    // Python checks the inputs once before it has made `c`.
     if (options.preactivation && c.data() != nullptr)
       checks.holds({"preactivation", *options.preactivation}, Holds::data, {"c", c});
   }
@@ -71,7 +72,8 @@ struct Matmul {
     linear.activation = Activation::none;
     if (options.beta != 0) copy(executor, c, kept);
     detail::enqueue(executor, matmul_problem(a, b, kept, linear));
-    if (size_of(c.type()) == 2) return detail::enqueue(executor, problem);
+    if (size_of(c.type()) == 2 && options.activation != Activation::none)
+      return detail::enqueue(executor, problem);
     activate(executor, kept, c, options.activation);
   }
 

@@ -77,10 +77,8 @@ struct MatmulProblem {
 
   QUERN_INLINE bool has_epilogue() const { return bias.data != nullptr || has_more_than_bias(); }
 
-  /// Whether the sums need only be rounded to the operands' type.
-  QUERN_INLINE bool is_plain() const { return !has_epilogue() && c_type == type; }
-
-  /// Whether they need at most a bias before that, of that type, for each row or for each column.
+  /// Whether the sums need only be rounded to the operands' type, after at most a bias of that
+  /// type, for each row or for each column.
   QUERN_INLINE bool adds_only_bias() const {
     const bool is_vector = bias_type == type && (bias.row_stride == 0 || bias.col_stride == 0);
     return !has_more_than_bias() && c_type == type && (bias.data == nullptr || is_vector);

@@ -10,43 +10,57 @@
 QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
-/// The sum over a divisor. A second sum, of shrunk terms, stands in where the first overflows.
+/// The sum over a divisor. One that would overflow goes on with all its terms shrunk.
 template <class Math, class V>
 struct SumFormula {
   using Real = ScalarOf<V>;
   static constexpr double filler = 0;
-  static constexpr Real shrink = 0x1p-40;
+  static constexpr Real shrunk = 0x1p-40;
 
   struct State {
-    CompensatedSum<V> plain;
-    V shrunk = V{};
+    CompensatedSum<V> sum = {};
+    V scale = 1 - V{};  ///< of the terms: 1 or `shrunk`
   };
 
   template <class Batch>
   QUERN_INLINE static void absorb(State& state, const Batch& batch) {
-    const auto sum_times = [&](Real factor) {
-      V sum = batch[0] * factor;
+    const auto scaled_sum = [&] {
+      V sum = batch[0] * state.scale;
       QUERN_UNROLL
-      for (int i = 1; i < Batch::size; ++i) sum += batch[i] * factor;
+      for (int i = 1; i < Batch::size; ++i) sum = Math::multiply_add(batch[i], state.scale, sum);
       return sum;
     };
-    const V plain = sum_times(1);
-    const bool overflows = Math::somewhere(!(Math::abs(plain) < infinity<Real>));
-    state.plain.add(plain);
-    state.shrunk += overflows ? sum_times(shrink) : plain * shrink;
+    V term = scaled_sum();
+    if (const auto overflows = !is_in_range(state.sum.rough() + term); Math::somewhere(overflows)) {
+      shrink(state, overflows);
+      term = scaled_sum();
+    }
+    state.sum.add(term);
   }
 
-  QUERN_INLINE static void merge(State& state, const State& other) {
-    state.plain.add(other.plain);
-    state.shrunk += other.shrunk;
+  QUERN_INLINE static void merge(State& state, State other) {
+    const auto overflows =
+        state.scale != other.scale || !is_in_range(state.sum.rough() + other.sum.rough());
+    if (Math::somewhere(overflows)) {
+      shrink(state, overflows);
+      shrink(other, overflows);
+    }
+    state.sum.add(other.sum);
   }
 
   template <class OfRow>
   QUERN_INLINE V result(const State& state, const OfRow& /*of_row*/) const {
-    const V plain = state.plain.value();
-    const auto is_in_range = Math::abs(plain) < infinity<Real>;
-    const V quotient = (is_in_range ? plain : state.shrunk) / divisor;
-    return is_in_range ? quotient : quotient * (1 / shrink);
+    const V quotient = state.sum.value() / divisor;
+    return state.scale == 1 ? quotient : quotient * (1 / shrunk);
+  }
+
+  QUERN_INLINE static auto is_in_range(V sum) { return Math::abs(sum) < infinity<Real>; }
+
+  template <class Condition>
+  QUERN_INLINE static void shrink(State& state, Condition where) {
+    const V factor = where && state.scale == 1 ? spread<V>(shrunk) : 1;
+    state.sum.scale(factor);
+    state.scale *= factor;
   }
 
   Real divisor;

@@ -12,7 +12,7 @@ namespace quern::detail {
 
 using Key = std::uint64_t;
 
-/// The rest hold more rows than any memory does.
+/// A key's other 41 bits count more rows than any memory holds.
 inline constexpr int entry_bits = 23;
 
 QUERN_INLINE Index row_in(Key key) { return static_cast<Index>(key >> entry_bits); }

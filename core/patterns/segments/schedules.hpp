@@ -73,7 +73,8 @@ void schedule(const Space& exec, const Scattering& problem) {
                      sort_slab<Backend>(exec, problem, slab, keys, keys + length,
                                         reinterpret_cast<int*>(keys + 2 * Index{length})),
                      workspace.data(), 0, false};
-    for (; slab.count >> fan_in_bits * (pass.levels + 1) > 1; ++pass.levels)
+    const auto blocks_on = [&](int level) { return slab.count >> (fan_in_bits * level); };
+    for (; blocks_on(pass.levels + 1) > 1; ++pass.levels)
       launch<Backend>(exec, {problem.operation, "blocks"}, Sums(problem, pass));
     pass.adds_to_table = true;
     launch<Backend>(exec, {problem.operation, "sorted"}, Sums(problem, pass));

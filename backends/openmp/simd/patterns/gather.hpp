@@ -112,8 +112,7 @@ class GatherSchedules {
 
   HWY_NOINLINE void stream_rows(const Rows& rows) const {
     for_each_row(rows, [&](const std::byte* from, std::byte* to) {
-      copy_non_temporal(reinterpret_cast<const std::uint8_t*>(from), rows.bytes,
-                        reinterpret_cast<std::uint8_t*>(to));
+      move_non_temporal(from, rows.bytes, to);
     });
   }
 

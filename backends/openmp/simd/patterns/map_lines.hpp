@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 #include "backends/openmp/simd/vector/math.hpp"
@@ -44,7 +43,6 @@ struct MapLines {
 
   /// In runs through scratch that end on the output's cache lines.
   HWY_NOINLINE static void run_non_temporal(const Formula& formula, MapLines lines, Index count) {
-    using Bits = std::conditional_t<sizeof(Out) == 2, std::uint16_t, Out>;
     constexpr Index longest = 1024 / sizeof(Out);
     alignas(cache_line) Out results[longest];
     Out* target = std::exchange(lines.out[0], results);
@@ -57,8 +55,7 @@ struct MapLines {
           prefetch<Cache::first>(line.data, byte + 8192 / inputs);
       }
       run(formula, lines, length);
-      copy_non_temporal(reinterpret_cast<const Bits*>(results), length,
-                        reinterpret_cast<Bits*>(target));
+      move_non_temporal(results, length, target);
       for (Line& line : lines.in) line.data = line + length;
       target += length;
       count -= length;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 
 #include "backends/openmp/simd/threads.hpp"
 #include "backends/openmp/simd/vector/vector.hpp"
@@ -16,6 +18,7 @@ namespace quern::detail::simd::QUERN_SIMD_TARGET {
 template <class T>
 class TalliedScatter {
   static constexpr Index widest = 4;
+  static constexpr double untouched = -0.0;  ///< which changes no sum
 
   /// Some columns, with their offsets.
   struct Band {
@@ -75,7 +78,7 @@ class TalliedScatter {
     share("tallied", stretches_, problem_.entries.count,
           [&](const Band& band, Index stretch, Index first, Index last, double* own) {
             double* const tally = own + stretch * tally_size();
-            std::fill_n(tally, tally_size(), -0.0);  // which changes no sum
+            std::fill_n(tally, tally_size(), untouched);
             add_entries(band, first, last, tally);
           });
     share("totals", divide_up(problem_.rows, 4096), problem_.rows,
@@ -112,11 +115,12 @@ class TalliedScatter {
     for (Index i = 0; i < band.count; ++i) {
       T* const column = static_cast<T*>(problem_.table) + band.columns[i][0];
       for (Index row = first; row < last; ++row) {
-        T& element = column[row * problem_.row_stride];
-        double sum = static_cast<RealOf<T>>(element);
+        double sum = untouched;
         for (Index stretch = 0; stretch < stretches_; ++stretch)
           sum += tallies[stretch * size + row * band.count + i];
-        element = static_cast<T>(sum);
+        if (std::bit_cast<std::uint64_t>(sum) == std::bit_cast<std::uint64_t>(untouched)) continue;
+        T& element = column[row * problem_.row_stride];
+        element = static_cast<T>(static_cast<RealOf<T>>(element) + sum);
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <utility>
 
 #include "backends/openmp/simd/vector/blocks.hpp"
@@ -52,7 +53,8 @@ class RopeSchedule {
         across_(problem.axes.axes[1]),
         width_(min(along_.extent, area / 4)),
         pitch_(divide_up(width_ * (neighbours_ ? 2 : 1), lanes<Real>)),
-        height_(area / lanes<Real> / pitch_ * (Problem::shares_angles(across_) ? 16 : 1)) {
+        height_(area / lanes<Real> / pitch_ * (Problem::shares_angles(across_) ? 16 : 1)),
+        non_temporal_(bypasses_cache()) {
     for (int a = 2; a < problem.axes.rank; ++a)
       append(Problem::shares_angles(problem.axes.axes[a]) ? heads_ : planes_, problem.axes.axes[a]);
   }
@@ -74,6 +76,7 @@ class RopeSchedule {
         if (task == first || task % heads_.count == 0) find_rotations(patch, buffers, held);
         with_element<Real>(problem_.type, [&]<class T>(T /*tag*/) { rotate<T>(patch, buffers); });
       }
+      if (non_temporal_) fence_non_temporal();
     };
     threads_.share({"rope", neighbours_ ? "neighbours" : "partners"},
                    heads_.count * patches_along * patches_across * planes_.count,
@@ -81,6 +84,20 @@ class RopeSchedule {
   }
 
  private:
+  /// Whether the output is large and new, and its rows are whole cache lines of one patch.
+  bool bypasses_cache() const {
+    const Index size = size_of(problem_.type);
+    const auto is_aligned = [&](Index bytes) { return bytes % cache_line == 0; };
+    const bool has_rows =
+        lies_along_pairs() && width_ == along_.extent && is_aligned(2 * width_ * size) &&
+        (neighbours_ || (along_.strides[Problem::of_y] == 1 && problem_.y_partner == width_));
+    return has_rows && problem_.x != problem_.y &&
+           is_aligned(reinterpret_cast<std::intptr_t>(problem_.y)) &&
+           is_aligned(across_.strides[Problem::of_y] * size) &&
+           outgrows_cache(2 * double(problem_.axes.count * size)) &&
+           !non_temporal_is_slow(threads_);
+  }
+
   bool lies_along_pairs() const { return along_.strides[Problem::of_pairs] != 0; }
 
   double frequency(Index pair) const {
@@ -133,14 +150,16 @@ class RopeSchedule {
       return (heads_.rank > 0 ? heads_.axes[0].strides[tensor] : later) * Index{sizeof(T)};
     };
     const Index x_ahead = ahead(Problem::of_x);
-    const Index y_ahead = ahead(Problem::of_y);
+    const Index y_ahead = non_temporal_ ? 0 : ahead(Problem::of_y);
+    alignas(cache_line) T results[area / 2];
     const Index pitch = Problem::shares_angles(across_) ? 0 : pitch_;
     for (Index row = 0; row < patch.rows; ++row) {
       const auto start = [&](int tensor) {
         return patch.offset(tensor, row) + patch.first * along_.strides[tensor];
       };
       const T* x = static_cast<const T*>(problem_.x) + start(Problem::of_x);
-      T* y = static_cast<T*>(problem_.y) + start(Problem::of_y);
+      T* const target = static_cast<T*>(problem_.y) + start(Problem::of_y);
+      T* y = non_temporal_ ? results : target;
       const Rotation<V>* rotation = buffers.rotations + row * pitch;
       for (Index left = patch.cols; left > 0; left -= lanes<Real>, ++rotation) {
         const auto read = [&](Index offset) {
@@ -163,6 +182,7 @@ class RopeSchedule {
         x += lanes<Real> * x_step;
         y += lanes<Real> * y_step;
       }
+      if (non_temporal_) move_non_temporal(results, 2 * width_, target);
     }
   }
 
@@ -174,6 +194,7 @@ class RopeSchedule {
   Index width_;  ///< of a patch, in pairs
   Index pitch_;  ///< of its rotations, in vectors
   Index height_;
+  bool non_temporal_;
   IndexMap<4> heads_;  ///< the other axes that share their angles
   IndexMap<4> planes_;
 };

@@ -57,6 +57,13 @@ HWY_INLINE void copy_non_temporal(const From* from, Index count, T* to) {
   if (end < count) store_loose(end, count - end);
 }
 
+/// The same bit for bit, for any type.
+template <class T>
+HWY_INLINE void move_non_temporal(const T* from, Index count, T* to) {
+  copy_non_temporal(reinterpret_cast<const std::uint8_t*>(from), count * Index{sizeof(T)},
+                    reinterpret_cast<std::uint8_t*>(to));
+}
+
 inline void fence_non_temporal() { hwy::FlushStream(); }
 
 }  // namespace quern::detail::simd::QUERN_SIMD_TARGET
