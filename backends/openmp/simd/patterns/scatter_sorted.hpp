@@ -185,15 +185,16 @@ class SortedScatter {
   template <Index Step, class Term, class Total, class V, class Load, class Store>
   HWY_INLINE static void add_by(const Terms<Term>& terms, const Target<Total> target,
                                 CompensatedSum<V>* sum, const Load& load, const Store& store) {
-    for (int i = 0; i < terms.count; ++i) prefetch(terms.later[i], 0);
-    prefetch(target.later, 0);
+    for (int i = 0; i < terms.count; ++i) prefetch<Cache::first>(terms.later[i], 0);
+    prefetch<Cache::first>(target.later, 0);
     for (Index col = 0; col < target.count; col += Step, ++sum) {
       const auto read = [&](const auto* line, Index stride) {
         return load(line + col * stride, target.count - col, stride);
       };
       const Index last = min(col + Step, target.count) - 1;
-      for (int i = 0; i < terms.count; ++i) prefetch(terms.later[i] + last * terms.stride, 0);
-      prefetch(target.later + last * target.stride, 0);
+      for (int i = 0; i < terms.count; ++i)
+        prefetch<Cache::first>(terms.later[i] + last * terms.stride, 0);
+      prefetch<Cache::first>(target.later + last * target.stride, 0);
       V values = read(terms.lines[0], terms.stride);
       for (int i = 1; i < terms.count; ++i) values += read(terms.lines[i], terms.stride);
       if (target.is_first && target.is_last) {

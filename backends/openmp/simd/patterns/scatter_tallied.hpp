@@ -118,9 +118,13 @@ class TalliedScatter {
         double sum = untouched;
         for (Index stretch = 0; stretch < stretches_; ++stretch)
           sum += tallies[stretch * size + row * band.count + i];
-        if (std::bit_cast<std::uint64_t>(sum) == std::bit_cast<std::uint64_t>(untouched)) continue;
-        T& element = column[row * problem_.row_stride];
-        element = static_cast<T>(static_cast<RealOf<T>>(element) + sum);
+        // A row that no index names is not written, and a branch on that would often be
+        // mispredicted.
+        T unused;
+        T* const targets[] = {&unused, column + row * problem_.row_stride};
+        const bool is_named =
+            std::bit_cast<std::uint64_t>(sum) != std::bit_cast<std::uint64_t>(untouched);
+        *targets[is_named] = static_cast<T>(static_cast<RealOf<T>>(*targets[1]) + sum);
       }
     }
   }
