@@ -14,6 +14,14 @@
 
 namespace quern::detail {
 
+template <class Backend, class Space, class Problem>
+void check_indices([[maybe_unused]] const Space& exec, [[maybe_unused]] const Problem& problem) {
+  if constexpr (Backend::runs_on_host && HasIndices<Problem>) {
+    Backend::await_queue(exec);
+    problem.range->check();
+  }
+}
+
 /// Argument-dependent lookup finds `schedule`, which is the family's own or its pattern's.
 template <class T, class Space, class Problem>
 void enqueue_on(const Space& exec, const Problem& problem) {
@@ -22,10 +30,7 @@ void enqueue_on(const Space& exec, const Problem& problem) {
 #else
   static_assert(BackendOn<BackendFor<Space>, Space>);
 #endif
-  if constexpr (BackendFor<Space>::runs_on_host && HasIndices<Problem>) {
-    BackendFor<Space>::await_queue(exec);
-    problem.range->check();
-  }
+  check_indices<BackendFor<Space>>(exec, problem);
   schedule<BackendFor<Space>, T>(exec, problem);
 }
 

@@ -3,9 +3,8 @@
 import tempfile
 from functools import partial
 
-from transformers import GPT2Config
-
 from generation import Contest, make_parser
+from transformers import GPT2Config
 
 
 def main(argv: list[str] | None = None) -> None:

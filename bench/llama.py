@@ -6,9 +6,8 @@ On a GPU, Transformers is compiled and replays CUDA graphs. On the host it is no
 import tempfile
 
 import torch
-from transformers import LlamaConfig, StaticCache
-
 from generation import Contest, make_parser
+from transformers import LlamaConfig, StaticCache
 
 SHAPES = {
     "135M": {

@@ -20,8 +20,7 @@ struct Tuning {
   using Norm = NormTiles<T>;
 
   // These have not been timed. They aim to keep 32 KiB of loads under way on a multiprocessor.
-  static constexpr LineTile elementwise_mixed{
-      .threads = 256, .packs = 4, .resident_teams = by_size<T>(4, 4, is_before_hopper ? 2 : 3)};
+  static constexpr LineTile elementwise_mixed{.threads = 256, .packs = 4, .resident_teams = 4};
   static constexpr TransposeTile crossing{.threads = by_size<T>(256, 256, 512), .edge = 64};
   static constexpr LineTile fold_packs{.threads = 256, .packs = 4, .resident_teams = 3};
   static constexpr LineTile fold_elements{

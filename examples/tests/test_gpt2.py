@@ -1,11 +1,10 @@
 """The GPT-2 example, against Transformers."""
 
+import gpt2 as benchmark
 import pytest
 import torch
 from language_models import save_random, update_json
 from transformers import GPT2Config
-
-import gpt2 as benchmark
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """The Llama example, against Transformers."""
 
+import llama as benchmark
 import numpy as np
 import pytest
 import torch
 from language_models import WEIGHTS, logits_of_transformers, save_random, tiny_llama, update_json
 from safetensors.torch import load_file, save_file
-
-import llama as benchmark
 
 
 def test_logits_and_greedy_tokens_are_those_of_transformers(llama, published_llama):

@@ -14,20 +14,20 @@ struct Fragments {
   }
 
   Kokkos::DefaultExecutionSpace exec;
-  Matrix x, y, a, b, c, r, lse;
+  Matrix x, y, a, b, c, g, r, logits, lse;
   Vector w, bias, losses;
   Kokkos::View<bool**> visible, m;
   Tokens q, k, v, out, partial_lses;
   Kokkos::View<float****> k_pages, v_pages, partial_outs;
   Integers q_offsets, kv_offsets, kv_lengths;
-  Integers page_table, positions, indices;
+  Integers page_table, positions, indices, targets;
 
   float* pointer;
   const void* address;
   Index n, rows, cols;
   Memory memory;
   Dims extents, strides, order;
-  double alpha, beta, s, eps;
+  double alpha, beta, s, eps, theta;
   int d;
 };
 

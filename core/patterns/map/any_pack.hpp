@@ -2,6 +2,7 @@
 // widened later, so that the loads of several are under way at once.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -13,6 +14,11 @@ namespace quern::detail {
 /// Its elements are flags, or of a type that is computed in `Real`.
 template <class Backend, class Real, int Width>
 class AnyPack {
+  template <class Element>
+  static constexpr int words_of = static_cast<int>(divide_up(Width * sizeof(Element), 4));
+  template <class Element>
+  using Words = Pack<std::uint32_t, words_of<Element>>;
+
  public:
   /// Calls `visit(Element{})`, for a type that is not that of flags.
   template <class Visit>
@@ -40,9 +46,12 @@ class AnyPack {
     });
   }
 
+  /// Every type sets the same words, or a compiler would keep them in memory.
   template <class Element>
   QUERN_INLINE void hold(const Pack<Element, Width>& pack) {
-    memcpy(static_cast<void*>(&room_), &pack, sizeof pack);
+    Words<Element> own = {};
+    memcpy(static_cast<void*>(&own), &pack, sizeof pack);
+    room_ = Words<Real>::generate([&](int i) { return i < words_of<Element> ? own[i] : 0; });
   }
 
   /// A flag becomes 0 or 1.
@@ -50,7 +59,8 @@ class AnyPack {
     Pack<Real, Width> values;
     with_element(type, [&]<class Element>(Element /*tag*/) {
       Pack<Element, Width> pack;
-      memcpy(static_cast<void*>(&pack), &room_, sizeof pack);
+      const auto own = Words<Element>::generate([&](int i) { return room_[i]; });
+      memcpy(static_cast<void*>(&pack), &own, sizeof pack);
       values = Pack<Real, Width>::generate([&](int i) { return value_of(pack[i]); });
     });
     return values;
@@ -67,7 +77,7 @@ class AnyPack {
   QUERN_INLINE static float before_two_roundings(float value) { return value; }
   QUERN_INLINE static double before_two_roundings(double value) { return rounded_to_odd(value); }
 
-  Pack<Real, Width> room_ = {};
+  Words<Real> room_ = {};
 };
 
 }  // namespace quern::detail
