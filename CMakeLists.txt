@@ -22,8 +22,9 @@ include(cmake/QuernSimd.cmake)
 include(cmake/QuernKernels.cmake)
 include(cmake/QuernCcache.cmake)
 
-file(GLOB QUERN_FAMILIES CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" core/ops/*/operation.cpp)
-list(TRANSFORM QUERN_FAMILIES REPLACE "/operation.cpp" "")
+# The folders that describe operations, and those among them that have kernels.
+quern_folders_with(QUERN_OPERATIONS operation.cpp)
+quern_folders_with(QUERN_FAMILIES formula.hpp schedules.hpp)
 
 add_subdirectory(core)
 

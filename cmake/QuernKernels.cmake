@@ -1,10 +1,22 @@
 # Writes the translation units that instantiate kernels. A family of operations is a folder
 # `some_name` whose canonical problem is `SomeNameProblem`. It has schedules of its own, or else a
-# formula.hpp that includes the problem of a pattern.
+# formula.hpp that includes the problem of a pattern. Its subfolder `backward` is the family
+# `some_name_backward`.
 
-# Sets `name` and `problem`, and the headers with the family's team and SIMD schedules.
+# quern_folders_with(<result> <file>...): those of core/ops that have one of the files.
+function(quern_folders_with result)
+  list(TRANSFORM ARGN PREPEND core/ops/*/ OUTPUT_VARIABLE forward)
+  list(TRANSFORM ARGN PREPEND core/ops/*/backward/ OUTPUT_VARIABLE backward)
+  file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ${forward} ${backward})
+  list(TRANSFORM folders REPLACE "/[^/]+$" "")
+  list(REMOVE_DUPLICATES folders)
+  set(${result} ${folders} PARENT_SCOPE)
+endfunction()
+
+# Sets `name`, `problem` and `pattern`, and the headers with the family's team and SIMD schedules.
 function(_quern_read_family folder)
-  cmake_path(GET folder FILENAME name)
+  string(REGEX MATCH "[^/]+(/backward)?$" path ${folder})
+  string(REPLACE / _ name ${path})
   string(REPLACE "_" ";" words ${name}_problem)
   set(problem "")
   foreach(word IN LISTS words)
@@ -16,7 +28,8 @@ function(_quern_read_family folder)
 
   if(EXISTS "${quern_SOURCE_DIR}/${folder}/schedules.hpp")
     set(team_headers ${folder}/schedules.hpp)
-    set(simd_headers backends/openmp/simd/${name}/schedules.hpp)
+    set(simd_headers backends/openmp/simd/${path}/schedules.hpp)
+    set(pattern "")
     set(problem_header ${folder}/problem.hpp)
   else()
     set(problem_header ${folder}/formula.hpp)
@@ -26,7 +39,7 @@ function(_quern_read_family folder)
     set(team_headers ${problem_header} core/patterns/${pattern}/schedules.hpp)
     set(simd_headers ${problem_header} backends/openmp/simd/patterns/${pattern}.hpp)
   endif()
-  return(PROPAGATE name problem problem_header team_headers simd_headers)
+  return(PROPAGATE name problem pattern problem_header team_headers simd_headers)
 endfunction()
 
 # Adds a unit to `target` that includes `headers`, and instantiates each of `signatures` with each
@@ -46,13 +59,14 @@ function(_quern_add_unit target unit headers signatures)
   target_sources(${target} PRIVATE "${file}")
 endfunction()
 
-# quern_add_kernels(<target> <prefix> FAMILIES <folder>... [TYPES <type>...] [SIMD]
+# quern_add_kernels(<target> <prefix> FAMILIES <folder>... [TYPES <type>...] [SIMD] [QUEUES]
 #                   [SETTINGS <library>])
 # Compiles the kernels once for each space, as `<prefix>_<space>`, and adds them to `target`. A GPU
-# has a unit for each family and type. With SIMD, a host space has one unit, which only calls the
-# SIMD kernels.
+# has a unit for each family and type, but one for all types where Kokkos' headers would take longer
+# than the kernels. With SIMD, a host space has one unit, which only calls the SIMD kernels. One
+# call for a target has QUEUES, for what composed operations need of a space.
 function(quern_add_kernels target prefix)
-  cmake_parse_arguments(PARSE_ARGV 2 arg SIMD SETTINGS "FAMILIES;TYPES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "SIMD;QUEUES" SETTINGS "FAMILIES;TYPES")
   if(NOT arg_TYPES)
     set(arg_TYPES float float16 bfloat16 double)
   endif()
@@ -63,17 +77,23 @@ function(quern_add_kernels target prefix)
     target_link_libraries(${objects} PRIVATE ${arg_SETTINGS})
     target_sources(${target} PRIVATE "$<TARGET_OBJECTS:${objects}>")
 
+    if(arg_QUEUES)
+      _quern_add_unit(${objects} queue backends/queue.hpp
+                      "run_errand(const Kokkos::${space}&, const Errand&)" none)
+    endif()
+
     set(simd_problems "")
     set(simd_calls "")
     foreach(folder IN LISTS arg_FAMILIES)
       _quern_read_family(${folder})
       set(signature "enqueue_on<T>(const Kokkos::${space}&, const ${problem}&)")
       set(headers ${team_headers} backends/instantiate.hpp)
-      if(space IN_LIST QUERN_GPU_SPACES)
+      if(space IN_LIST QUERN_GPU_SPACES AND NOT pattern MATCHES "map|segments"
+         AND NOT name MATCHES "merge|rope")
         foreach(type IN LISTS arg_TYPES)
           _quern_add_unit(${objects} ${name}_${type} "${headers}" "${signature}" ${type})
         endforeach()
-      elseif(arg_SIMD AND QUERN_SIMD_TARGETS)
+      elseif(arg_SIMD AND QUERN_SIMD_TARGETS AND NOT space IN_LIST QUERN_GPU_SPACES)
         list(APPEND simd_problems ${problem_header})
         list(APPEND simd_calls "${signature}")
       else()
@@ -97,9 +117,10 @@ function(quern_add_simd_kernels objects simd)
   endforeach()
 endfunction()
 
-# Adds `describe_all()` for these families to `target`.
+# Adds `describe_all()` for these folders to `target`.
 function(quern_add_descriptions target)
-  list(TRANSFORM ARGN REPLACE ".*/" "describe_" OUTPUT_VARIABLE functions)
+  list(TRANSFORM ARGN REPLACE "core/ops" describe OUTPUT_VARIABLE functions)
+  list(TRANSFORM functions REPLACE / _)
   list(JOIN functions "(), " calls)
   set(file "${quern_BINARY_DIR}/units/descriptions.cpp")
   file(CONFIGURE OUTPUT "${file}" @ONLY CONTENT [[

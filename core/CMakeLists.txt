@@ -20,16 +20,17 @@ function(quern_library_settings target)
 endfunction()
 
 # What is the same for every space: checks, canonical problems, plans and the reference.
-file(GLOB common CONFIGURE_DEPENDS runtime/*.cpp ops/*/*.cpp ../backends/serial/*.cpp)
+file(GLOB common CONFIGURE_DEPENDS runtime/*.cpp ops/*/*.cpp ops/*/backward/*.cpp
+     ../backends/serial/*.cpp ../backends/serial/backward/*.cpp)
 add_library(quern_common OBJECT ${common} "${PROJECT_SOURCE_DIR}/backends/openmp/fork.cpp"
                                 "${PROJECT_SOURCE_DIR}/backends/cuda/hopper/matmul/plan.cpp")
 quern_library_settings(quern_common)
-quern_add_descriptions(quern_common ${QUERN_FAMILIES})
+quern_add_descriptions(quern_common ${QUERN_OPERATIONS})
 
 add_library(quern "$<TARGET_OBJECTS:quern_common>")
 add_library(quern::quern ALIAS quern)
 quern_library_settings(quern)
-quern_add_kernels(quern quern SIMD FAMILIES ${QUERN_FAMILIES})
+quern_add_kernels(quern quern SIMD QUEUES FAMILIES ${QUERN_FAMILIES})
 
 foreach(simd IN LISTS QUERN_SIMD_TARGETS)
   quern_add_simd_kernels(quern_${simd} ${simd} ${QUERN_FAMILIES})

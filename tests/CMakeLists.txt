@@ -51,6 +51,7 @@ quern_test_settings(quern_harness HOT)
 # The tests of what the kernels compute and touch.
 set(kernel_tests
     contract/page_edge_test.cpp
+    operations/attention_backward_test.cpp
     operations/attention_carry_test.cpp
     operations/attention_cases_test.cpp
     operations/attention_options_test.cpp
@@ -60,6 +61,7 @@ set(kernel_tests
     operations/attention_test.cpp
     operations/attention_varlen_test.cpp
     operations/axpby_test.cpp
+    operations/backward_test.cpp
     operations/dropout_test.cpp
     operations/elementwise_test.cpp
     operations/float_products_test.cpp
@@ -148,6 +150,7 @@ set(spaceless_tests
     interface/float16_test.cpp
     interface/tensor_ref_test.cpp
     operations/attention_tiles_test.cpp
+    operations/finite_differences_test.cpp
     operations/matmul_plan_test.cpp
     operations/matmul_tail_test.cpp
     operations/philox_test.cpp

@@ -40,7 +40,7 @@ endfunction()
 _quern_add_sanitized_tests(portable FILES ${spaceless_tests} ${contract_tests} ${kernel_tests}
                            SKIP sweep)
 target_link_libraries(quern_portable_tests PRIVATE quern_sanitized_reference)
-quern_add_kernels(quern_portable_tests quern_portable FAMILIES ${QUERN_FAMILIES}
+quern_add_kernels(quern_portable_tests quern_portable QUEUES FAMILIES ${QUERN_FAMILIES}
                   SETTINGS quern_sanitizers)
 quern_add_test_formulas(quern_portable_tests quern_portable SETTINGS quern_sanitizers)
 
@@ -61,7 +61,7 @@ if(QUERN_SIMD_TARGETS)
 
   _quern_add_sanitized_tests(sanitized FILES ${contract_tests} ${kernel_tests} ${simd_tests}
                              SKIP many_steps ENVIRONMENT QUERN_SIMD=${simd})
-  quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD FAMILIES ${QUERN_FAMILIES}
+  quern_add_kernels(quern_sanitized_tests quern_sanitized SIMD QUEUES FAMILIES ${QUERN_FAMILIES}
                     SETTINGS quern_sanitizers)
   quern_add_test_formulas(quern_sanitized_tests quern_sanitized SIMD SETTINGS quern_sanitizers)
   # The reference is sanitized beside the portable kernels. Here it would only slow the tests.

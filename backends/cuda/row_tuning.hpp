@@ -128,4 +128,26 @@ struct NormTiles : SoftmaxTiles<T> {
       .fewest_steps = 16};
 };
 
+/// These have not been timed. A thread holds two or three tensors' elements, so it takes half as
+/// many as in the forward calls.
+template <class T>
+struct RowGradientTiles {
+  static constexpr int width = pack_width<T>;
+
+  static constexpr std::array registers{lanes_tile(4, 2, 4), lanes_tile(16, 2, 4),
+                                        lanes_tile(32, 2, 4), team_tile(512, 2, 1)};
+  static constexpr std::array registers_general{lanes_tile(16, 2, 2), team_tile(256, 2, 1)};
+  static constexpr StreamTile stream =
+      stream_tile({.threads = 256, .packs = 2, .resident_teams = 2}, 72);
+  static constexpr StreamTile stream_general = stream_tile({.threads = 256, .packs = 2}, 72);
+
+  static constexpr int strided_width = min(width, 4);
+  static constexpr StreamTile strided =
+      stream_tile({.threads = 128, .packs = 4, .resident_teams = 2}, 64);
+  static constexpr StreamTile strided_odd =
+      stream_tile({.threads = 256, .packs = 8, .resident_teams = 2}, 48);
+  static constexpr int strided_general_width = 1;
+  static constexpr StreamTile strided_general = stream_tile({.threads = 256, .packs = 4}, 32);
+};
+
 }  // namespace quern::detail::cuda

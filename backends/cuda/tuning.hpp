@@ -18,6 +18,7 @@ struct Tuning {
 
   using Softmax = SoftmaxTiles<T>;
   using Norm = NormTiles<T>;
+  using RowGradients = RowGradientTiles<T>;
 
   // These have not been timed. They aim to keep 32 KiB of loads under way on a multiprocessor.
   static constexpr LineTile elementwise_mixed{.threads = 256, .packs = 4, .resident_teams = 4};
@@ -46,6 +47,8 @@ struct Tuning {
 
   using Matmul = MatmulTiles<T>;
   using Attention = AttentionTiles<T>;
+  template <int Order>
+  using AttentionGradients = AttentionGradientTiles<T, Order>;
 };
 
 }  // namespace quern::detail::cuda

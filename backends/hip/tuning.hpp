@@ -75,6 +75,25 @@ struct Tuning {
   };
   using Norm = Softmax;
 
+  struct RowGradients {
+    static constexpr int width = pack_width<T>;
+    static constexpr std::array registers{RowTile{.group = 16, .packs = 2, .threads = 256},
+                                          RowTile{.group = 512, .packs = 2, .threads = 512}};
+    static constexpr std::array registers_general{
+        RowTile{.group = 32, .packs = 1, .threads = 256},
+        RowTile{.group = 256, .packs = 1, .threads = 256}};
+    static constexpr StreamTile stream{
+        .team = {.threads = 256, .packs = 2}, .bytes = 16 << 10, .fewest_steps = 4};
+    static constexpr StreamTile stream_general{
+        .team = {.threads = 256, .packs = 1}, .bytes = 16 << 10, .fewest_steps = 4};
+
+    static constexpr int strided_width = 1;
+    static constexpr StreamTile strided = Softmax::strided_general;
+    static constexpr int strided_general_width = 1;
+    static constexpr StreamTile strided_general{
+        .team = {.threads = 256, .packs = 4}, .bytes = 32 << 10, .fewest_steps = 16};
+  };
+
   static constexpr std::array transpose{
       TransposeTile{.threads = sizeof(T) == 2 ? 64 : 256, .edge = 64}};
   static constexpr BoxTile box{.threads = 256, .slot_bits = 8, .turn_bits = sizeof(T) == 8 ? 3 : 4};
@@ -125,6 +144,22 @@ struct Tuning {
     static constexpr std::array general_short_tiles{tile(16, 64, true)};
     static constexpr std::array group_tiles{tile(16, widest, false)};
     static constexpr std::array general_group_tiles{tile(16, widest, true), general_tiles.back()};
+  };
+
+  template <int Order>
+  struct AttentionGradients {
+    static constexpr int dim = Lanes == 64 && sizeof(T) * Order <= 4   ? 64
+                               : Lanes == 64 || sizeof(T) * Order <= 4 ? 32
+                                                                       : 16;
+    static constexpr int subgroups = sizeof(T) * Order * dim > 256 ? 2 : 4;
+
+    static constexpr std::array whole{
+        fitted<Lanes>(AttentionTile{.queries = 64, .keys = 16, .dim = dim, .subgroups = 4})};
+    static constexpr std::array tiles{fitted<Lanes>(AttentionTile{.queries = 16 * subgroups,
+                                                                  .keys = 16,
+                                                                  .dim = dim,
+                                                                  .subgroups = subgroups,
+                                                                  .sliced = true})};
   };
 };
 

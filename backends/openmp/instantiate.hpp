@@ -7,7 +7,7 @@
 
 #include "backends/openmp/backend.hpp"
 #include "backends/openmp/simd/targets.hpp"
-#include "core/ops/attention/offsets.hpp"
+#include "core/ops/attention/backward/offsets.hpp"
 #include "core/runtime/enqueue.hpp"
 #include "core/runtime/indices.hpp"
 #include "core/runtime/workspace.hpp"
@@ -55,7 +55,8 @@ void enqueue_on(const Space& exec, const Problem& problem) {
     check_indices(ThreadsOf(exec), *problem.range);
   }
   const auto solve = [&] { simd::solve<RealOf<T>>(ThreadsOf(exec), problem); };
-  if constexpr (std::is_same_v<Problem, AttentionProblem>) {
+  if constexpr (std::is_same_v<Problem, AttentionProblem> ||
+                std::is_same_v<Problem, AttentionBackwardProblem>) {
     attend_on_host(
         problem, [&] { openmp::Backend<Space>::await_queue(exec); }, solve);
   } else {

@@ -32,6 +32,7 @@ struct Tuning {
     static constexpr StreamTile strided_general = strided;
   };
   using Norm = Softmax;
+  using RowGradients = Softmax;
 
   static constexpr LineTile fold_packs{.threads = 1, .packs = 4};
   static constexpr LineTile fold_elements{.threads = 1, .packs = 16};
@@ -72,6 +73,13 @@ struct Tuning {
     static constexpr std::array general_group_tiles{
         AttentionTile{.queries = max(4, pack_width<T>), .keys = 32, .dim = 64, .sliced = true},
         general_tiles.back()};
+  };
+
+  template <int Order>
+  struct AttentionGradients {
+    static constexpr std::array whole{AttentionTile{.queries = 16, .keys = 16, .dim = 32}};
+    static constexpr std::array tiles{
+        AttentionTile{.queries = 16, .keys = 16, .dim = 64, .sliced = true}};
   };
 };
 

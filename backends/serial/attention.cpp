@@ -2,7 +2,6 @@
 #include "backends/serial/attention.hpp"
 
 #include "backends/serial/pages.hpp"
-#include "core/ops/attention/offsets.hpp"
 #include "core/runtime/operation.hpp"
 
 namespace quern::detail {
@@ -19,12 +18,7 @@ void reference_attention_varlen(const TensorRef& q, const TensorRef& k, const Te
                                 const TensorRef& q_offsets, const TensorRef& kv_offsets,
                                 const MutableTensorRef& out, const AttentionOptions& options) {
   attention_varlen(only_check, q, k, v, q_offsets, kv_offsets, out, options);
-  const auto check = [](const char* name, const TensorRef& offsets, const TensorRef& tokens) {
-    check_offsets(name, {offsets.data(), offsets.stride(0), offsets.type()}, offsets.size() - 1,
-                  tokens.extent(0));
-  };
-  check("q_offsets", q_offsets, q);
-  check("kv_offsets", kv_offsets, k);
+  check_packing("attention_varlen", q, k, q_offsets, kv_offsets);
   attend_packed(q, k, v, q_offsets, kv_offsets, out, options);
 }
 

@@ -14,6 +14,8 @@
 
 #include "backends/serial/dropout.hpp"
 #include "backends/serial/elements.hpp"
+#include "core/ops/attention/offsets.hpp"
+#include "core/runtime/canonical.hpp"
 
 namespace quern::detail::serial {
 
@@ -22,6 +24,15 @@ struct Tokens {
   Index first;
   Index count;
 };
+
+inline Index heads_of(const TensorRef& tensor) { return tensor.rank() > 2 ? tensor.extent(-3) : 1; }
+
+/// Whether causality and the window show a query the key that is `ahead` of its position.
+inline bool in_window(const AttentionOptions& options, Index ahead) {
+  const Window& window = options.window;
+  return (options.causal == Causal::none || ahead <= 0) &&
+         (!window.left || -ahead <= *window.left) && (!window.right || ahead <= *window.right);
+}
 
 /// The tensors are `[batch, heads, tokens, dim]`, or broadcast to it; `lse`, the bias and the mask
 /// are indexed likewise.
@@ -75,17 +86,6 @@ class Attention {
     Wide value;
   };
 
-  static Index heads_of(const TensorRef& tensor) {
-    return tensor.rank() > 2 ? tensor.extent(-3) : 1;
-  }
-
-  /// Whether causality and the window show a query the key that is `ahead` of its position.
-  bool in_window(Index ahead) const {
-    const Window& window = options_.window;
-    return (options_.causal == Causal::none || ahead <= 0) &&
-           (!window.left || -ahead <= *window.left) && (!window.right || ahead <= *window.right);
-  }
-
   std::vector<Score> visible_scores(Dims index, Index position, Tokens keys,
                                     const Head& data) const {
     const LineCopies query(q_, offset_of(q_, index), {1, 0}, {q_.extent(-1), q_.stride(-1)});
@@ -96,7 +96,8 @@ class Attention {
     std::vector<Score> scores;
     for (Index key = 0; key < keys.count; ++key) {
       index[3] = keys.first + key;
-      if (!in_window(key - position) || (options_.mask && option_at(*options_.mask) == 0)) continue;
+      if (!in_window(options_, key - position) || (options_.mask && option_at(*options_.mask) == 0))
+        continue;
       Wide score = scale * dot(query[0], data.keys[key]);
       if (options_.softcap != 0) score = options_.softcap * std::tanh(score / options_.softcap);
       if (options_.bias) score += option_at(*options_.bias);
@@ -173,16 +174,26 @@ inline Tokens tokens_of(const TensorRef& offsets, Index sequence, Index tokens) 
   return {first, std::clamp(integer_at(offsets, {sequence + 1}), first, tokens) - first};
 }
 
+/// `[heads, key tokens]`, or less, as `[heads, 1, key tokens]`.
+template <class Ref>
+void for_every_query(std::optional<Ref>& option) {
+  if (option && option->rank() == 2) option = with_unit_dimension(*option, 1);
+}
+
+inline void check_packing(std::string_view operation, const TensorRef& q, const TensorRef& k,
+                          const TensorRef& q_offsets, const TensorRef& kv_offsets) {
+  const auto check = [&](const char* name, const TensorRef& offsets, const TensorRef& tokens) {
+    check_offsets(operation, name, {offsets.data(), offsets.stride(0), offsets.type()},
+                  offsets.size() - 1, tokens.extent(0));
+  };
+  check("q_offsets", q_offsets, q);
+  check("kv_offsets", kv_offsets, k);
+}
+
 inline void attend_packed(const TensorRef& q, const TensorRef& k, const TensorRef& v,
                           const TensorRef& q_offsets, const TensorRef& kv_offsets,
                           const MutableTensorRef& out, AttentionOptions options) {
   if (out.size() == 0) return;
-  const auto for_every_query = [&](std::optional<TensorRef>& option) {
-    if (!option) return;
-    const TensorRef per_key = broadcast_to(*option, {q.extent(1), k.extent(0)});
-    option = per_key.with_layout({per_key.extent(0), 1, per_key.extent(1)},
-                                 {per_key.stride(0), 0, per_key.stride(1)});
-  };
   for_every_query(options.bias);
   for_every_query(options.mask);
   if (options.lse) options.lse = heads_first(*options.lse);

@@ -11,14 +11,6 @@ namespace {
 
 using namespace serial;
 
-/// Corrected by the mean of the differences from it, so that a constant row's is exact.
-Wide mean_of(Row row) {
-  const Wide rough = sum_of(row) / row.size();
-  if (!std::isfinite(rough)) return rough;
-  for (Wide& value : row) value -= rough;
-  return rough + sum_of(row) / row.size();
-}
-
 /// `row` indexes `x`, whose last dimension the statistic may lack.
 void write_statistic(const std::optional<MutableTensorRef>& statistic, const Dims& row,
                      Wide value) {

@@ -1,6 +1,7 @@
 // A row is read whole before any of it is written, so an output may be an input.
 #pragma once
 
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -24,6 +25,14 @@ inline Row line_or(const std::optional<TensorRef>& option, Wide neutral, const T
 inline Wide sum_of(std::span<const Wide> terms) {
   if (terms.size() <= 64) return std::accumulate(terms.begin(), terms.end(), Wide{0});
   return sum_of(terms.first(terms.size() / 2)) + sum_of(terms.subspan(terms.size() / 2));
+}
+
+/// Corrected by the mean of the differences from it, so that a constant row's is exact.
+inline Wide mean_of(Row row) {
+  const Wide rough = sum_of(row) / row.size();
+  if (!std::isfinite(rough)) return rough;
+  for (Wide& value : row) value -= rough;
+  return rough + sum_of(row) / row.size();
 }
 
 }  // namespace quern::detail::serial

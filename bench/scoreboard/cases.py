@@ -8,6 +8,8 @@ from pathlib import Path
 UNLISTED_SPEEDUP = 0.9
 """The target of a shape that targets.csv does not list."""
 
+UNLISTED_GRADIENT_SPEEDUP = 0.8
+
 _SHAPE = r"\d+(x\d+)*"
 _MASK, _DROPOUT, _WINDOW = f"mask={_SHAPE}", r"dropout=0\.\d+", r"window=\d+(,\d+)?"
 _TYPE = "(f64|f32|f16|bf16)"
@@ -57,6 +59,11 @@ _NOTATION = {
     ],
     "attention_cached": [r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+", r"page=[1-9]\d*", r"long=\d+x\d+"],
 }
+_NOTATION |= {
+    "grad2? (softmax|log_softmax|layer_norm|rms_norm|cross_entropy)": [r"\d+x\d+", "LayoutLeft"],
+    "grad2? attention": [r"b\d+ h\d+/\d+ q\d+ k\d+ d\d+", f"causal|bias={_SHAPE}", "LayoutLeft"],
+}
+_ORDERS = {"grad": 1, "grad2": 2}
 _OPTIONS_OF_ALL = [r"schedule=\S+", r"peer=\w+"]
 
 NOTATION_HELP = """\
@@ -82,6 +89,9 @@ cases for --case, with options in any order:
       page: the cache is in shuffled pages of this size. long: so many sequences have nearly this
       length, and the others share the rest, for a mean of k. The peers are quern itself:
       `contiguous` without the pages, and `even` with k keys in every sequence.
+  grad|grad2 softmax|log_softmax|layer_norm|rms_norm|cross_entropy f32 100x77 [LayoutLeft]
+  grad|grad2 attention f32 b4 h8/8 q48 k48 d32 [causal|bias=4x1x1x48] [LayoutLeft]
+      grad: the call and all its gradients. grad2: also the gradients of a product with those.
   and the others as in targets.csv. Any case takes:
   schedule=NAME                 force this schedule of quern's
   peer=NAME                     time this peer alone; for attention, `contiguous` is quern itself
@@ -106,17 +116,26 @@ class Case:
     """Of a copy's bandwidth, where the target asks for that beside the speedup."""
 
     @property
+    def order(self) -> int:
+        """Of its derivatives."""
+        return _ORDERS.get(self.name.split()[0], 0)
+
+    @property
+    def _words(self) -> list[str]:
+        return self.name.split()[bool(self.order) :]
+
+    @property
     def operation(self) -> str:
-        return self.name.split()[0]
+        return self._words[0]
 
     @property
     def type(self) -> str:
-        return self.name.split()[1]
+        return self._words[1]
 
     @property
     def numbers(self) -> list[int]:
         """The sizes, outside the options."""
-        words = self.name.split()[2:]
+        words = self._words[2:]
         return _integers(" ".join(word for word in words if re.match(r"[a-z]?\d", word)))
 
     def option(self, name: str) -> str:
@@ -176,5 +195,5 @@ def unlisted_case(name: str) -> Case:
                 for option in options + _OPTIONS_OF_ALL
             ]
             if sum(uses) == len(words) and max(uses) <= 1:
-                return Case(name)
+                return Case(name, required_speedup=UNLISTED_GRADIENT_SPEEDUP) if Case(name).order else Case(name)
     raise ValueError(f"'{name}' is not written like a case; --help has the notation")

@@ -40,6 +40,8 @@ def _family_name(outcome: Outcome) -> str:
     if outcome.group == "call":
         return "a small call from Python"
     case = Case(outcome.case)
+    if case.order:
+        return "gradients"
     width = "16-bit" if case.type in ("f16", "bf16") else "float and double"
     if case.operation == "matmul":
         return f"{width} matmul"

@@ -4,6 +4,7 @@ from bench.scoreboard import elementwise, indexing, memory_bound, reductions
 from bench.scoreboard.attention import dense_workload, packed_workload
 from bench.scoreboard.cached_attention import cached_workload
 from bench.scoreboard.cases import Case
+from bench.scoreboard.gradients import gradient_workload
 from bench.scoreboard.matmul import matmul_workload
 from bench.scoreboard.switches import TF32_EPSILON, with_schedule, with_tf32
 from bench.scoreboard.workload import Workload
@@ -32,7 +33,8 @@ _BUILDERS = {
 
 
 def workload_of(case: Case, device: str) -> Workload:
-    work = _BUILDERS[case.operation](case, device == "cuda")
+    build = gradient_workload if case.order else _BUILDERS[case.operation]
+    work = build(case, device == "cuda")
     if schedule := case.option("schedule"):
         work.contenders["quern"] = with_schedule(schedule, work.contenders["quern"])
     if case.has("tf32"):

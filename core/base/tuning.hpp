@@ -117,7 +117,8 @@ struct VectorTile {
   int resident_teams = 1;
 };
 
-/// A table lists these by dimension. A general one has a `sliced` tile that fits every device.
+/// A table lists these by dimension. A general one has a `sliced` tile that fits every device. In
+/// the backward pass, a team owns `queries` tokens of either side, and `keys` are the other side's.
 struct AttentionTile {
   /// At most.
   constexpr int scratch_bytes(int element_bytes) const {

@@ -1,4 +1,4 @@
-// The activations.
+// The activations, and their derivatives.
 #pragma once
 
 #include <numbers>
@@ -69,13 +69,23 @@ QUERN_INLINE V scaled_normal_tail(V distance) {
   }
 }
 
+/// `exp(-x^2 / 2)`
+template <class Math, class V>
+QUERN_INLINE V gaussian(V x) {
+  return Math::exp2(x * x * (-std::numbers::log2e_v<ScalarOf<V>> / 2));
+}
+
 /// The standard normal distribution function.
 template <class Math, class V>
 QUERN_INLINE V normal_cdf(V x) {
-  const V tail = scaled_normal_tail<Math>(Math::abs(x)) *
-                 Math::exp2(x * x * (-std::numbers::log2e_v<ScalarOf<V>> / 2));
+  const V tail = scaled_normal_tail<Math>(Math::abs(x)) * gaussian<Math>(x);
   return x < 0 ? tail : 1 - tail;
 }
+
+// gelu_tanh is x * sigmoid(u) as silu is, since (1 + tanh(u / 2)) / 2 is sigmoid(u). These are the
+// coefficients of u.
+inline constexpr double gelu_tanh_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr double gelu_tanh_cubic = 0.044715 * gelu_tanh_linear;
 
 /// Calls `map(function)` once, unless the activation is none. So many values share one test. Those
 /// that are alike share a function, of which a matmul has a copy for each of its registers.
@@ -88,10 +98,8 @@ QUERN_INLINE void with_activation(Activation activation, const Map& map) {
   } else if (activation == Activation::gelu) {
     map([&](V x) { return gated<Math>(x, normal_cdf<Math>(x)); });
   } else if (activation <= Activation::sigmoid) {
-    // gelu_tanh is x * sigmoid(u) as silu is, since (1 + tanh(u / 2)) / 2 is sigmoid(u).
-    constexpr double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    constexpr auto linear = static_cast<Real>(twice_root);
-    constexpr auto cubic = static_cast<Real>(0.044715 * twice_root);
+    constexpr auto linear = static_cast<Real>(gelu_tanh_linear);
+    constexpr auto cubic = static_cast<Real>(gelu_tanh_cubic);
     map([&](V x) {
       const V slope = linear + cubic * x * x;
       const V gate = sigmoid<Math>(activation == Activation::gelu_tanh ? slope * x : x);
@@ -108,6 +116,74 @@ QUERN_INLINE void with_activation(Activation activation, const Map& map) {
       const V fall = decay_less_one<Math>(rate * x);
       const V below_zero = is_elu ? fall : fall * Math::reciprocal(2 + fall);
       return x < 0 ? below_zero : is_elu ? x : -below_zero;
+    });
+  }
+}
+
+/// An activation and its derivative.
+template <class V>
+struct ValueAndSlope {
+  /// The chain rule. Where the activation is flat, even an infinite gradient ends.
+  QUERN_INLINE V backward(V gradient) const { return slope == 0 ? 0 : gradient * slope; }
+
+  V value;
+  V slope;
+};
+
+/// As `with_activation`, with functions that give a `ValueAndSlope`, and for none too. At a kink
+/// the slope is that on the left.
+template <class Math, class V, class Map>
+QUERN_INLINE void with_slope(Activation activation, const Map& map) {
+  using Real = ScalarOf<V>;
+  using Both = ValueAndSlope<V>;
+  // Every bell curve here has reached zero by then, which no infinity must multiply.
+  const auto bounded = [&](V x) { return at_most(at_least(x, Real{-1e4}), Real{1e4}); };
+  const auto bell = [&](V decay) {
+    const V inverse = Math::reciprocal(1 + decay);
+    return decay * inverse * inverse;
+  };
+  const auto either_side = [&](V x, V left, V right) { return x > 0 ? right : x <= 0 ? left : x; };
+  const V one = spread<V>(1);
+  if (activation == Activation::none) {
+    map([&](V x) { return Both{x, one}; });
+  } else if (activation == Activation::relu) {
+    map([&](V x) { return Both{at_least(x, V{}), either_side(x, V{}, one)}; });
+  } else if (activation == Activation::gelu) {
+    constexpr auto peak = static_cast<Real>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    map([&](V x) {
+      const V gate = normal_cdf<Math>(x);
+      return Both{gated<Math>(x, gate), gate + bounded(x) * peak * gaussian<Math>(x)};
+    });
+  } else if (activation <= Activation::sigmoid) {
+    const bool is_cubic = activation == Activation::gelu_tanh;
+    const Real linear = is_cubic ? static_cast<Real>(gelu_tanh_linear) : 1;
+    const Real cubic = is_cubic ? static_cast<Real>(gelu_tanh_cubic) : 0;
+    map([&](V x) {
+      const V near = bounded(x);
+      const V curve = cubic * near * near;
+      const V argument = (linear + curve) * near;
+      const V gate = sigmoid<Math>(argument);
+      const V rise = bell(decay_of<Math>(argument));
+      const bool is_bare = activation == Activation::sigmoid;
+      return Both{is_bare ? gate : gated<Math>(x, gate),
+                  is_bare ? rise : gate + near * (linear + 3 * curve) * rise};
+    });
+  } else if (activation == Activation::softplus) {
+    map([&](V x) { return Both{softplus<Math>(x), sigmoid<Math>(x)}; });
+  } else if (activation == Activation::leaky_relu) {
+    map([&](V x) {
+      const V slope = either_side(x, spread<V>(0.01), one);
+      return Both{x * slope, slope};
+    });
+  } else if (activation == Activation::elu) {
+    map([&](V x) {
+      return Both{x < 0 ? decay_less_one<Math>(x) : x, either_side(x, decay_of<Math>(x), one)};
+    });
+  } else {
+    map([&](V x) {
+      const V fall = decay_less_one<Math>(2 * x);
+      const V below_zero = fall * Math::reciprocal(2 + fall);
+      return Both{x < 0 ? below_zero : -below_zero, 4 * bell(decay_of<Math>(2 * x))};
     });
   }
 }

@@ -74,6 +74,11 @@ class Checks {
     extents(argument, like.tensor.extents(), {&like, 1});
   }
 
+  /// The forward call has left an output in this option.
+  void saved(std::string_view name, const std::optional<TensorRef>& option) const {
+    if (!option) fail("it needs the option ", name, ", as the forward call wrote it");
+  }
+
   void not_negative(std::string_view name, auto value) const {
     if (value < 0) fail(name, " = ", value, " must not be negative");
   }

@@ -17,6 +17,7 @@ struct Given : Named {
   Use use;
   bool is_written;
   bool is_optional;
+  const char* like = nullptr;
 };
 
 /// Calls `visit(given)` for each, in order.
@@ -24,7 +25,12 @@ template <class Visit>
 void for_each_tensor(const Arguments& arguments, const Visit& visit) {
   for (const Argument& argument : arguments) {
     const auto take = [&](const TensorRef& tensor, bool is_written, bool is_optional) {
-      visit(Given{{argument.name, tensor}, argument.holds, argument.use, is_written, is_optional});
+      visit(Given{{argument.name, tensor},
+                  argument.holds,
+                  argument.use,
+                  is_written,
+                  is_optional,
+                  argument.like});
     };
     if (const auto* input = argument.as<TensorRef>()) take(*input, false, false);
     if (const auto* result = argument.as<MutableTensorRef>()) take(*result, true, false);
@@ -90,8 +96,20 @@ struct OptionCheck {
   ElementType data;
 };
 
+void check_like_input(const Checks& checks, const Arguments& arguments, const Given& gradient) {
+  bool is_there = false;
+  for_each_tensor(arguments, [&](const Given& input) {
+    if (input.name != gradient.like) return;
+    checks.same_extents(gradient, input);
+    is_there = true;
+  });
+  if (!is_there) checks.fail(Named(gradient), " needs the option ", gradient.like);
+}
+
 void check_extents(const Checks& checks, const Arguments& arguments, const Given& output,
                    const Dims& result) {
+  if (output.like != nullptr && *output.like != 0)
+    return check_like_input(checks, arguments, output);
   const bool has_rows = output.is_optional && output.holds == Holds::statistics;
   Dims expected = has_rows ? without_last(result) : result;
   if (output.use == Use::column && output.tensor.rank() == result.size()) expected.push_back(1);
@@ -99,7 +117,8 @@ void check_extents(const Checks& checks, const Arguments& arguments, const Given
 
   std::vector<Named> reasons;
   for_each_tensor(arguments, [&](const Given& input) {
-    if (!input.is_written && !input.is_optional) reasons.push_back(input);
+    if (!input.is_written && !input.is_optional && input.name != output.name)
+      reasons.push_back(input);
   });
   checks.extents(output, expected, reasons);
 }
@@ -153,8 +172,8 @@ void Operation::run(const Executor& executor) {
 
   bool writes_anything = false;
   for_each_tensor(all, [&](const Given& output) {
+    if (output.is_written || output.like != nullptr) check_extents(checks, all, output, extents);
     if (!output.is_written) return;
-    check_extents(checks, all, output, extents);
     check_overlap(checks, all, output);
     writes_anything |= output.tensor.size() > 0;
   });

@@ -9,6 +9,9 @@
 // and perhaps `keeps_layout`, if a new result should lie in memory as the first input does. The
 // checks of types, options and overlap follow from the table, and so do the Python binding and
 // PyTorch's schemas. As `result_extents` only copies, it also serves PyTorch's symbolic sizes.
+//
+// A backward call derives from its forward call's description, and so has that one's checks and
+// result's extents. Its table has other tensors, which take their extents from those or an input.
 #pragma once
 
 #include <array>
@@ -58,11 +61,29 @@ struct Argument {
   /// For an output that the call may cover only in part. A caller that has just made it says so
   /// here, and the rest then becomes 0, or -inf in statistics.
   bool* is_new = nullptr;
+  /// In a backward call: the tensor whose extents it has, or `the_result`.
+  const char* like = nullptr;
 };
+
+inline constexpr const char* the_result = "";
+
+/// An upstream gradient, or an output of the forward call that was saved.
+template <class Tensor>
+Argument like_result(const char* name, Tensor* place, Holds holds = Holds::data,
+                     Use use = Use::plain) {
+  return {.name = name, .place = place, .holds = holds, .use = use, .like = the_result};
+}
+
+/// The gradient of the input `like`.
+template <class Tensor>
+Argument like_input(const char* name, Tensor* place, const char* like, Holds holds = Holds::data,
+                    Use use = Use::plain) {
+  return {.name = name, .place = place, .holds = holds, .use = use, .like = like};
+}
 
 class Arguments {
  public:
-  static constexpr int most = 20;
+  static constexpr int most = 28;
 
   Arguments(std::initializer_list<Argument> first) { append(first); }
 

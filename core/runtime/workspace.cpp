@@ -30,6 +30,11 @@ using detail::Allocator;
 using detail::Block;
 using Slot = detail::Workspace::Slot;
 
+/// A queue, and a level of workspace.
+using Place = std::pair<Allocator::Queue, int>;
+
+thread_local int levels_held = 0;
+
 /// Nothing tells the library when a queue is destroyed, so it forgets the longest idle.
 constexpr std::size_t most_queues = 64;
 
@@ -54,9 +59,9 @@ void discard(Block& block) {
 /// The blocks that captured graphs write. Each belongs to the launches of one capture on one queue.
 class GraphBlocks {
  public:
-  void* take(const Allocator& allocator, std::uint64_t capture, Index bytes) {
+  void* take(const Allocator& allocator, std::uint64_t capture, int level, Index bytes) {
     const std::scoped_lock lock(mutex_);
-    const Owner owner{capture, allocator.queue()};
+    const Owner owner{capture, {allocator.queue(), level}};
     const auto own = std::ranges::find_if(entries_, [&](const Entry& entry) {
       return entry.owner == owner && entry.block.bytes >= bytes;
     });
@@ -97,7 +102,7 @@ class GraphBlocks {
   }
 
  private:
-  using Owner = std::pair<std::uint64_t, Allocator::Queue>;
+  using Owner = std::pair<std::uint64_t, Place>;
 
   struct Entry {
     bool is_left_on(const Allocator& allocator) const {
@@ -147,10 +152,10 @@ class Registry {
   /// For a forked child, whose parent's threads may have held any of the locks.
   static void forget() { current = nullptr; }
 
-  std::shared_ptr<Slot> slot_of(const Allocator::Queue& queue) {
+  std::shared_ptr<Slot> slot_of(const Place& place) {
     const std::scoped_lock lock(mutex_);
-    auto known = slots_.find(queue);
-    if (known == slots_.end()) known = slots_.emplace(queue, std::make_shared<Slot>()).first;
+    auto known = slots_.find(place);
+    if (known == slots_.end()) known = slots_.emplace(place, std::make_shared<Slot>()).first;
     known->second->last_use = ++uses_;
     return known->second;
   }
@@ -176,7 +181,7 @@ class Registry {
       const std::scoped_lock lock(mutex_);
       return slots_;
     }();
-    for (const auto& [queue, slot] : slots) {
+    for (const auto& [place, slot] : slots) {
       const std::scoped_lock turn(slot->turn);
       discard(slot->block);
     }
@@ -186,7 +191,7 @@ class Registry {
   static inline std::atomic<Registry*> current = nullptr;
 
   std::mutex mutex_;
-  std::map<Allocator::Queue, std::shared_ptr<Slot>> slots_;
+  std::map<Place, std::shared_ptr<Slot>> slots_;
   std::uint64_t uses_ = 0;
 };
 
@@ -194,11 +199,14 @@ class Registry {
 
 }  // namespace
 
+detail::Workspace::Level::Level() : number(levels_held++) {}
+detail::Workspace::Level::~Level() { --levels_held; }
+
 detail::Workspace::Workspace(const Allocator& allocator, Index bytes)
-    : slot_(Registry::get().slot_of(allocator.queue())), turn_(slot_->turn) {
+    : slot_(Registry::get().slot_of({allocator.queue(), level_.number})), turn_(slot_->turn) {
   Registry& registry = Registry::get();
   if (const auto capture = allocator.capture()) {
-    data_ = registry.graph_blocks.take(allocator, *capture, bytes);
+    data_ = registry.graph_blocks.take(allocator, *capture, level_.number, bytes);
     return;
   }
   registry.graph_blocks.retire_left(allocator);

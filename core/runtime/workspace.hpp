@@ -10,7 +10,8 @@
 namespace quern::detail {
 
 /// While one lives, no other thread has this queue's workspace. The queue's own order then keeps
-/// the launches of different calls apart.
+/// the launches of different calls apart. An operation that holds one may call another, which gets
+/// the block of the next level.
 class Workspace {
  public:
   struct Slot;
@@ -21,6 +22,17 @@ class Workspace {
   void* data() const { return data_; }
 
  private:
+  /// Counts this thread's workspaces.
+  struct Level {
+    Level();
+    ~Level();
+    Level(const Level&) = delete;
+    Level& operator=(const Level&) = delete;
+
+    int number;
+  };
+
+  Level level_;
   std::shared_ptr<Slot> slot_;
   std::unique_lock<std::mutex> turn_;
   void* data_ = nullptr;

@@ -33,6 +33,18 @@ struct OperandPart {
   int first_depth;
 };
 
+/// An `OperandTile` whose outer index is the depth of a product.
+template <class Tile>
+struct TransposedOperand {
+  static constexpr bool along_depth = !Tile::along_depth;
+
+  QUERN_INLINE auto* at(int outer, int deep, int own_outer = 0, int own_deep = 0) const {
+    return tile.at(deep, outer, own_deep, own_outer);
+  }
+
+  const Tile& tile;
+};
+
 template <class BackendType, class T, int Outer, int Depth, Contiguous Order>
 struct OperandTile {
   using Backend = BackendType;

@@ -1,5 +1,6 @@
 """Models of Transformers on quern's attention, against their stock implementation."""
 
+import copy
 import re
 from pathlib import Path
 
@@ -128,10 +129,24 @@ def test_dropout_draws_anew_from_pytorchs_generator():
     assert not torch.equal(first, second)
 
 
-def test_gradients_are_refused(model):
-    model.set_attn_implementation("quern")
-    with pytest.raises(RuntimeError, match="no gradients"):
-        model(**batch_of(3))
+def test_ten_steps_of_fine_tuning_follow_those_of_sdpa(model):
+    batch = batch_of(9, 4)
+    labels = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+
+    def losses(name):
+        trained = copy.deepcopy(model)
+        trained.set_attn_implementation(name)
+        optimiser = torch.optim.SGD(trained.parameters(), lr=0.01)
+        for _ in range(10):
+            optimiser.zero_grad()
+            loss = trained(**batch, labels=labels).loss
+            loss.backward()
+            optimiser.step()
+            yield loss.item()
+
+    ours = list(losses("quern"))
+    assert ours[-1] < ours[0]
+    assert ours == pytest.approx(list(losses("sdpa")), rel=1e-4)
 
 
 def test_the_weights_as_an_output_are_refused():

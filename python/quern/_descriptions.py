@@ -25,6 +25,11 @@ class Description(NamedTuple):
     def of_kind(self, *kinds: str) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind in kinds]
 
+    @property
+    def is_backward(self) -> bool:
+        """Such a call has no result. Each of its outputs is a gradient, and may be left out."""
+        return not self.of_kind("result")
+
 
 WRITTEN = ("result", "output")
 ARRAYS = ("input", "optional_input", *WRITTEN)

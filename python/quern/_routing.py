@@ -11,7 +11,7 @@ def run(function: Callable[..., Any], *arguments: Any, also: tuple[str, ...] = (
     """Call that function of the extension, or its twin over `torch.ops.quern`.
 
     The extension works on memory, behind the back of PyTorch's dispatcher. So the twin stands in
-    whenever a tracer, a mode, a transform, autocast or a subclass would want to see the call.
+    whenever autograd, a tracer, a mode, a transform, autocast or a subclass would want to see it.
 
     Args:
         also: The outputs to return after the result.

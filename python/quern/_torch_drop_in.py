@@ -30,7 +30,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """As the function of `torch.nn.functional`, for up to 4 dimensions and without gradients.
+    """As the function of `torch.nn.functional`, for up to 4 dimensions, with second derivatives.
 
     A tensor as `attn_mask` may go with `is_causal`. Dropout draws from PyTorch's generator, so
     `torch.manual_seed` repeats it and a replayed graph draws anew. Its mask is not PyTorch's.

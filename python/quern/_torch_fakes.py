@@ -1,5 +1,6 @@
 """An operator's results without any data, for tracing."""
 
+from itertools import compress
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from quern import _core
 from quern._descriptions import Description
+from quern._torch_schemas import Operator, input_of
 
 _FIRST_LABEL = 2**40
 
@@ -37,6 +39,19 @@ def _result_shape(operation: Description, named: dict[str, Any]) -> list[Any]:
     outlines = tuple(outline(named.get(each.name), each.kind) for each in operation.arguments)
     shape = _core.result_shape(operation.name, outlines, not symbols)
     return [symbols.get(size, size) for size in shape]
+
+
+def new_gradients(operator: Operator, named: dict[str, Any]) -> dict[str, Tensor]:
+    """Those that are wanted of a backward operator, each in the memory order of its input."""
+    if len(named["wanted"]) != len(operator.results):
+        raise ValueError(
+            f"quern::{operator.name}: wanted needs a flag for each of {operator.results}"
+        )
+    wanted = list(compress(operator.results, named["wanted"]))
+    for name in wanted:
+        if named[input_of(name)] is None:
+            raise ValueError(f"quern::{operator.name}: {name} needs {input_of(name)}")
+    return {name: torch.empty_like(named[input_of(name)]) for name in wanted}
 
 
 def fake_results(operation: Description, named: dict[str, Any], also: tuple[str, ...] = ()) -> Any:

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from quern._kinds import Kind, Shape
 
-NO_GRADIENTS = "no gradients: use torch.no_grad() or detach() it"
+NO_FORWARD_MODE = "has a tangent, and quern has no forward-mode derivatives"
 
 is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
@@ -22,11 +22,25 @@ _empty_on_host, _empty_on_current_gpu = _guards._empty_strided_cpu, _guards._emp
 _current_gpu: Any = getattr(torch._C, "_cuda_getDevice", None)
 
 
-def needs_gradient(tensor: Tensor) -> bool:
-    """Whether autograd, backward or forward, would want to follow this tensor through a call."""
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return True
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+def needs_gradient(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+
+
+def has_tangent(value: object) -> bool:
+    if forward_ad._current_level < 0 or not isinstance(value, Tensor):
+        return False
+    return forward_ad.unpack_dual(value).tangent is not None
+
+
+def _refuse_derivatives(tensor: Tensor) -> None:
+    """For a tensor that autograd cannot follow from here."""
+    if has_tangent(tensor):
+        raise ValueError(NO_FORWARD_MODE)
+    if needs_gradient(tensor):
+        raise ValueError(
+            "requires grad, but only the arrays of a call on PyTorch's tensors alone get a"
+            " gradient: detach() it"
+        )
 
 
 def is_causal_bias(tensor: object) -> bool:
@@ -91,8 +105,10 @@ def factor(name: str, number: Any) -> Any:
     if number is None or isinstance(number, (int, float, torch.SymInt, torch.SymFloat)):
         return number
     if isinstance(number, Tensor):
-        if needs_gradient(number):
-            raise ValueError(f"quern: {name} requires grad, and quern has {NO_GRADIENTS}")
+        try:
+            _refuse_derivatives(number)
+        except ValueError as error:
+            raise ValueError(f"quern: {name} {error}") from None
         if is_jit_tracing():
             raise TypeError(f"quern: {name} is a tensor, which a trace would take for a constant")
         check_memory_if_real(name, number)
@@ -113,8 +129,8 @@ class PyTorch(Kind):
     stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
     def admit(self, array: Any, written: bool) -> int:
-        if (array.requires_grad or forward_ad._current_level >= 0) and needs_gradient(array):
-            raise ValueError(f"requires grad, and quern has {NO_GRADIENTS}")
+        if array.requires_grad or forward_ad._current_level >= 0:
+            _refuse_derivatives(array)
         if array.is_neg():
             raise ValueError("is a lazily negated view: resolve_neg() it")
         return _end_of_memory(array)

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from quern import _core
 from quern._descriptions import Description
 from quern._torch_autocast import DISPATCH_KEYS, POLICIES, Policy
-from quern._torch_fakes import fake_results, name_of
-from quern._torch_kind import NO_GRADIENTS, needs_gradient, new_offset
-from quern._torch_schemas import Operator, gathered, operators_of
+from quern._torch_autograd import with_gradients
+from quern._torch_fakes import fake_results, name_of, new_gradients
+from quern._torch_kind import NO_FORWARD_MODE, has_tangent, needs_gradient, new_offset
+from quern._torch_schemas import OPERATORS, Operator, gathered
 
 _library = torch.library.Library("quern", "DEF")
 
@@ -33,29 +33,45 @@ def _define(name: str, schema: str, tags: list[torch.Tag]) -> tuple[Any, Callabl
 def _register_operator(operator: Operator) -> None:
     operation, also = operator.operation, operator.also
     qualified = f"quern::{operator.name}"
-    has_dropout = bool(operation.of_kind("dropout"))
+    has_dropout = bool(operation.of_kind("dropout")) and not operation.is_backward
     # A result may follow its input's strides, so a compiler must keep those as it traced them.
     tags = [torch.Tag.needs_exact_strides] + [torch.Tag.nondeterministic_seeded] * has_dropout
     overload, by_name = _define(operator.name, operator.schema, tags)
 
+    def all_gradients(wanted: dict[str, torch.Tensor], like: torch.Tensor) -> Any:
+        results = [
+            wanted[name] if name in wanted else like.new_empty(0) for name in operator.results
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
+
     def compute(*arguments: Any) -> Any:
         named = by_name(arguments)
         function = getattr(_core, operation.name)
+        if operation.is_backward:
+            if named.get("dropout_p") and named["seed"] is None and named["offset"] is None:
+                raise ValueError(f"{qualified}: dropout needs the forward call's seed or offset")
+            gradients = new_gradients(operator, named)
+            function(*gathered(operation, named | gradients))
+            return all_gradients(gradients, arguments[0])
         results = function(*gathered(operation, named), also or (), name_of(named.get("dtype")))
         return None if also is None else results
 
     def before_tracers(*arguments: Any) -> Any:
-        if any(isinstance(a, Tensor) and needs_gradient(a) for a in arguments):
-            raise RuntimeError(f"an input requires grad, and {qualified} has {NO_GRADIENTS}")
+        if any(map(has_tangent, arguments)):
+            raise NotImplementedError(f"an input of {qualified} {NO_FORWARD_MODE}")
         if has_dropout:
             named = by_name(arguments)
             if named["dropout_p"] and named["seed"] is None and named["offset"] is None:
                 # Drawn where a compiler sees it, which would otherwise merge two equal calls.
                 arguments = (*(named | {"offset": new_offset(arguments[0])}).values(),)
+        if any(map(needs_gradient, arguments)):
+            return with_gradients(operator, by_name(arguments))
         with torch._C._AutoDispatchBelowAutograd():
             return overload(*arguments)
 
     def trace(*arguments: Any) -> Any:
+        if operation.is_backward:
+            return all_gradients(new_gradients(operator, by_name(arguments)), arguments[0])
         results = fake_results(operation, by_name(arguments), also or ())
         return None if also is None else results
 
@@ -85,8 +101,8 @@ def _register_empty_result(plain: Operator) -> None:
 
 
 def register(operation: Description) -> None:
-    operators = operators_of(operation)
+    operators = list(OPERATORS[operation.name].values())
     for operator in operators:
         _register_operator(operator)
-    if operation.of_kind("output") and not operation.keeps_layout:
+    if operation.of_kind("output") and not (operation.keeps_layout or operation.is_backward):
         _register_empty_result(operators[0])

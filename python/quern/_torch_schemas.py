@@ -5,13 +5,14 @@
     add_name...              takes a residual, and returns the sum after the result
     name_into                writes the tensors that it is given
 
-An operation that must be given its result has only the last, under its own name.
+An operation that must be given its result has only the last, under its own name. A backward call
+has one operator too, which returns a tensor for each gradient: an empty one unless it is `wanted`.
 """
 
 import json
 from typing import Any, NamedTuple
 
-from quern._descriptions import Argument, Description
+from quern._descriptions import DESCRIPTIONS, Argument, Description
 
 _SPREAD = {
     "window": ["SymInt? window_left=None", "SymInt? window_right=None"],
@@ -31,9 +32,14 @@ class Operator(NamedTuple):
         return [parameter.split()[1].partition("=")[0] for parameter in self.parameters]
 
     @property
+    def results(self) -> tuple[str, ...]:
+        if self.also is None:
+            return ()
+        return self.also if self.operation.is_backward else ("out", *self.also)
+
+    @property
     def schema(self) -> str:
-        results = 0 if self.also is None else 1 + len(self.also)
-        return f"({', '.join(self.parameters)}) -> ({', '.join(['Tensor'] * results)})"
+        return f"({', '.join(self.parameters)}) -> ({', '.join(['Tensor'] * len(self.results))})"
 
 
 def _declare(argument: Argument) -> list[str]:
@@ -74,8 +80,26 @@ def _functional(operation: Description, adds: bool, statistics: list[str]) -> Op
     return Operator(name, operation, parameters, (*["sum"] * adds, *statistics))
 
 
+def input_of(gradient: str) -> str:
+    return gradient.removeprefix("grad_")
+
+
+def _of_backward(operation: Description) -> list[Operator]:
+    """None where a gradient's input is no argument. Forward operators give those gradients."""
+    gradients = tuple(output.name for output in operation.of_kind("output"))
+    if not {input_of(name) for name in gradients} <= {each.name for each in operation.arguments}:
+        return []
+    parameters = [f"Tensor {argument.name}" for argument in operation.of_kind("input")]
+    parameters.append("bool[] wanted")
+    for argument in operation.arguments:
+        parameters += [] if argument.kind in ("input", "output") else _declare(argument)
+    return [Operator(operation.name, operation, parameters, gradients)]
+
+
 def operators_of(operation: Description) -> list[Operator]:
     """The first is the one with the operation's name."""
+    if operation.is_backward:
+        return _of_backward(operation)
     first = operation.of_kind("input") + operation.of_kind("result")
     if first[-1].use in ("updated", "given"):
         parameters = [_declare(argument)[0].partition("=")[0] for argument in operation.arguments]
@@ -90,6 +114,13 @@ def operators_of(operation: Description) -> list[Operator]:
         for adds in ([False, True] if has_residual else [False])
         for returned in ([[], statistics] if statistics else [[]])
     ] + [Operator(f"{operation.name}_into", operation, into, None)]
+
+
+OPERATORS = {
+    name: {operator.also: operator for operator in operators_of(operation)}
+    for name, operation in DESCRIPTIONS.items()
+}
+"""By operation, and then by `also`."""
 
 
 def gathered(operation: Description, named: dict[str, Any]) -> list[Any]:

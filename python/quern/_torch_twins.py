@@ -12,13 +12,13 @@ from torch.utils._device import DeviceContext
 
 import quern.torch  # noqa: F401 - registers the operators
 from quern._descriptions import ARRAYS, DESCRIPTIONS, WRITTEN, Description
-from quern._torch_kind import factor, is_jit_tracing
-from quern._torch_schemas import operators_of
+from quern._torch_kind import factor, is_jit_tracing, needs_gradient
+from quern._torch_schemas import OPERATORS
 
 # For each operation: its operators' names and parameters, by the further outputs that they return.
 _OPERATORS = {
-    name: {each.also: (each.name, each.names) for each in operators_of(operation)}
-    for name, operation in DESCRIPTIONS.items()
+    name: {also: (each.name, each.names) for also, each in operators.items()}
+    for name, operators in OPERATORS.items()
 }
 
 
@@ -83,7 +83,7 @@ def twin(name: str, arguments: Sequence[Any], also: tuple[str, ...]) -> Any:
 
 
 def _is_watched(tensors: Sequence[object]) -> bool:
-    """Whether more than autocast or a default device is interested in a call."""
+    """Whether more than autograd, autocast or a default device is interested in a call."""
     modes = torch.overrides._get_current_function_mode_stack()
     return (
         any(type(tensor) not in (Tensor, torch.nn.Parameter) for tensor in tensors)
@@ -108,8 +108,9 @@ def needs_twin(name: str, arguments: Sequence[Any]) -> bool:
     if torch.compiler.is_dynamo_compiling():
         # The extension breaks the graph, and so gets the real arrays.
         return not is_mixed
-    if not _is_watched(tensors) and (is_mixed or not torch._C._is_any_autocast_enabled()):
-        return False
+    if not _is_watched(tensors):
+        is_wanted = torch._C._is_any_autocast_enabled() or any(map(needs_gradient, tensors))
+        return is_wanted and not is_mixed
     if is_mixed:
         raise TypeError(
             f"quern.{name}: under tracing, or with a tensor subclass, all arrays must be PyTorch's"

@@ -1,6 +1,6 @@
 """Importing this registers the operations as `torch.ops.quern.*`, which `torch.compile` can trace.
 
-They have no gradients: a call raises if an input needs one.
+All but paged attention have derivatives of every order, in reverse mode.
 """
 
 import torch.compiler.config

@@ -89,7 +89,9 @@ class Invocation {
   }
 
   nb::object result() {
-    const Argument& argument = *std::ranges::find_if(arguments_, is_result);
+    const Argument* const found = std::ranges::find_if(arguments_, is_result);
+    if (found == arguments_.end()) return nb::none();
+    const Argument& argument = *found;
     MutableTensorRef& tensor = *argument.as<MutableTensorRef>();
     nb::object array = nb::borrow(given(argument));
     if (array.is_none()) {

@@ -86,9 +86,9 @@ class Call {
   Place place_;
   int taken_ = 0;
   bool finished_ = false;
-  std::array<nb::object, 12> capsules_;  ///< keep the exported arrays alive
+  std::array<nb::object, 24> capsules_;  ///< keep the exported arrays alive
   nb::object dropout_draw_;
-  std::array<Written, 4> written_;
+  std::array<Written, 6> written_;
   int written_count_ = 0;
 };
 

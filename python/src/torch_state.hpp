@@ -27,20 +27,26 @@ inline int torch_thread_limit() {
   return nb::cast<int>(get_num_threads());
 }
 
-/// Whether a subclass, a mode, autocast, a transform or a trace may want to see a call with these
-/// arguments. PyTorch must be imported.
+/// Whether autograd, a subclass, a mode, autocast, a transform or a trace may want to see a call
+/// with these arguments. PyTorch must be imported.
 inline bool torch_may_watch(const nb::tuple& arguments) {
   static nb::handle has_torch_function;
+  static nb::handle any_requires_grad;
   static std::array<nb::handle, 4> is_active;
   if (!has_torch_function) {
     const nb::object state = nb::module_::import_("torch._C");
     const auto kept = [&](const char* name) { return nb::getattr(state, name).release(); };
     is_active = {kept("_len_torch_dispatch_stack"), kept("_is_any_autocast_enabled"),
                  kept("_are_functorch_transforms_active"), kept("_is_tracing")};
+    any_requires_grad = kept("_any_requires_grad");
     has_torch_function = kept("_has_torch_function");
   }
-  const auto holds = [](const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) == 1; };
+  const auto holds = [](const nb::object& answer) {
+    if (!answer) throw nb::python_error();
+    return PyObject_IsTrue(answer.ptr()) == 1;
+  };
   return holds(has_torch_function(arguments)) ||
+         holds(nb::steal(PyObject_Call(any_requires_grad.ptr(), arguments.ptr(), nullptr))) ||
          std::ranges::any_of(is_active, [&](nb::handle ask) { return holds(ask()); });
 }
 

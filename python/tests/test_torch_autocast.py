@@ -133,10 +133,22 @@ def test_autocast_is_compiled_in(device):
     torch.testing.assert_close(compiled(x), block(x), rtol=0, atol=0)
 
 
-def test_a_cast_does_not_hide_a_gradient(device):
-    weight = torch.ones(8, 8, device=device, requires_grad=True)
-    with torch.autocast(device), pytest.raises(RuntimeError, match="no gradients"):
-        quern.matmul(weight, weight)
+def test_gradients_pass_through_the_casts(device):
+    def gradients(product, normalise, attend):
+        torch.manual_seed(0)
+        x, weight = (torch.randn(2, 16, 16, device=device, requires_grad=True) for _ in range(2))
+        with torch.autocast(device, torch.bfloat16):
+            hidden = normalise(product(x, weight))
+            loss = attend(hidden, hidden, x).float().square().sum()
+        return torch.autograd.grad(loss, (x, weight))
+
+    ours = gradients(quern.matmul, quern.softmax, quern.attention)
+    theirs = gradients(
+        torch.matmul, lambda x: x.softmax(-1), functional.scaled_dot_product_attention
+    )
+    for result, expected in zip(ours, theirs, strict=True):
+        assert result.dtype == torch.float32
+        assert (result - expected).norm() < 0.03 * expected.norm()
 
 
 @pytest.mark.parametrize("given", ["out", "lse"])

@@ -165,15 +165,6 @@ def test_vmap_maps_over_any_argument(device):
     torch.testing.assert_close(torch.vmap(lambda b: quern.matmul(a, b))(bs), a @ bs)
 
 
-def test_derivatives_are_refused_and_constants_are_not():
-    x, constant = torch.randn(2, 3)
-    for derivative in (torch.func.jacrev, torch.func.jacfwd):
-        with pytest.raises(RuntimeError, match="no gradients"):
-            derivative(quern.softmax)(x)
-    gradient = torch.func.grad(lambda x: x @ quern.softmax(constant))(x)
-    torch.testing.assert_close(gradient, constant.softmax(0))
-
-
 def test_a_trace_refuses_to_mix_libraries():
     x, other = torch.ones(3), np.ones(3, np.float32)
     for mixed in (lambda x: quern.matmul(x, other), lambda x: quern.matmul(other, x)):

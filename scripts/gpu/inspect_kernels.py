@@ -9,13 +9,14 @@ from pathlib import Path
 
 from listings import Kernel, amd_kernels, nvidia_kernels
 
-MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention"]
+MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention", "TiledGradients", "WholeGradients"]
 HOPPER_KERNELS = ["WarpgroupMatmul", "ThreeTermMatmul", "WarpgroupAttention"]
 # NVIDIA's matrix units take float only in the last three kinds of atom.
 UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[234])"
 # The row kernels' first two fits, and the map's widest packs.
 ALIGNED_STREAMS = [
     *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans")),
+    r"InRounds<RowsInRegisters<.*\(Fit\)[01],",
     r"StreamedRows<.*\(Fit\)[01], \(Direction\)[01], [248],",
     r"Elementwise<.*LineWalk<Backend, \w+, [248],",
     r"FoldedRows<.*, [248], LineTile",

@@ -117,6 +117,7 @@ auto add_options(Problem& problem, const AttentionSetup& setup, const Dims& out,
                                  .softcap = setup.softcap,
                                  .dropout = {dropout.p, dropout.seed},
                                  .precision = setup.precision};
+  problem.scalars = scalars;
   return [=](const Inputs& inputs, const Outputs& outputs) {
     AttentionOptions all = scalars;
     all.bias = pick(inputs, bias);

@@ -49,6 +49,7 @@ Problem activate_problem(ElementType type, const Values& x, Activation activatio
               [=](const Inputs& in, const Outputs& out) {
                 detail::reference_activate(in[0], out[0], activation);
               }});
+  problem.scalars = activation;
   if (activation > Activation::relu)
     problem.output().slack =
         activation_slack(type, problem.output().exact, problem.inputs[0].values);
@@ -67,6 +68,7 @@ Problem gate_problem(ElementType type, const Values& x, const Values& g, Activat
               [=](const Inputs& in, const Outputs& out) {
                 detail::reference_gate(in[0], in[1], out[0], activation);
               }});
+  problem.scalars = activation;
   const Values carried =
       combined(magnitudes(problem.inputs[0].values),
                activate_problem(type, g, activation).output().slack, std::multiplies<>());

@@ -35,6 +35,7 @@ Problem reduce_problem(std::string_view operation, ElementType type, const Value
               [=](const Inputs& in, const Outputs& out) {
                 detail::reference_reduce(reduction, in[0], out[0], options);
               }});
+  problem.scalars = options;
   if (reduction > Reduction::mean) return problem;
 
   // Only a batch's few terms are added without compensation.
@@ -59,6 +60,7 @@ Problem cross_entropy_problem(ElementType type, const Values& logits, const Valu
               [=](const Inputs& in, const Outputs& out) {
                 detail::reference_cross_entropy(in[0], in[1], out[0], {ignored});
               }});
+  problem.scalars = CrossEntropyOptions{ignored};
   // A small loss is a sum of exponentials, whose errors grow with their exponents.
   const Limits arithmetic = arithmetic_of(type);
   problem.output().slack = mapped(problem.output().exact, [&](double loss) {

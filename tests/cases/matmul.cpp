@@ -63,6 +63,7 @@ Problem matmul_problem(ElementType type, const Values& a, const Values& b, const
     all.preactivation = pick(out, kept);
     return all;
   };
+  problem.scalars = scalars;
   problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
     detail::matmul(executor, in[0], in[1], out[0], options(in, out));
   };

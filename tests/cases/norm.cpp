@@ -116,6 +116,7 @@ Problem norm_problem(std::string_view operation, ElementType type, const Values&
     return NormOptions{pick(in, weight), pick(in, bias), eps, pick(in, residual), pick(out, sum),
                        pick(out, mean),  pick(out, rstd)};
   };
+  problem.scalars = NormOptions{.eps = setup.eps};
   problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
     (centred ? detail::layer_norm : detail::rms_norm)(executor, in[0], out[0], options(in, out));
   };

@@ -47,6 +47,7 @@ Problem rope_problem(ElementType type, const Values& x, const Values& positions,
   const auto options = [=, base = setup.base, interleaved = setup.interleaved](const Inputs& in) {
     return RopeOptions{base, interleaved, pick(in, frequencies)};
   };
+  problem.scalars = RopeOptions{setup.base, setup.interleaved};
   problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
     detail::rope(executor, in[0], in[1], out[0], options(in));
   };

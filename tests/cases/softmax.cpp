@@ -91,6 +91,7 @@ Problem softmax_problem(std::string_view operation, ElementType type, const Valu
     return SoftmaxOptions{
         dim, scale, pick(in, bias), pick(in, mask), {dropout.p, dropout.seed, pick(in, offset)}};
   };
+  problem.scalars = SoftmaxOptions{setup.dim, setup.scale, {}, {}, {dropout.p, dropout.seed}};
   const bool logarithm = operation == "log_softmax";
   problem.call = [=](const detail::Executor& executor, const Inputs& in, const Outputs& out) {
     (logarithm ? detail::log_softmax : detail::softmax)(executor, in[0], out[0], options(in));

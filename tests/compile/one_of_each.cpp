@@ -1,12 +1,16 @@
 // One instantiation of each kernel for QUERN_SPACE, so that a machine with no GPU can show in a few
 // minutes that they all compile for one. Several atoms, and both orders of an operand, occur.
 #include "backends/select.hpp"
+#include "core/ops/attention/backward/kernels/tiled.hpp"
+#include "core/ops/attention/backward/kernels/whole.hpp"
 #include "core/ops/attention/kernels/grouped.hpp"
 #include "core/ops/attention/kernels/offset_check.hpp"
 #include "core/ops/attention/kernels/tiled.hpp"
 #include "core/ops/axpby/formula.hpp"
 #include "core/ops/copy/formula.hpp"
+#include "core/ops/cross_entropy/backward/formula.hpp"
 #include "core/ops/cross_entropy/formula.hpp"
+#include "core/ops/gate/backward/formula.hpp"
 #include "core/ops/gate/formula.hpp"
 #include "core/ops/matmul/kernels/add_parts.hpp"
 #include "core/ops/matmul/kernels/direct.hpp"
@@ -16,12 +20,14 @@
 #include "core/ops/matmul/kernels/vector.hpp"
 #include "core/ops/matmul/kernels/vector_across.hpp"
 #include "core/ops/merge/kernels/merge.hpp"
+#include "core/ops/norm/backward/formula.hpp"
 #include "core/ops/norm/formula.hpp"
 #include "core/ops/permute/box_plan.hpp"
 #include "core/ops/permute/kernels/runs.hpp"
 #include "core/ops/permute/kernels/transpose.hpp"
 #include "core/ops/reduce/formula.hpp"
 #include "core/ops/rope/kernels/rotate.hpp"
+#include "core/ops/softmax/backward/formula.hpp"
 #include "core/ops/softmax/formula.hpp"
 #include "core/patterns/map/crossing.hpp"
 #include "core/patterns/map/kernel.hpp"
@@ -30,6 +36,7 @@
 #include "core/patterns/rows/kernels/spans.hpp"
 #include "core/patterns/rows/kernels/streamed.hpp"
 #include "core/patterns/rows/kernels/strips.hpp"
+#include "core/patterns/rows/kernels/totals.hpp"
 #include "core/patterns/segments/kernels/gather.hpp"
 #include "core/patterns/segments/kernels/sort.hpp"
 #include "core/patterns/segments/kernels/sums.hpp"
@@ -128,6 +135,25 @@ void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const 
   run(GatherRows<Backend, bfloat16, 8, Brain::gather_packs>(segments, segments.lines(), 0));
   run(RadixPass<Backend, Brain::sort>(segments, digit));
   run(SegmentSums<Backend, bfloat16, Brain::scatter>(segments, level));
+}
+
+void launch_one_of_each(const QUERN_SPACE& exec, const GateBackwardProblem& gate,
+                        const SoftmaxBackwardProblem& scores, const NormBackwardProblem& rows,
+                        const CrossEntropyBackwardProblem& logits, const StreamPlan& plan,
+                        const AttentionBackwardProblem& heads) {
+  using Backend = BackendFor<QUERN_SPACE>;
+  using Half = Backend::Tuning<float16>;
+  using Single = Backend::Tuning<float>;
+  using Norm = RowsInRegisters<Backend, float16, NormBackwardProblem, Fit::whole, 8, Half::RowGradients::registers.back()>;
+  const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
+
+  run(Elementwise<Backend, float, GateBackwardProblem, LineWalk<Backend, GateBackwardProblem, 4, Single::elementwise_packed>>(gate));
+  run(RowsInRegisters<Backend, float, SoftmaxBackwardProblem, Fit::general, 4, Single::RowGradients::registers_general.back()>(scores));
+  run(InRounds<Norm, float>(Norm(rows), rows.partial));
+  run(AddUpTotals<Backend, float16, NormBackwardProblem::totals, Half::merge.threads>(rows));
+  run(StreamedRows<Backend, float16, CrossEntropyBackwardProblem, Fit::ragged, Direction::along, 8, Half::RowGradients::stream.team>(logits, plan));
+  run(TiledGradients<Backend, float16, Half::AttentionGradients<1>::tiles.back(), 1, key_side>(heads, nullptr));
+  run(WholeGradients<Backend, float, Single::AttentionGradients<2>::whole.front(), 2>(heads));
 }
 
 }  // namespace quern::detail

@@ -151,8 +151,12 @@ TEST_P(ArgumentErrors, StrideBeyondAnyMemory) {
 }
 
 TEST_P(ArgumentErrors, OutputOfOtherExtents) {
-  const int first = GetParam().name == "scatter_add" ? 1 : 0;  // its table has any number of rows
-  for (int dim = first; dim < shapes.back().size(); ++dim) {
+  // A table has any number of rows, and the rows of a sum any length.
+  const std::string_view name = GetParam().name;
+  const int first = name == "scatter_add" || name == "gather_backward" ? 1 : 0;
+  const int end =
+      shapes.back().size() - (name == "sum_backward" || name == "mean_backward" ? 1 : 0);
+  for (int dim = first; dim < end; ++dim) {
     for (const Index extent : {Index{0}, Index{1}, shapes.back()[dim] + 1}) {
       std::vector<Dims> wrong = shapes;
       wrong.back()[dim] = extent;

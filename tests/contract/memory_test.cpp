@@ -6,6 +6,7 @@
 
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
+#include "tests/cases/backward.hpp"
 #include "tests/cases/matmul.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
@@ -15,14 +16,18 @@ namespace {
 
 constexpr ElementType type = ElementType::float32;
 
+// NOLINTNEXTLINE(misc-no-recursion): once
 Problem of_length(std::string_view operation, Index queries, Index keys) {
+  if (operation.ends_with("backward"))
+    return backward_problem(of_length(forward_of(operation), queries, keys));
   constexpr ElementType narrow = ElementType::bfloat16;
-  if (operation == "attention") return random_head(narrow, queries, keys, 8);
+  const AttentionSetup setup{.lse = true};
+  if (operation == "attention") return random_head(narrow, queries, keys, 8, setup);
   if (operation == "attention_paged") {
     return paged_problem(narrow, uniform({1, 1, queries, 8}), random_cache({double(keys)}, 16));
   }
   return varlen_problem(narrow, uniform({queries, 1, 8}), uniform({keys, 1, 8}),
-                        uniform({keys, 1, 8}), {{0, double(queries)}, {0, double(keys)}});
+                        uniform({keys, 1, 8}), {{0, double(queries)}, {0, double(keys)}}, setup);
 }
 
 TEST(MemoryOfAttention, GrowsNoFasterThanTheLength) {

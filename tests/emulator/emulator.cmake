@@ -29,7 +29,7 @@ function(_quern_add_emulated_tests label)
 endfunction()
 
 # The families that use the matrix units, and the others.
-set(products core/ops/attention core/ops/matmul)
+set(products core/ops/attention core/ops/attention/backward core/ops/matmul)
 set(others ${QUERN_FAMILIES})
 list(REMOVE_ITEM others ${products})
 
@@ -42,9 +42,8 @@ foreach(gpu IN ITEMS Ampere Cdna Rdna)
   target_compile_options(${backend} INTERFACE -O1 ${lighter_sanitizers})
 
   _quern_add_emulated_tests(${label} ${kernel_tests})
-  foreach(part IN ITEMS products others)
-    quern_add_kernels(quern_${label}_tests quern_${label}_${part} FAMILIES ${${part}} SETTINGS ${backend})
-  endforeach()
+  quern_add_kernels(quern_${label}_tests quern_${label}_products FAMILIES ${products} SETTINGS ${backend})
+  quern_add_kernels(quern_${label}_tests quern_${label}_others QUEUES FAMILIES ${others} SETTINGS ${backend})
   quern_add_test_formulas(quern_${label}_tests quern_${label} SETTINGS ${backend})
 endforeach()
 

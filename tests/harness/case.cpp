@@ -12,14 +12,14 @@ std::vector<Case>& entered() {
   return cases;
 }
 
+}  // namespace
+
 const Case& case_of(std::string_view operation) {
   const auto found = std::ranges::find(entered(), operation, &Case::name);
   if (found == entered().end())
     throw std::logic_error(std::string(operation) + " has no test case");
   return *found;
 }
-
-}  // namespace
 
 Entry::Entry(const Case& entry) {
   entered().insert(std::ranges::upper_bound(entered(), entry.name, {}, &Case::name), entry);

@@ -52,6 +52,8 @@ struct Entry {
   explicit Entry(const Case& entry);
 };
 
+const Case& case_of(std::string_view operation);
+
 /// By name.
 const std::vector<Case>& all_cases();
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <quern/detail/entry_points.hpp>
@@ -34,6 +35,10 @@ struct Output {
   std::string_view same_as = {};  ///< the input that is the very same tensor, if any
 };
 
+/// A call's options, without their tensors.
+using Scalars = std::variant<Activation, SoftmaxOptions, NormOptions, RopeOptions, ReduceOptions,
+                             CrossEntropyOptions, MatmulOptions, AttentionOptions>;
+
 struct Problem {
   /// The one that is not an option.
   Output& output() { return outputs.front(); }
@@ -48,6 +53,7 @@ struct Problem {
   bool exceeds_shallow = false;     ///< it is a product that is too deep for that schedule
   bool exceeds_warpgroups = false;  ///< Hopper's own schedules may leave it to the others
   bool reads_operands = true;       ///< otherwise there is nothing to repack
+  Scalars scalars = {};             ///< for its backward call
 };
 
 /// `Dropout`, with a value for its offset.

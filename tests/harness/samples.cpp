@@ -7,6 +7,7 @@ std::vector<Sample> all_samples() {
   for (const Case& operation : all_cases()) {
     for (const std::string_view schedule : operation.schedules) {
       for (const ElementType type : data_types) {
+        if (operation.name.ends_with("double_backward") && size_of(type) == 2) continue;
         if (holds_type(schedule, type)) samples.push_back({operation.name, schedule, type});
       }
     }

@@ -132,6 +132,12 @@ testing::AssertionResult answers(const Output& output, const Values& result) {
 bool shows(const Trace& trace, std::string_view operation, std::string_view schedule) {
   const std::string prefix = "quern::" + std::string(operation) + "::";
   std::vector<std::string> kernels = trace.kernels;
+  if (operation.ends_with("backward")) {  // it may call other operations
+    const auto is_ours = [](const std::string& label) { return label.starts_with("quern::"); };
+    return !kernels.empty() && std::ranges::all_of(kernels, is_ours) &&
+           (schedule == any_schedule ||
+            std::ranges::count(kernels, prefix + std::string(schedule)) > 0);
+  }
   if (operation == "attention_varlen" && (runs_gpu_kernels() || on_gpu())) {
     if (kernels.empty() || kernels.back() != prefix + "offsets") return false;
     kernels.pop_back();

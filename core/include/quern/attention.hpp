@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -42,6 +43,45 @@ void attention(const Q& q, const K& k, const V& v, const Out& out,
   quern::attention(detail::default_instance(out), q, k, v, out, options);
 }
 
+/// Enqueues the gradients of `attention`, whose result was `out`. It reads the `lse` that the
+/// forward call left in the options. `upstream` is `grad_out` or `{grad_out, grad_lse}`.
+template <detail::Instance Exec, Tensor X>
+void attention_backward(const Exec& exec, const Upstream& upstream, const X& q, const TensorRef& k,
+                        const TensorRef& v, const TensorRef& out,
+                        const AttentionGradients& gradients, const AttentionOptions& options) {
+  detail::check_data<Exec, X>();
+  detail::attention_backward(detail::executor_of(exec), upstream, q, k, v, out, gradients, options);
+}
+
+template <Tensor X>
+void attention_backward(const Upstream& upstream, const X& q, const TensorRef& k,
+                        const TensorRef& v, const TensorRef& out,
+                        const AttentionGradients& gradients, const AttentionOptions& options) {
+  quern::attention_backward(detail::default_instance(q), upstream, q, k, v, out, gradients,
+                            options);
+}
+
+/// Enqueues the gradients of `attention_backward`, in float or double. `tangents` are the upstream
+/// gradients of its outputs, and `upstream` is what it was given.
+template <detail::Instance Exec, Tensor X>
+void attention_double_backward(const Exec& exec, const AttentionTangents& tangents,
+                               const Upstream& upstream, const X& q, const TensorRef& k,
+                               const TensorRef& v, const AttentionSecondGradients& gradients,
+                               const AttentionOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::attention_double_backward(detail::executor_of(exec), tangents, upstream, q, k, v,
+                                    gradients, options);
+}
+
+template <Tensor X>
+void attention_double_backward(const AttentionTangents& tangents, const Upstream& upstream,
+                               const X& q, const TensorRef& k, const TensorRef& v,
+                               const AttentionSecondGradients& gradients,
+                               const AttentionOptions& options = {}) {
+  quern::attention_double_backward(detail::default_instance(q), tangents, upstream, q, k, v,
+                                   gradients, options);
+}
+
 namespace reference {
 
 template <Tensor Q, Tensor K, Tensor V, Tensor Out>
@@ -49,6 +89,23 @@ void attention(const Q& q, const K& k, const V& v, const Out& out,
                const AttentionOptions& options = {}) {
   detail::check_attention_types<detail::ReferenceSpace, Q, K, V, Out>();
   detail::reference_attention(q, k, v, out, options);
+}
+
+template <Tensor X>
+void attention_backward(const Upstream& upstream, const X& q, const TensorRef& k,
+                        const TensorRef& v, const TensorRef& out,
+                        const AttentionGradients& gradients, const AttentionOptions& options) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_attention_backward(upstream, q, k, v, out, gradients, options);
+}
+
+template <Tensor X>
+void attention_double_backward(const AttentionTangents& tangents, const Upstream& upstream,
+                               const X& q, const TensorRef& k, const TensorRef& v,
+                               const AttentionSecondGradients& gradients,
+                               const AttentionOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_attention_double_backward(tangents, upstream, q, k, v, gradients, options);
 }
 
 }  // namespace reference

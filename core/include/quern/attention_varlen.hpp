@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -52,6 +53,51 @@ void attention_varlen(const Q& q, const K& k, const V& v, const QOffsets& q_offs
                           options);
 }
 
+/// As `attention_backward`. Tokens that no sequence covers get zeros.
+template <detail::Instance Exec, Tensor X>
+void attention_varlen_backward(const Exec& exec, const Upstream& upstream, const X& q,
+                               const TensorRef& k, const TensorRef& v, const TensorRef& q_offsets,
+                               const TensorRef& kv_offsets, const TensorRef& out,
+                               const AttentionGradients& gradients,
+                               const AttentionOptions& options) {
+  detail::check_data<Exec, X>();
+  detail::attention_varlen_backward(detail::executor_of(exec), upstream, q, k, v, q_offsets,
+                                    kv_offsets, out, gradients, options);
+}
+
+template <Tensor X>
+void attention_varlen_backward(const Upstream& upstream, const X& q, const TensorRef& k,
+                               const TensorRef& v, const TensorRef& q_offsets,
+                               const TensorRef& kv_offsets, const TensorRef& out,
+                               const AttentionGradients& gradients,
+                               const AttentionOptions& options) {
+  quern::attention_varlen_backward(detail::default_instance(q), upstream, q, k, v, q_offsets,
+                                   kv_offsets, out, gradients, options);
+}
+
+/// As `attention_double_backward`.
+template <detail::Instance Exec, Tensor X>
+void attention_varlen_double_backward(const Exec& exec, const AttentionTangents& tangents,
+                                      const Upstream& upstream, const X& q, const TensorRef& k,
+                                      const TensorRef& v, const TensorRef& q_offsets,
+                                      const TensorRef& kv_offsets,
+                                      const AttentionSecondGradients& gradients,
+                                      const AttentionOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::attention_varlen_double_backward(detail::executor_of(exec), tangents, upstream, q, k, v,
+                                           q_offsets, kv_offsets, gradients, options);
+}
+
+template <Tensor X>
+void attention_varlen_double_backward(const AttentionTangents& tangents, const Upstream& upstream,
+                                      const X& q, const TensorRef& k, const TensorRef& v,
+                                      const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                      const AttentionSecondGradients& gradients,
+                                      const AttentionOptions& options = {}) {
+  quern::attention_varlen_double_backward(detail::default_instance(q), tangents, upstream, q, k, v,
+                                          q_offsets, kv_offsets, gradients, options);
+}
+
 namespace reference {
 
 template <Tensor Q, Tensor K, Tensor V, Tensor QOffsets, Tensor KvOffsets, Tensor Out>
@@ -60,6 +106,28 @@ void attention_varlen(const Q& q, const K& k, const V& v, const QOffsets& q_offs
                       const AttentionOptions& options = {}) {
   detail::check_attention_varlen_types<detail::ReferenceSpace, Q, K, V, QOffsets, KvOffsets, Out>();
   detail::reference_attention_varlen(q, k, v, q_offsets, kv_offsets, out, options);
+}
+
+template <Tensor X>
+void attention_varlen_backward(const Upstream& upstream, const X& q, const TensorRef& k,
+                               const TensorRef& v, const TensorRef& q_offsets,
+                               const TensorRef& kv_offsets, const TensorRef& out,
+                               const AttentionGradients& gradients,
+                               const AttentionOptions& options) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_attention_varlen_backward(upstream, q, k, v, q_offsets, kv_offsets, out,
+                                              gradients, options);
+}
+
+template <Tensor X>
+void attention_varlen_double_backward(const AttentionTangents& tangents, const Upstream& upstream,
+                                      const X& q, const TensorRef& k, const TensorRef& v,
+                                      const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                      const AttentionSecondGradients& gradients,
+                                      const AttentionOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_attention_varlen_double_backward(tangents, upstream, q, k, v, q_offsets,
+                                                     kv_offsets, gradients, options);
 }
 
 }  // namespace reference

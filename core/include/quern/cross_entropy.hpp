@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -35,6 +36,24 @@ void cross_entropy(const Logits& logits, const Targets& targets, const Losses& l
   quern::cross_entropy(detail::default_instance(losses), logits, targets, losses, options);
 }
 
+/// Enqueues the gradient of `cross_entropy`. It may be in place of `logits`.
+template <detail::Instance Exec, Tensor X>
+void cross_entropy_backward(const Exec& exec, const TensorRef& grad_losses, const X& logits,
+                            const TensorRef& targets, const CrossEntropyGradients& gradients,
+                            const CrossEntropyOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::cross_entropy_backward(detail::executor_of(exec), grad_losses, logits, targets, gradients,
+                                 options);
+}
+
+template <Tensor X>
+void cross_entropy_backward(const TensorRef& grad_losses, const X& logits, const TensorRef& targets,
+                            const CrossEntropyGradients& gradients,
+                            const CrossEntropyOptions& options = {}) {
+  quern::cross_entropy_backward(detail::default_instance(logits), grad_losses, logits, targets,
+                                gradients, options);
+}
+
 namespace reference {
 
 template <Tensor Logits, Tensor Targets, Tensor Losses>
@@ -42,6 +61,14 @@ void cross_entropy(const Logits& logits, const Targets& targets, const Losses& l
                    const CrossEntropyOptions& options = {}) {
   detail::check_cross_entropy_types<detail::ReferenceSpace, Logits, Targets, Losses>();
   detail::reference_cross_entropy(logits, targets, losses, options);
+}
+
+template <Tensor X>
+void cross_entropy_backward(const TensorRef& grad_losses, const X& logits, const TensorRef& targets,
+                            const CrossEntropyGradients& gradients,
+                            const CrossEntropyOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_cross_entropy_backward(grad_losses, logits, targets, gradients, options);
 }
 
 }  // namespace reference

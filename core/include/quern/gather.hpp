@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 
 namespace quern {
 namespace detail {
@@ -29,12 +30,31 @@ void gather(const X& x, const Indices& indices, const Y& y) {
   quern::gather(detail::default_instance(y), x, indices, y);
 }
 
+/// Enqueues the gradient of `gather`. A row that no index names gets zeros.
+template <detail::Instance Exec, Tensor X>
+void gather_backward(const Exec& exec, const X& grad_y, const TensorRef& indices,
+                     const Gradients& gradients) {
+  detail::check_data<Exec, X>();
+  detail::gather_backward(detail::executor_of(exec), grad_y, indices, gradients);
+}
+
+template <Tensor X>
+void gather_backward(const X& grad_y, const TensorRef& indices, const Gradients& gradients) {
+  quern::gather_backward(detail::default_instance(grad_y), grad_y, indices, gradients);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Indices, Tensor Y>
 void gather(const X& x, const Indices& indices, const Y& y) {
   detail::check_gather_types<detail::ReferenceSpace, X, Indices, Y>();
   detail::reference_gather(x, indices, y);
+}
+
+template <Tensor X>
+void gather_backward(const X& grad_y, const TensorRef& indices, const Gradients& gradients) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_gather_backward(grad_y, indices, gradients);
 }
 
 }  // namespace reference

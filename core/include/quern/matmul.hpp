@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -37,12 +38,34 @@ void matmul(const A& a, const B& b, const C& c, const MatmulOptions& options = {
   quern::matmul(detail::default_instance(c), a, b, c, options);
 }
 
+/// Enqueues the gradients of `matmul`. With an activation it reads the `preactivation` that the
+/// forward call left in the options.
+template <detail::Instance Exec, Tensor X>
+void matmul_backward(const Exec& exec, const TensorRef& grad_c, const X& a, const TensorRef& b,
+                     const MatmulGradients& gradients, const MatmulOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::matmul_backward(detail::executor_of(exec), grad_c, a, b, gradients, options);
+}
+
+template <Tensor X>
+void matmul_backward(const TensorRef& grad_c, const X& a, const TensorRef& b,
+                     const MatmulGradients& gradients, const MatmulOptions& options = {}) {
+  quern::matmul_backward(detail::default_instance(a), grad_c, a, b, gradients, options);
+}
+
 namespace reference {
 
 template <Tensor A, Tensor B, Tensor C>
 void matmul(const A& a, const B& b, const C& c, const MatmulOptions& options = {}) {
   detail::check_matmul_types<detail::ReferenceSpace, A, B, C>();
   detail::reference_matmul(a, b, c, options);
+}
+
+template <Tensor X>
+void matmul_backward(const TensorRef& grad_c, const X& a, const TensorRef& b,
+                     const MatmulGradients& gradients, const MatmulOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_matmul_backward(grad_c, a, b, gradients, options);
 }
 
 }  // namespace reference

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -50,6 +51,22 @@ void merge_attention(const Outs& partial_outs, const Lses& partial_lses, const O
   quern::merge_attention(detail::default_instance(out), partial_outs, partial_lses, out, options);
 }
 
+/// Enqueues the gradients of `merge_attention`. `upstream` is `grad_out` or `{grad_out, grad_lse}`.
+template <detail::Instance Exec, Tensor X>
+void merge_attention_backward(const Exec& exec, const Upstream& upstream, const X& partial_outs,
+                              const TensorRef& partial_lses, const MergeGradients& gradients) {
+  detail::check_data<Exec, X>();
+  detail::merge_attention_backward(detail::executor_of(exec), upstream, partial_outs, partial_lses,
+                                   gradients);
+}
+
+template <Tensor X>
+void merge_attention_backward(const Upstream& upstream, const X& partial_outs,
+                              const TensorRef& partial_lses, const MergeGradients& gradients) {
+  quern::merge_attention_backward(detail::default_instance(partial_outs), upstream, partial_outs,
+                                  partial_lses, gradients);
+}
+
 namespace reference {
 
 template <Tensor Outs, Tensor Lses, Tensor Out>
@@ -57,6 +74,13 @@ void merge_attention(const Outs& partial_outs, const Lses& partial_lses, const O
                      const MergeOptions& options = {}) {
   detail::check_merge_attention_types<detail::ReferenceSpace, Outs, Lses, Out>();
   detail::reference_merge_attention(partial_outs, partial_lses, out, options);
+}
+
+template <Tensor X>
+void merge_attention_backward(const Upstream& upstream, const X& partial_outs,
+                              const TensorRef& partial_lses, const MergeGradients& gradients) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_merge_attention_backward(upstream, partial_outs, partial_lses, gradients);
 }
 
 }  // namespace reference

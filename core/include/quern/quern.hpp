@@ -12,6 +12,7 @@
 #include <quern/float16.hpp>
 #include <quern/gate.hpp>
 #include <quern/gather.hpp>
+#include <quern/gradients.hpp>
 #include <quern/matmul.hpp>
 #include <quern/merge_attention.hpp>
 #include <quern/norm.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -79,6 +80,46 @@ void argmax(const X& x, const Y& y, const ReduceOptions& options = {}) {
   quern::argmax(detail::default_instance(y), x, y, options);
 }
 
+/// Enqueues the gradient of `sum`.
+template <detail::Instance Exec, Tensor X>
+void sum_backward(const Exec& exec, const X& grad_y, const Gradients& gradients,
+                  const ReduceOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::sum_backward(detail::executor_of(exec), grad_y, gradients, options);
+}
+
+template <Tensor X>
+void sum_backward(const X& grad_y, const Gradients& gradients, const ReduceOptions& options = {}) {
+  quern::sum_backward(detail::default_instance(grad_y), grad_y, gradients, options);
+}
+
+/// Enqueues the gradient of `mean`.
+template <detail::Instance Exec, Tensor X>
+void mean_backward(const Exec& exec, const X& grad_y, const Gradients& gradients,
+                   const ReduceOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::mean_backward(detail::executor_of(exec), grad_y, gradients, options);
+}
+
+template <Tensor X>
+void mean_backward(const X& grad_y, const Gradients& gradients, const ReduceOptions& options = {}) {
+  quern::mean_backward(detail::default_instance(grad_y), grad_y, gradients, options);
+}
+
+/// Enqueues the gradient of `max`, whose result was `y`. Equal maxima share it evenly.
+template <detail::Instance Exec, Tensor X>
+void max_backward(const Exec& exec, const TensorRef& grad_y, const X& x, const TensorRef& y,
+                  const Gradients& gradients, const ReduceOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::max_backward(detail::executor_of(exec), grad_y, x, y, gradients, options);
+}
+
+template <Tensor X>
+void max_backward(const TensorRef& grad_y, const X& x, const TensorRef& y,
+                  const Gradients& gradients, const ReduceOptions& options = {}) {
+  quern::max_backward(detail::default_instance(x), grad_y, x, y, gradients, options);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Y>
@@ -103,6 +144,25 @@ template <Tensor X, Tensor Y>
 void argmax(const X& x, const Y& y, const ReduceOptions& options = {}) {
   detail::check_argmax_types<detail::ReferenceSpace, X, Y>();
   detail::reference_reduce(detail::Reduction::argmax, x, y, options);
+}
+
+template <Tensor X>
+void sum_backward(const X& grad_y, const Gradients& gradients, const ReduceOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_sum_backward(grad_y, gradients, options);
+}
+
+template <Tensor X>
+void mean_backward(const X& grad_y, const Gradients& gradients, const ReduceOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_mean_backward(grad_y, gradients, options);
+}
+
+template <Tensor X>
+void max_backward(const TensorRef& grad_y, const X& x, const TensorRef& y,
+                  const Gradients& gradients, const ReduceOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_max_backward(grad_y, x, y, gradients, options);
 }
 
 }  // namespace reference

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -30,12 +31,33 @@ void rope(const X& x, const Positions& positions, const Y& y, const RopeOptions&
   quern::rope(detail::default_instance(y), x, positions, y, options);
 }
 
+/// Enqueues the gradient of `rope`: `grad_y` turned back, perhaps in place.
+template <detail::Instance Exec, Tensor X>
+void rope_backward(const Exec& exec, const X& grad_y, const TensorRef& positions,
+                   const Gradients& gradients, const RopeOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::rope_backward(detail::executor_of(exec), grad_y, positions, gradients, options);
+}
+
+template <Tensor X>
+void rope_backward(const X& grad_y, const TensorRef& positions, const Gradients& gradients,
+                   const RopeOptions& options = {}) {
+  quern::rope_backward(detail::default_instance(grad_y), grad_y, positions, gradients, options);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Positions, Tensor Y>
 void rope(const X& x, const Positions& positions, const Y& y, const RopeOptions& options = {}) {
   detail::check_rope_types<detail::ReferenceSpace, X, Positions, Y>();
   detail::reference_rope(x, positions, y, options);
+}
+
+template <Tensor X>
+void rope_backward(const X& grad_y, const TensorRef& positions, const Gradients& gradients,
+                   const RopeOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_rope_backward(grad_y, positions, gradients, options);
 }
 
 }  // namespace reference

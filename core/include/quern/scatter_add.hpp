@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 
 namespace quern {
 namespace detail {
@@ -29,12 +30,31 @@ void scatter_add(const X& x, const Indices& indices, const Y& y) {
   quern::scatter_add(detail::default_instance(y), x, indices, y);
 }
 
+/// Enqueues the gradient of `scatter_add`. That of the old `y` is `grad_y` itself.
+template <detail::Instance Exec, Tensor X>
+void scatter_add_backward(const Exec& exec, const X& grad_y, const TensorRef& indices,
+                          const Gradients& gradients) {
+  detail::check_data<Exec, X>();
+  detail::scatter_add_backward(detail::executor_of(exec), grad_y, indices, gradients);
+}
+
+template <Tensor X>
+void scatter_add_backward(const X& grad_y, const TensorRef& indices, const Gradients& gradients) {
+  quern::scatter_add_backward(detail::default_instance(grad_y), grad_y, indices, gradients);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Indices, Tensor Y>
 void scatter_add(const X& x, const Indices& indices, const Y& y) {
   detail::check_scatter_add_types<detail::ReferenceSpace, X, Indices, Y>();
   detail::reference_scatter_add(x, indices, y);
+}
+
+template <Tensor X>
+void scatter_add_backward(const X& grad_y, const TensorRef& indices, const Gradients& gradients) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_scatter_add_backward(grad_y, indices, gradients);
 }
 
 }  // namespace reference

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <quern/detail/static_checks.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern {
@@ -40,6 +41,35 @@ void log_softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   quern::log_softmax(detail::default_instance(y), x, y, options);
 }
 
+/// Enqueues the gradients of `softmax`, which it works out again from `x`. That of `x` may be in
+/// place of `grad_y`.
+template <detail::Instance Exec, Tensor X>
+void softmax_backward(const Exec& exec, const TensorRef& grad_y, const X& x,
+                      const SoftmaxGradients& gradients, const SoftmaxOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::softmax_backward(detail::executor_of(exec), grad_y, x, gradients, options);
+}
+
+template <Tensor X>
+void softmax_backward(const TensorRef& grad_y, const X& x, const SoftmaxGradients& gradients,
+                      const SoftmaxOptions& options = {}) {
+  quern::softmax_backward(detail::default_instance(x), grad_y, x, gradients, options);
+}
+
+/// The same for `log_softmax`.
+template <detail::Instance Exec, Tensor X>
+void log_softmax_backward(const Exec& exec, const TensorRef& grad_y, const X& x,
+                          const SoftmaxGradients& gradients, const SoftmaxOptions& options = {}) {
+  detail::check_data<Exec, X>();
+  detail::log_softmax_backward(detail::executor_of(exec), grad_y, x, gradients, options);
+}
+
+template <Tensor X>
+void log_softmax_backward(const TensorRef& grad_y, const X& x, const SoftmaxGradients& gradients,
+                          const SoftmaxOptions& options = {}) {
+  quern::log_softmax_backward(detail::default_instance(x), grad_y, x, gradients, options);
+}
+
 namespace reference {
 
 template <Tensor X, Tensor Y>
@@ -52,6 +82,20 @@ template <Tensor X, Tensor Y>
 void log_softmax(const X& x, const Y& y, const SoftmaxOptions& options = {}) {
   detail::check_softmax_types<detail::ReferenceSpace, X, Y>();
   detail::reference_log_softmax(x, y, options);
+}
+
+template <Tensor X>
+void softmax_backward(const TensorRef& grad_y, const X& x, const SoftmaxGradients& gradients,
+                      const SoftmaxOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_softmax_backward(grad_y, x, gradients, options);
+}
+
+template <Tensor X>
+void log_softmax_backward(const TensorRef& grad_y, const X& x, const SoftmaxGradients& gradients,
+                          const SoftmaxOptions& options = {}) {
+  detail::check_data<detail::ReferenceSpace, X>();
+  detail::reference_log_softmax_backward(grad_y, x, gradients, options);
 }
 
 }  // namespace reference

@@ -6,18 +6,20 @@
 
 namespace quern::detail {
 
-void check_offsets(const char* name, const Integers& offsets, Index sequences, Index tokens) {
+void check_offsets(std::string_view operation, const char* name, const Integers& offsets,
+                   Index sequences, Index tokens) {
   for (Index i = 0; i <= sequences; ++i) {
     if (is_good_offset(offsets, i, tokens)) continue;
-    Checks("attention_varlen")
-        .fail(name, "[", i, "] = ", offsets[i], " must be from ", i == 0 ? 0 : offsets[i - 1],
-              " to ", tokens, ", as offsets never decrease and stay within the tokens");
+    Checks(operation).fail(name, "[", i, "] = ", offsets[i], " must be from ",
+                           i == 0 ? 0 : offsets[i - 1], " to ", tokens,
+                           ", as offsets never decrease and stay within the tokens");
   }
 }
 
-void check_offsets(const AttentionProblem& problem) {
-  check_offsets("q_offsets", problem.q_offsets, problem.sequences, problem.q.first.rows);
-  check_offsets("kv_offsets", problem.kv_offsets, problem.sequences, problem.k.first.rows);
+void check_offsets(const AttentionProblem& problem, std::string_view operation) {
+  check_offsets(operation, "q_offsets", problem.q_offsets, problem.sequences, problem.q.first.rows);
+  check_offsets(operation, "kv_offsets", problem.kv_offsets, problem.sequences,
+                problem.k.first.rows);
 }
 
 void clear_uncovered_on_host(const AttentionProblem& problem) {

@@ -6,9 +6,10 @@
 namespace quern::detail {
 
 /// Throws if the offsets decrease or leave their tensor.
-void check_offsets(const char* name, const Integers& offsets, Index sequences, Index tokens);
+void check_offsets(std::string_view operation, const char* name, const Integers& offsets,
+                   Index sequences, Index tokens);
 
-void check_offsets(const AttentionProblem& problem);
+void check_offsets(const AttentionProblem& problem, std::string_view operation);
 
 void clear_uncovered_on_host(const AttentionProblem& problem);
 
@@ -17,7 +18,7 @@ template <class Await, class Attend>
 void attend_on_host(const AttentionProblem& problem, const Await& await, const Attend& attend) {
   if (!problem.q_offsets) return attend();
   await();
-  check_offsets(problem);
+  check_offsets(problem, problem.operation());
   if (problem.sequences > 0) attend();
   clear_uncovered_on_host(problem);
 }

@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
+#include "core/ops/attention/packing.hpp"
 #include "core/ops/attention/problem.hpp"
-#include "core/tile/reduce.hpp"
 
 namespace quern::detail {
 
@@ -62,8 +62,6 @@ struct QueryBlock {
 template <class Backend, int Queries, class Position, bool Splits = false>
 class QueryBlocks {
  public:
-  /// Packed sequences share their numbers: those of a sequence begin at its own number plus that of
-  /// the blocks that the tokens before it fill. So up to one for each sequence is empty.
   explicit QueryBlocks(const AttentionProblem& problem)
       : per_head_(problem.q_offsets ? problem.q.first.rows / Queries + problem.sequences
                                     : divide_up(problem.q.first.rows, Queries)),
@@ -93,7 +91,7 @@ class QueryBlocks {
       const auto [turn, head] = heads_[number];
       block.head = head;
       const Position slot = blocks - 1 - turn;
-      sequence = sequence_at(problem, slot, lane);
+      sequence = sequence_at<Backend>(problem.q_offsets, problem.sequences, Queries, slot, lane);
       narrow_to(problem.q_offsets, sequence, block.query_row, queries);
       narrow_to(problem.kv_offsets, sequence, block.key_row, block.keys);
       const Position own = slot - sequence - block.query_row / Queries;
@@ -128,33 +126,6 @@ class QueryBlocks {
   }
 
  private:
-  /// From all of a packed tensor's rows to those of one sequence. Bad offsets stay within them.
-  QUERN_INLINE static void narrow_to(const Integers& offsets, Index sequence, Position& start,
-                                     Position& rows) {
-    start = static_cast<Position>(min(max(offsets[sequence], 0), rows));
-    rows = static_cast<Position>(min(max(offsets[sequence + 1], start), rows)) - start;
-  }
-
-  /// The last sequence whose numbers begin at `slot` or before. Each lane probes one at a time.
-  QUERN_INLINE static Position sequence_at(const AttentionProblem& problem, Position slot,
-                                           int lane) {
-    constexpr int width = Backend::subgroup_width;
-    Position first = 0;
-    auto count = static_cast<Position>(problem.sequences);
-    while (count > 1) {
-      const Position step = (count + width) / (width + 1);
-      const Position probe = first + (lane + 1) * step;
-      const bool begun =
-          probe < first + count && problem.q_offsets[probe] / Queries <= slot - probe;
-      // The last shuffle changes nothing, but tells the compiler that all lanes agree.
-      const Position passed =
-          Backend::shuffle(reduce_lanes<Backend>(begun ? 1 : 0, Add{}, width), 0) * step;
-      first += passed;
-      count = min(count - passed, step);
-    }
-    return first;
-  }
-
   Runs per_head_;  ///< of the blocks
   Runs heads_;
   Runs per_key_head_;  ///< of the heads

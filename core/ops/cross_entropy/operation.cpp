@@ -1,50 +1,20 @@
-#include "core/runtime/operation.hpp"
-
+#include "core/ops/cross_entropy/description.hpp"
 #include "core/ops/cross_entropy/formula.hpp"
 #include "core/patterns/rows/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
 #include "core/runtime/indices.hpp"
 
 namespace quern::detail {
-namespace {
 
-struct CrossEntropy {
-  static constexpr const char* name = "cross_entropy";
-
-  Arguments arguments() {
-    return {{"logits", &logits},
-            {"targets", &targets, Holds::integers},
-            {"ignore_index", &options.ignore_index},
-            {"losses", &losses, Holds::statistics}};
-  }
-
-  Dims result_extents(const Checks& checks) const {
-    checks.rank({"logits", logits}, 1);
-    return without_last(logits.extents());
-  }
-
-  void check(const Checks& checks, const Dims& extents) const {
-    const Named input{"logits", logits};
-    checks.extents({"targets", targets}, extents, {&input, 1});
-  }
-
-  void enqueue(const Executor& executor) const {
-    const IndexRange range{name, {"targets", targets}, logits.extent(-1), options.ignore_index};
-    const TensorRef chosen = with_unit_dimension(targets, 0);
-    const TensorRef results = expanded(with_unit_dimension(losses, 0), logits.extents());
-    detail::enqueue(
-        executor,
-        CrossEntropyProblem{
-            {rows_of<2, 1>(name, {&logits, &chosen, &results}, -1)}, options.ignore_index, &range});
-  }
-
-  TensorRef logits = unset();
-  TensorRef targets = unset();
-  MutableTensorRef losses = unset();
-  CrossEntropyOptions options = {};
-};
-
-}  // namespace
+void CrossEntropy::enqueue(const Executor& executor) const {
+  const IndexRange range{name, {"targets", targets}, logits.extent(-1), options.ignore_index};
+  const TensorRef chosen = with_unit_dimension(targets, 0);
+  const TensorRef results = expanded(with_unit_dimension(losses, 0), logits.extents());
+  detail::enqueue(
+      executor,
+      CrossEntropyProblem{
+          {rows_of<2, 1>(name, {&logits, &chosen, &results}, -1)}, options.ignore_index, &range});
+}
 
 void cross_entropy(const Executor& executor, const TensorRef& logits, const TensorRef& targets,
                    const MutableTensorRef& losses, const CrossEntropyOptions& options) {

@@ -1,8 +1,6 @@
-#include "core/runtime/operation.hpp"
-
-#include <algorithm>
 #include <cstdint>
 
+#include "core/ops/matmul/description.hpp"
 #include "core/ops/matmul/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
@@ -10,80 +8,31 @@
 namespace quern::detail {
 namespace {
 
-struct Matmul {
-  static constexpr const char* name = "matmul";
-
-  Arguments arguments() {
-    return {{"a", &a},
-            {"b", &b},
-            {"alpha", &options.alpha},
-            {"beta", &options.beta, Holds::data, Use::scales_result},
-            {"bias", &options.bias, Holds::data_or_float},
-            {"activation", &options.activation},
-            {"precision", &options.precision},
-            {"c", &c, Holds::data_or_float},
-            {"preactivation", &options.preactivation, Holds::data_or_float}};
-  }
-
-  Dims result_extents(const Checks& checks) const {
-    checks.rank({"a", a}, 1);
-    checks.rank({"b", b}, 1);
-    Dims extents;
-    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim)
-      extents.push_back(broadcast_extent(dim, a, b));
-    if (a.rank() > 1) extents.push_back(a.extent(-2));
-    if (b.rank() > 1) extents.push_back(b.extent(-1));
-    return extents;
-  }
-
-  void check(const Checks& checks, const Dims& extents) const {
-    const Named left{"a", a};
-    const Named right{"b", b};
-    if (a.extent(-1) != b.extent(b.rank() == 1 ? -1 : -2)) {
-      checks.fail(left, " must have as many columns as ", right, " has rows");
-    }
-    for (int dim = -std::max(a.rank(), b.rank()); dim < -2; ++dim)
-      checks.batches_broadcast(dim, {left, right});
-    const std::optional<Index> sums = checked_product(extents);
-    if (!sums || !is_countable({*sums, a.extent(-1)})) {
-      checks.fail(left, " times ", right, " takes more than 2^60 products");
-    }
-    if (options.bias) checks.broadcasts({"bias", *options.bias}, "c", extents);
-    // Python checks the inputs once before it has made `c`.
-    if (options.preactivation && c.data() != nullptr)
-      checks.holds({"preactivation", *options.preactivation}, Holds::data, {"c", c});
-  }
-
-  void enqueue(const Executor& executor) const {
-    MatmulProblem problem = matmul_problem(a, b, c, options);
-    if (const auto& kept = options.preactivation) {
-      if (!lie_alike(*kept, c)) return enqueue_apart(executor, problem, *kept);
-      const auto address = [](void* data) { return reinterpret_cast<std::intptr_t>(data); };
-      problem.preactivation = (address(kept->data()) - address(c.data())) / size_of(c.type());
-    }
-    detail::enqueue(executor, problem);
-  }
-
-  /// An epilogue has one set of strides, so `kept` takes a product of its own. `c` follows from
-  /// that, unless it would then be rounded twice.
-  void enqueue_apart(const Executor& executor, const MatmulProblem& problem,
-                     const MutableTensorRef& kept) const {
-    MatmulOptions linear = options;
-    linear.activation = Activation::none;
-    if (options.beta != 0) copy(executor, c, kept);
-    detail::enqueue(executor, matmul_problem(a, b, kept, linear));
-    if (size_of(c.type()) == 2 && options.activation != Activation::none)
-      return detail::enqueue(executor, problem);
-    activate(executor, kept, c, options.activation);
-  }
-
-  TensorRef a = unset();
-  TensorRef b = unset();
-  MutableTensorRef c = unset();
-  MatmulOptions options = {};
-};
+/// An epilogue has one set of strides, so the preactivation takes a product of its own. `c` follows
+/// from that, unless it would then be rounded twice.
+void enqueue_apart(const Executor& executor, const MatmulProblem& problem, const Matmul& call) {
+  const auto& [a, b, c, options] = call;
+  const MutableTensorRef& kept = *options.preactivation;
+  MatmulOptions linear = options;
+  linear.activation = Activation::none;
+  if (options.beta != 0) copy(executor, c, kept);
+  detail::enqueue(executor, matmul_problem(a, b, kept, linear));
+  if (size_of(c.type()) == 2 && options.activation != Activation::none)
+    return detail::enqueue(executor, problem);
+  activate(executor, kept, c, options.activation);
+}
 
 }  // namespace
+
+void Matmul::enqueue(const Executor& executor) const {
+  MatmulProblem problem = matmul_problem(a, b, c, options);
+  if (const auto& kept = options.preactivation) {
+    if (!lie_alike(*kept, c)) return enqueue_apart(executor, problem, *this);
+    const auto address = [](void* data) { return reinterpret_cast<std::intptr_t>(data); };
+    problem.preactivation = (address(kept->data()) - address(c.data())) / size_of(c.type());
+  }
+  detail::enqueue(executor, problem);
+}
 
 void matmul(const Executor& executor, const TensorRef& a, const TensorRef& b,
             const MutableTensorRef& c, const MatmulOptions& options) {

@@ -1,7 +1,4 @@
-#include "core/runtime/operation.hpp"
-
-#include <ranges>
-
+#include "core/ops/merge/description.hpp"
 #include "core/ops/merge/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
@@ -34,38 +31,11 @@ MergeProblem problem_of(const TensorRef& outs, const TensorRef& lses, const Muta
           .rows = simplified(rows)};
 }
 
-struct MergeAttention {
-  static constexpr const char* name = "merge_attention";
-
-  Arguments arguments() {
-    return {{"partial_outs", &outs},
-            {"partial_lses", &lses, Holds::statistics},
-            {"out", &out, Holds::data_or_16_bits},
-            {"lse", &options.lse, Holds::statistics}};
-  }
-
-  Dims result_extents(const Checks& checks) const {
-    checks.rank({"partial_outs", outs}, 2);
-    return std::ranges::subrange(outs.extents().begin() + 1, outs.extents().end());
-  }
-
-  void check(const Checks& checks, const Dims& /*extents*/) const {
-    const Named parts{"partial_outs", outs};
-    checks.extents({"partial_lses", lses}, without_last(outs.extents()), {&parts, 1});
-    if (outs.extent(-1) == 0) checks.fail(parts, " must have a head dimension of at least 1");
-  }
-
-  void enqueue(const Executor& executor) const {
-    detail::enqueue(executor, problem_of(outs, lses, out, options.lse));
-  }
-
-  TensorRef outs = unset();
-  TensorRef lses = unset();
-  MutableTensorRef out = unset();
-  MergeOptions options = {};
-};
-
 }  // namespace
+
+void MergeAttention::enqueue(const Executor& executor) const {
+  detail::enqueue(executor, problem_of(outs, lses, out, options.lse));
+}
 
 void merge_attention(const Executor& executor, const TensorRef& partial_outs,
                      const TensorRef& partial_lses, const MutableTensorRef& out,

@@ -1,6 +1,8 @@
 #include "core/runtime/operation.hpp"
 
 #include <cmath>
+#include <type_traits>
+#include <utility>
 
 #include "core/ops/permute/problem.hpp"
 #include "core/ops/rope/problem.hpp"
@@ -31,29 +33,34 @@ RopeProblem with_longer_lines(RopeProblem problem) {
   return problem;
 }
 
+/// A rotation's gradient is the opposite rotation, so the backward call differs only in its names.
+template <bool Backward>
 struct Rope {
-  static constexpr const char* name = "rope";
+  static constexpr const char* name = Backward ? "rope_backward" : "rope";
+  static constexpr const char* input_name = Backward ? "grad_y" : "x";
   static constexpr bool keeps_layout = true;
+  using Output = std::conditional_t<Backward, Gradient, MutableTensorRef>;
 
   Arguments arguments() {
-    return {{"x", &x, Holds::data, Use::in_place},
+    return {{input_name, &x, Holds::data, Use::in_place},
             {"positions", &positions, Holds::integers},
             {"base", &options.base},
             {"interleaved", &options.interleaved},
             {"frequencies", &options.frequencies, Holds::float_or_double},
-            {"y", &y, Holds::data, Use::in_place}};
+            {Backward ? "grad_x" : "y", &output, Holds::data, Use::in_place}};
   }
 
   Dims result_extents(const Checks& checks) const {
-    checks.rank({"x", x}, 1);
+    checks.rank({input_name, x}, 1);
     return x.extents();
   }
 
   void check(const Checks& checks, const Dims& extents) const {
-    checks.broadcasts({"positions", positions}, "the leading dimensions of x",
+    checks.broadcasts({"positions", positions},
+                      Backward ? "the leading dimensions of grad_y" : "the leading dimensions of x",
                       without_last(extents));
     if (options.base < 1) checks.fail("base = ", options.base, " must be at least 1");
-    const Named input{"x", x};
+    const Named input{input_name, x};
     if (options.frequencies) {
       const Named frequencies{"frequencies", *options.frequencies};
       checks.rank(frequencies, 1, 1);
@@ -65,9 +72,14 @@ struct Rope {
   }
 
   void enqueue(const Executor& executor) const {
+    const MutableTensorRef y = *Gradient(output);
     const Index turned = 2 * pairs();
     const Index dim = x.extent(-1);
-    if (turned > 0) detail::enqueue(executor, with_longer_lines(problem()));
+    if (turned > 0) {
+      RopeProblem pairs = with_longer_lines(problem(y));
+      if (Backward) pairs.turns_of_radian *= -1;
+      detail::enqueue(executor, pairs);
+    }
     if (turned == dim || are_same(x, y)) return;
     const TensorRef rest = sliced(y, -1, turned, dim, 1);
     const MutableTensorRef target(const_cast<void*>(rest.data()), y.type(), y.memory(),
@@ -80,7 +92,7 @@ struct Rope {
     return options.frequencies ? options.frequencies->extent(0) : x.extent(-1) / 2;
   }
 
-  RopeProblem problem() const {
+  RopeProblem problem(const MutableTensorRef& y) const {
     const Index step = options.interleaved ? 2 : 1;
     const Index partner = options.interleaved ? 1 : pairs();
     IndexMap<4> axes;
@@ -104,7 +116,7 @@ struct Rope {
 
   TensorRef x = unset();
   TensorRef positions = unset();
-  MutableTensorRef y = unset();
+  Output output = std::get<Output>(std::pair(unset(), Gradient()));
   RopeOptions options = {};
 };
 
@@ -112,9 +124,14 @@ struct Rope {
 
 void rope(const Executor& executor, const TensorRef& x, const TensorRef& positions,
           const MutableTensorRef& y, const RopeOptions& options) {
-  run(executor, Rope{x, positions, y, options});
+  run(executor, Rope<false>{x, positions, y, options});
 }
 
-Descriptions describe_rope() { return describe<Rope>(); }
+void rope_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& positions,
+                   const Gradients& gradients, const RopeOptions& options) {
+  run(executor, Rope<true>{grad_y, positions, gradients.x, options});
+}
+
+Descriptions describe_rope() { return describe<Rope<false>, Rope<true>>(); }
 
 }  // namespace quern::detail

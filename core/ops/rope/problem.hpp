@@ -8,8 +8,6 @@ namespace quern::detail {
 
 /// How far each pair turns from one position to the next.
 struct Frequencies {
-  static constexpr double turns_of_radian = std::numbers::inv_pi / 2;
-
   /// In radians, of those that are given.
   QUERN_INLINE double given(Index pair) const {
     return type == ElementType::float32 ? static_cast<const float*>(data)[pair * stride]
@@ -58,6 +56,7 @@ struct RopeProblem {
   Index y_partner;
   /// A finer axis of the positions alone, as that of a small batch in LayoutLeft.
   Axis<1> absorbed = {};
+  double turns_of_radian = std::numbers::inv_pi / 2;  ///< negative to turn back
 };
 
 }  // namespace quern::detail

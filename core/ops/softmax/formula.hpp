@@ -9,8 +9,7 @@
 
 #include <type_traits>
 
-#include "core/math/softmax_state.hpp"
-#include "core/patterns/rows/formula.hpp"
+#include "core/ops/softmax/scores.hpp"
 #include "core/patterns/rows/problem.hpp"
 
 QUERN_FORMULAS_BEGIN;
@@ -66,17 +65,14 @@ class SoftmaxFormula {
     V shift;
   };
 
-  /// Unless it is `General`, the scores stay unscaled, and the scale is in the exponent.
   explicit SoftmaxFormula(const Problem& problem)
-      : scale_(static_cast<Real>(problem.scale)),
-        scale_log2_(static_cast<Real>(scale_log2_of(2 * (General ? 1 : problem.scale)))),
-        is_plain_(!problem.logarithm) {}
+      : scoring_(problem.scale), is_plain_(!problem.logarithm) {}
 
   /// The two part ways only once, as each jump costs a short kernel a miss in its instruction
   /// cache.
   template <class Part>
   QUERN_INLINE void apply(const Part& part) const {
-    const auto scores = read(part);
+    const auto scores = scoring_.read(part);
     const auto maxima =
         part.per_row([&](const auto& row) { return row.max([&](auto i) { return scores[i]; }); });
     if (is_plain_) return apply_as<false>(part, scores, maxima);
@@ -85,15 +81,17 @@ class SoftmaxFormula {
 
   template <class Part>
   QUERN_INLINE void absorb(const Part& part, State* states) const {
-    const auto scores = read(part);
+    const auto scores = scoring_.read(part);
     part.for_each_row([&](const auto& row) {
       State state = states[row.index];
       const V largest = row.max([&](auto i) { return scores[i]; });
-      const auto rises = state.max < half(largest);
+      const auto rises = state.max < half_of(largest);
       V factor = V{};
-      if (row.may_hold(rises)) factor = state.update_max(half(largest), scale_log2_);
+      if (row.may_hold(rises)) factor = state.update_max(half_of(largest), scoring_.scale_log2);
 
-      const auto weight = [&](auto i) { return weight_at(half(scores[i]) - state.max); };
+      const auto weight = [&](auto i) {
+        return scoring_.weight_at(half_of(scores[i]) - state.max);
+      };
       if (!is_plain_) {
         // A new maximum is left out in place of the old one, whose weight is now `factor`.
         const auto [ones, others] = row.sum([&](auto i) { return ones_apart(weight(i)); });
@@ -109,8 +107,8 @@ class SoftmaxFormula {
   /// For the logarithm, the lesser of the two maxima is no longer left out. Its weight is the
   /// product of theirs, as the other's is 1.
   QUERN_INLINE void merge(State& state, const State& other) const {
-    const V ours = state.update_max(other.max, scale_log2_);
-    const V theirs = state.weight(other.max, scale_log2_);
+    const V ours = state.update_max(other.max, scoring_.scale_log2);
+    const V theirs = state.weight(other.max, scoring_.scale_log2);
     state.sum += other.sum * theirs;
     if (!is_plain_) state.sum += ours * theirs;
     if constexpr (General) state.visible += other.visible;
@@ -125,10 +123,10 @@ class SoftmaxFormula {
 
   template <class Part>
   QUERN_INLINE void finish(const Part& part, const Summary* summaries) const {
-    const auto scores = read(part);
+    const auto scores = scoring_.read(part);
     write<General>(
-        part, summaries, [&](auto i, const Summary& row) { return half(scores[i]) - row.max; },
-        when(is_plain_, [&](V distance) { return weight_at(distance); }));
+        part, summaries, [&](auto i, const Summary& row) { return half_of(scores[i]) - row.max; },
+        when(is_plain_, [&](V distance) { return scoring_.weight_at(distance); }));
   }
 
  private:
@@ -138,14 +136,14 @@ class SoftmaxFormula {
     const auto summaries = part.per_row([&](const auto& row) {
       const V largest = maxima[row.index];
       State state;
-      state.max = half(largest);
-      const auto distance = [&](auto i) { return half(scores[i]) - state.max; };
+      state.max = half_of(largest);
+      const auto distance = [&](auto i) { return half_of(scores[i]) - state.max; };
       if constexpr (Logarithm) {
-        const auto [ones, others] =
-            row.sum([&](auto i) { return ones_apart(weight_at(kept.set(i, distance(i)))); });
+        const auto [ones, others] = row.sum(
+            [&](auto i) { return ones_apart(scoring_.weight_at(kept.set(i, distance(i)))); });
         state.sum = (ones - 1) + others;
       } else {
-        state.sum = row.sum([&](auto i) { return kept.set(i, weight_at(distance(i))); });
+        state.sum = row.sum([&](auto i) { return kept.set(i, scoring_.weight_at(distance(i))); });
       }
       add_visible(state, part, row, largest);
       return summary_of(state, Logarithm);
@@ -157,27 +155,9 @@ class SoftmaxFormula {
   QUERN_INLINE Summary summary_of(const State& state, bool logarithm) const {
     V sum = state.sum;
     if constexpr (General) sum = state.visible == 0 ? (logarithm ? Real{0} : Real{1}) : sum;
-    if (logarithm) return {state.max, spread<V>(2 * (General ? 1 : scale_)), -log1p<Math>(sum)};
+    if (logarithm)
+      return {state.max, spread<V>(2 * (General ? 1 : scoring_.scale)), -log1p<Math>(sum)};
     return {state.max, Math::reciprocal(sum), V{}};
-  }
-
-  /// States are of half the scores, whose differences cannot overflow before the scale has shrunk
-  /// them. The halving fuses with the subtraction.
-  QUERN_INLINE static V half(V score) { return score * Real{0.5}; }
-
-  QUERN_INLINE V weight_at(V distance) const { return Running{V{}}.weight(distance, scale_log2_); }
-
-  /// `scale * x + bias`, or -inf where the mask hides it.
-  template <class Part>
-  QUERN_INLINE auto read(const Part& part) const {
-    if constexpr (General) {
-      const auto is_visible = part.flags(Problem::mask);
-      return part.input([&](V x, auto /*i*/) { return scale_ * x; },
-                        with(Problem::bias, [&](V score, V bias) { return score + bias; }),
-                        [&](V score, auto i) { return masked(score, is_visible[i]); });
-    } else {
-      return part.input();
-    }
   }
 
   /// Positive if any of the row's scores is visible. The mask is read again only if none is finite.
@@ -210,8 +190,7 @@ class SoftmaxFormula {
     }
   }
 
-  Real scale_;
-  Real scale_log2_;
+  RowScores<Math, V, General> scoring_;
   bool is_plain_;  ///< not the logarithm; nvcc lays out the path of a true flag first
 };
 

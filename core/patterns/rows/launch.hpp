@@ -21,6 +21,10 @@ void launch_rows(const Space& exec, std::string_view schedule, const Problem& ro
     launch<Backend>(exec, label, kernel);
   } else {
     using Kernel = std::remove_const_t<decltype(kernel)>;
+    if (!rows.sums_across()) {
+      const PartialTotals none{.workers = kernel.teams()};
+      return launch<Backend>(exec, label, InRounds<Kernel, RealOf<T>>(kernel, none));
+    }
     const Index length = rows.along.extent;
     const Index together = kernel.rows_of_team();
     const Index block = Problem::totals * together * length;

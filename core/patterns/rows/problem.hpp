@@ -3,6 +3,7 @@
 // tensors, and names a formula, as formula.hpp describes one.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <string_view>
@@ -60,6 +61,7 @@ struct Rows {
   using MayBeFloat = TensorSet<>;      ///< beside 16-bit data
   static constexpr double filler = 0;  ///< the input's value in places that hold no element
   static constexpr int totals = 0;
+  static constexpr bool sums_across() { return false; }
   /// Whether it has options that only the general kernels take.
   static constexpr bool is_general() { return false; }
   template <class Tuning>
@@ -85,9 +87,9 @@ struct Rows {
 /// A sum over all rows, with an element for each position along them. It holds the input's type, or
 /// the one in which that is computed.
 struct Total {
-  void* data;
-  ElementType type;
-  Index stride;
+  void* data = nullptr;  ///< null for one that is not wanted
+  ElementType type = ElementType::float32;
+  Index stride = 0;
 };
 
 /// Where a schedule keeps partial totals. Each worker owns a block of them, to which it adds its
@@ -106,6 +108,10 @@ struct PartialTotals {
 template <int Inputs, int Outputs, int Totals>
 struct SummedRows : Rows<Inputs, Outputs> {
   static constexpr int totals = Totals;
+
+  bool sums_across() const {
+    return std::ranges::any_of(total, [](const Total& one) { return one.data != nullptr; });
+  }
 
   Total total[Totals];
   PartialTotals partial = {};

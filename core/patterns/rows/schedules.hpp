@@ -1,5 +1,6 @@
 // The choice of a schedule, for every operation that reduces rows. `Tiles` is the back end's table
-// for the operation, and `on` a `RowLauncher`.
+// for the operation, and `on` a `RowLauncher`. A table that leaves out spans, strips or ragged
+// registers has fewer kernels to compile, and gives those rows to others.
 #pragma once
 
 #include "core/patterns/rows/fold_schedules.hpp"
@@ -17,9 +18,9 @@ void schedule_across(const Launcher& on) {
   constexpr auto across = Direction::across;
   const bool has_packs = fits_across(on.rows, Tiles::strided_width);
   // With any other leading dimension, neighbouring lanes take neighbouring elements.
-  if constexpr (requires { Tiles::strips; }) {
+  if constexpr (requires { Tiles::strided_odd; }) {
     if (fits_across(on.rows, 1)) {
-      if constexpr (Launcher::totals == 0) {
+      if constexpr (Launcher::totals == 0 && requires { Tiles::strips; }) {
         if (take_schedule("strided_registers") && on.template in_strips<Tiles::strips>()) return;
       }
       if (!has_packs) return stream_rows<Fit::whole, across, 1, Tiles::strided_odd>(on, true);
@@ -60,10 +61,14 @@ void schedule_along(const Launcher& on) {
   }
 
   constexpr Fit ragged = width > 1 ? Fit::ragged : Fit::whole;
-  if (registers &&
-      (fit == Fit::whole ? on.template in_registers<Fit::whole, width, Tiles::registers>()
-                         : on.template in_registers<ragged, width, Tiles::registers_ragged>())) {
-    return;
+  if (registers && fit == Fit::whole) {
+    if (on.template in_registers<Fit::whole, width, Tiles::registers>()) return;
+  } else if (registers) {
+    if constexpr (requires { Tiles::registers_ragged; }) {
+      if (on.template in_registers<ragged, width, Tiles::registers_ragged>()) return;
+    } else {
+      if (on.template in_registers<Fit::general, width, Tiles::registers_general>()) return;
+    }
   }
   stream_rows<ragged, Direction::along, width, Tiles::stream>(on, true);
 }
@@ -73,7 +78,7 @@ void schedule(const Space& exec, const Problem& rows) {
   using Tiles = typename Problem::template Tiles<typename Backend::template Tuning<T>>;
   const RowLauncher<Backend, T, Problem, Space> on{exec, rows};
   if (take_family("strided", lie_side_by_side(on.rows))) return schedule_across<Tiles>(on);
-  if constexpr (Tiles::width > 1) {
+  if constexpr (requires { Tiles::spans; }) {
     if (schedule_spans<Tiles>(on)) return;
   }
   schedule_along<Tiles>(on);

@@ -24,7 +24,7 @@ class StreamPlanner {
   /// `stageable` says that the input moves in whole packs.
   void run(bool stageable) const {
     // Totals need each team to have whole rows.
-    if (Problem::totals > 0) return enqueue(name("online", "strided"), plan(1));
+    if (problem_.sums_across()) return enqueue(name("online", "strided"), plan(1));
     if (Kernel::can_stage && stageable && run_staged()) return;
 
     // Even a sum in blocks drifts unless a thread's part is of limited length.

@@ -18,7 +18,7 @@ inline constexpr int entry_bits = 23;
 QUERN_INLINE Index row_in(Key key) { return static_cast<Index>(key >> entry_bits); }
 
 /// Some consecutive entries, which are sorted together.
-struct Slab {
+struct EntrySlab {
   /// An index that is out of range gets the row after the table's last, and so sorts last.
   QUERN_INLINE Key key_of(const Segments& problem, int entry) const {
     const Index index = problem.indices[problem.entries[first + entry][0]];
@@ -44,7 +44,7 @@ inline int slab_length(const Segments& problem, Index bytes_of_entry) {
 template <class Visit>
 void for_each_slab(const Segments& problem, int length, const Visit& visit) {
   for (Index first = 0; first < problem.entries.count; first += length)
-    visit(Slab{first, clamp_to(problem.entries.count - first, length)});
+    visit(EntrySlab{first, clamp_to(problem.entries.count - first, length)});
 }
 
 /// The passes of a radix sort of rows up to `last`, from the lowest digit on.

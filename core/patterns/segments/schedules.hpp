@@ -32,8 +32,8 @@ void schedule(const Space& exec, const Gathering& problem) {
 
 /// Returns the one of the two buffers that then holds the slab's keys.
 template <class Backend, class Space>
-const Key* sort_slab(const Space& exec, const Segments& problem, Slab slab, Key* keys, Key* spare,
-                     int* counts) {
+const Key* sort_slab(const Space& exec, const Segments& problem, EntrySlab slab, Key* keys,
+                     Key* spare, int* counts) {
   constexpr LineTile tile = Backend::template Tuning<float>::sort;
   const Index teams =
       min(divide_up(slab.count, max(tile.threads * tile.packs, 2048)), Backend::processors(exec));
@@ -68,7 +68,7 @@ void schedule(const Space& exec, const Scattering& problem) {
       exec, blocks_bytes + 2 * Index{sizeof(Key)} * length + counts * Index{sizeof(int)});
   Key* const keys = static_cast<Key*>(workspace.data()) + blocks_bytes / Index{sizeof(Key)};
 
-  for_each_slab(problem, length, [&](Slab slab) {
+  for_each_slab(problem, length, [&](EntrySlab slab) {
     SegmentPass pass{slab,
                      sort_slab<Backend>(exec, problem, slab, keys, keys + length,
                                         reinterpret_cast<int*>(keys + 2 * Index{length})),

@@ -25,7 +25,7 @@ class ThreeTermMatmul {
   using A = TermRing<Edge, depth, stages, AOrder>;
   using B = TermRing<Edge, depth, stages, BOrder>;
   using Sum = WarpTile<bfloat16, Edge>;
-  using Slab = SumSlab<Backend, float, warp_rows / 2, Edge>;
+  using EntrySlab = SumSlab<Backend, float, warp_rows / 2, Edge>;
 
   struct Operands {
     A a;
@@ -43,7 +43,7 @@ class ThreeTermMatmul {
       Operands operands;
       LayerSums<Sum, warps> layer_sums;
     };
-    Slab slabs[warps];
+    EntrySlab slabs[warps];
     Ring<stages> ring;
     Mailbox mailboxes[warps];
   };
@@ -175,7 +175,7 @@ class ThreeTermMatmul {
     });
   }
 
-  __device__ __forceinline__ void finish(Sum& total, Slab& slab, int number, int warp) const {
+  __device__ __forceinline__ void finish(Sum& total, EntrySlab& slab, int number, int warp) const {
     OutputTile corner = tiles_.at(number);
     corner.row += warp * warp_rows;
     // A row's lanes fill whole sectors, if the rows start on them.
@@ -188,7 +188,8 @@ class ThreeTermMatmul {
       return total.store(output);
     }
     QUERN_UNROLL_BY(1)
-    for (int first = 0; first < warp_rows; first += Slab::rows, corner.row += Slab::rows) {
+    for (int first = 0; first < warp_rows;
+         first += EntrySlab::rows, corner.row += EntrySlab::rows) {
       __syncwarp();
       slab.template put<false>(total, -first, 0);
       if (!are_finite) slab.repair(total, -first, 0, problem_, corner);

@@ -111,6 +111,10 @@ class TilePart {
   HWY_INLINE static Index row_of(Place<Step> i) {
     return i.strand;
   }
+  template <class Step>
+  HWY_INLINE static bool has(Place<Step> /*i*/) {
+    return true;
+  }
   HWY_INLINE static bool any(bool holds) { return holds; }
 
   HWY_INLINE Values values() const { return values_in(tile_.slot(Buffers::work)); }
@@ -131,8 +135,23 @@ class TilePart {
   }
 
   HWY_INLINE Values load(int tensor) const { return values_in(tile_.operand(tensor)); }
-  HWY_INLINE Flags flags(int mask) const {
-    return {problem().has(mask) ? load(mask) : constant(1)};
+  HWY_INLINE Values load_or(int tensor, Real neutral) const {
+    return problem().has(tensor) ? load(tensor) : constant(neutral);
+  }
+  HWY_INLINE Flags flags(int mask) const { return {load_or(mask, 1)}; }
+  HWY_INLINE Flags kept(const DropoutDraw& draw, int index, Index first) const {
+    return {draw.is_on() ? values_in(tile_.kept(draw, index, first)) : constant(1)};
+  }
+  HWY_INLINE Flags marks(int tensor) const { return {values_in(tile_.marks(tensor))}; }
+
+  HWY_INLINE V* statistic(int tensor) const {
+    const auto* const data = static_cast<const Real*>(problem().data[tensor]);
+    return of_rows(tensor, [&](Index offset) { return data == nullptr ? 0 : data[offset]; });
+  }
+
+  template <class Function>
+  HWY_INLINE V* of_integer(int tensor, const Function& function) const {
+    return of_rows(tensor, [&](Index offset) { return function(tile_.integers(tensor)[offset]); });
   }
 
   template <class Visit>
@@ -160,7 +179,7 @@ class TilePart {
   template <class Function>
   HWY_INLINE void zip(int a, int b, int target, const Function& function) const {
     const auto values_of = [&](int tensor) {
-      return tensor == Problem::x ? input() : problem().has(tensor) ? load(tensor) : constant(0);
+      return tensor == Problem::x ? input() : load_or(tensor, 0);
     };
     const Values as = values_of(a);
     const Values bs = values_of(b);
@@ -197,17 +216,22 @@ class TilePart {
 
   template <class Term>
   HWY_INLINE void add_to(int total, const Term& term) const {
+    if (problem().total[total].data == nullptr) return;
     const Values sums{totals_[total] + tile_.position(), 0, lanes<Real>};
-    for_each([&](auto i) {
-      if (shape_.across()) {
-        sums.data[Index{i.step}] += shape_.sum_over_rows(term(i), i.strand);
-      } else {
-        sums.set(i, sums[i] + term(i));
-      }
-    });
+    if (!shape_.across()) return for_each([&](auto i) { sums.set(i, sums[i] + term(i)); });
+    for (Index step = 0; step < shape_.length(); ++step) {
+      sums.data[step] += shape_.sum_over_rows([&](Index strand) {
+        return term(Place<Index>{strand, step});
+      });
+    }
   }
 
  private:
+  template <class Read>
+  HWY_INLINE V* of_rows(int tensor, const Read& read) const {
+    return per_row([&](const Row& row) { return tile_.of_rows(tensor, row.index, read); });
+  }
+
   HWY_INLINE Fetcher fetcher_for(int loop) const {
     if (loop == 1) return fetch_output_;
     return loop == (has_two_sums_ ? 2 : 0) ? fetch_input_ : tile_.idle();

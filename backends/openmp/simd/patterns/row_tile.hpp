@@ -97,11 +97,37 @@ class RowTile : public Strands<Real> {
   }
 
   /// 1 where dropout keeps an element, and otherwise 0, in the slot of `index`.
-  HWY_NOINLINE Dense<const Real> kept(const DropoutDraw& dropout, int index) const {
+  HWY_NOINLINE Dense<const Real> kept(const DropoutDraw& dropout, int index,
+                                      Index first = 0) const {
     const Source flags =
-        draw_kept(dropout, start_of(index), this->rows(), this->length(), row_stride(index),
+        draw_kept(dropout, first + start_of(index), this->rows(), this->length(), row_stride(index),
                   problem_.along.strides[index], buffers_.flags);
     return this->view(flags, buffers_.blocks[index]);
+  }
+
+  /// 1 at the position that a tensor of integers names in each row, and otherwise 0, in its slot.
+  HWY_NOINLINE Dense<const Real> marks(int tensor) const {
+    const Dense<Real> flags = slot(tensor);
+    this->map(flags, [&] { return Lanes<Real>{}; });
+    for (Index row = 0; row < this->rows(); ++row) {
+      const Index named = integers(tensor)[offset_of_row(tensor, row)];
+      if (named < position_ || named >= position_ + this->length()) continue;
+      (this->across() ? flags[named - position_][row] : flags[row][named - position_]) = 1;
+    }
+    return flags;
+  }
+
+  Integers integers(int tensor) const { return {problem_.data[tensor], 1, problem_.types[tensor]}; }
+
+  /// `read(offset)` for each row of a strand, in a tensor that has an element for each.
+  template <class Read>
+  HWY_INLINE Lanes<Real> of_rows(int tensor, Index strand, const Read& read) const {
+    if (!this->across()) return spread<Lanes<Real>>(read(offset_of_row(tensor, strand)));
+    Real values[lanes<Real>] = {};
+    const Index first = strand * lanes<Real>;
+    for (Index lane = 0; lane < min(this->rows() - first, lanes<Real>); ++lane)
+      values[lane] = read(offset_of_row(tensor, first + lane));
+    return lanes_of(load(values));
   }
 
   /// Where to leave an output's values for `commit`: in place, or in a slot.
@@ -144,6 +170,9 @@ class RowTile : public Strands<Real> {
   }
 
   Index row_stride(int tensor) const { return problem_.starts.axes[0].strides[tensor]; }
+  Index offset_of_row(int tensor, Index row) const {
+    return offsets_[tensor] + row * row_stride(tensor);
+  }
   Index start_of(int tensor) const {
     return offsets_[tensor] + position_ * problem_.along.strides[tensor];
   }

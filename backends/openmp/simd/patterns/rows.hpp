@@ -40,7 +40,6 @@ class RowSchedules {
   static constexpr Index most_across = 8192 / sizeof(Real);
   /// How many steps of a strand repay a visit to its state.
   static constexpr Index steps_across = sizeof(State) <= 3 * sizeof(Lanes<Real>) ? 4 : 32;
-  static constexpr bool has_totals = Problem::totals > 0;
 
  public:
   RowSchedules(const Threads& threads, const Problem& problem)
@@ -62,7 +61,7 @@ class RowSchedules {
   void run() {
     const bool across = tiling_.across;
     const Index fewest_rows = across ? fewest_across : 1;
-    const bool lacks_strips = !has_totals &&
+    const bool lacks_strips = !problem_.sums_across() &&
                               strips_of(across ? fewest_streamed : 1) < threads_.count() &&
                               length_ >= (across ? 256 : 4 * small_tile);
     // A narrow strip of long rows is many short pieces of memory, which cost more than a second
@@ -75,7 +74,7 @@ class RowSchedules {
     }
     tile_long_rows();
     if (const char* name = across ? "strided_split" : "split";
-        !has_totals && take_schedule(name, lacks_strips)) {
+        !problem_.sums_across() && take_schedule(name, lacks_strips)) {
       return split(name);
     }
     share_strips(across ? "strided" : "online", [&](const Strip& strip) {
@@ -168,10 +167,10 @@ class RowSchedules {
 
   void share_strips(const char* name, Callback<const Strip&> visit) const {
     const Index strips = strips_of(tiling_.rows);
-    if constexpr (!has_totals) {
+    if (!problem_.sums_across()) {
       share(name, strips,
             [&](Index number, Buffers& buffers) { visit(strip_at(number, buffers)); });
-    } else {
+    } else if constexpr (Problem::totals > 0) {
       // A run that is no longer than the runs are many does not drift.
       const Index pitch = in_whole_vectors<Real>(max(length_, 1));
       const Index block = Problem::totals * pitch;
@@ -196,9 +195,10 @@ class RowSchedules {
   void add_up_totals(Dense<Real> blocks, Index runs, Index pitch) const {
     const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {
       for (Index at = first * lanes<Real>; at < last * lanes<Real>; at += lanes<Real>) {
+        const Total& total = problem_.total[at / pitch];
+        if (total.data == nullptr) continue;
         CompensatedSum<Lanes<Real>> sum;
         for (Index run = 0; run < runs; ++run) sum.add(lanes_of(load(blocks[run] + at)));
-        const Total& total = problem_.total[at / pitch];
         with_element<Real>(total.type, [&]<class T>(T /*tag*/) {
           store_some(vector_of(sum.value()),
                      static_cast<T*>(total.data) + at % pitch * total.stride,

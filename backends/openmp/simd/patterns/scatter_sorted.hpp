@@ -69,7 +69,7 @@ class SortedScatter {
     const auto use = [&](void* workspace) {
       blocks_ = {static_cast<Real*>(workspace), pitch_ * lines_.count};
       SlabSorter sorter(threads_, problem_, length, blocks_[length / block]);
-      for_each_slab(problem_, length, [&](Slab slab) {
+      for_each_slab(problem_, length, [&](EntrySlab slab) {
         slab_ = slab;
         keys_ = sorter.sort(slab);
         if (slab.count >= block)
@@ -217,7 +217,7 @@ class SortedScatter {
   Index pieces_;       ///< of a row
   int lead_;
   Dense<Real> blocks_{};
-  Slab slab_{};
+  EntrySlab slab_{};
   const Key* keys_ = nullptr;
 };
 

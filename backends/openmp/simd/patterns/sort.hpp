@@ -27,7 +27,7 @@ class SlabSorter {
         spare_(keys_ + length),
         counts_(reinterpret_cast<int*>(spare_ + length)) {}
 
-  const Key* sort(Slab slab) {
+  const Key* sort(EntrySlab slab) {
     const Index stretches = min(threads_.count(), divide_up(slab.count, 4096));
     const auto share = [&](Callback<int, int, int*> visit) {
       const auto work = [&](Index first, Index last, Scratch& /*scratch*/) {

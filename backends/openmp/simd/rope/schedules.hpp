@@ -125,7 +125,7 @@ class RopeSchedule {
         buffers.factors[col] = col < patch.cols ? factor(patch, row, col) : 0;
       held = wanted;
 
-      const double common = Frequencies::turns_of_radian *
+      const double common = problem_.turns_of_radian *
                             (lies_along_pairs() ? position(of_positions)
                                                 : frequency(patch.offset(Problem::of_pairs, row)));
       for (Index col = 0; col < padded; col += lanes<double>)

@@ -122,9 +122,13 @@ class Strands {
     return across_ ? most : lanes_of(hn::MaxOfLanes(Tag<Real>(), vector_of(most)));
   }
 
-  /// The sum over those of a strand's rows that there are, when they lie across.
-  HWY_INLINE Real sum_over_rows(V values, Index strand) const {
-    return add_lanes(first_lanes(min(rows_ - strand * lanes<Real>, lanes<Real>), values, V{}))[0];
+  /// The sum of `term(strand)` over all the rows, when they lie across.
+  template <class Term>
+  HWY_INLINE Real sum_over_rows(const Term& term) const {
+    V sums = V{};
+    for (Index strand = 0; strand < count(); ++strand)
+      sums += first_lanes(min(rows_ - strand * lanes<Real>, lanes<Real>), term(strand), V{});
+    return add_lanes(sums)[0];
   }
 
   /// Stores a strand's value for each row in a column that has all the rows.

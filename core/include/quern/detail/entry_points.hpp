@@ -5,6 +5,7 @@
 
 #include <quern/config.hpp>
 #include <quern/detail/basic_tensor_ref.hpp>
+#include <quern/gradients.hpp>
 #include <quern/options.hpp>
 
 namespace quern::detail {
@@ -61,6 +62,59 @@ void merge_attention(const Executor& executor, const TensorRef& partial_outs,
                      const TensorRef& partial_lses, const MutableTensorRef& out,
                      const MergeOptions& options);
 
+void activate_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& x,
+                       const Gradients& gradients, Activation activation);
+void gate_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& x,
+                   const TensorRef& g, const GateGradients& gradients, Activation activation);
+void rope_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& positions,
+                   const Gradients& gradients, const RopeOptions& options);
+void gather_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& indices,
+                     const Gradients& gradients);
+void scatter_add_backward(const Executor& executor, const TensorRef& grad_y,
+                          const TensorRef& indices, const Gradients& gradients);
+void sum_backward(const Executor& executor, const TensorRef& grad_y, const Gradients& gradients,
+                  const ReduceOptions& options);
+void mean_backward(const Executor& executor, const TensorRef& grad_y, const Gradients& gradients,
+                   const ReduceOptions& options);
+void max_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& x,
+                  const TensorRef& y, const Gradients& gradients, const ReduceOptions& options);
+void cross_entropy_backward(const Executor& executor, const TensorRef& grad_losses,
+                            const TensorRef& logits, const TensorRef& targets,
+                            const CrossEntropyGradients& gradients,
+                            const CrossEntropyOptions& options);
+void softmax_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& x,
+                      const SoftmaxGradients& gradients, const SoftmaxOptions& options);
+void log_softmax_backward(const Executor& executor, const TensorRef& grad_y, const TensorRef& x,
+                          const SoftmaxGradients& gradients, const SoftmaxOptions& options);
+void layer_norm_backward(const Executor& executor, const Upstream& upstream, const TensorRef& x,
+                         const NormGradients& gradients, const NormOptions& options);
+void rms_norm_backward(const Executor& executor, const Upstream& upstream, const TensorRef& x,
+                       const NormGradients& gradients, const NormOptions& options);
+void matmul_backward(const Executor& executor, const TensorRef& grad_c, const TensorRef& a,
+                     const TensorRef& b, const MatmulGradients& gradients,
+                     const MatmulOptions& options);
+void merge_attention_backward(const Executor& executor, const Upstream& upstream,
+                              const TensorRef& partial_outs, const TensorRef& partial_lses,
+                              const MergeGradients& gradients);
+void attention_backward(const Executor& executor, const Upstream& upstream, const TensorRef& q,
+                        const TensorRef& k, const TensorRef& v, const TensorRef& out,
+                        const AttentionGradients& gradients, const AttentionOptions& options);
+void attention_double_backward(const Executor& executor, const AttentionTangents& tangents,
+                               const Upstream& upstream, const TensorRef& q, const TensorRef& k,
+                               const TensorRef& v, const AttentionSecondGradients& gradients,
+                               const AttentionOptions& options);
+void attention_varlen_backward(const Executor& executor, const Upstream& upstream,
+                               const TensorRef& q, const TensorRef& k, const TensorRef& v,
+                               const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                               const TensorRef& out, const AttentionGradients& gradients,
+                               const AttentionOptions& options);
+void attention_varlen_double_backward(const Executor& executor, const AttentionTangents& tangents,
+                                      const Upstream& upstream, const TensorRef& q,
+                                      const TensorRef& k, const TensorRef& v,
+                                      const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                      const AttentionSecondGradients& gradients,
+                                      const AttentionOptions& options);
+
 void reference_axpby(double alpha, const TensorRef& x, double beta, const MutableTensorRef& y);
 void reference_copy(const TensorRef& x, const MutableTensorRef& y);
 void reference_activate(const TensorRef& x, const MutableTensorRef& y, Activation activation);
@@ -96,5 +150,58 @@ void reference_attention_paged(const TensorRef& q, const TensorRef& k_pages,
                                const AttentionOptions& options);
 void reference_merge_attention(const TensorRef& partial_outs, const TensorRef& partial_lses,
                                const MutableTensorRef& out, const MergeOptions& options);
+
+void reference_activate_backward(const TensorRef& grad_y, const TensorRef& x,
+                                 const Gradients& gradients, Activation activation);
+void reference_gate_backward(const TensorRef& grad_y, const TensorRef& x, const TensorRef& g,
+                             const GateGradients& gradients, Activation activation);
+void reference_rope_backward(const TensorRef& grad_y, const TensorRef& positions,
+                             const Gradients& gradients, const RopeOptions& options);
+void reference_gather_backward(const TensorRef& grad_y, const TensorRef& indices,
+                               const Gradients& gradients);
+void reference_scatter_add_backward(const TensorRef& grad_y, const TensorRef& indices,
+                                    const Gradients& gradients);
+void reference_sum_backward(const TensorRef& grad_y, const Gradients& gradients,
+                            const ReduceOptions& options);
+void reference_mean_backward(const TensorRef& grad_y, const Gradients& gradients,
+                             const ReduceOptions& options);
+void reference_max_backward(const TensorRef& grad_y, const TensorRef& x, const TensorRef& y,
+                            const Gradients& gradients, const ReduceOptions& options);
+void reference_cross_entropy_backward(const TensorRef& grad_losses, const TensorRef& logits,
+                                      const TensorRef& targets,
+                                      const CrossEntropyGradients& gradients,
+                                      const CrossEntropyOptions& options);
+void reference_softmax_backward(const TensorRef& grad_y, const TensorRef& x,
+                                const SoftmaxGradients& gradients, const SoftmaxOptions& options);
+void reference_log_softmax_backward(const TensorRef& grad_y, const TensorRef& x,
+                                    const SoftmaxGradients& gradients,
+                                    const SoftmaxOptions& options);
+void reference_layer_norm_backward(const Upstream& upstream, const TensorRef& x,
+                                   const NormGradients& gradients, const NormOptions& options);
+void reference_rms_norm_backward(const Upstream& upstream, const TensorRef& x,
+                                 const NormGradients& gradients, const NormOptions& options);
+void reference_matmul_backward(const TensorRef& grad_c, const TensorRef& a, const TensorRef& b,
+                               const MatmulGradients& gradients, const MatmulOptions& options);
+void reference_merge_attention_backward(const Upstream& upstream, const TensorRef& partial_outs,
+                                        const TensorRef& partial_lses,
+                                        const MergeGradients& gradients);
+void reference_attention_backward(const Upstream& upstream, const TensorRef& q, const TensorRef& k,
+                                  const TensorRef& v, const TensorRef& out,
+                                  const AttentionGradients& gradients,
+                                  const AttentionOptions& options);
+void reference_attention_double_backward(const AttentionTangents& tangents,
+                                         const Upstream& upstream, const TensorRef& q,
+                                         const TensorRef& k, const TensorRef& v,
+                                         const AttentionSecondGradients& gradients,
+                                         const AttentionOptions& options);
+void reference_attention_varlen_backward(const Upstream& upstream, const TensorRef& q,
+                                         const TensorRef& k, const TensorRef& v,
+                                         const TensorRef& q_offsets, const TensorRef& kv_offsets,
+                                         const TensorRef& out, const AttentionGradients& gradients,
+                                         const AttentionOptions& options);
+void reference_attention_varlen_double_backward(
+    const AttentionTangents& tangents, const Upstream& upstream, const TensorRef& q,
+    const TensorRef& k, const TensorRef& v, const TensorRef& q_offsets, const TensorRef& kv_offsets,
+    const AttentionSecondGradients& gradients, const AttentionOptions& options);
 
 }  // namespace quern::detail

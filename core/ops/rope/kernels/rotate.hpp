@@ -116,7 +116,7 @@ class RotatePairs {
     for (int i = 0; i < width; ++i, frequency *= ratio_) {
       if (i == 0 || !has_one_position) {
         const Index offset = start[Problem::of_positions] + problem_.position_offset(steps(i));
-        position = static_cast<double>(problem_.positions[offset]) * Frequencies::turns_of_radian;
+        position = static_cast<double>(problem_.positions[offset]) * problem_.turns_of_radian;
       }
       if (all.data != nullptr) frequency = all.given(pair(i));
       rotations[i] = rotation_by<Backend>(static_cast<Real>(part_of_turn(position * frequency)));

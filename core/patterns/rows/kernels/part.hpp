@@ -33,6 +33,15 @@ class SlicePart {
     typename Slice::template BatchOf<Flag> batch;
   };
 
+  struct Marks {
+    QUERN_INLINE bool operator[](int i) const {
+      return slice.position_of(i) == positions[Slice::row_of(i)];
+    }
+
+    const Slice& slice;
+    Array<Position, Slice::rows> positions;
+  };
+
  public:
   using Element = T;
   /// A lone thread has so many elements that the roundings of their sum add up.
@@ -84,6 +93,7 @@ class SlicePart {
 
   QUERN_INLINE const Problem& problem() const { return slice_.problem(); }
   QUERN_INLINE static int row_of(int i) { return Slice::row_of(i); }
+  QUERN_INLINE bool has(int i) const { return slice_.has(i); }
   QUERN_INLINE bool any(bool holds) const { return group_.any(holds); }
 
   QUERN_INLINE static Values values() { return {}; }
@@ -103,11 +113,47 @@ class SlicePart {
     return {room};
   }
 
+  QUERN_INLINE Values load_or(int tensor, Real neutral) const {
+    Values room;
+    take(
+        with(tensor, [](Real /*neutral*/, Real value) { return value; }),
+        [&](int /*i*/) { return neutral; }, room);
+    return {room};
+  }
+
   QUERN_INLINE Flags flags(int mask) const {
     const auto all_visible = [](int /*i*/, Position /*position*/, auto count) {
       return Pack<Flag, count.value>::filled({1});
     };
     return {problem().has(mask) ? slice_.load(mask, Flag{0}) : slice_.gather(Flag{0}, all_visible)};
+  }
+
+  QUERN_INLINE Flags kept(const DropoutDraw& draw, int index, Index first) const {
+    return {slice_.gather(Flag{0}, [&](int /*i*/, Position position, auto count) {
+      const unsigned bits =
+          !draw.is_on() ? ~0U
+                        : draw.kept(draw.read_offset(), first + slice_.offset(index, position),
+                                    slice_.spacing(index), count.value);
+      return Pack<Flag, count.value>::generate(
+          [&](int i) { return Flag::from_bits(bits >> i & 1); });
+    })};
+  }
+
+  QUERN_INLINE Marks marks(int tensor) const {
+    return {slice_, per_row([&](const Row& row) {
+              return static_cast<Position>(slice_.integer_of_row(tensor, row.index));
+            })};
+  }
+
+  QUERN_INLINE auto statistic(int tensor) const {
+    return per_row(
+        [&](const Row& row) { return slice_.template element_of_row<Real>(tensor, row.index); });
+  }
+
+  template <class Function>
+  QUERN_INLINE auto of_integer(int tensor, const Function& function) const {
+    return per_row(
+        [&](const Row& row) { return function(slice_.integer_of_row(tensor, row.index)); });
   }
 
   template <class Visit>
@@ -164,7 +210,7 @@ class SlicePart {
 
   template <class Term>
   QUERN_INLINE void add_to(int total, const Term& term) const {
-    if (!slice_.is_real()) return;
+    if (problem().total[total].data == nullptr || !slice_.is_real()) return;
     const PartialTotals& partial = problem().partial;
     Index worker = Index{slice_.number()} * Slice::rows % (partial.workers * partial.rows);
     const Index row = divmod(worker, partial.rows);

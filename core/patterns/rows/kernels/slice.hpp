@@ -122,6 +122,11 @@ class RowSlice {
     return is_lone || i / width < Shape.sure || i / width * step_ < remaining_;
   }
 
+  QUERN_INLINE Position position_of(int i) const {
+    if (i >= Shape.packs * width) return loose_;
+    return first_ + i / width * step_ + i % reach;
+  }
+
   /// Calls `visit(i)` for each element, and perhaps for fillers.
   template <class Visit>
   QUERN_INLINE void for_each(const Visit& visit) const {
@@ -259,6 +264,18 @@ class RowSlice {
   template <class Value>
   QUERN_INLINE void output(const Value& value) const {
     store(Problem::y, value);
+  }
+
+  /// What row `r` has of a tensor that has one element for each.
+  template <class Element>
+  QUERN_INLINE Element element_of_row(int tensor, int r) const {
+    if (!problem_->has(tensor) || !real_ || r >= filled_) return {};
+    return start_.template address<Element>(*problem_, tensor, 0)[r * spacing(tensor)];
+  }
+
+  QUERN_INLINE Index integer_of_row(int tensor, int r) const {
+    return problem_->types[tensor] == ElementType::int32 ? element_of_row<std::int32_t>(tensor, r)
+                                                         : element_of_row<std::int64_t>(tensor, r);
   }
 
   /// Stores `value(r)` for each row, in a tensor that has one element for each.

@@ -78,6 +78,7 @@ class AddUpTotals {
     const int thread = team.thread();
     Index rank = team.rank();
     const Index total = divmod(rank, Totals);
+    if (totals_[total].data == nullptr) return;
     const Index position = rank * positions + thread % positions;
     const Index blocks = position < length_ ? partial_.workers * partial_.rows : 0;
 

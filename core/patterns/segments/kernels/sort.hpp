@@ -14,7 +14,7 @@ namespace quern::detail {
 inline constexpr int digit_bits = 8;
 
 struct SortPass {
-  Slab slab;
+  EntrySlab slab;
   Digits digits;
   int teams;
   int* counts;  ///< of each digit, for each team

@@ -20,7 +20,7 @@ inline constexpr int fan_in_bits = 5;
 inline constexpr int few_entries = 64;
 
 struct SegmentPass {
-  Slab slab;
+  EntrySlab slab;
   const Key* keys = nullptr;  ///< sorted; null for few entries
   void* blocks = nullptr;     ///< their sums, level by level
   int levels = 0;             ///< that earlier launches have summed

@@ -1,0 +1,175 @@
+// The pairs of a subgroup's own tokens with one step of the others, in its registers. Own tokens
+// are the rows, so for keys this is the transpose of the scores.
+#pragma once
+
+#include "core/ops/attention/backward/blocks.hpp"
+#include "core/ops/attention/backward/kernels/side_tiles.hpp"
+#include "core/ops/attention/backward/pairs.hpp"
+#include "core/tile/register_tile.hpp"
+
+namespace quern::detail {
+
+/// Calls `visit(Element{})` for the type of a tensor that holds `T`, or float beside 16 bits.
+template <class T, class Visit>
+QUERN_INLINE void with_data_or_float([[maybe_unused]] ElementType type, const Visit& visit) {
+  if constexpr (sizeof(T) == 2) {
+    if (type == ElementType::float32) return visit(float{});
+  }
+  visit(T{});
+}
+
+/// Where a `PairTile` lies: at the tokens of a block from `first` on, and the others from
+/// `first_other` on.
+struct PairPlace {
+  const TokenBlock& block;
+  Index query_head;
+  int first;
+  Index first_other;
+};
+
+template <class Backend, class T, AttentionTile Tile, int Order, Side Own>
+class PairTile {
+  using Real = RealOf<T>;
+  using Operands = SideTensors;
+
+ public:
+  using Values = RegisterTile<Backend, T, Tile.atom, own_tokens, Tile.keys>;
+
+  QUERN_INLINE explicit PairTile(int lane)
+      : products(lane),
+        grad_weights(lane),
+        biases(lane),
+        product_tangents(lane),
+        grad_weight_tangents(lane),
+        bias_tangents_(lane) {}
+
+  /// Adds one slice of the dimensions, from two `SideTiles`.
+  template <class OwnTiles, class OtherTiles>
+  QUERN_INLINE void add_products(const OwnTiles& own, const OtherTiles& others) {
+    const auto add = [&](Values& sums, int of_own, int of_others) {
+      sums.template add_product_of<Tile.dim, Tile.unroll>(own[of_own], others[of_others]);
+    };
+    add(products, Operands::vectors, Operands::vectors);
+    add(grad_weights, Operands::values, Operands::values);
+    if constexpr (Order == 2) {
+      add(product_tangents, Operands::vector_tangents, Operands::vectors);
+      add(product_tangents, Operands::vectors, Operands::vector_tangents);
+      add(grad_weight_tangents, Own == key_side ? Operands::value_tangents : Operands::values,
+          Own == key_side ? Operands::values : Operands::value_tangents);
+    }
+  }
+
+  /// Reads the bias and the mask, applies the band, and draws for dropout.
+  QUERN_INLINE void take_options(const AttentionBackwardProblem& problem, const PairPlace& place) {
+    const AttentionProblem& forward = problem.forward;
+    const auto widened = [](Real /*zero*/, auto element) { return Backend::widen(element); };
+    if (forward.bias) {
+      with_data_or_float<T>(forward.bias_type, [&]<class Element>(Element /*tag*/) {
+        biases.combine(part_of<const Element>(forward.bias, place), widened);
+      });
+    }
+    if (Order == 2 && problem.bias_tangent)
+      bias_tangents_.combine(part_of<const T>(problem.bias_tangent, place), widened);
+    if (forward.mask) {
+      biases.combine(part_of<const Flag>(forward.mask, place),
+                     [](Real bias, Flag visible) { return masked(bias, visible.bits() != 0); });
+    }
+    hide_outside_band(place);
+    gain_ = static_cast<Real>(forward.dropout.gain);
+    if (forward.dropout.is_on()) draw(forward, place);
+  }
+
+  QUERN_INLINE PairInputs<Real> operator()(int i, int j) {
+    return {products(i, j),         grad_weights(i, j),
+            biases(i, j),           (dropped_[i] >> j & 1) != 0 ? 0 : gain_,
+            product_tangents(i, j), grad_weight_tangents(i, j),
+            bias_tangents_(i, j)};
+  }
+
+  /// Replaces the inputs of each pair by its terms, given its query's `statistics(i, j)`: `biases`
+  /// by those of the score, `products` by those of the product, and `grad_weights` by those of the
+  /// weight. In the second order those are tangents, and the other two get the terms themselves.
+  template <class Statistics>
+  QUERN_INLINE void differentiate(const AttentionProblem& problem, const Statistics& statistics) {
+    with_pair_formula<Backend, Real>(problem, [&](const auto& formula_of) {
+      biases.update([&](Real /*bias*/, int i, int j) {
+        const auto pair = formula_of((*this)(i, j));
+        const QueryStatistics<Real> query = statistics(i, j);
+        const PairTerms<Real> terms = pair.terms(query);
+        const PairTerms<Real> highest = Order == 1 ? terms : pair.tangents(query);
+        products(i, j) = highest.product;
+        grad_weights(i, j) = highest.weight;
+        product_tangents(i, j) = terms.product;
+        grad_weight_tangents(i, j) = terms.weight;
+        return highest.score;
+      });
+    });
+  }
+
+  /// What the tile covers of a tensor with a row for each query and a column for each key.
+  template <class Element, class Void>
+  QUERN_INLINE static Matrix<Element> part_of(const Heads<Void>& tensor, const PairPlace& place) {
+    const TokenBlock& block = place.block;
+    const Matrix<Element> scores = tensor.template at<Element>(block.batch, place.query_head);
+    Matrix<Element> part = (Own == query_side ? scores : scores.transposed())
+                               .from(block.row + place.first, block.other_row + place.first_other);
+    part.rows = block.active - place.first;
+    part.cols = block.others - place.first_other;
+    return part;
+  }
+
+  Values products;
+  Values grad_weights;
+  Values biases;
+  Values product_tangents;
+  Values grad_weight_tangents;
+
+ private:
+  QUERN_INLINE void hide_outside_band(const PairPlace& place) {
+    constexpr int far = Tile.keys + own_tokens;
+    const TokenBlock& block = place.block;
+    const auto column = [&](Index other) {
+      return clamp_to(other - place.first_other + far, 2 * far) - far;
+    };
+    const int low = column(block.low + place.first);
+    const int high = column(block.high + place.first);
+    const int end = column(block.others);
+    const int rows = block.active - place.first;
+    if (low + own_tokens <= 1 && min(high, end) >= Tile.keys && rows >= own_tokens) return;
+    biases.update([&](Real bias, int i, int j) {
+      const int row = biases.row(i);
+      const int col = biases.col(j);
+      return masked(bias, row < rows && col >= low + row && col < min(high + row, end));
+    });
+  }
+
+  /// The inner loop is not unrolled, as its code is long.
+  QUERN_INLINE void draw(const AttentionProblem& problem, const PairPlace& place) {
+    static_assert(Values::lane_cols <= 32);
+    const TokenBlock& block = place.block;
+    const Index keys = problem.k.first.rows;
+    const Index own_stride = Own == query_side ? keys : 1;
+    const Index other_stride = Own == query_side ? 1 : keys;
+    const Index corner =
+        problem.head_number(block.batch, place.query_head) * problem.q.first.rows * keys +
+        (block.row + place.first) * own_stride +
+        (block.other_row + place.first_other) * other_stride;
+    const std::uint64_t offset = problem.dropout.read_offset();
+    QUERN_UNROLL
+    for (int i = 0; i < Values::lane_rows; ++i) {
+      unsigned kept = 0;
+      QUERN_UNROLL_BY(1)
+      for (int j = 0; j < Values::lane_cols; j += Values::run) {
+        const Index first = corner + biases.row(i) * own_stride + biases.col(j) * other_stride;
+        kept |= problem.dropout.kept(offset, first, other_stride, Values::run) << j;
+      }
+      dropped_[i] = ~kept;
+    }
+  }
+
+  Values bias_tangents_;
+  unsigned dropped_[Values::lane_rows] = {};  ///< a bit for each of this lane's columns
+  Real gain_ = 1;
+};
+
+}  // namespace quern::detail
