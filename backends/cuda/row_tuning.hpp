@@ -141,9 +141,9 @@ struct RowGradientTiles {
       stream_tile({.threads = 256, .packs = 2, .resident_teams = 2}, 72);
   static constexpr StreamTile stream_general = stream_tile({.threads = 256, .packs = 2}, 72);
 
-  static constexpr int strided_width = min(width, 4);
+  static constexpr int strided_width = width;
   static constexpr StreamTile strided =
-      stream_tile({.threads = 128, .packs = 4, .resident_teams = 2}, 64);
+      stream_tile({.threads = 128, .packs = 2, .resident_teams = 2}, 64);
   static constexpr StreamTile strided_odd =
       stream_tile({.threads = 256, .packs = 8, .resident_teams = 2}, 48);
   static constexpr int strided_general_width = 1;

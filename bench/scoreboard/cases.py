@@ -195,5 +195,9 @@ def unlisted_case(name: str) -> Case:
                 for option in options + _OPTIONS_OF_ALL
             ]
             if sum(uses) == len(words) and max(uses) <= 1:
-                return Case(name, required_speedup=UNLISTED_GRADIENT_SPEEDUP) if Case(name).order else Case(name)
+                return (
+                    Case(name, required_speedup=UNLISTED_GRADIENT_SPEEDUP)
+                    if Case(name).order
+                    else Case(name)
+                )
     raise ValueError(f"'{name}' is not written like a case; --help has the notation")

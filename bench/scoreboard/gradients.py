@@ -41,14 +41,21 @@ def _differentiated(forward: Forward, inputs: int, order: int) -> Contender:
 
 
 def _workload(
-    case: Case, inputs: Sequence[Shape], result: Shape, forwards: dict[str, Forward], exact: Forward, terms: int
+    case: Case,
+    inputs: Sequence[Shape],
+    result: Shape,
+    forwards: dict[str, Forward],
+    exact: Forward,
+    terms: int,
 ) -> Workload:
     leaves = inputs[:1] if case.operation == "cross_entropy" else inputs
     shapes = [*inputs, result, *list(leaves) * case.order]
     return Workload(
         shapes=shapes,
         exact=_differentiated(exact, len(inputs), case.order),
-        contenders={name: _differentiated(f, len(inputs), case.order) for name, f in forwards.items()},
+        contenders={
+            name: _differentiated(f, len(inputs), case.order) for name, f in forwards.items()
+        },
         terms=terms,
         factor_epsilon=case.order * torch.finfo(DTYPES[case.type]).eps,
         orders=layout_left(shapes) if case.layout_left else {},
@@ -71,7 +78,9 @@ def _rows(case: Case) -> Workload:
     if case.order == 1:  # a compiled program has no second derivatives
         forwards["compile"] = compiled(lambda *tensors: theirs(*tensors))  # type: ignore[assignment]
     is_loss = case.operation == "cross_entropy"
-    work = _workload(case, [shape, *others], shape[:-1] if is_loss else shape, forwards, theirs, max(shape))
+    work = _workload(
+        case, [shape, *others], shape[:-1] if is_loss else shape, forwards, theirs, max(shape)
+    )
     work.indices = {1: Indices(below=shape[-1])} if is_loss else {}
     return work
 
@@ -89,11 +98,15 @@ def _attention(case: Case, on_gpu: bool) -> Workload:
                 q, k, v, *bias[:1], is_causal=is_causal, enable_gqa=heads != key_heads
             )
 
-    peers = {name: partial(theirs, each) for name, each in attention_peers.back_ends(on_gpu).items()}
+    peers = {
+        name: partial(theirs, each) for name, each in attention_peers.back_ends(on_gpu).items()
+    }
     of_queries, of_keys = (batch, heads, queries, dim), (batch, key_heads, keys, dim)
     bias = [tuple(case.integers("bias"))] if case.option("bias") else []
     inputs = [of_queries, of_keys, of_keys, *bias]
-    work = _workload(case, inputs, of_queries, {"quern": ours, **peers}, peers["unfused"], queries + keys + dim)
+    work = _workload(
+        case, inputs, of_queries, {"quern": ours, **peers}, peers["unfused"], queries + keys + dim
+    )
     work.yardsticks = attention_peers.FUSED if case.type in ("f16", "bf16") else ()
     return work
 

@@ -46,12 +46,13 @@ class Terms {
   Gradient total_;
 };
 
-/// Calls `produce(slab, places)` for slabs of `grid`, to write each gradient's terms in its place.
-template <std::size_t Count, class Produce>
+/// Calls `produce(slab, places, staging)` for slabs of `grid`, to write each gradient's terms in
+/// its place. It may take `own_bytes(slab)` from the staging.
+template <std::size_t Count, class OwnBytes, class Produce>
 void sum_terms(const Executor& executor, const Dims& grid, std::array<Terms, Count> all,
-               const Produce& produce) {
+               const OwnBytes& own_bytes, const Produce& produce) {
   const auto bytes_in = [&](const Slab& slab) {
-    Index bytes = 0;
+    Index bytes = own_bytes(slab);
     for (const Terms& terms : all) bytes += terms.bytes_in(slab);
     return bytes;
   };
@@ -65,10 +66,19 @@ void sum_terms(const Executor& executor, const Dims& grid, std::array<Terms, Cou
     staging.rewind(kept);
     std::array<Gradient, Count> places;
     for (std::size_t i = 0; i < Count; ++i) places[i] = all[i].place_in(slab, staging);
-    produce(slab, places);
+    produce(slab, places, staging);
     for (std::size_t i = 0; i < Count; ++i) all[i].add(executor, slab, staging, places[i]);
   } while (slab.next());
   for (const Terms& terms : all) terms.finish(executor);
+}
+
+/// The same with `produce(slab, places)`.
+template <std::size_t Count, class Produce>
+void sum_terms(const Executor& executor, const Dims& grid, const std::array<Terms, Count>& all,
+               const Produce& produce) {
+  sum_terms(
+      executor, grid, all, [](const Slab& /*slab*/) { return Index{0}; },
+      [&](const Slab& slab, const auto& places, Staging& /*staging*/) { produce(slab, places); });
 }
 
 /// The same for one gradient, which is wanted.

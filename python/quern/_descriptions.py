@@ -28,7 +28,7 @@ class Description(NamedTuple):
     @property
     def is_backward(self) -> bool:
         """Such a call has no result. Each of its outputs is a gradient, and may be left out."""
-        return not self.of_kind("result")
+        return self.name.endswith("_backward")
 
 
 WRITTEN = ("result", "output")

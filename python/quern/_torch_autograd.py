@@ -33,7 +33,7 @@ class _Plan(NamedTuple):
 def _is_needed(node: Any) -> bool:
     """Forces need no gradient of a weight, though the weight requires one."""
     try:
-        return node is not None and torch._C._will_engine_execute_node(node)
+        return torch._C._will_engine_execute_node(node)
     except RuntimeError:  # its answer for a leaf that `autograd.grad` asks for
         return True
 
@@ -75,7 +75,8 @@ class _Call(_SingleLevelFunction):
             if exists and gradient is not None
         }
         edges = zip(ctx.edges, ctx.next_functions, strict=True)
-        wanted = [name for name, (node, _) in edges if _is_needed(node)]
+        nodes = {name: node for name, (node, _) in edges if node is not None}
+        wanted = [name for name, node in nodes.items() if len(nodes) == 1 or _is_needed(node)]
         found = plan.rule.apply(named, upstream, wanted) if upstream and wanted else {}
         return None, *[found.get(name) if name in wanted else None for name in plan.inputs]
 

@@ -59,16 +59,20 @@ def _with_options(scores: Tensor, named: Named) -> Tensor:
     return scores if named["mask"] is None else scores.where(named["mask"], -torch.inf)
 
 
-def _weights_and_lse(scores: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """A row with no finite score has the weights 0, and no NaN in any derivative."""
+def _without_empty_rows(scores: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """Zeros in the rows with no finite score, so that no derivative is NaN; and which those are."""
     is_empty = scores.isneginf().all(dim, keepdim=True)
-    scores = scores.masked_fill(is_empty, 0)
+    return scores.masked_fill(is_empty, 0), is_empty
+
+
+def _weights_and_lse(scores: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    scores, is_empty = _without_empty_rows(scores, dim)
     lse = scores.logsumexp(dim, keepdim=True).masked_fill(is_empty, -torch.inf)
     return scores.softmax(dim).masked_fill(is_empty, 0), lse.squeeze(dim)
 
 
 def _dropped(weights: Tensor, named: Named) -> Tensor:
-    if not named["dropout_p"]:
+    if not named.get("dropout_p"):
         return weights
     draw = {name: named[name] for name in ("dropout_p", "seed", "offset")}
     # The softmax of a row of one element is 1, which leaves dropout's factor.
@@ -77,17 +81,14 @@ def _dropped(weights: Tensor, named: Named) -> Tensor:
     return weights * factors.view(weights.shape)
 
 
-def _softmax(named: Named) -> Named:
-    scores = _with_options(named["scale"] * _wide(named["x"]), named)
-    return {"out": _dropped(_weights_and_lse(scores, named["dim"])[0], named)}
-
-
-def _log_softmax(named: Named) -> Named:
-    scores = _with_options(named["scale"] * _wide(named["x"]), named)
-    is_empty = scores.isneginf().all(named["dim"], keepdim=True)
-    out = scores.masked_fill(is_empty, 0).log_softmax(named["dim"])
-    out = out.masked_fill(is_empty, -torch.inf)
-    return {"out": out if named["mask"] is None else out.where(named["mask"], -torch.inf)}
+def _softmax(function: Callable[[Tensor, int], Tensor], hidden: float, named: Named) -> Named:
+    x, dim = _wide(named["x"]), named["dim"]
+    scores = _with_options(x if named["scale"] == 1 else named["scale"] * x, named)
+    if named["mask"] is None and named["bias"] is None:
+        return {"out": _dropped(function(scores, dim), named)}
+    scores, is_hidden = _without_empty_rows(scores, dim)
+    is_hidden = is_hidden if named["mask"] is None else is_hidden | ~named["mask"]
+    return {"out": _dropped(function(scores, dim).masked_fill(is_hidden, hidden), named)}
 
 
 def _cross_entropy(named: Named) -> Named:
@@ -177,8 +178,8 @@ DEFINITIONS: dict[str, Definition] = {
     "activate": _activate,
     "gate": _gate,
     "rope": _rope,
-    "softmax": _softmax,
-    "log_softmax": _log_softmax,
+    "softmax": partial(_softmax, torch.softmax, 0),
+    "log_softmax": partial(_softmax, torch.log_softmax, -torch.inf),
     "cross_entropy": _cross_entropy,
     "max": _max,
     "layer_norm": partial(_norm, True),

@@ -10,7 +10,7 @@ whose gradients are wanted. It calls only what has a derivative itself, so rules
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -34,12 +34,14 @@ class Rule(NamedTuple):
     """The inputs of which it needs only the shape and the type."""
 
 
-def backward_of(operation: str) -> Operator | None:
+@cache
+def _backward_of(operation: str) -> Operator | None:
     stem = operation.removesuffix("_backward")
     name = f"{stem}_backward" if stem == operation else f"{stem}_double_backward"
     return next(iter(OPERATORS.get(name, {}).values()), None)
 
 
+@cache
 def _output_of(parameter: str) -> str:
     name = input_of(parameter)
     return "out" if name in _RESULT_NAMES else name
@@ -97,7 +99,7 @@ def _call_backward(backward: Operator, named: Named, upstream: Named, wanted: li
 
 
 def _fused(operation: str, named: Named, upstream: Named, wanted: list[str]) -> Named:
-    backward = backward_of(operation)
+    backward = _backward_of(operation)
     assert backward is not None
     if "mean" in upstream or "rstd" in upstream:
         return _by_definition(operation, named, upstream, wanted)
@@ -120,7 +122,7 @@ def _fused_twice(operation: str, named: Named, upstream: Named, wanted: list[str
             for name, value in values.items()
         }
 
-    backward = backward_of(operation)
+    backward = _backward_of(operation)
     assert backward is not None
     return _call_backward(backward, widened(named), widened(upstream), wanted)
 
@@ -198,7 +200,7 @@ def _scatter_add(named: Named, upstream: Named, wanted: list[str]) -> Named:
 
 
 def _rule_for(operation: str) -> Rule | None:
-    backward = backward_of(operation)
+    backward = _backward_of(operation)
     if DESCRIPTIONS[operation].is_backward:
         is_fused = backward is not None and backward.name != operation
         return Rule(partial(_fused_twice if is_fused else _by_definition, operation))

@@ -10,7 +10,9 @@ has one operator too, which returns a tensor for each gradient: an empty one unl
 """
 
 import json
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from quern._descriptions import DESCRIPTIONS, Argument, Description
 
@@ -20,18 +22,19 @@ _SPREAD = {
 }
 
 
-class Operator(NamedTuple):
+@dataclass(frozen=True)
+class Operator:
     name: str
     operation: Description
     parameters: list[str]
     also: tuple[str, ...] | None
     """The outputs that it returns after the result, or None if it returns nothing."""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [parameter.split()[1].partition("=")[0] for parameter in self.parameters]
 
-    @property
+    @cached_property
     def results(self) -> tuple[str, ...]:
         if self.also is None:
             return ()

@@ -80,7 +80,10 @@ class Invocation {
       if constexpr (is_input<Value>) {
         if (is_there) *place = call_.read(name, object, argument.holds);
       } else if constexpr (is_output<Value>) {
-        if (is_there) *place = call_.written(name, object, argument.holds);
+        if (!is_there) return;
+        *place = std::ranges::any_of(arguments_, is_result)
+                     ? call_.written(name, object, argument.holds)
+                     : call_.made(name, object, argument.holds);
       } else {
         OptionReader{call_, name, object}(*place);
       }

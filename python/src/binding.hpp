@@ -15,7 +15,7 @@ const char* name_of(const detail::Argument& argument);
 /// `given` has an object for each of the operation's arguments, where an array that is None is
 /// absent, or if it is the result, new. Then may come `also`, the names of the further outputs to
 /// return after the result, which are new if None; and `dtype`, the name of a new result's type or
-/// None. A backward call has no result, and returns None.
+/// None. A backward call has no result and returns None; its caller has just made the gradients.
 nb::object invoke(detail::Operation& operation, const nb::args& given);
 
 /// The result's shape, without any memory. Each array is `(shape, name of its type)` here, and an

@@ -7,6 +7,7 @@
 #include <span>
 #include <thread>
 
+#include "python/src/huge_pages.hpp"
 #include "python/src/torch_state.hpp"
 
 namespace quern::python {
@@ -120,7 +121,13 @@ MutableTensorRef Call::fresh(const char* name, nb::object& array, const Dims& ex
                  text_of(leader_.array.type().attr("__name__")).c_str(), name);
     throw nb::python_error();
   }
-  return take(name, array, Use::fresh, holds);
+  return made(name, array, holds);
+}
+
+MutableTensorRef Call::made(const char* name, nb::handle array, Holds holds) {
+  const MutableTensorRef tensor = take(name, array, Use::fresh, holds);
+  if (place_.is_host()) prefer_huge_pages(tensor);
+  return tensor;
 }
 
 nb::handle Call::draw_dropout() {

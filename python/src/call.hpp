@@ -33,6 +33,9 @@ class Call {
   MutableTensorRef fresh(const char* name, nb::object& array, const Dims& extents,
                          bool keeps_layout, nb::handle dtype, Holds holds);
 
+  /// A dense array that has just been made for this call.
+  MutableTensorRef made(const char* name, nb::handle array, Holds holds);
+
   ElementType data_type() const { return leader_.type; }
 
   /// A new `(seed, offset)` from the first input's library. The offset is an array or None.
@@ -88,7 +91,7 @@ class Call {
   bool finished_ = false;
   std::array<nb::object, 24> capsules_;  ///< keep the exported arrays alive
   nb::object dropout_draw_;
-  std::array<Written, 6> written_;
+  std::array<Written, 4> written_;
   int written_count_ = 0;
 };
 

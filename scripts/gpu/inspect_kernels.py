@@ -9,7 +9,13 @@ from pathlib import Path
 
 from listings import Kernel, amd_kernels, nvidia_kernels
 
-MATRIX_KERNELS = ["TiledMatmul", "TiledAttention", "GroupAttention", "TiledGradients", "WholeGradients"]
+MATRIX_KERNELS = [
+    "TiledMatmul",
+    "TiledAttention",
+    "GroupAttention",
+    "TiledGradients",
+    "WholeGradients",
+]
 HOPPER_KERNELS = ["WarpgroupMatmul", "ThreeTermMatmul", "WarpgroupAttention"]
 # NVIDIA's matrix units take float only in the last three kinds of atom.
 UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[234])"

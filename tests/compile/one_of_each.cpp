@@ -144,15 +144,20 @@ void launch_one_of_each(const QUERN_SPACE& exec, const GateBackwardProblem& gate
   using Backend = BackendFor<QUERN_SPACE>;
   using Half = Backend::Tuning<float16>;
   using Single = Backend::Tuning<float>;
-  using Norm = RowsInRegisters<Backend, float16, NormBackwardProblem, Fit::whole, 8, Half::RowGradients::registers.back()>;
+  using Norm = RowsInRegisters<Backend, float16, NormBackwardProblem, Fit::whole, 8,
+                               Half::RowGradients::registers.back()>;
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
-  run(Elementwise<Backend, float, GateBackwardProblem, LineWalk<Backend, GateBackwardProblem, 4, Single::elementwise_packed>>(gate));
-  run(RowsInRegisters<Backend, float, SoftmaxBackwardProblem, Fit::general, 4, Single::RowGradients::registers_general.back()>(scores));
+  run(Elementwise<Backend, float, GateBackwardProblem,
+                  LineWalk<Backend, GateBackwardProblem, 4, Single::elementwise_packed>>(gate));
+  run(RowsInRegisters<Backend, float, SoftmaxBackwardProblem, Fit::general, 4,
+                      Single::RowGradients::registers_general.back()>(scores));
   run(InRounds<Norm, float>(Norm(rows), rows.partial));
   run(AddUpTotals<Backend, float16, NormBackwardProblem::totals, Half::merge.threads>(rows));
-  run(StreamedRows<Backend, float16, CrossEntropyBackwardProblem, Fit::ragged, Direction::along, 8, Half::RowGradients::stream.team>(logits, plan));
-  run(TiledGradients<Backend, float16, Half::AttentionGradients<1>::tiles.back(), 1, key_side>(heads, nullptr));
+  run(StreamedRows<Backend, float16, CrossEntropyBackwardProblem, Fit::ragged, Direction::along, 8,
+                   Half::RowGradients::stream.team>(logits, plan));
+  run(TiledGradients<Backend, float16, Half::AttentionGradients<1>::tiles.back(), 1, key_side>(
+      heads, nullptr));
   run(WholeGradients<Backend, float, Single::AttentionGradients<2>::whole.front(), 2>(heads));
 }
 

@@ -14,10 +14,10 @@ struct Fragments {
   }
 
   Kokkos::DefaultExecutionSpace exec;
-  Matrix x, y, a, b, c, g, r, logits, lse;
-  Vector w, bias, losses;
+  Matrix x, y, a, b, c, g, r, logits, lse, grad_lse;
+  Vector w, bias, losses, grad_bias, tangent_bias;
   Kokkos::View<bool**> visible, m;
-  Tokens q, k, v, out, partial_lses;
+  Tokens q, k, v, out, partial_lses, grad_out, grad_q, tangent_q, grad_grad_out;
   Kokkos::View<float****> k_pages, v_pages, partial_outs;
   Integers q_offsets, kv_offsets, kv_lengths;
   Integers page_table, positions, indices, targets;

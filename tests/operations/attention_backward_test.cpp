@@ -89,6 +89,16 @@ TEST_P(AttentionBackward, SumsWhatIsBroadcastInAnySlabs) {
   }
 }
 
+TEST_P(AttentionBackward, RepacksBatchesThatLieSideBySide) {
+  const AttentionSetup setup{
+      .bias = uniform({9, 1, 1, 12}), .dropout = {.p = 0.2, .seed = 3}, .lse = true};
+  const Problem forward =
+      random_attention(type(), {9, 2, 13, 16}, {9, 2, 12, 16}, {1, 2, 12, 16}, setup);
+  expect_derivatives(forward, left);
+  const detail::ForcedWorkspaceLimit limit(80'000);
+  expect_derivatives(forward, left);
+}
+
 TEST_P(AttentionBackward, ComputesOnlyWhatIsWanted) {
   const Problem forward = random_head(type(), 20, 23, 8, {.bias = uniform({23}), .lse = true});
   for (const std::string_view input : {"q", "k", "v", "bias", "grad_out", "grad_lse"}) {

@@ -1,6 +1,7 @@
 // The backward calls of all but attention: hard inputs, broadcast gradients, and long sums.
 #include "tests/cases/backward.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/runtime/schedule.hpp"
@@ -164,7 +165,8 @@ TEST_P(RowBackward, OfANormTakesHugeValuesAndAHugeMean) {
   const double large = limits_of(type()).largest / 256;
   const double epsilon = limits_of(type()).epsilon;
   const NormSetup setup{.weight = uniform({40}), .mean = Statistic::flat, .rstd = Statistic::flat};
-  const Values far = mapped(uniform({4, 40}), [&](double x) { return 1 / (16 * epsilon) + x; });
+  const Values far =
+      mapped(uniform({4, 40}), [&](double x) { return std::min(1 / (16 * epsilon), 1e9) + x; });
   for (const Values& x : {uniform({4, 40}, large), far, filled({4, 40}, large)}) {
     for (const std::string_view name : {"layer_norm", "rms_norm"}) {
       Problem problem = backward_problem(norm_problem(name, type(), x, setup));

@@ -26,7 +26,9 @@ class Elementwise {
 
  public:
   static constexpr int threads = tile.threads;
-  static constexpr int resident_teams = tile.resident_teams;
+  /// A tile leaves registers for three tensors.
+  static constexpr int resident_teams =
+      Problem::tensors <= 3 ? tile.resident_teams : (tile.resident_teams + 1) / 2;
   static constexpr bool starts_early = true;
   struct Scratch {};
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/ops/attention/backward/problem.hpp"
+#include "core/ops/attention/backward/repacking.hpp"
 #include "core/runtime/broadcast_gradients.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/runtime/enqueue.hpp"
@@ -47,81 +48,18 @@ void make_regular(AttentionBackwardCall& call) {
       tangents.bias, gradients.bias);
 }
 
-template <class Void>
-Heads<Void> heads_of(const std::optional<BasicTensorRef<Void>>& tensor) {
-  if (!tensor) return {};
-  return {last_matrix(tensor->data(), *tensor), stride_from_end(*tensor, -4),
-          stride_from_end(*tensor, -3)};
-}
-
-Target target_of(const Gradient& terms) {
-  return terms ? Target{heads_of(terms), terms->type()} : Target{};
-}
-
 /// In the order of `AttentionSecondGradients`.
 using Places = std::array<Gradient, 6>;
 
-AttentionBackwardProblem problem_of(const AttentionBackwardCall& call, const Slab& slab,
-                                    const Places& places) {
-  AttentionOptions options = call.options;
-  options.bias = slab.of(options.bias);
-  options.mask = slab.of(options.mask);
-  options.lse.reset();
-  const auto as_written = [&](const TensorRef& saved) {
-    return slab.of(MutableTensorRef(const_cast<void*>(saved.data()), saved.type(), saved.memory(),
-                                    saved.extents(), saved.strides()));
-  };
-  AttentionProblem forward = dense_problem(slab.of(call.q), slab.of(call.k), slab.of(call.v),
-                                           as_written(call.out), options);
-  if (call.lse) forward.lse = heads_of(Gradient(as_written(*call.lse)));
-  const Index heads = call.out.extent(of_heads);
-  forward.origin = {slab.first(-4) * heads + slab.first(-3) * forward.heads_per_key_head,
-                    heads - forward.heads};
-  Integers& lengths = forward.kv_lengths;
-  advance(lengths.data, lengths.type, slab.first(-4) * lengths.stride);
-  if (call.q_offsets) {
-    forward.sequences = call.q_offsets->size() - 1;
-    forward.q_offsets = {call.q_offsets->data(), call.q_offsets->stride(0), call.q_offsets->type()};
-    forward.kv_offsets = {call.kv_offsets->data(), call.kv_offsets->stride(0),
-                          call.kv_offsets->type()};
-  }
-
-  const auto tangent = [&](const std::optional<TensorRef>& given, Heads<const void> none) {
-    none.first.cols = 0;
-    return given ? heads_of(slab.of(given)) : none;
-  };
+AttentionBackwardCall part_of(AttentionBackwardCall call, const Slab& slab, const Places& places) {
+  for_each_operand(call, [&](TensorRef& operand) { operand = slab.of(operand); });
+  if (call.order == 2) call.out = call.upstream.result;
+  for (auto* option : {&call.lse, &call.upstream.further, &call.options.bias, &call.options.mask,
+                       &call.tangents.bias})
+    *option = slab.of(*option);
   const auto& [q, k, v, bias, grad_out, grad_lse] = places;
-  AttentionBackwardProblem problem{
-      .operation = call.operation,
-      .type = forward.type,
-      .order = call.order,
-      .forward = forward,
-      .sides = {{{forward.q, heads_of(std::optional(slab.of(call.upstream.result))),
-                  tangent(call.tangents.q, forward.q)},
-                 target_of(q),
-                 target_of(grad_out),
-                 {}},
-                {{forward.k, forward.v, tangent(call.tangents.k, forward.k),
-                  tangent(call.tangents.v, forward.v)},
-                 target_of(k),
-                 target_of(v),
-                 {}}},
-      .grad_lse = heads_of(slab.of(call.upstream.further)),
-      .bias_tangent = heads_of(slab.of(call.tangents.bias)),
-      .of_scores = {},
-      .of_grad_lse = target_of(grad_lse)};
-  problem.bias_tangent.first.rows = forward.q.first.rows;
-  problem.bias_tangent.first.cols = forward.k.first.rows;
-
-  if (!bias) return problem;
-  if (bias->extent(of_rows) == 1 && bias->extent(of_cols) == forward.k.first.rows) {
-    Target& of_keys = problem.sides[key_side].of_bias = target_of(bias);
-    of_keys.first = of_keys.first.transposed();
-  } else {
-    (bias->extent(of_cols) == 1 ? problem.sides[query_side].of_bias : problem.of_scores) =
-        target_of(bias);
-  }
-  return problem;
+  call.gradients = {q, k, v, bias, grad_out, grad_lse};
+  return call;
 }
 
 /// A kernel sums along a side on which the bias does not vary.
@@ -152,26 +90,36 @@ void differentiate(const Executor& executor, AttentionBackwardCall call) {
     return;
   }
   const Index batches = call.out.extent(of_batch);
+  const Index heads = call.out.extent(of_heads);
+  const TensorRef dense = row_major(call.q);
   const auto for_each_batch = [&](const Gradient& gradient, const TensorRef& input) {
     Dims extents = input.extents();
     extents[of_batch] = batches;
-    return Terms(gradient, extents, input);
+    return Terms(gradient, extents, dense);
   };
-  const Dims scores = extents_of_bias_terms(call);
-  const TensorRef row_major = call.q.with_layout(scores, {4, 3, 2, 1});  // only its order counts
   const std::array all{for_each_batch(q, call.q),
                        for_each_batch(k, call.k),
                        for_each_batch(v, call.v),
-                       Terms(bias, scores, row_major),
-                       Terms(grad_out, call.out.extents(), call.out),
-                       Terms(grad_lse, grid_of(call.out.extents(), -1), call.out)};
-  sum_terms(executor, {batches, call.k.extent(of_heads), 1, 1}, all,
-            [&](const Slab& slab, const Places& places) {
-              const AttentionBackwardProblem problem = problem_of(call, slab, places);
-              if (problem.of_scores && !sees_every_key(problem.forward))
-                set_to_zero(executor, places[3]);
-              enqueue(executor, problem);
-            });
+                       Terms(bias, extents_of_bias_terms(call), dense),
+                       Terms(grad_out, call.out.extents(), dense),
+                       Terms(grad_lse, grid_of(call.out.extents(), -1), dense)};
+  const Dims grid{batches, call.k.extent(of_heads), 1, 1};
+  const Repacking repacking(executor, call, grid);
+
+  const auto solve = [&](const Slab& slab, const Places& places, Staging& staging) {
+    repacking.run(part_of(call, slab, places), staging, [&](const AttentionBackwardCall& part) {
+      AttentionBackwardProblem problem = problem_of(part);
+      AttentionProblem& forward = problem.forward;
+      forward.origin = {slab.first(-4) * heads + slab.first(-3) * forward.heads_per_key_head,
+                        heads - forward.heads};
+      Integers& lengths = forward.kv_lengths;
+      advance(lengths.data, lengths.type, slab.first(-4) * lengths.stride);
+      if (problem.of_scores && !sees_every_key(forward)) set_to_zero(executor, part.gradients.bias);
+      enqueue(executor, problem);
+    });
+  };
+  sum_terms(
+      executor, grid, all, [&](const Slab& slab) { return repacking.bytes_in(slab); }, solve);
 }
 
 }  // namespace quern::detail

@@ -24,6 +24,21 @@ struct AttentionBackwardCall {
   AttentionOptions options;
 };
 
+/// Calls `visit` with each input that the products read.
+template <class Call, class Visit>
+void for_each_operand(Call& call, const Visit& visit) {
+  for (auto* operand : {&call.q, &call.k, &call.v, &call.upstream.result}) visit(*operand);
+  if (call.order == 1) visit(call.out);
+  for (auto* tangent : {&call.tangents.q, &call.tangents.k, &call.tangents.v}) {
+    if (*tangent) visit(**tangent);
+  }
+}
+
+struct AttentionBackwardProblem;
+
+/// Of a call whose tensors are `[batch, heads, rows, cols]`, and whose gradients are the terms.
+AttentionBackwardProblem problem_of(const AttentionBackwardCall& call);
+
 /// Enqueues its canonical problems, and the sums for any input that is broadcast.
 void differentiate(const Executor& executor, AttentionBackwardCall call);
 

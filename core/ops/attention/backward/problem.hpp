@@ -35,7 +35,8 @@ struct SideTensors {
   Heads<const void> operands[4];  ///< a tangent that is zero has no columns
   Target of_vectors;
   Target of_values;
-  Target of_bias;  ///< one column, for a bias that is the same along the other side; for each head
+  Target of_bias =
+      {};  ///< one column, for a bias that is the same along the other side; for each head
 };
 
 /// No gradient here is broadcast. Those of the keys and values are summed over a group's heads.
@@ -93,7 +94,7 @@ struct AttentionBackwardProblem {
   SideTensors sides[2];
   Heads<const void> grad_lse;      ///< one column
   Heads<const void> bias_tangent;  ///< as the bias
-  Target of_scores;                ///< for any other bias; what no band reaches is not written
+  Target of_scores = {};           ///< for any other bias; what no band reaches is not written
   Target of_grad_lse;
 };
 
