@@ -172,16 +172,23 @@ struct AttentionGradientTiles {
   static constexpr AttentionTile tile(int step, int dim, int resident_teams) {
     const AttentionTile plain{
         .queries = 64, .keys = step, .dim = dim, .subgroups = 4, .resident_teams = resident_teams};
-    return unrolled(2, sizeof(T) == 4 ? of_floats(plain) : plain);
+    return unrolled(sizeof(T) * Order < 8 ? 2 : 1, sizeof(T) == 4 ? of_floats(plain) : plain);
   }
 
   static constexpr int widest = by_size<T>(128, 64, Order == 1 ? 64 : 32);
-  static constexpr int step = sizeof(T) < 8 && Order == 1 ? 32 : 16;
+  static constexpr int step = Order == 1 ? 32 : 16;
 
   static constexpr std::array whole{tile(16, widest / 2, sizeof(T) < 8 && Order == 1 ? 3 : 2),
                                     tile(16, widest, 2)};
-  static constexpr std::array tiles{tile(step, widest / 2, 2),
-                                    sliced(tile(sizeof(T) == 2 ? step : 16, widest, 2))};
+  static constexpr auto tiles = [] {
+    if constexpr (sizeof(T) == 8) {  // slices would take the last of its registers
+      return std::array{tile(16, widest / 2, 2), tile(16, widest, 2),
+                        sliced(tile(16, widest / 2, 2))};
+    } else {
+      return std::array{tile(step, widest / 2, 2),
+                        sliced(tile(sizeof(T) == 2 ? step : 16, widest, 2))};
+    }
+  }();
 };
 
 }  // namespace quern::detail::cuda

@@ -151,15 +151,13 @@ struct Tuning {
     static constexpr int dim = Lanes == 64 && sizeof(T) * Order <= 4   ? 64
                                : Lanes == 64 || sizeof(T) * Order <= 4 ? 32
                                                                        : 16;
-    static constexpr int subgroups = sizeof(T) * Order * dim > 256 ? 2 : 4;
+    /// The operands of double's second order fit the scratch only in narrower slices.
+    static constexpr int slice = sizeof(T) * Order > 8 ? 16 : dim;
 
     static constexpr std::array whole{
         fitted<Lanes>(AttentionTile{.queries = 64, .keys = 16, .dim = dim, .subgroups = 4})};
-    static constexpr std::array tiles{fitted<Lanes>(AttentionTile{.queries = 16 * subgroups,
-                                                                  .keys = 16,
-                                                                  .dim = dim,
-                                                                  .subgroups = subgroups,
-                                                                  .sliced = true})};
+    static constexpr std::array tiles{fitted<Lanes>(
+        AttentionTile{.queries = 64, .keys = 16, .dim = slice, .subgroups = 4, .sliced = true})};
   };
 };
 

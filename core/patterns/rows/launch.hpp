@@ -29,8 +29,9 @@ void launch_rows(const Space& exec, std::string_view schedule, const Problem& ro
     const Index together = kernel.rows_of_team();
     const Index block = Problem::totals * together * length;
     const Index block_bytes = max(block, 1) * Index{sizeof(RealOf<T>)};
+    const int resident = Kernel::resident_teams * Kernel::threads / shape_of(kernel).threads;
     // A block that takes no more rounds than there are blocks does not drift.
-    const Index wanted = max(Index{Backend::processors(exec)} * Kernel::resident_teams,
+    const Index wanted = max(Index{Backend::processors(exec)} * resident,
                              static_cast<Index>(std::sqrt(static_cast<double>(kernel.teams()))));
     const Index workers = max(min(min(wanted, kernel.teams()), workspace_limit() / block_bytes), 1);
     const Workspace workspace = workspace_of<Backend>(exec, workers * block_bytes);

@@ -31,6 +31,12 @@ class RowsInRegisters {
   static constexpr bool starts_early = true;
   using Scratch = typename Group::Scratch;
 
+  /// A thread has the same positions of every row, so it can keep their totals from round to round.
+  static constexpr bool holds_totals = Assumed == Fit::whole && subgroup > 1 && Tile.rows == 1;
+  struct HeldTotals {
+    RealOf<T> sums[max(Problem::totals, 1)][Slice::size] = {};
+  };
+
   explicit RowsInRegisters(const Problem& problem) : formula_(problem), problem_(problem) {
     const Index subgroups = divide_up(problem.along.extent / Width, Tile.packs * subgroup);
     team_threads_ = by_team ? static_cast<int>(max(subgroups, 1)) * subgroup : threads;
@@ -47,23 +53,60 @@ class RowsInRegisters {
     take_rows<0>(team, scratch);
   }
 
+  /// The same for one round. It asks the cache for the inputs of the team's `next`.
+  template <class Team>
+  QUERN_INLINE void take_round(const Team& team, Scratch& scratch, Index next,
+                               HeldTotals& held) const {
+    const Slice slice = slice_of(team, team.rank(), 0);
+    const auto x = slice.load(Problem::x, Slice::filler());
+    const Slice ahead = slice_of(team, next, 0);
+    QUERN_UNROLL
+    for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
+      if (!Problem::Streams::has(tensor) || !problem_.has(tensor)) continue;
+      ahead.for_each_piece([&](int /*i*/, Position position, auto /*count*/) {
+        Backend::prefetch(ahead.template address<T>(tensor, position));
+      });
+    }
+    formula_.apply(part_of<Backend, T>(slice, x, Group::of(team, scratch, members()), &held));
+  }
+
+  /// After the last round, with the team as it was in the first.
+  template <class Team>
+  QUERN_INLINE void hand_in(const Team& team, const HeldTotals& held) const {
+    const Slice slice = slice_of(team, team.rank(), 0);
+    QUERN_UNROLL
+    for (int total = 0; total < Problem::totals; ++total) {
+      part_of<Backend, T>(slice, held, NoGroup{}).add_to(total, [&](int i) {
+        return held.sums[total][i];
+      });
+    }
+  }
+
  private:
-  /// Each of a thread's rows is loaded before any is reduced.
-  template <int Row, class Team>
-  QUERN_INLINE void take_rows(const Team& team, Scratch& scratch) const {
+  QUERN_INLINE int members() const { return by_team ? team_threads_ : Tile.group; }
+
+  /// A thread's part of its row with this number, in the team of `rank`.
+  template <class Team>
+  QUERN_INLINE Slice slice_of(const Team& team, Index rank, int number) const {
     const int member = team.thread() % Tile.group;
-    const int members = by_team ? team_threads_ : Tile.group;
-    const Position row = (static_cast<Position>(team.rank()) * Tile.rows + Row) * groups +
-                         team.thread() / Tile.group;
+    const Position row =
+        (static_cast<Position>(rank) * Tile.rows + number) * groups + team.thread() / Tile.group;
     Slice slice(problem_, row, by_team || row < static_cast<Position>(problem_.starts.count));
     const auto cut = slice.cut();
     const int first = cut.begin + member * Width;
-    slice.select(first, members * Width, static_cast<int>(cut.end) - first);
+    slice.select(first, members() * Width, static_cast<int>(cut.end) - first);
     slice.set_first(true, cut, member);
+    return slice;
+  }
+
+  /// Each of a thread's rows is loaded before any is reduced.
+  template <int Row, class Team>
+  QUERN_INLINE void take_rows(const Team& team, Scratch& scratch) const {
+    const Slice slice = slice_of(team, team.rank(), Row);
     if (Row == 0) team.await_inputs();
     const auto x = slice.load(Problem::x, Slice::filler());
     if constexpr (Row + 1 < Tile.rows) take_rows<Row + 1>(team, scratch);
-    formula_.apply(part_of<Backend, T>(slice, x, Group::of(team, scratch, members)));
+    formula_.apply(part_of<Backend, T>(slice, x, Group::of(team, scratch, members())));
   }
 
   int team_threads_;

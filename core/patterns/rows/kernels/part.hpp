@@ -11,8 +11,12 @@ namespace quern::detail {
 template <class Problem, class Backend, class T, Fit Assumed>
 using FormulaOf = typename Problem::template Formula<Backend, RealOf<T>, Assumed == Fit::general>;
 
-/// `Input` is the slice's batch of the first tensor, which the kernel has loaded.
-template <class Backend, class T, class Slice, class Input, class Group>
+/// Says that a thread adds its terms straight to the partial totals in the workspace.
+struct NoHeldTotals {};
+
+/// `Input` is the slice's batch of the first tensor, which the kernel has loaded. `Held` may be the
+/// totals of the slice's places, in registers.
+template <class Backend, class T, class Slice, class Input, class Group, class Held>
 class SlicePart {
   using Problem = typename Slice::Problem;
   using Position = typename Slice::Position;
@@ -88,8 +92,8 @@ class SlicePart {
     int index;
   };
 
-  QUERN_INLINE SlicePart(const Slice& slice, const Input& x, const Group& group)
-      : slice_(slice), x_(x), group_(group) {}
+  QUERN_INLINE SlicePart(const Slice& slice, const Input& x, const Group& group, Held* held)
+      : slice_(slice), x_(x), group_(group), held_(held) {}
 
   QUERN_INLINE const Problem& problem() const { return slice_.problem(); }
   QUERN_INLINE static int row_of(int i) { return Slice::row_of(i); }
@@ -211,6 +215,16 @@ class SlicePart {
   template <class Term>
   QUERN_INLINE void add_to(int total, const Term& term) const {
     if (problem().total[total].data == nullptr || !slice_.is_real()) return;
+    if constexpr (std::is_same_v<Held, NoHeldTotals>) {
+      add_in_workspace(total, term);
+    } else {
+      slice_.for_each([&](int i) { held_->sums[total][i] += term(i); });
+    }
+  }
+
+ private:
+  template <class Term>
+  QUERN_INLINE void add_in_workspace(int total, const Term& term) const {
     const PartialTotals& partial = problem().partial;
     Index worker = Index{slice_.number()} * Slice::rows % (partial.workers * partial.rows);
     const Index row = divmod(worker, partial.rows);
@@ -226,7 +240,6 @@ class SlicePart {
     });
   }
 
- private:
   template <class Value>
   QUERN_INLINE void keep(Values& room, const Value& value) const {
     slice_.for_each([&](int i) { room.set(i, value(i)); });
@@ -282,12 +295,15 @@ class SlicePart {
   const Slice& slice_;
   const Input& x_;
   const Group& group_;
+  Held* held_;
 };
 
-template <class Backend, class T, class Slice, class Input, class Group>
-QUERN_INLINE SlicePart<Backend, T, Slice, Input, Group> part_of(const Slice& slice, const Input& x,
-                                                                const Group& group) {
-  return {slice, x, group};
+template <class Backend, class T, class Slice, class Input, class Group, class Held = NoHeldTotals>
+QUERN_INLINE SlicePart<Backend, T, Slice, Input, Group, Held> part_of(const Slice& slice,
+                                                                      const Input& x,
+                                                                      const Group& group,
+                                                                      Held* held = nullptr) {
+  return {slice, x, group, held};
 }
 
 }  // namespace quern::detail

@@ -1,6 +1,6 @@
 // Sums across rows, in a fixed order. A limited number of teams take all the rows in rounds, and
-// each adds its rows' terms to a block of partial totals of its own, which stays in the cache. A
-// second launch adds up the blocks, with compensation.
+// each adds its rows' terms to a block of partial totals of its own, which stays in the cache, or
+// in registers until the end. A second launch adds up the blocks, with compensation.
 #pragma once
 
 #include "core/base/team.hpp"
@@ -9,6 +9,9 @@
 #include "core/tile/line.hpp"
 
 namespace quern::detail {
+
+template <class Kernel>
+concept HoldsTotals = Kernel::holds_totals;
 
 /// Does the work of all of a row kernel's teams with fewer.
 template <class Kernel, class Real>
@@ -23,7 +26,7 @@ class InRounds {
 
  public:
   static constexpr int threads = Kernel::threads;
-  static constexpr int resident_teams = 1;
+  static constexpr int resident_teams = HoldsTotals<Kernel> ? Kernel::resident_teams : 1;
   using Scratch = typename Kernel::Scratch;
 
   InRounds(const Kernel& kernel, const PartialTotals& partial)
@@ -37,14 +40,27 @@ class InRounds {
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     Real* const own = static_cast<Real*>(partial_.data) + team.rank() * partial_.worker_stride;
     for (Index i = team.thread(); i < partial_.worker_stride; i += threads_) own[i] = 0;
-    QUERN_UNROLL_BY(1)
-    for (Index rank = team.rank(); rank < ranks_; rank += partial_.workers) {
-      team.barrier();
-      kernel_(Stand<Team>{team, rank}, scratch);
+    if constexpr (HoldsTotals<Kernel>) {
+      typename Kernel::HeldTotals held;
+      for_each_round(team, [&](const Stand<Team>& stand) {
+        kernel_.take_round(stand, scratch, min(stand.rank() + partial_.workers, ranks_ - 1), held);
+      });
+      kernel_.hand_in(team, held);
+    } else {
+      for_each_round(team, [&](const Stand<Team>& stand) { kernel_(stand, scratch); });
     }
   }
 
  private:
+  template <class Team, class Visit>
+  QUERN_INLINE void for_each_round(const Team& team, const Visit& visit) const {
+    QUERN_UNROLL_BY(1)
+    for (Index rank = team.rank(); rank < ranks_; rank += partial_.workers) {
+      team.barrier();
+      visit(Stand<Team>{team, rank});
+    }
+  }
+
   Kernel kernel_;
   PartialTotals partial_;
   Index ranks_;

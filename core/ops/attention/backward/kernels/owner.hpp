@@ -154,7 +154,9 @@ class TokenOwner {
       const auto take = [&](Sums& sums, const Target& target, Real factor) {
         if (!target) return;
         with_data_or_float<T>(target.type, [&]<class Element>(Element /*tag*/) {
-          use(sums, block_.rows_in<Element>(target, block_.head, first_).from(0, first_dim_),
+          use(sums,
+              block_.rows_in<Element>(target, block_.head, Backend::afresh(first_))
+                  .from(0, Backend::afresh(first_dim_)),
               block_.is_bad ? not_a_number<Real> : factor);
         });
       };
@@ -174,7 +176,7 @@ class TokenOwner {
     for (Index head = first_head; head < first_head + heads; ++head) {
       CompensatedSum<Real> of_bias[lane_rows];
       walk(head, [&](Pairs& pairs, const auto& others, Index first_other) {
-        const PairPlace place{block_, head, first_, first_other};
+        const PairPlace place{block_, head, Backend::afresh(first_), first_other};
         pairs.take_options(problem_, place);
         pairs.differentiate(problem_.forward, [&](int i, int j) {
           return statistics(place, i, pairs.biases.col(j));

@@ -37,7 +37,7 @@ class TokenSums {
     for (int i = 0; i < Sums::lane_rows; ++i) {
       const Real unit = units_[i] * factor;
       const Real inverse = 1 / unit;
-      sums_.exchange_row(sums_.lane(), i, target, [&](Real sum, Element& total) {
+      sums_.exchange_row(Backend::afresh(sums_.lane()), i, target, [&](Real sum, Element& total) {
         const Real before = has_carried ? Backend::widen(total) : 0;
         total = narrow<Backend, Element, 1>([&](int /*n*/) { return before + sum * unit; })[0];
         const Real moved = (Backend::widen(total) - before) * inverse;
