@@ -70,13 +70,13 @@ Dims Slab::of(Dims extents) const {
   return extents;
 }
 
-TensorRef Slab::batches_of(const TensorRef& matrices) const {
-  Slab batches = *this;
-  for (int dim = max(grid_.size() - 2, 0); dim < grid_.size(); ++dim) {
-    batches.grid_[dim] = batches.cells_[dim] = 1;
-    batches.first_[dim] = 0;
+Slab Slab::whole_in(int dim) const {
+  Slab wider = *this;
+  if (const int place = grid_.size() + dim; place >= 0) {
+    wider.grid_[place] = wider.cells_[place] = 1;
+    wider.first_[place] = 0;
   }
-  return batches.of(matrices);
+  return wider;
 }
 
 Index Slab::offset_in(const TensorRef& tensor) const {

@@ -80,8 +80,12 @@ class Slab {
     return tensor ? std::optional(of(*tensor)) : std::nullopt;
   }
 
-  /// The same, but with the last two dimensions whole.
-  TensorRef batches_of(const TensorRef& matrices) const;
+  /// This slab, but with all of the dimension `dim`, counted from the last as -1.
+  Slab whole_in(int dim) const;
+
+  TensorRef batches_of(const TensorRef& matrices) const {
+    return whole_in(-1).whole_in(-2).of(matrices);
+  }
 
  private:
   Dims grid_;

@@ -96,6 +96,27 @@ TEST_P(Backward, OfALinearLayerFoldsItsBatchesIntoOneProduct) {
   }
 }
 
+TEST(BackwardOfAMatmul, TakesAFloatGradientBeyondTheRangeOfItsFactors) {
+  const auto large = [](const Dims& extents) { return uniform(extents, 0x1p20); };
+  for (const Activation activation : {Activation::none, Activation::tanh}) {
+    const MatmulSetup setup{.alpha = 0.5,
+                            .bias = uniform({6, 1}),
+                            .activation = activation,
+                            .wide_bias = true,
+                            .wide_output = true,
+                            .preactivation = true};
+    const Problem forward =
+        matmul_problem(ElementType::float16, uniform({5, 1, 6, 9}, 0x1p-10),
+                       uniform({3, 9, 37}, 0x1p-10), poisoned({5, 3, 6, 37}), setup);
+    const Problem problem = backward_problem(forward, {.upstream = large});
+    for (const Index limit : {Index{1} << 28, Index{8192}}) {
+      const detail::ForcedWorkspaceLimit force(limit);
+      for (const Layout& layout : {right, left})
+        EXPECT_TRUE(solves(problem, any_schedule, {layout})) << limit;
+    }
+  }
+}
+
 TEST_P(Backward, OfAMergeIgnoresEmptyParts) {
   Values outs = uniform({3, 2, 5});
   outs.at({1, 0, 2}) = not_a_number;

@@ -1,8 +1,7 @@
 // The gradients of `c = activation(z)`, with `z = alpha a b + beta c + bias`, from the library's
 // own operations. With `dz = grad_c * activation'(z)`,
 //
-//   grad_a = alpha dz b^T        grad_b = alpha a^T dz        grad_bias = dz        grad_c = beta
-//   dz
+//   grad_a = alpha dz b^T      grad_b = alpha a^T dz      grad_bias = dz      grad_c = beta dz
 //
 // each summed over the dimensions along which its input was broadcast.
 #include "core/ops/activate/backward/formula.hpp"
@@ -63,6 +62,10 @@ struct Products {
     const MatmulGradients wanted{gradients.a, gradients.b, is_linear ? Gradient() : gradients.bias};
     if (is_linear && grad_c.type() == a.type()) {
       from_dz(executor, grad_c, a, b, wanted);
+    } else if (dz_type() != a.type()) {
+      if (wanted.a) in_float(executor, *wanted.a, /*is_of_a=*/true);
+      if (wanted.b) in_float(executor, *wanted.b, /*is_of_a=*/false);
+      if (wanted.bias) in_slabs(executor, wanted.bias->extents(), {.bias = wanted.bias});
     } else if (Staging::bytes_for(a.type(), grad_c.extents()) <= workspace_limit() / 2) {
       if (wanted.a || wanted.b || wanted.bias) in_slabs(executor, Dims(), wanted);
     } else {
@@ -77,12 +80,41 @@ struct Products {
     }
   }
 
+  /// float16 lacks the range of a float `grad_c`, which bfloat16 has.
+  ElementType dz_type() const {
+    return a.type() == ElementType::float16 ? grad_c.type() : a.type();
+  }
+
+  /// The gradient of a float16 factor, from float copies of the other. TF32 holds those exactly.
+  void in_float(const Executor& executor, const MutableTensorRef& gradient, bool is_of_a) const {
+    const ElementType wide = dz_type();
+    const TensorRef other = detail::transposed(is_of_a ? b : a);
+    const int dz_depth = is_of_a ? -1 : -2;
+    const int other_depth = is_of_a ? -2 : -1;
+    const auto bytes_in = [&](const Slab& some) {
+      return Staging::bytes_for(wide, some.whole_in(dz_depth).of(grad_c.extents())) +
+             Staging::bytes_for(wide, some.whole_in(other_depth).of(other.extents())) +
+             Staging::bytes_for(wide, some.of(gradient.extents()));
+    };
+    const auto multiply = [&](const Slab& slab, Staging& staging) {
+      const Slab lines = slab.whole_in(dz_depth);
+      const MutableTensorRef dz = staging.take(wide, lines.of(grad_c.extents()), grad_c);
+      write_dz(executor, lines.of(z), lines.of(grad_c), dz);
+      const MutableTensorRef factor = staging.converted(wide, slab.whole_in(other_depth).of(other));
+      const MutableTensorRef sums = staging.take(wide, slab.of(gradient.extents()), gradient);
+      sum_products(executor, is_of_a ? dz : factor, is_of_a ? factor : dz, sums,
+                   {.alpha = scaled.alpha, .precision = Precision::tf32});
+      copy(executor, sums, slab.of(gradient));
+    };
+    for_each_staged_slab(executor, gradient.extents(), bytes_in, multiply);
+  }
+
   void in_slabs(const Executor& executor, const Dims& grid, const MatmulGradients& wanted) const {
     const auto bytes_in = [&](const Slab& some) {
-      return Staging::bytes_for(a.type(), some.of(grad_c.extents()));
+      return Staging::bytes_for(dz_type(), some.of(grad_c.extents()));
     };
     for_each_staged_slab(executor, grid, bytes_in, [&](const Slab& slab, Staging& staging) {
-      const MutableTensorRef dz = staging.take(a.type(), slab.of(grad_c.extents()), grad_c);
+      const MutableTensorRef dz = staging.take(dz_type(), slab.of(grad_c.extents()), grad_c);
       write_dz(executor, slab.of(z), slab.of(grad_c), dz);
       from_dz(executor, dz, slab.batches_of(a), slab.batches_of(b),
               {slab.of(wanted.a), slab.of(wanted.b), slab.of(wanted.bias)});
@@ -111,6 +143,7 @@ struct Products {
   MatmulOptions scaled;
 };
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): `run` takes the derived type
 struct MatmulBackward : Matmul {
   static constexpr const char* name = "matmul_backward";
 
@@ -170,6 +203,7 @@ struct MatmulBackward : Matmul {
   std::optional<TensorRef> preactivation = std::nullopt;
   MatmulGradients gradients = {};
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 
