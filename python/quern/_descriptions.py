@@ -26,6 +26,10 @@ class Description(NamedTuple):
         return [argument for argument in self.arguments if argument.kind in kinds]
 
     @property
+    def result(self) -> str:
+        return self.of_kind("result")[0].name
+
+    @property
     def is_backward(self) -> bool:
         """Such a call has no result. Each of its outputs is a gradient, and may be left out."""
         return self.name.endswith("_backward")

@@ -1,6 +1,5 @@
 """Runs an operator so that autograd follows it, by the rules of `_torch_rules`."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -10,12 +9,14 @@ from torch.autograd.function import _SingleLevelFunction
 
 from quern._descriptions import WRITTEN
 from quern._torch_definitions import DEFINITIONS, Named
-from quern._torch_kind import needs_gradient
+from quern._torch_kind import check_memory_if_real, needs_gradient
 from quern._torch_rules import RULES, Rule, ops
-from quern._torch_schemas import OPERATORS, Operator
+from quern._torch_schemas import ON_COPY, OPERATORS, Operator
 
 _SAVED = ("out", "y", "lse", "mean", "rstd")
 """To a backward operator these stand for the inputs from which the forward call computed them."""
+
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
 class _Outline(NamedTuple):
@@ -25,9 +26,8 @@ class _Outline(NamedTuple):
 
 class _Plan(NamedTuple):
     rule: Rule
-    compute: Callable[[Named], tuple[Tensor, ...]]
+    operator: Operator
     inputs: list[str]
-    outputs: tuple[str, ...]
 
 
 def _is_needed(node: Any) -> bool:
@@ -50,12 +50,13 @@ class _Call(_SingleLevelFunction):
             torch.autograd.forward_ad._set_fwd_grad_enabled(has_levels),
             torch._C._AutoDispatchBelowAutograd(),
         ):
-            results = plan.compute(named)
+            results = _call(plan.operator, named)
         ctx.edges = [name for name, value in named.items() if isinstance(value, Tensor)]
         for name in plan.rule.skips:
             if named[name] is not None:
                 named[name] = _Outline(named[name].shape, named[name].dtype)
-        named |= {n: r for n, r in zip(plan.outputs, results, strict=True) if n in plan.rule.saves}
+        outputs = zip(plan.operator.results, results, strict=True)
+        named |= {name: result for name, result in outputs if name in plan.rule.saves}
         ctx.plan = plan
         ctx.saved_names = [name for name, value in named.items() if isinstance(value, Tensor)]
         ctx.save_for_backward(*[named.pop(name) for name in ctx.saved_names])
@@ -69,22 +70,14 @@ class _Call(_SingleLevelFunction):
         named = ctx.others | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
         named |= {name: named[name].detach() for name in plan.rule.saves}
         is_there = named.get("wanted", [True] * len(gradients))
-        upstream = {
-            name: gradient
-            for name, gradient, exists in zip(plan.outputs, gradients, is_there, strict=True)
-            if exists and gradient is not None
-        }
+        outputs = zip(plan.operator.results, gradients, is_there, strict=True)
+        upstream = {name: each for name, each, exists in outputs if exists and each is not None}
         edges = zip(ctx.edges, ctx.next_functions, strict=True)
         nodes = {name: node for name, (node, _) in edges if node is not None}
         wanted = [name for name, node in nodes.items() if len(nodes) == 1 or _is_needed(node)]
-        found = plan.rule.apply(named, upstream, wanted) if upstream and wanted else {}
+        with torch._C._DisableAutocast():  # a rule chooses its own types
+            found = plan.rule.apply(named, upstream, wanted) if upstream and wanted else {}
         return None, *[found.get(name) if name in wanted else None for name in plan.inputs]
-
-
-def _follow(plan: _Plan, named: Named) -> Named:
-    with enable_single_level_autograd_function():
-        results = _Call.apply(plan, *named.values())  # type: ignore[attr-defined]
-    return dict(zip(plan.outputs, results, strict=True))
 
 
 def _call(operator: Operator, named: Named) -> tuple[Tensor, ...]:
@@ -112,26 +105,19 @@ def _functional(operator: Operator, named: Named) -> Named:
     rule = RULES[name]
     if operator.operation.is_backward:
         named |= {each: named[each].detach() for each in _SAVED if named.get(each) is not None}
-    else:
+    elif rule.saves:
         further = {*operator.results, *rule.saves} - {"out"}
         operator = next(
             each for also, each in OPERATORS[name].items() if set(also or ()) == further
         )
-    plan = _Plan(rule, lambda given: _call(operator, given), list(named), operator.results)
-    return _follow(plan, named)
+    plan = _Plan(rule, operator, list(named))
+    with enable_single_level_autograd_function():
+        results = _Call.apply(plan, *named.values())  # type: ignore[attr-defined]
+    return dict(zip(operator.results, results, strict=True))
 
 
-def _update(operator: Operator, named: Named) -> None:
-    """An operation on a copy of its result, which then takes that one's values."""
-    target = operator.operation.of_kind("result")[0].name
-
-    def compute(given: Named) -> tuple[Tensor]:
-        result = given[target].clone()
-        _call(operator, given | {target: result})
-        return (result,)
-
-    plan = _Plan(RULES[operator.name], compute, list(named), ("out",))
-    named[target].copy_(_follow(plan, named)["out"])
+def _misfit(operator: Operator, name: str) -> ValueError:
+    return ValueError(f"quern::{operator.name}: {name} does not fit the inputs")
 
 
 def _outputs_for(operator: Operator, named: Named, targets: Named) -> Named:
@@ -140,6 +126,8 @@ def _outputs_for(operator: Operator, named: Named, targets: Named) -> Named:
     named = named | {"dtype": out.dtype}
     if name == "matmul":
         (linear,) = _call(OPERATORS[name][()], named | {"activation": None})
+        if linear.shape != out.shape:  # the sum would broadcast
+            raise _misfit(operator, "out")
         linear = linear.add(out, alpha=named["beta"]) if named["beta"] else linear
         return {"preactivation": linear, "out": ops.activate(linear, named["activation"])}
     adds = named.get("residual") is not None
@@ -156,12 +144,15 @@ def _write_into(operator: Operator, named: Named) -> None:
         each for each in operator.operation.of_kind(*WRITTEN) if named[each.name] is not None
     ]
     targets = {argument.name: named[argument.name] for argument in arguments}
-    # A rule may need an input that is about to be overwritten.
+    # A rule may need an input that is about to be overwritten. The wrappers of `torch.func` hide
+    # which tensors share their memory.
+    is_wrapped = torch._C._are_functorch_transforms_active()
     for name, value in named.items():
         if isinstance(value, Tensor) and name not in targets:
-            is_shared = any(torch._C._is_alias_of(value, target) for target in targets.values())
-            named[name] = value.clone() if is_shared else value
-    outputs = _outputs_for(operator, named, targets)
+            shares = (_is_alias_of(value, target) for target in targets.values())
+            named[name] = value.clone() if is_wrapped or any(shares) else value
+    with torch._C._DisableAutocast():  # which leaves a call with a given output alone
+        outputs = _outputs_for(operator, named, targets)
 
     for argument in arguments:
         target, output = targets[argument.name], outputs.get(argument.name)
@@ -173,7 +164,7 @@ def _write_into(operator: Operator, named: Named) -> None:
             or output.shape != target.shape
             or not (is_integer or output.dtype == target.dtype)
         ):
-            raise ValueError(f"quern::{operator.name}: {argument.name} does not fit the inputs")
+            raise _misfit(operator, argument.name)
         if argument.is_partial:
             tokens, offsets = torch.arange(len(target), device=target.device), named["q_offsets"]
             is_covered = (tokens >= offsets[0]) & (tokens < offsets[-1])
@@ -183,10 +174,21 @@ def _write_into(operator: Operator, named: Named) -> None:
         target.copy_(outputs[name])
 
 
+def write_by_copying(operator: Operator, named: Named) -> None:
+    """Stand in for an operator that writes tensors, with functional ones and `copy_`."""
+    for name, value in named.items():
+        if isinstance(value, Tensor):
+            check_memory_if_real(name, value)
+    if operator.name in ON_COPY:
+        named[operator.operation.result].copy_(*_call(ON_COPY[operator.name], named))
+    else:
+        _write_into(operator, named)
+
+
 def with_gradients(operator: Operator, named: Named) -> Any:
     """Call an operator, one of whose arguments requires grad."""
     if operator.also is None:
-        (_write_into if operator.name.endswith("_into") else _update)(operator, named)
+        write_by_copying(operator, named)
         return None
     outputs = _functional(operator, named)
     results = tuple(outputs[name] for name in operator.results)

@@ -15,12 +15,22 @@ from torch.nn import functional
 Named = dict[str, Any]
 Definition = Callable[[Named], Named]
 
+_FAR = 1000
+"""Beyond it the smooth rectifiers equal `relu`, even in float64."""
+
+
+def _relu_when_far(rectifier: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """PyTorch's derivatives multiply a power of `x`, which may overflow, by a density of zero."""
+    is_far = x.abs() > _FAR
+    return torch.where(is_far, x.relu(), rectifier(x.masked_fill(is_far, 0)))
+
+
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     None: torch.clone,
     "relu": torch.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "silu": functional.silu,
+    "gelu": partial(_relu_when_far, functional.gelu),
+    "gelu_tanh": partial(_relu_when_far, partial(functional.gelu, approximate="tanh")),
+    "silu": partial(_relu_when_far, functional.silu),
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
     "softplus": partial(functional.softplus, threshold=40),
@@ -84,8 +94,6 @@ def _dropped(weights: Tensor, named: Named) -> Tensor:
 def _softmax(function: Callable[[Tensor, int], Tensor], hidden: float, named: Named) -> Named:
     x, dim = _wide(named["x"]), named["dim"]
     scores = _with_options(x if named["scale"] == 1 else named["scale"] * x, named)
-    if named["mask"] is None and named["bias"] is None:
-        return {"out": _dropped(function(scores, dim), named)}
     scores, is_hidden = _without_empty_rows(scores, dim)
     is_hidden = is_hidden if named["mask"] is None else is_hidden | ~named["mask"]
     return {"out": _dropped(function(scores, dim).masked_fill(is_hidden, hidden), named)}
@@ -125,7 +133,7 @@ def _merge_attention(named: Named) -> Named:
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, ahead: Tensor, is_key: Tensor, named: Named) -> Named:
-    """Tensors are `[..., heads, tokens, dim]`. A key is so far `ahead` of a query, if it `is_key`."""
+    """Tensors are `[..., heads, tokens, dim]`. What `is_key` is so far `ahead` of a query."""
     is_used = is_key.any(-2)[..., None]
     group = q.shape[-3] // max(k.shape[-3], 1)
     k, v = (_wide(each).where(is_used, 0).repeat_interleave(group, -3) for each in (k, v))

@@ -9,10 +9,10 @@ import torch
 from quern import _core
 from quern._descriptions import Description
 from quern._torch_autocast import DISPATCH_KEYS, POLICIES, Policy
-from quern._torch_autograd import with_gradients
+from quern._torch_autograd import with_gradients, write_by_copying
 from quern._torch_fakes import fake_results, name_of, new_gradients
 from quern._torch_kind import NO_FORWARD_MODE, has_tangent, needs_gradient, new_offset
-from quern._torch_schemas import OPERATORS, Operator, gathered
+from quern._torch_schemas import ON_COPY, OPERATORS, Operator, gathered
 
 _library = torch.library.Library("quern", "DEF")
 
@@ -37,6 +37,7 @@ def _register_operator(operator: Operator) -> None:
     # A result may follow its input's strides, so a compiler must keep those as it traced them.
     tags = [torch.Tag.needs_exact_strides] + [torch.Tag.nondeterministic_seeded] * has_dropout
     overload, by_name = _define(operator.name, operator.schema, tags)
+    is_on_copy = operator is ON_COPY.get(operation.name)
 
     def all_gradients(wanted: dict[str, torch.Tensor], like: torch.Tensor) -> Any:
         results = [
@@ -53,6 +54,8 @@ def _register_operator(operator: Operator) -> None:
             gradients = new_gradients(operator, named)
             function(*gathered(operation, named | gradients))
             return all_gradients(gradients, arguments[0])
+        if is_on_copy:
+            named[operation.result] = named[operation.result].clone()
         results = function(*gathered(operation, named), also or (), name_of(named.get("dtype")))
         return None if also is None else results
 
@@ -72,7 +75,10 @@ def _register_operator(operator: Operator) -> None:
     def trace(*arguments: Any) -> Any:
         if operation.is_backward:
             return all_gradients(new_gradients(operator, by_name(arguments)), arguments[0])
-        results = fake_results(operation, by_name(arguments), also or ())
+        named = by_name(arguments)
+        results = fake_results(operation, named, also or ())
+        if is_on_copy:
+            return torch.empty_like(named[operation.result])
         return None if also is None else results
 
     def cast(policy: Policy, device: str, *arguments: Any) -> Any:
@@ -80,10 +86,16 @@ def _register_operator(operator: Operator) -> None:
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
             return policy(overload, by_name(arguments), device)
 
+    def under_vmap(*arguments: Any) -> None:
+        """PyTorch loops over a batch by itself, but only for an operator that writes nothing."""
+        write_by_copying(operator, by_name(arguments))
+
     torch.library.impl(qualified, "CompositeExplicitAutograd", compute, lib=_library)
     torch.library.impl(qualified, "Autograd", before_tracers, lib=_library)
     torch.library.register_fake(qualified, trace, lib=_library)
-    if also is not None and operation.name in POLICIES:
+    if also is None:
+        torch.library.impl(qualified, "FuncTorchBatched", under_vmap, lib=_library)
+    elif operation.name in POLICIES:
         for device, key in DISPATCH_KEYS.items():
             under_autocast = partial(cast, POLICIES[operation.name], device)
             torch.library.impl(qualified, key, under_autocast, lib=_library)
@@ -104,5 +116,7 @@ def register(operation: Description) -> None:
     operators = list(OPERATORS[operation.name].values())
     for operator in operators:
         _register_operator(operator)
+    if operation.name in ON_COPY:
+        _register_operator(ON_COPY[operation.name])
     if operation.of_kind("output") and not (operation.keeps_layout or operation.is_backward):
         _register_empty_result(operators[0])

@@ -9,6 +9,7 @@ whose gradients are wanted. It calls only what has a derivative itself, so rules
     any other backward       autograd, on the operation's definition
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from quern._torch_definitions import DEFINITIONS, Definition, Named
 from quern._torch_schemas import OPERATORS, Operator, input_of
 
 ops: Any = torch.ops.quern
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 _RESULT_NAMES = ("y", "losses")
 """What a backward call may name the result, besides "out"."""
@@ -47,13 +49,47 @@ def _output_of(parameter: str) -> str:
     return "out" if name in _RESULT_NAMES else name
 
 
+def _unwrapped(value: Any) -> Any:
+    """Without the wrappers of transforms that have returned, which a saved tensor still has."""
+    while isinstance(value, Tensor) and (inner := _unwrap_if_dead(value)) is not value:
+        value = inner
+    return value
+
+
+def _by_autograd(function: Definition, inputs: Named, upstream: Named) -> Named:
+    """What `torch.func.vjp` gives, which refuses to run under saved-tensor hooks."""
+    is_nested = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Each input gets a node of its own, as one may be another, or be computed from it.
+        own = {
+            name: each.view_as(each) if each.requires_grad else each.detach().requires_grad_()
+            for name, each in inputs.items()
+        }
+        outputs = {name: each for name, each in function(own).items() if each.requires_grad}
+    if not outputs:
+        return {name: torch.zeros_like(each) for name, each in inputs.items()}
+    gradients = torch.autograd.grad(
+        list(outputs.values()),
+        list(own.values()),
+        [upstream[name] for name in outputs],
+        create_graph=is_nested,
+        materialize_grads=True,
+    )
+    return dict(zip(own, gradients, strict=True))
+
+
 def pull_back(definition: Definition, named: Named, upstream: Named, wanted: list[str]) -> Named:
+    named = {name: _unwrapped(value) for name, value in named.items()}
+    upstream = {name: _unwrapped(gradient) for name, gradient in upstream.items()}
+
     def chosen_outputs(inputs: Named) -> Named:
         outputs = definition(named | inputs)
         return {name: outputs[name].to(gradient.dtype) for name, gradient in upstream.items()}
 
-    pull = torch.func.vjp(chosen_outputs, {name: named[name] for name in wanted})[1]
-    gradients: Named = pull(upstream)[0]
+    inputs = {name: named[name] for name in wanted}
+    if not torch._C._are_functorch_transforms_active():
+        return _by_autograd(chosen_outputs, inputs, upstream)
+    gradients: Named = torch.func.vjp(chosen_outputs, inputs)[1](upstream)[0]
     return gradients
 
 
@@ -127,24 +163,38 @@ def _fused_twice(operation: str, named: Named, upstream: Named, wanted: list[str
     return _call_backward(backward, widened(named), widened(upstream), wanted)
 
 
+def _summed(terms: Tensor, shape: torch.Size) -> Tensor:
+    """As `sum_to_size`, but a sum is at least float32. Autograd rounds it to its input's type."""
+    padded = (1,) * (terms.dim() - len(shape)) + tuple(shape)
+    dims = [dim for dim, size in enumerate(padded) if size == 1 and terms.shape[dim] != 1]
+    if dims:
+        terms = terms.sum(dims, dtype=torch.promote_types(terms.dtype, torch.float32))
+    return terms.reshape(shape)
+
+
 def _product(a: Tensor, b: Tensor, like: Tensor, **options: Any) -> Tensor:
     """`a @ b`, summed over the batches that `like` lacks."""
     if like.dim() == 2 and a.dim() == b.dim() > 2 and a.shape[:-2] == b.shape[:-2]:
-        a, b = a.mT.flatten(0, -2).mT, b.flatten(0, -2)
-    product: Tensor = ops.matmul(a, b, **options)
-    return product.sum_to_size(like.shape)
+        depth = math.prod(b.shape[:-1])
+        a, b = a.mT.reshape(depth, a.shape[-2]).mT, b.reshape(depth, b.shape[-1])
+    is_summed = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]) != like.shape[:-2]
+    dtype = torch.promote_types(a.dtype, torch.float32) if is_summed else None
+    return _summed(ops.matmul(a, b, dtype=dtype, **options), like.shape)
 
 
 def _matmul(named: Named, upstream: Named, wanted: list[str]) -> Named:
     """Without an activation."""
     a, b, gradient = named["a"], named["b"], upstream["out"]
-    gradients = {"bias": gradient.sum_to_size(named["bias"].shape)} if "bias" in wanted else {}
+    gradients = {"bias": _summed(gradient, named["bias"].shape)} if "bias" in wanted else {}
+    options = {"alpha": named["alpha"], "precision": named["precision"]}
+    if (a.dtype, gradient.dtype) == (torch.float16, torch.float32):
+        # TF32 has the precision of float16, and the range that this gradient may need.
+        a, b, options["precision"] = a.float(), b.float(), "tf32"
     gradient = gradient.to(a.dtype)
     if b.dim() == 1:
         b, gradient = b[:, None], gradient[..., None]
     if a.dim() == 1:
         a, gradient = a[None], gradient[..., None, :]
-    options = {"alpha": named["alpha"], "precision": named["precision"]}
     if "a" in wanted:
         gradients["a"] = _product(gradient, b.mT, a, **options).reshape(named["a"].shape)
     if "b" in wanted:
@@ -158,13 +208,12 @@ def _linear(of_x: Callable[[Named, Tensor], Tensor]) -> Rule:
 
 def _rope(named: Named, gradient: Tensor) -> Any:
     options = [named[name] for name in ("base", "interleaved", "frequencies")]
-    return ops.rope(gradient, -named["positions"], *options)
+    return ops.rope(gradient, -named["positions"].long(), *options)
 
 
-def _gather(named: Named, gradient: Tensor) -> Tensor:
-    table = gradient.new_zeros(named["x"].shape)
-    ops.scatter_add(gradient, named["indices"], table)
-    return table
+def _gather(named: Named, gradient: Tensor) -> Any:
+    zeros = gradient.new_zeros(()).expand(named["x"].shape)
+    return ops._scatter_add_on_copy(gradient, named["indices"], zeros)
 
 
 def _sum(is_mean: bool, named: Named, gradient: Tensor) -> Tensor:
@@ -179,19 +228,14 @@ def _permute(named: Named, gradient: Tensor) -> Tensor:
     return gradient.movedim(tuple(range(gradient.dim())), tuple(named["order"]))
 
 
-def _axpby(named: Named, upstream: Named, _: list[str]) -> Named:
-    gradient = upstream["out"]
-    of_x = gradient.sum_to_size(named["x"].shape)
-    return {"x": named["alpha"] * of_x, "y": named["beta"] * gradient}
+def _axpby(named: Named, upstream: Named, wanted: list[str]) -> Named:
+    factors = {"x": named["alpha"], "y": named["beta"]}
+    return {name: factors[name] * _summed(upstream["out"], named[name].shape) for name in wanted}
 
 
 def _copy(named: Named, upstream: Named, _: list[str]) -> Named:
-    x = named["x"]
-    return {
-        "x": upstream["out"]
-        .to(torch.promote_types(x.dtype, upstream["out"].dtype))
-        .sum_to_size(x.shape)
-    }
+    x, gradient = named["x"], upstream["out"]
+    return {"x": _summed(gradient.to(torch.promote_types(x.dtype, gradient.dtype)), x.shape)}
 
 
 def _scatter_add(named: Named, upstream: Named, wanted: list[str]) -> Named:

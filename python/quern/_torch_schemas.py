@@ -5,8 +5,9 @@
     add_name...              takes a residual, and returns the sum after the result
     name_into                writes the tensors that it is given
 
-An operation that must be given its result has only the last, under its own name. A backward call
-has one operator too, which returns a tensor for each gradient: an empty one unless it is `wanted`.
+An operation that must be given its result has only the last, under its own name, and for autograd
+and `vmap` a private `_name_on_copy`. A backward call has one operator, which returns a tensor for
+each gradient: an empty one unless it is `wanted`.
 """
 
 import json
@@ -124,6 +125,15 @@ OPERATORS = {
     for name, operation in DESCRIPTIONS.items()
 }
 """By operation, and then by `also`."""
+
+
+def _on_copy(updating: Operator) -> Operator:
+    parameters = [each.replace("Tensor(a!)", "Tensor") for each in updating.parameters]
+    return Operator(f"_{updating.name}_on_copy", updating.operation, parameters, ())
+
+
+ON_COPY = {name: _on_copy(each[None]) for name, each in OPERATORS.items() if list(each) == [None]}
+"""For each operation that updates a tensor, an operator that returns an updated copy of it."""
 
 
 def gathered(operation: Description, named: dict[str, Any]) -> list[Any]:

@@ -51,7 +51,7 @@ def _call(operator: tuple[str, list[str]], named: dict[str, Any], prefix: str = 
 def twin(name: str, arguments: Sequence[Any], also: tuple[str, ...]) -> Any:
     operation, operators = DESCRIPTIONS[name], _OPERATORS[name]
     named = _spread(operation, arguments)
-    result = operation.of_kind("result")[0].name
+    result = operation.result
     absent = [output for output in operation.of_kind(*WRITTEN) if named[output.name] is None]
     if named[result] is None:
         if () not in operators:
