@@ -76,7 +76,7 @@ def _rows(case: Case) -> Workload:
     others, theirs = operations[case.operation]
     forwards = {"quern": getattr(quern, case.operation), "eager": theirs}
     if case.order == 1:  # a compiled program has no second derivatives
-        forwards["compile"] = compiled(lambda *tensors: theirs(*tensors))  # type: ignore[assignment]
+        forwards["compile"] = compiled(lambda *tensors: theirs(*tensors))
     is_loss = case.operation == "cross_entropy"
     work = _workload(
         case, [shape, *others], shape[:-1] if is_loss else shape, forwards, theirs, max(shape)
@@ -92,10 +92,12 @@ def _attention(case: Case, on_gpu: bool) -> Workload:
     def ours(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
         return quern.attention(q, k, v, bias=bias, causal="top_left" if is_causal else None)
 
-    def theirs(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, *bias: Tensor) -> Tensor:
+    def theirs(
+        backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None
+    ) -> Tensor:
         with sdpa_kernel(backend):
             return functional.scaled_dot_product_attention(
-                q, k, v, *bias[:1], is_causal=is_causal, enable_gqa=heads != key_heads
+                q, k, v, bias, is_causal=is_causal, enable_gqa=heads != key_heads
             )
 
     peers = {

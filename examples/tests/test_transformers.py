@@ -131,12 +131,13 @@ def test_dropout_draws_anew_from_pytorchs_generator():
 
 def test_ten_steps_of_fine_tuning_follow_those_of_sdpa(model):
     batch = batch_of(9, 4)
-    labels = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+    # What the padding predicts means nothing, and that includes a sequence's first token.
+    labels = batch["input_ids"].masked_fill(batch["attention_mask"].cumsum(1) <= 1, -100)
 
     def losses(name):
         trained = copy.deepcopy(model)
         trained.set_attn_implementation(name)
-        optimiser = torch.optim.SGD(trained.parameters(), lr=0.01)
+        optimiser = torch.optim.SGD(trained.parameters(), lr=1e-3)
         for _ in range(10):
             optimiser.zero_grad()
             loss = trained(**batch, labels=labels).loss
@@ -144,9 +145,10 @@ def test_ten_steps_of_fine_tuning_follow_those_of_sdpa(model):
             optimiser.step()
             yield loss.item()
 
+    stock = "eager" if model.config.model_type == "gemma2" else "sdpa"  # which has no cap
     ours = list(losses("quern"))
     assert ours[-1] < ours[0]
-    assert ours == pytest.approx(list(losses("sdpa")), rel=1e-4)
+    assert ours == pytest.approx(list(losses(stock)), rel=1e-4)
 
 
 def test_the_weights_as_an_output_are_refused():

@@ -1,7 +1,6 @@
 """Importing this lets Hugging Face Transformers take `attn_implementation="quern"`.
 
-A model then gives the results of "eager", or raises `ValueError` when it loads. There are no
-gradients, so run it under `torch.no_grad()`, as `generate` does.
+A model then gives the results of "eager", or raises `ValueError` when it loads. It can be trained.
 """
 
 from collections.abc import Iterator

@@ -3,7 +3,6 @@
 import pytest
 import torch
 from operator_calls import (
-    EVERY_OPTION,
     HALVES,
     LENGTHS,
     MASK,

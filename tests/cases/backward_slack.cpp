@@ -93,8 +93,8 @@ class Slack {
     if (gradient == "grad_q" || gradient == "grad_k")
       term *= scale * std::max(size("q"), size("k"));
     if (name_.ends_with("backward")) term = (term + 1) * (1 + scale * (length("q") + length("k")));
-    const double queries = static_cast<double>(input("grad_out").values.size() / extent("v", -1));
-    return {error, term, queries * static_cast<double>(gradient == "grad_bias" ? 1 : dim)};
+    const Index queries = input("grad_out").values.size() / extent("v", -1);
+    return {error, term, static_cast<double>(queries * (gradient == "grad_bias" ? 1 : dim))};
   }
 
   const Problem& problem_;

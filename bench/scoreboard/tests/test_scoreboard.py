@@ -281,7 +281,7 @@ def test_an_update_times_only_the_chosen_cases(tmp_path):
 
 
 def test_a_filter_selects_cases(tmp_path, no_compiler):
-    _, run = run_on_host(tmp_path, "--filter=f32 1024x1024|layer_norm")
+    _, run = run_on_host(tmp_path, "--filter=f32 1024x1024|^layer_norm")
     names = [outcome.case for outcome in run.outcomes]
     assert names == ["softmax f32 1024x1024 dim=-1", "layer_norm f32 4096x768"]
 

@@ -41,7 +41,7 @@ inline ActivateBackwardProblem slope_map(const Label& label, Activation activati
                                          const TensorRef& x, const TensorRef& grad_y,
                                          const std::optional<TensorRef>& factor,
                                          const TensorRef& grad_x) {
-  return {map_of<3, 1>(label, {x, grad_y, factor.value_or(grad_y), grad_x}), activation,
+  return {map_of<3, 1>(label, {x, grad_y, factor ? *factor : grad_y, grad_x}), activation,
           factor.has_value()};
 }
 

@@ -7,6 +7,7 @@
 namespace quern::detail {
 namespace {
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): `run` takes the derived type
 struct CrossEntropyBackward : CrossEntropy {
   static constexpr const char* name = "cross_entropy_backward";
 
@@ -31,6 +32,7 @@ struct CrossEntropyBackward : CrossEntropy {
   TensorRef grad_losses = unset();
   CrossEntropyGradients gradients = {};
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -24,6 +24,7 @@ Ref parts_as_rows(const Ref& tensor) {
   return tensor.with_layout(rotated(tensor.extents()), rotated(tensor.strides()));
 }
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): `run` takes the derived type
 struct MergeAttentionBackward : MergeAttention {
   static constexpr const char* name = "merge_attention_backward";
 
@@ -75,6 +76,7 @@ struct MergeAttentionBackward : MergeAttention {
   Upstream upstream = unset();
   MergeGradients gradients = {};
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -72,6 +72,7 @@ struct SumBackward {
   ReduceOptions options = {};
 };
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): `run` takes the derived type
 struct MaxBackward : Reduce<Reduction::max> {
   static constexpr const char* name = "max_backward";
 
@@ -106,6 +107,7 @@ struct MaxBackward : Reduce<Reduction::max> {
   TensorRef grad_y = unset();
   Gradients gradients = {};
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 
