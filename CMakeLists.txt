@@ -27,6 +27,11 @@ quern_folders_with(QUERN_OPERATIONS operation.cpp)
 quern_folders_with(QUERN_FAMILIES formula.hpp schedules.hpp)
 
 add_subdirectory(core)
+if(QUERN_BUILD_MODEL AND (PROJECT_IS_TOP_LEVEL OR QUERN_INSTALL))
+  add_subdirectory(core/model)
+elseif(QUERN_BUILD_MODEL)
+  add_subdirectory(core/model EXCLUDE_FROM_ALL)
+endif()
 
 if(QUERN_BUILD_EXAMPLES)
   add_subdirectory(examples)

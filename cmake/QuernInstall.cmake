@@ -16,6 +16,10 @@ write_basic_package_version_file("${PROJECT_BINARY_DIR}/package/quernConfigVersi
                                  COMPATIBILITY SameMinorVersion)
 
 install(TARGETS quern EXPORT quernTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+if(QUERN_BUILD_MODEL)
+  install(TARGETS quern_model EXPORT quernTargets)
+  install(TARGETS quern_model_command)
+endif()
 install(
   DIRECTORY "${PROJECT_SOURCE_DIR}/core/include/" "${PROJECT_BINARY_DIR}/core/include/"
   TYPE INCLUDE

@@ -20,6 +20,18 @@ macro(quern_optional_part option part package)
   endif()
 endmacro()
 
+set(QUERN_BUILD_MODEL AUTO CACHE STRING "Build quern::model: ON, OFF, or AUTO (if protozero is found)")
+if(QUERN_BUILD_MODEL)
+  find_path(QUERN_PROTOZERO_HEADERS protozero/pbf_reader.hpp DOC "The folder that holds protozero/")
+  if(NOT QUERN_PROTOZERO_HEADERS AND QUERN_BUILD_MODEL STREQUAL "AUTO")
+    message(STATUS "quern: skipping quern::model, as protozero's headers were not found")
+    set(QUERN_BUILD_MODEL OFF)
+  elseif(NOT QUERN_PROTOZERO_HEADERS)
+    message(FATAL_ERROR "quern: QUERN_BUILD_MODEL is on, but protozero's headers were not found. "
+                        "Install libprotozero-dev, or set QUERN_PROTOZERO_HEADERS.")
+  endif()
+endif()
+
 option(QUERN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 quern_optional_part(QUERN_BUILD_TESTS tests GTest)
 quern_optional_part(QUERN_BUILD_BENCH benchmarks benchmark)

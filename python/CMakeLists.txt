@@ -9,6 +9,11 @@ nanobind_add_module(quern_python NOMINSIZE NB_SUPPRESS_WARNINGS src/binding.cpp 
                     src/kind.cpp src/module.cpp src/options.cpp src/runtime.cpp)
 target_include_directories(quern_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(quern_python PRIVATE quern::quern)
+if(QUERN_BUILD_MODEL)
+  target_sources(quern_python PRIVATE src/model.cpp)
+  target_link_libraries(quern_python PRIVATE quern::model)
+  set_property(SOURCE src/module.cpp PROPERTY COMPILE_DEFINITIONS QUERN_WITH_MODEL)
+endif()
 quern_warnings(quern_python)
 
 # The build tree holds an importable package, whose Python files are links to the sources.

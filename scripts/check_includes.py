@@ -21,6 +21,7 @@ LAYERS = {
     "core/runtime/": BASE,
     "core/patterns/": BELOW_PATTERNS,
     "core/ops/": [*BELOW_PATTERNS, "core/patterns/"],
+    "core/model/": [*BELOW_PATTERNS, "core/patterns/"],
     r"backends/(?:openmp/)?(?:instantiate|queue|select)\.hpp": ["core/", "backends/(?!serial)"],
     "backends/serial/": [*BASE, "core/runtime/", "core/ops/attention/offsets"],
     "backends/portable/": BASE,

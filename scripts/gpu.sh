@@ -45,7 +45,7 @@ copy_kokkos_headers() (
 
 # configure_for_gpu PRESET ARCH [CMAKE_ARGS...]: against the headers in $cache/kokkos-ARCH.
 configure_for_gpu() {
-  need ninja-build libgtest-dev libbenchmark-dev
+  need ninja-build libgtest-dev libbenchmark-dev libprotozero-dev
   local kokkos_dir=$root/scripts/gpu/kokkos
   CMAKE_GENERATOR=Ninja configure "$2" "$1" -DKOKKOS_HEADERS="$cache/kokkos-$2" \
     -DQUERN_{WERROR,COMPILE_CHECK,BUILD_TESTS,BUILD_BENCH}=ON "${@:3}"

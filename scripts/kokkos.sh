@@ -58,11 +58,12 @@ kokkos_setting() {
   sed -nE "s/^set\(Kokkos_$1 \"?([^\"]*)\"?\)\$/\1/p" "$kokkos_dir/KokkosConfigCommon.cmake"
 }
 
-# Sets up the environment so that a plain cmake finds Kokkos and Highway, and sets kokkos_dir to
-# Kokkos' package.
+# Sets up the environment so that a plain cmake finds Kokkos, Highway and protozero, and sets
+# kokkos_dir to Kokkos' package.
 use_kokkos() {
   need_compiler
   want_highway
+  want_protozero
   want_ccache
   local hint
   for hint in Kokkos_ROOT Kokkos_DIR; do

@@ -10,6 +10,7 @@ is_present() {
     libgtest-dev) [[ -n $(find_package GTest) ]] ;;
     libbenchmark-dev) [[ -n $(find_package benchmark) ]] ;;
     libhwy-dev) [[ -n $(find_package hwy 1.0.3) ]] ;;
+    libprotozero-dev) "${CXX:-c++}" -E -xc++ - <<<'#include <protozero/version.hpp>' &>/dev/null ;;
     libopenblas-dev) [[ -n $(find_package OpenBLAS) ]] ;;
     nlohmann-json3-dev) [[ -n $(find_package nlohmann_json) ]] ;;
     libmpich-dev) have mpicxx && have mpiexec ;;
@@ -40,7 +41,7 @@ unpack_tool() {
     libgtest-dev) unpack libgtest-dev libgmock-dev ;;
     libbenchmark-dev) unpack "$2" "$(dependency_of "$2" 'libbenchmark.*')" ;;
     libhwy-dev) unpack "$2" "$(dependency_of "$2" 'libhwy[0-9].*')" ;;
-    nlohmann-json3-dev) unpack "$2" ;;
+    nlohmann-json3-dev | libprotozero-dev) unpack "$2" ;;
     g++)
       unpack_programs g++
       printf '#!/bin/sh\nexec "%s" --sysroot="%s" "$@"\n' "$PWD/usr/bin/g++" "$PWD" >.bin/c++
@@ -80,8 +81,9 @@ need() {
 
 need_compiler() { need g++ make cmake; }
 
-# Elsewhere the build does without it.
+# Elsewhere the build does without them.
 want_highway() { ! is_debian || need libhwy-dev; }
+want_protozero() { ! is_debian || need libprotozero-dev; }
 
 want_ccache() { ! is_debian || ! may_install || need ccache; }
 

@@ -186,6 +186,21 @@ if(QUERN_HUGE_TESTS)
   quern_add_tests(FILES contract/huge_test.cpp SPACES ${QUERN_SPACES} FLAGS --huge)
 endif()
 
+if(QUERN_BUILD_MODEL)
+  add_executable(quern_model_tests model/model_test.cpp)
+  quern_test_settings(quern_model_tests)
+  target_include_directories(quern_model_tests SYSTEM PRIVATE "${QUERN_PROTOZERO_HEADERS}")
+  target_link_libraries(quern_model_tests PRIVATE quern_harness quern::model)
+  foreach(space IN LISTS QUERN_SPACES)
+    string(TOLOWER ${space} space)
+    quern_register_test(${space} model/model_test.cpp COMMAND quern_model_tests --space=${space})
+  endforeach()
+
+  # Only Clang links it, in `./dev check fuzz`.
+  add_library(quern_model_fuzzer OBJECT model/fuzz.cpp)
+  quern_test_settings(quern_model_fuzzer)
+endif()
+
 if(QUERN_SIMD_TARGETS)
   include(simd/simd.cmake)
 endif()

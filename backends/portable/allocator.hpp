@@ -7,6 +7,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "core/base/allocator.hpp"
+#include "core/base/huge_pages.hpp"
 
 namespace quern::detail::portable {
 
@@ -39,6 +40,7 @@ class KokkosAllocator final : public Allocator {
     if constexpr (is_synchronous<Space>) {
       data = ::operator new(bytes, alignment, std::nothrow);
       if (data == nullptr) throw_out_of_memory(bytes);
+      prefer_huge_pages(data, bytes);
       Kokkos::Tools::allocateData(handle(), workspace_label, data, bytes);
     } else {
       data = Memory().allocate(workspace_label, bytes);

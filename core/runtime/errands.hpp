@@ -1,6 +1,7 @@
 // What an operation that is composed of others needs of its execution space, besides their kernels.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -21,7 +22,16 @@ struct CheckIndices {
   const IndexRange* range;
 };
 
-using Errand = std::variant<TakeWorkspace, CheckIndices>;
+using UseAllocator = std::function<void(const Allocator&)>;
+
+/// Copies from the host into the space's memory, and waits for that and all earlier work.
+struct Upload {
+  void* to = nullptr;
+  const void* from = nullptr;
+  Index bytes = 0;
+};
+
+using Errand = std::variant<TakeWorkspace, CheckIndices, UseAllocator, Upload>;
 
 /// The build instantiates this for each space, from backends/queue.hpp.
 template <class Space>

@@ -1,4 +1,7 @@
 // The references that copy nothing: arithmetic on extents, strides and the address alone.
+#include "core/runtime/rearrange.hpp"
+
+#include <algorithm>
 #include <utility>
 
 #include <quern/detail/basic_tensor_ref.hpp>
@@ -76,33 +79,42 @@ TensorRef permuted(const TensorRef& tensor, const Dims& order) {
   return tensor.with_layout(extents, strides);
 }
 
+std::optional<Dims> strides_after_reshape(const Dims& extents, const Dims& strides,
+                                          const Dims& wanted) {
+  Dims result = row_major_strides(wanted);
+  if (std::ranges::count(extents, 0) > 0) return result;
+
+  // From the right, each new dimension takes its elements from a run of evenly spaced ones.
+  int source = extents.size();
+  Index run = 1;
+  Index run_stride = 1;
+  for (int dim = wanted.size() - 1; dim >= 0; --dim) {
+    while (run % wanted[dim] != 0) {
+      --source;
+      if (run == 1) {
+        run_stride = strides[source];
+      } else if (extents[source] > 1 && strides[source] != run * run_stride) {
+        return std::nullopt;
+      }
+      run *= extents[source];
+    }
+    result[dim] = run_stride;
+    if (wanted[dim] > 1) run_stride *= wanted[dim];
+    run /= wanted[dim];
+  }
+  return result;
+}
+
 TensorRef reshaped(const TensorRef& tensor, const Dims& extents) {
   const Checks checks("reshaped");
   checks.addressable({"the tensor", tensor});
   const Dims resolved = resolve_extents(checks, tensor, extents);
-  Dims strides = row_major_strides(resolved);
-  if (tensor.size() == 0) return tensor.with_layout(resolved, strides);
-
-  // From the right, each new dimension takes its elements from a run of evenly spaced ones.
-  int source = tensor.rank();
-  Index run = 1;
-  Index run_stride = 1;
-  for (int dim = resolved.size() - 1; dim >= 0; --dim) {
-    while (run % resolved[dim] != 0) {
-      --source;
-      if (run == 1) {
-        run_stride = tensor.stride(source);
-      } else if (tensor.extent(source) > 1 && tensor.stride(source) != run * run_stride) {
-        checks.fail("arranging ", Named{"the tensor", tensor}, " with strides ", tensor.strides(),
-                    " as ", resolved, " would need a copy");
-      }
-      run *= tensor.extent(source);
-    }
-    strides[dim] = run_stride;
-    if (resolved[dim] > 1) run_stride *= resolved[dim];
-    run /= resolved[dim];
+  const auto strides = strides_after_reshape(tensor.extents(), tensor.strides(), resolved);
+  if (!strides) {
+    checks.fail("arranging ", Named{"the tensor", tensor}, " with strides ", tensor.strides(),
+                " as ", resolved, " would need a copy");
   }
-  return tensor.with_layout(resolved, strides);
+  return tensor.with_layout(resolved, *strides);
 }
 
 TensorRef sliced(const TensorRef& tensor, int dim, Index begin, Index end, Index step) {

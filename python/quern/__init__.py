@@ -12,6 +12,7 @@ from quern._attention import attention, attention_paged, attention_varlen, merge
 from quern._dropout import Dropout
 from quern._elementwise import activate, axpby, copy, gate, rope
 from quern._indexing import gather, scatter_add
+from quern._model import Model, Port
 from quern._operations import (
     layer_norm,
     log_softmax,
@@ -26,6 +27,8 @@ from quern._reductions import argmax, cross_entropy, max, mean, sum
 
 __all__ = [
     "Dropout",
+    "Model",
+    "Port",
     "activate",
     "argmax",
     "attention",

@@ -7,7 +7,7 @@
 #include <span>
 #include <thread>
 
-#include "python/src/huge_pages.hpp"
+#include "core/base/huge_pages.hpp"
 #include "python/src/torch_state.hpp"
 
 namespace quern::python {
@@ -101,16 +101,16 @@ nb::object Call::ask(const char* name, nb::handle method, const Arguments&... ar
   }
 }
 
-TensorRef Call::read(const char* name, nb::handle array, Holds holds) {
+TensorRef Call::read(const char* name, nb::handle array, Wanted holds) {
   return take(name, array, Use::read, holds);
 }
 
-MutableTensorRef Call::written(const char* name, nb::handle array, Holds holds) {
+MutableTensorRef Call::written(const char* name, nb::handle array, Wanted holds) {
   return take(name, array, Use::write, holds);
 }
 
 MutableTensorRef Call::fresh(const char* name, nb::object& array, const Dims& extents,
-                             bool keeps_layout, nb::handle dtype, Holds holds) {
+                             bool keeps_layout, nb::handle dtype, Wanted holds) {
   const Kind& kind = *leader_.kind;
   array = keeps_layout && !leader_.is_row_major
               ? kind.empty_like(leader_.array, dtype)
@@ -124,9 +124,10 @@ MutableTensorRef Call::fresh(const char* name, nb::object& array, const Dims& ex
   return made(name, array, holds);
 }
 
-MutableTensorRef Call::made(const char* name, nb::handle array, Holds holds) {
+MutableTensorRef Call::made(const char* name, nb::handle array, Wanted holds) {
   const MutableTensorRef tensor = take(name, array, Use::fresh, holds);
-  if (place_.is_host()) prefer_huge_pages(tensor);
+  if (place_.is_host())
+    detail::prefer_huge_pages(tensor.data(), tensor.size() * size_of(tensor.type()));
   return tensor;
 }
 
@@ -149,7 +150,7 @@ double Call::factor(const char* name, nb::handle number) const {
 void Call::run(const Work& work) {
   if (place_.is_host()) place_.most_threads = torch_thread_limit();
   without_gil([&] { run_at(place_, work); });
-  for (int i = 0; i < written_count_; ++i) written_[i].kind->note_write(written_[i].array);
+  for (const Written& written : written_) written.kind->note_write(written.array);
   finished_ = true;
 }
 
@@ -158,7 +159,7 @@ void Call::perform(void (*action)()) {
   finished_ = true;
 }
 
-MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds holds) {
+MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Wanted holds) {
   const Kind* kind = kind_of(array);
   if (kind == nullptr) {
     fail(PyExc_TypeError, name,
@@ -167,7 +168,7 @@ MutableTensorRef Call::take(const char* name, nb::handle array, Use use, Holds h
   if (taken_ == 0) leader_ = {.name = name, .array = array, .kind = kind};
   const nb::object end_of_memory =
       use == Use::fresh ? nb::none() : ask(name, kind->admit, array, use == Use::write);
-  if (use == Use::write) written_.at(written_count_++) = {.array = array, .kind = kind};
+  if (use == Use::write) written_.push_back({.array = array, .kind = kind});
 
   const dlpack::Tensor tensor = describe(name, array, *kind, use);
   const ElementType type = settle_type(name, array, tensor, holds);
@@ -220,7 +221,7 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
     if (use == Use::read) return kind.methods.attr("export")(array, stream);
     return ask(name, kind.methods.attr("export_in_place"), array, stream);
   };
-  const dlpack::Tensor tensor = unpack(name, capsules_.at(taken_) = new_capsule(), use);
+  const dlpack::Tensor tensor = unpack(name, capsules_.emplace_back(new_capsule()), use);
   // A producer need not own up to a copy, but two copies that are both alive cannot coincide.
   if (use != Use::read && kind.may_export_copies &&
       first_element(unpack(name, new_capsule(), use)) != first_element(tensor)) {
@@ -270,20 +271,24 @@ void Call::settle_device(const char* name, DeviceType type, int device) {
 }
 
 ElementType Call::settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
-                              Holds holds) {
+                              Wanted holds) {
   const std::optional<ElementType> type = element_type(array, tensor);
   const auto refuse = [&](const std::string& reason) {
     fail(PyExc_TypeError, name,
          std::string("has dtype ").append(dtype_of(array)).append(", but ").append(reason));
   };
+  if (!holds) {
+    if (!type) refuse("must be a floating type, bool, int32 or int64");
+    return *type;
+  }
   if (taken_ == 0) {
     if (!type || !is_floating(*type)) refuse("must be float64, float32, float16 or bfloat16");
     leader_.type = *type;
   }
-  if (!type || !allows(holds, leader_.type, *type)) {
+  if (!type || !allows(*holds, leader_.type, *type)) {
     const std::string demand =
-        std::string("must be ").append(allowed_names(holds, leader_.type, dtype_name));
-    if (!follows_data(holds)) refuse(demand);
+        std::string("must be ").append(allowed_names(*holds, leader_.type, dtype_name));
+    if (!follows_data(*holds)) refuse(demand);
     refuse(std::string(leader_.name) + " has " + dtype_of(leader_.array) + ", so it " + demand);
   }
   return *type;

@@ -1,10 +1,10 @@
 // One call from Python: takes in its arrays, checks that they go together, and runs the work.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/runtime/holds.hpp"
 #include "python/src/element_types.hpp"
@@ -14,6 +14,9 @@
 namespace quern::python {
 
 using detail::Holds;
+
+/// What an array must hold beside the first input. Unset: any type that a tensor can have.
+using Wanted = std::optional<Holds>;
 
 nb::object tuple_of(const Dims& extents);
 
@@ -25,16 +28,21 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  TensorRef read(const char* name, nb::handle array, Holds holds);
-  MutableTensorRef written(const char* name, nb::handle array, Holds holds);
+  TensorRef read(const char* name, nb::handle array, Wanted holds);
+  MutableTensorRef written(const char* name, nb::handle array, Wanted holds);
 
   /// Sets `array` to a new one: row-major, or with `keeps_layout` in the order of the first input,
   /// whose extents it then has. Its `dtype` is a name, or None for that of the first input.
   MutableTensorRef fresh(const char* name, nb::object& array, const Dims& extents,
-                         bool keeps_layout, nb::handle dtype, Holds holds);
+                         bool keeps_layout, nb::handle dtype, Wanted holds);
 
   /// A dense array that has just been made for this call.
-  MutableTensorRef made(const char* name, nb::handle array, Holds holds);
+  MutableTensorRef made(const char* name, nb::handle array, Wanted holds);
+
+  const Place& place() const { return place_; }
+
+  /// For a call that has no arrays to say where it runs.
+  void move_to(const Place& place) { place_ = place; }
 
   ElementType data_type() const { return leader_.type; }
 
@@ -74,7 +82,7 @@ class Call {
     const Kind* kind = nullptr;
   };
 
-  MutableTensorRef take(const char* name, nb::handle array, Use use, Holds holds);
+  MutableTensorRef take(const char* name, nb::handle array, Use use, Wanted holds);
   template <class... Arguments>
   nb::object ask(const char* name, nb::handle method, const Arguments&... arguments) const;
   void check_memory(const char* name, const TensorRef& tensor, nb::handle end) const;
@@ -82,17 +90,16 @@ class Call {
   dlpack::Tensor unpack(const char* name, nb::handle exported_array, Use use) const;
   void settle_device(const char* name, dlpack::DeviceType type, int device);
   ElementType settle_type(const char* name, nb::handle array, const dlpack::Tensor& tensor,
-                          Holds holds);
+                          Wanted holds);
 
   const char* operation_;
   Leader leader_;
   Place place_;
   int taken_ = 0;
   bool finished_ = false;
-  std::array<nb::object, 24> capsules_;  ///< keep the exported arrays alive
+  std::vector<nb::object> capsules_;  ///< keep the exported arrays alive
   nb::object dropout_draw_;
-  std::array<Written, 4> written_;
-  int written_count_ = 0;
+  std::vector<Written> written_;
 };
 
 }  // namespace quern::python

@@ -13,6 +13,7 @@
 #include "core/runtime/schedule.hpp"
 #include "python/src/binding.hpp"
 #include "python/src/call.hpp"
+#include "python/src/model.hpp"
 #include "python/src/options.hpp"
 #include "python/src/torch_state.hpp"
 
@@ -133,6 +134,10 @@ NB_MODULE(_core, core) {
     return nb::str("{}.{}.{}")
         .format(QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR, QUERN_VERSION_PATCH);
   });
+
+#ifdef QUERN_WITH_MODEL
+  define_model(core);
+#endif
 
   Py_AtExit(stop_runtime);
 }

@@ -15,8 +15,8 @@ def samples_of(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-# The examples' own tests run their page, which needs Transformers.
-PAGES = [page for page in sorted(DOCS.glob("*.md")) if samples_of(page) and page.stem != "examples"]
+ELSEWHERE = ("examples", "models")  # their own tests have Transformers and ONNX, which they need
+PAGES = [p for p in sorted(DOCS.glob("*.md")) if samples_of(p) and p.stem not in ELSEWHERE]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -8,7 +8,7 @@ check_package() (
   (($# == 0)) || misuse
   need git
   configure_part
-  build quern
+  build quern quern_model_command
 
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
@@ -16,6 +16,7 @@ check_package() (
   cp -r "$root/tests/package/consumer" .
 
   test_find_package
+  test_model
   test_first_steps
   test_fetch_content
   test_choice_of_spaces

@@ -1,4 +1,5 @@
 // The names that the docs' fragments of C++ take for granted. This is compiled, and never called.
+#include <quern/model.hpp>
 #include <quern/quern.hpp>
 
 namespace quern::test {
@@ -14,7 +15,7 @@ struct Fragments {
   }
 
   Kokkos::DefaultExecutionSpace exec;
-  Matrix x, y, a, b, c, g, r, logits, lse, grad_lse;
+  Matrix x, y, a, b, c, g, r, logits, lse, grad_lse, energy, ones, grad_r;
   Vector w, bias, losses, grad_bias, tangent_bias;
   Kokkos::View<bool**> visible, m;
   Tokens q, k, v, out, partial_lses, grad_out, grad_q, tangent_q, grad_grad_out;

@@ -32,6 +32,15 @@ test_find_package() {
   run_project consumer consumer -DCMAKE_PREFIX_PATH="$PWD/prefix"
 }
 
+test_model() {
+  say "package: quern::model and quern-model"
+  project_from_docs model 1
+  sed -i s/quern::quern/quern::model/ model/CMakeLists.txt
+  cp consumer/model.cpp model/main.cpp
+  run_project model app -DCMAKE_PREFIX_PATH="$PWD/prefix"
+  quietly prefix/bin/quern-model square.onnx --of y --wrt x --time
+}
+
 test_first_steps() {
   say "package: the README's program, and each header alone"
   project_from_docs first 1

@@ -1,0 +1,30 @@
+#include <quern/model.hpp>
+
+#include "core/model/runner.hpp"
+
+namespace quern {
+
+Model::Shared Model::load(const detail::Executor& executor, const std::filesystem::path& file,
+                          const ModelOptions& options) {
+  return detail::model::Runner::load(executor, file, options);
+}
+
+const std::vector<Port>& Model::inputs() const { return runner_->definition().inputs(); }
+const std::vector<Port>& Model::outputs() const { return runner_->definition().outputs(); }
+
+Dims Model::extents_of(std::string_view output, ModelInputs inputs) const {
+  const int number = detail::model::within(
+      [&] { return detail::model::find_port(outputs(), output, "output"); }, "quern::Model");
+  return (*runner_->output_extents(inputs))[number];
+}
+
+Model Model::gradient(const GradientOptions& options) const {
+  return Model(runner_->gradient(options));
+}
+
+void Model::enqueue(const detail::Executor& executor, ModelInputs inputs,
+                    ModelOutputs outputs) const {
+  runner_->run(executor, inputs, outputs);
+}
+
+}  // namespace quern

@@ -1,0 +1,134 @@
+"""quern.Model and quern-model as their users see them, and the range of a program's arithmetic."""
+
+import re
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from running import DEVICE, command, load, run, saved, steps_of
+
+import quern
+
+TWO_OUTPUTS = "(float[N,?,3] x) => (float[N,?,3] y, int64[N,?] i) {"
+TWO_OUTPUTS += "y = Exp(x) i = ArgMax <axis = -1, keepdims = 0> (x) }"
+
+
+def test_the_samples_of_the_docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    r = names["r"].double().requires_grad_()
+    (expected,) = torch.autograd.grad(names["network"].double()(r).sum(), r)
+    torch.testing.assert_close(names["outputs"]["grad_r"], expected)
+
+
+def test_ports_and_shapes(tmp_path):
+    model = quern.Model(saved(TWO_OUTPUTS, tmp_path), dtype=np.float64)
+    assert model.inputs == {"x": quern.Port("float64", ("N", None, 3), False)}
+    assert model.outputs["i"] == quern.Port("int64", ("N", None), False)
+    assert model.output_shapes({"x": np.ones((5, 2, 3))}) == {"y": (5, 2, 3), "i": (5, 2)}
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor, jnp.asarray])
+def test_results_are_of_the_inputs_kind(convert, tmp_path):
+    x = convert(np.float32([[[0, 2, 1]]]))
+    outputs = quern.Model(saved(TWO_OUTPUTS, tmp_path)).run({"x": x}, ["y"])
+    assert list(outputs) == ["y"]
+    assert type(outputs["y"]) is type(x)
+    np.testing.assert_allclose(np.asarray(outputs["y"]), np.exp([[[0, 2, 1]]]), 1e-6)
+
+
+def test_outputs_may_have_any_strides(tmp_path):
+    x = np.random.default_rng(0).random((40, 5, 3), np.float32)
+    room = np.zeros((3, 80, 5), np.float32)
+    y = room.transpose(1, 2, 0)[::-2]
+    outputs = quern.Model(saved(TWO_OUTPUTS, tmp_path)).run({"x": x}, {"y": y, "i": None})
+    assert outputs["y"] is y
+    assert not room[:, ::2].any()
+    np.testing.assert_allclose(y, np.exp(x), 1e-6)
+    np.testing.assert_array_equal(outputs["i"], x.argmax(-1))
+
+
+def test_a_tensor_that_needs_a_gradient_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="grad"):
+        quern.Model(saved(TWO_OUTPUTS, tmp_path)).run(
+            {"x": torch.ones(1, 1, 3, requires_grad=True)}
+        )
+
+
+def test_values_that_decide_extents_may_change(tmp_path):
+    model = load(saved("(float[1] x, int64[1] n) => (float[?] y) { y = Expand(x, n) }", tmp_path))
+    assert model.inputs["n"].decides_extents
+    for count in [*range(40), 3]:
+        assert (
+            run(model, {"x": np.float32([2]), "n": np.array([count])})["y"].tolist() == [2] * count
+        )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("operator", "function"), [("Exp", np.exp), ("Log", np.log)])
+def test_the_whole_range(operator, function, dtype, tmp_path):
+    limits = np.finfo(dtype)
+    x = np.linspace(-1.2, 1.1, 20001) * np.log(limits.max)
+    special = [0, -1, np.nan, np.inf, -np.inf, limits.max, limits.min, limits.smallest_subnormal]
+    with np.errstate(all="ignore"):
+        x = np.append(x if operator == "Exp" else np.exp(x), special).astype(dtype)
+        expected = function(x.astype(np.longdouble)).astype(dtype)
+    model = load(
+        saved(f"(float[N] x) => (float[N] y) {{ y = {operator}(x) }}", tmp_path), dtype=dtype
+    )
+    result = run(model, {"x": x})["y"]
+    np.testing.assert_allclose(result, expected, 4 * limits.eps, limits.smallest_subnormal)
+
+
+def test_integers_keep_all_their_bits(tmp_path):
+    graph = """(int64[N] x) => (int64[N] y, int64[1] top, int64[N] z) <int64 three = {3}> {
+        a = Mul(x, three) y = Div(a, three) top = ReduceMax(x) z = Div(x, x) }"""
+    x = np.arange(1000) * (2**50 + 1)
+    outputs = run(load(saved(graph, tmp_path)), {"x": x})
+    assert [value.tolist() for value in outputs.values()] == [x.tolist(), [x[-1]], [0] + [1] * 999]
+
+
+def test_a_cast_within_a_chain_rounds(tmp_path):
+    graph = """(float[N] x) => (float[N] y) { h = Cast <to = 10> (x) w = Cast <to = 1> (h)
+        i = Cast <to = 6> (x) f = Cast <to = 1> (i) y = Sub(w, f) }"""
+    x = np.linspace(-9, 9, 1001, dtype=np.float32)
+    result = run(load(saved(graph, tmp_path)), {"x": x})["y"]
+    np.testing.assert_array_equal(result, x.astype(np.float16) - np.trunc(x))
+
+
+def test_a_chain_too_long_for_one_program(tmp_path):
+    ports = ", ".join(f"double[N] x{i}" for i in range(30))
+    nodes = " ".join(f"p{i} = Mul(s{i - 1}, x{i}) s{i} = Sin(p{i})" for i in range(1, 30))
+    path = saved(f"({ports}) => (double[N] s29) {{ s0 = Neg(x0) {nodes} }}", tmp_path)
+    x = np.random.default_rng(0).uniform(1, 2, (30, 777))
+    expected = -x[0]
+    for factor in x[1:]:
+        expected = np.sin(expected * factor)
+    result = run(load(path), {f"x{i}": row for i, row in enumerate(x)})["s29"]
+    np.testing.assert_allclose(result, expected, 1e-12)
+    assert len(steps_of(path)) <= 6
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="it reads the host's memory")
+def test_changing_extents_hold_no_growing_cache(tmp_path):
+    def resident_pages():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    model, x = load(saved(TWO_OUTPUTS, tmp_path)), np.ones((60, 100, 3), np.float32)
+    pages = []
+    for rows in range(60, 0, -1):
+        for cols in range(100):
+            model.run({"x": x[:rows, :cols]})
+        pages.append(resident_pages())
+    assert pages[-1] - pages[3] < 256
+
+
+def test_the_command(tmp_path):
+    result = command(saved(TWO_OUTPUTS, tmp_path), "--extent", "N=700", "--extent", 9, "--time")
+    assert result.returncode == 0
+    for line in '"x": float ["N", ?, 3]', "us  map exp: [700, 9, 3] -> [700, 9, 3]", "%  argmax":
+        assert line in result.stdout
