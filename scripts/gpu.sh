@@ -116,7 +116,7 @@ compile_for() {
   done
   for arch in "$@"; do
     "configure_for_$gpu" "$arch"
-    objects_in "/quern_($gpu|hopper)\\.dir/"
+    objects_in "/quern_(((program|combine)_)?$gpu|hopper)\\.dir/"
     build "${objects[@]}"
     [[ $arch == sm_100 ]] || inspect "$arch" # no table is made for it
     [[ $arch == "${known[0]}" ]] || continue

@@ -7,7 +7,9 @@ from pathlib import Path
 
 # One SIMD target's units, one emulated GPU's and one of the host's see all the kernels' headers.
 # The softmaxes and norms have the pattern of a smaller unit, and the SIMD ones show their formulas.
-UNITS = r"/units/quern_(?:(?:avx512|neon)\w*/|ampere\w*/(?!softmax|norm|blend)|openmp/calls)"
+UNITS = (
+    r"/units/quern_(?:(?:avx512|neon)\w*/|ampere\w*/(?!softmax|norm|blend)|openmp/calls|combine)"
+)
 
 
 def keep_one_instantiation(unit: Path) -> None:

@@ -81,7 +81,8 @@ set(kernel_tests
     operations/softmax_options_test.cpp
     operations/softmax_test.cpp
     operations/transpose_test.cpp
-    patterns/patterns_test.cpp)
+    patterns/patterns_test.cpp
+    patterns/program_test.cpp)
 add_library(quern_kernel_tests OBJECT ${kernel_tests})
 quern_test_settings(quern_kernel_tests)
 quern_precompile_test_headers(quern_kernel_tests PRIVATE harness/fixtures.hpp harness/samples.hpp)
@@ -90,12 +91,13 @@ add_library(quern_other_tests OBJECT contract/huge_test.cpp)
 quern_test_settings(quern_other_tests)
 quern_precompile_test_headers(quern_other_tests REUSE_FROM quern_kernel_tests)
 
-# The formulas of patterns/ are compiled as the library's are, but in fewer types. The further
-# arguments are those of quern_add_kernels.
-set(test_families tests/patterns/blend tests/patterns/reflect)
+# The formulas of patterns/ are compiled as the library's are, but in fewer types; and so are a
+# model's programs. The further arguments are those of quern_add_kernels.
+set(test_families tests/patterns/blend tests/patterns/reflect core/patterns/program)
 function(quern_add_test_formulas target prefix)
   quern_add_kernels(${target} ${prefix}_blend FAMILIES tests/patterns/blend TYPES bfloat16 double ${ARGN})
   quern_add_kernels(${target} ${prefix}_reflect FAMILIES tests/patterns/reflect TYPES bfloat16 ${ARGN})
+  quern_add_kernels(${target} ${prefix}_interpreter FAMILIES core/patterns/program TYPES float double ${ARGN})
 endfunction()
 
 add_executable(quern_tests)

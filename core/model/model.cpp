@@ -12,7 +12,7 @@ Model::Shared Model::load(const detail::Executor& executor, const std::filesyste
 const std::vector<Port>& Model::inputs() const { return runner_->definition().inputs(); }
 const std::vector<Port>& Model::outputs() const { return runner_->definition().outputs(); }
 
-Dims Model::extents_of(std::string_view output, ModelInputs inputs) const {
+Dims Model::infer_extents(std::string_view output, ModelInputs inputs) const {
   const int number = detail::model::within(
       [&] { return detail::model::find_port(outputs(), output, "output"); }, "quern::Model");
   return (*runner_->output_extents(inputs))[number];

@@ -156,6 +156,9 @@ std::shared_ptr<const Plan> Runner::plan(const Executor& executor, const Binding
     }
   }
   const auto make = [&] {
+    run_errand_on(executor, [](const Allocator& allocator) {
+      require(!allocator.capture(), "run it once on these extents before a graph captures it");
+    });
     captured_.drop_unused();
     Graph graph;
     const Values all = definition_.trace(graph, binding.inputs());

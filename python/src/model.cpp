@@ -16,6 +16,10 @@ using detail::model::Quoted;
 using detail::model::Runner;
 using detail::model::text;
 
+using List = nb::typed<nb::list, nb::any>;
+using Names = nb::typed<nb::list, nb::bytes>;
+using ByName = nb::typed<nb::dict, nb::bytes, nb::any>;
+
 /// Names cross as bytes, since a file's need not be UTF-8.
 nb::bytes bytes_of(const std::string& name) { return nb::bytes(name.data(), name.size()); }
 
@@ -25,8 +29,8 @@ std::string_view view_of(nb::handle name) {
 }
 
 /// The fields of a `quern.Port`, for each.
-nb::list fields_of(const std::vector<Port>& ports) {
-  nb::list all;
+List fields_of(const std::vector<Port>& ports) {
+  List all;
   for (const Port& port : ports) {
     nb::list extents;
     for (const auto& [size, name] : port.extents)
@@ -41,7 +45,7 @@ nb::list fields_of(const std::vector<Port>& ports) {
 /// The arrays of one call. Those that decide extents are on the host, wherever the others are.
 class Arrays {
  public:
-  Arrays(const Runner& runner, nb::handle like, const nb::dict& given) : runner_(runner) {
+  Arrays(const Runner& runner, nb::handle like, const ByName& given) : runner_(runner) {
     labels_.reserve(given.size() + runner.definition().outputs().size());
     call_.read("the first input", like, std::nullopt);
     for (const auto [name, array] : given) {
@@ -55,18 +59,18 @@ class Arrays {
     }
   }
 
-  nb::list shapes() {
-    nb::list all;
+  List shapes() {
+    List all;
     for (const Dims& extents : *runner_.output_extents(inputs_)) all.append(tuple_of(extents));
     call_.finish();
     return all;
   }
 
   /// An array that is None becomes a new one.
-  nb::list run(const nb::dict& wanted) {
+  List run(const ByName& wanted) {
     const std::vector<Port>& ports = runner_.definition().outputs();
     std::vector<ModelOutput> outputs;
-    nb::list arrays;
+    List arrays;
     for (const auto [name, given] : wanted) {
       const Port& port = find(ports, name, "output");
       nb::object array = nb::borrow(given);
@@ -115,7 +119,7 @@ struct Model {
     Call call("Model");
     ModelOptions options;
     OptionReader{call, "precision", precision}(options.precision);
-    if (dtype) options.type = element_type_of(dtype->c_str());
+    if (dtype) options.type = element_type_of(*dtype);
     if (dtype && !(options.type && is_floating(*options.type)))
       call.fail(PyExc_ValueError, "dtype", "must be float64, float32, float16 or bfloat16");
     if (gpu) call.move_to({.type = served_gpu().value(), .device = *gpu, .wait = true});
@@ -126,7 +130,7 @@ struct Model {
   std::shared_ptr<const Runner> runner;
 };
 
-std::vector<std::string> names_in(const nb::list& names) {
+std::vector<std::string> names_in(const Names& names) {
   std::vector<std::string> all;
   for (const nb::handle name : names) all.emplace_back(view_of(name));
   return all;
@@ -149,25 +153,26 @@ void define_model(nb::module_& core) {
   nb::class_<Model>(core, "Model")
       .def(nb::init<const std::filesystem::path&, std::optional<int>,
                     const std::optional<std::string>&, nb::handle>(),
-           nb::arg("file"), nb::arg("gpu").none(), nb::arg("dtype").none(), nb::arg("precision"))
+           nb::arg("file"), nb::arg("gpu").none(), nb::arg("dtype").none(), nb::arg("precision"),
+           nb::sig("def __init__(self, file: str | os.PathLike[str], gpu: int | None, dtype: str | "
+                   "None, precision: str) -> None"))
       .def("inputs",
            [](const Model& model) { return fields_of(model.runner->definition().inputs()); })
       .def("outputs",
            [](const Model& model) { return fields_of(model.runner->definition().outputs()); })
-      .def(
-          "gradient",
-          [](const Model& model, const nb::list& of, const nb::list& wrt, const nb::bytes& prefix) {
-            return Model(model.runner->gradient(
-                {names_in(of), names_in(wrt), std::string(view_of(prefix))}));
-          })
+      .def("gradient",
+           [](const Model& model, const Names& of, const Names& wrt, const nb::bytes& prefix) {
+             return Model(model.runner->gradient(
+                 {names_in(of), names_in(wrt), std::string(view_of(prefix))}));
+           })
       .def("shapes",
-           [](const Model& model, nb::handle like, const nb::dict& inputs) {
+           [](const Model& model, nb::handle like, const ByName& inputs) {
              return Arrays(*model.runner, like, inputs).shapes();
            })
-      .def("run", [](const Model& model, nb::handle like, const nb::dict& inputs,
-                     const nb::dict& outputs) {
-        return Arrays(*model.runner, like, inputs).run(outputs);
-      });
+      .def("run",
+           [](const Model& model, nb::handle like, const ByName& inputs, const ByName& outputs) {
+             return Arrays(*model.runner, like, inputs).run(outputs);
+           });
 }
 
 }  // namespace quern::python

@@ -5,7 +5,7 @@
 source "$root/scripts/llvm.sh"
 
 check_fuzz() (
-  local length=(-seed=1 -runs=40000) folder=$builds/fuzz
+  local length=(-seed=1 -runs=200000) folder=$builds/fuzz
   (($# == 0)) || length=("-max_total_time=$1")
   need_compiler
   need libprotozero-dev
@@ -27,8 +27,7 @@ check_fuzz() (
   # libFuzzer needs the newer C library that came with it.
   local loader
   loader=$(echo "$llvm"/usr/lib/*/ld-*.so.*)
-  "${clang[@]}" --sysroot="$llvm" ./*.o -o fuzzer \
+  "${clang[@]}" ./*.o "${loader%/*}/libc.so.6" "$loader" -o fuzzer \
     -Wl,--dynamic-linker="$loader",--disable-new-dtags,-rpath,"${loader%/*}"
-  ./fuzzer corpus "${length[@]}" -max_len=2048 -timeout=60 -rss_limit_mb=2048 -verbosity=0 \
-    -print_funcs=0 -print_final_stats=1
+  quietly ./fuzzer corpus "${length[@]}" -max_len=2048 -timeout=60 -rss_limit_mb=2048 -verbosity=0
 )

@@ -31,6 +31,7 @@
 #include "core/ops/softmax/formula.hpp"
 #include "core/patterns/map/crossing.hpp"
 #include "core/patterns/map/kernel.hpp"
+#include "core/patterns/program/kernel.hpp"
 #include "core/patterns/rows/kernels/folded.hpp"
 #include "core/patterns/rows/kernels/in_registers.hpp"
 #include "core/patterns/rows/kernels/spans.hpp"
@@ -159,6 +160,11 @@ void launch_one_of_each(const QUERN_SPACE& exec, const GateBackwardProblem& gate
   run(TiledGradients<Backend, float16, Half::AttentionGradients<1>::tiles.back(), 1, key_side>(
       heads, nullptr));
   run(WholeGradients<Backend, float, Single::AttentionGradients<2>::whole.front(), 2>(heads));
+}
+
+void launch_one_of_each(const QUERN_SPACE& exec, const ProgramProblem& program) {
+  using Backend = BackendFor<QUERN_SPACE>;
+  launch<Backend>(exec, {"one", "of each"}, Interpreter<Backend, float>(program));
 }
 
 }  // namespace quern::detail

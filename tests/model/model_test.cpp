@@ -23,7 +23,7 @@ constexpr int depth = 19;
 constexpr int width = 40;
 
 float weight_at(int k, int j) { return static_cast<float>((k * 7 + j * 3) % 11 - 5) / 16; }
-double input_at(Index i, int k) { return std::sin(static_cast<double>(i * depth + k)); }
+double input_at(Index i, Index k) { return std::sin(static_cast<double>(i * depth + k)); }
 
 /// `y = tanh(x (w + w))` in floats, for any number of rows.
 void write_layer(const std::filesystem::path& path) {
@@ -139,7 +139,8 @@ TEST(Models, ListTheirPortsAndTellExtents) {
   EXPECT_EQ(port.extents.at(0).name, "rows");
   EXPECT_EQ(port.extents.at(1).size, depth);
   with_batch(5, [&](const auto& batch) {
-    EXPECT_EQ(layer().extents_of("y", {{"x", batch.x}}), Dims(5, width));
+    const Dims extents = model.extents_of("y", {{"x", batch.x}, {"grad_y", batch.ones}});
+    EXPECT_EQ(extents, TensorRef(batch.y).extents());
   });
 }
 

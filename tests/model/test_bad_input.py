@@ -71,6 +71,10 @@ def test_all_that_is_unsupported_is_named_at_once(tmp_path):
             "(float[900000,1,1] x) => (float[?] y) <float[1,1,1] w = {2}> { y = RNN(x, w, w) }",
             "unrolls into more than",
         ),
+        (
+            "(int64[N] i) => (float[?] y) { n = ReduceMax(i) y = ConstantOfShape(n) }",
+            'depend on the data in "i"',
+        ),
         (with_weight(dims=[2**32, 2**32]), r'"w".*2\^48'),
         (with_weight(dims=[1000, 1000], raw_data=b"1234"), '"w".*4000000 bytes, but it has 4'),
         (with_weight(dims=[-1]), '"w".*negative'),
@@ -107,7 +111,14 @@ def test_external_data(tmp_path):
     for place in "../outside.bin", "sub/../../outside.bin", tmp_path / "outside.bin", "link.bin":
         with pytest.raises(ValueError, match=r'"w".*outside the model'):
             load(saved(external(place), folder))
+    greedy = external("sub/w.bin")
+    for name in map(str, range(20)):
+        greedy.graph.initializer.add().CopyFrom(greedy.graph.initializer[0])
+        greedy.graph.initializer[-1].name = name
+        greedy.graph.output.add().CopyFrom(greedy.graph.output[0])
+        greedy.graph.output[-1].name = name
     for broken, phrase in [
+        (greedy, "16 times over"),
         (external("sub/w.bin", offset=3), "truncated"),
         (external("sub/w.bin", offset=-1), "no number of bytes"),
         (external("sub/w.bin", length=8), "take 1200 bytes"),

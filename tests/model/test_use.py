@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from running import DEVICE, command, load, run, saved, steps_of
+from running import DEVICE, assert_close, command, load, run, saved, steps_of
 
 import quern
 
@@ -82,6 +82,64 @@ def test_the_whole_range(operator, function, dtype, tmp_path):
     )
     result = run(model, {"x": x})["y"]
     np.testing.assert_allclose(result, expected, 4 * limits.eps, limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("scale", [0.2, 1 / 3, 0.7, 0.9, 1.3, 2.5])
+def test_a_scale_that_no_float_holds(scale, tmp_path):
+    graph = f"""(float[1,1,N] x) => (float[1,1,?] y) <float[3] s = {{1, 1, {scale}}}> {{ y = Resize
+        <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"> (x, , s) }}"""
+    x = torch.arange(30.0)[None, None]
+    expected = torch.nn.functional.interpolate(x, scale_factor=scale)
+    np.testing.assert_array_equal(
+        run(load(saved(graph, tmp_path)), {"x": x.numpy()})["y"], expected
+    )
+
+
+def test_a_product_of_one_element_plus_a_number(tmp_path):
+    graph = (
+        "(float[1,2] x, float[2,1] w, float b) => (float[1,1] y) {p = MatMul(x, w) y = Add(p, b)}"
+    )
+    inputs = {"x": np.float32([[1, 2]]), "w": np.float32([[3], [4]]), "b": np.array(5, "f")}
+    assert run(load(saved(graph, tmp_path)), inputs)["y"].tolist() == [[16]]
+
+
+def test_16_bits_keep_an_epsilon_and_a_count(tmp_path):
+    graph = """(float[1,N] x) => (float[1,N] y, float[N] r)
+        <float eps = {1e-12}, float zero = {0}, float one = {1}> {
+        s = Mul(x, x) m = ReduceMean(s) g = Add(m, eps) d = Sqrt(g) y = Div(x, d)
+        n = Size(x) f = Cast <to = 1> (n) r = Range(zero, f, one) }"""
+    model = load(saved(graph, tmp_path), dtype="float16")
+    outputs = run(model, {"x": np.zeros((1, 2049), np.float16)})
+    assert not outputs["y"].any()
+    assert outputs["r"].shape == (2049,)
+
+
+def test_an_empty_batch_keeps_its_other_extents(tmp_path):
+    graph = "(float[N,2,3] x) => (float[N,6] y) <int64[2] s = {0, -1}> { y = Reshape(x, s) }"
+    assert run(load(saved(graph, tmp_path)), {"x": np.ones((0, 2, 3), "f")})["y"].shape == (0, 6)
+
+
+@pytest.mark.parametrize("name", ["HardSigmoid <alpha = 0.125>", "HardSwish"])
+def test_corners_are_flat(name, tmp_path):
+    model = load(saved(f"(float[2] x) => (float[2] y) {{ y = {name} (x) }}", tmp_path))
+    x = np.float32([-3, 3] if name == "HardSwish" else [-4, 4])
+    slopes = run(model.gradient("y", "x"), {"x": x, "grad_y": np.ones(2, "f")})["grad_x"]
+    assert slopes.tolist() == [0, name == "HardSwish"]
+
+
+def test_small_ranges_are_no_constants(tmp_path):
+    graph = """(int64[N] x) => (int64[N] y) <int64 zero = {0}, int64 one = {1}> {
+        n = Size(x) r = Range(zero, n, one) y = Add(x, r) }"""
+    assert steps_of(saved(graph, tmp_path))[0] == "iota"
+
+
+def test_a_large_convolution_goes_in_turns(tmp_path):
+    graph = "(float[1,4,N,N] x, float[2,4,7,7] w) => (float[?,?,?,?] y) { y = Conv(x, w) }"
+    path, x, w = saved(graph, tmp_path), torch.randn(1, 4, 320, 320), torch.randn(2, 4, 7, 7)
+    result = run(load(path), {"x": x.numpy(), "w": w.numpy()})["y"]
+    assert_close(result, torch.conv2d(x, w), 1e-5)
+    memory = re.search(r"intermediate values: (\d+)", command(path, "--extent", 320).stdout)
+    assert int(memory[1]) * 1e6 < 20 * x.nbytes
 
 
 def test_integers_keep_all_their_bits(tmp_path):

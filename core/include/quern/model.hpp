@@ -26,8 +26,12 @@ class Model {
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
 
-  /// Those that `output` has in a run on these inputs.
-  Dims extents_of(std::string_view output, ModelInputs inputs) const;
+  /// Those that `output` has in a run on these inputs. Unless it is a template, nvcc 13 garbles the
+  /// braces of a call in a generic lambda.
+  template <class = void>
+  Dims extents_of(std::string_view output, ModelInputs inputs) const {
+    return infer_extents(output, inputs);
+  }
 
   /// A model with the same weights. It also takes `<prefix><name>` for each output in `of`, and
   /// also gives `<prefix><name>` for each input in `wrt`.
@@ -46,6 +50,7 @@ class Model {
 
   static Shared load(const detail::Executor& executor, const std::filesystem::path& file,
                      const ModelOptions& options);
+  Dims infer_extents(std::string_view output, ModelInputs inputs) const;
   void enqueue(const detail::Executor& executor, ModelInputs inputs, ModelOutputs outputs) const;
 
   Shared runner_;

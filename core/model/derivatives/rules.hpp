@@ -15,7 +15,7 @@ using IsWanted = std::function<bool(std::size_t operand)>;
 /// parts. One that is absent is zero. The reverse pass itself sees to slices and parts.
 Values operand_gradients(Value node, const Values& upstream, const IsWanted& is_wanted);
 
-/// That of one operand of a map, before it is summed over a broadcast.
-Value map_gradient(Value node, std::size_t operand, Value upstream);
+/// That of one operand of the map `y`, whose own is `g`, before it is summed over a broadcast.
+Value map_gradient(Value y, std::size_t operand, Value g);
 
 }  // namespace quern::detail::model

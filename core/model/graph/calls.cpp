@@ -110,7 +110,7 @@ Value attention(Value q, Value k, Value v, Value bias, Value mask, const Paramet
 
 Value gather(Value table, Value indices) {
   require_indices(table, indices);
-  if (table->type == ElementType::boolean && !table->values)
+  if (table->type == ElementType::boolean)
     return cast(gather(cast(table, ElementType::int32), indices), ElementType::boolean);
   return table->graph->add({Kind::gather,
                             table->type,

@@ -16,19 +16,36 @@ bool are_same(const Node& a, const Node& b) {
          (a.kind != Kind::literal || *a.values == *b.values);
 }
 
+/// Of a node whose operands are known. Positions change with the extents, and as a literal each set
+/// of them would take memory of its own.
+bool counts_positions(const Node& node) {
+  return node.kind == Kind::iota || std::ranges::any_of(node.operands, [](Value operand) {
+           return unexpanded(operand)->kind > Kind::literal;
+         });
+}
+
 }  // namespace
 
-Value Graph::add(Node node) {
-  requests_ += 1 + (node.values ? std::ssize(*node.values) / 32 : 0);
+void Graph::count_work(Index nodes) {
+  requests_ += nodes;
   require(requests_ <= most_nodes, "the model unrolls into more than ", most_nodes, " steps");
+}
+
+Value Graph::add(Node node) {
+  count_work(1 + (node.values ? std::ssize(*node.values) / 32 : 0));
   const Index size = count_of(node.extents);
   node.graph = this;
 
   const bool is_made = node.kind > Kind::literal && node.kind != Kind::alias && !is_call(node.kind);
   if (is_made && size == 0) return literal(*this, node.type, node.extents, {});
   if (is_made && size <= most_known) {
-    if (std::optional<Words> words = folded(node))
+    std::optional<Words> words = folded(node);
+    if (words && (size == 1 || !counts_positions(node)))
       return literal(*this, node.type, node.extents, std::move(*words));
+    if (words) {
+      count_work(size / 32);
+      node.values = std::make_shared<const Words>(std::move(*words));
+    }
   }
 
   std::uint64_t hash = hash_of(node, 0);

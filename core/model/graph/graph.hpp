@@ -119,6 +119,9 @@ class Graph {
   /// The caller has checked the operands. graph/build.hpp has functions that do.
   Value add(Node node);
 
+  /// Counts host work that is worth so many nodes towards `most_nodes`.
+  void count_work(Index nodes);
+
   int size() const { return static_cast<int>(nodes_.size()); }
   Value at(int id) const { return Value(&nodes_[id]); }
 

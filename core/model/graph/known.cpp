@@ -5,9 +5,18 @@
 
 #include "core/patterns/program/instructions.hpp"
 #include "core/runtime/canonical.hpp"
+#include "core/runtime/dispatch.hpp"
 
 namespace quern::detail::model {
 namespace {
+
+/// As `with_any_element`, whose visitor a GPU must be able to call.
+template <class Visit>
+void with_element(ElementType type, const Visit& visit) {
+  if (is_floating(type)) return with_type(type, [&]<class T>() { visit(T{}); });
+  if (type == ElementType::boolean) return visit(bool{});
+  type == ElementType::int32 ? visit(std::int32_t{}) : visit(Index{});
+}
 
 Dims broadcast_strides(const Dims& from, const Dims& to) {
   const Dims own = row_major_strides(from);
@@ -34,14 +43,17 @@ Words mapped(const Node& node, std::vector<Words> operands) {
       word = operand->type == type ? word : converted(word, operand->type, type);
   }
   operands.resize(3, operands[0]);
+  // Shape arithmetic must not suffer in a model of 16 bits, so only a cast rounds to those.
+  const bool keeps_float =
+      is_floating(node.type) && !(node.with.op == Op::copy && is_floating(type));
+  const ElementType rounded = keeps_float ? real_type_of(node.type) : node.type;
   Words result(operands[0].size());
   const auto compute = [&]<class Number>(std::size_t i, Number /*tag*/) {
     return Word::of(evaluate(node.with.op, operands[0][i].as<Number>(), operands[1][i].as<Number>(),
                              operands[2][i].as<Number>()));
   };
   for (std::size_t i = 0; i < result.size(); ++i)
-    result[i] =
-        converted(is_floating(type) ? compute(i, 0.0) : compute(i, Index{}), type, node.type);
+    result[i] = converted(is_floating(type) ? compute(i, 0.0) : compute(i, Index{}), type, rounded);
   return result;
 }
 
@@ -84,7 +96,7 @@ bool is_known(Value value) {
 
 Word read_word(const void* data, ElementType type, Index offset) {
   Word word;
-  with_any_element(type, [&]<class T>(T element) {
+  with_element(type, [&]<class T>(T element) {
     std::memcpy(static_cast<void*>(&element),
                 static_cast<const std::byte*>(data) + offset * Index{sizeof(T)}, sizeof(T));
     word = is_floating(type) ? Word::of(number_at<double>(&element))
@@ -94,14 +106,14 @@ Word read_word(const void* data, ElementType type, Index offset) {
 }
 
 void write_word(Word word, void* data, ElementType type, Index offset) {
-  with_any_element(type, [&]<class T>(T /*tag*/) {
+  with_element(type, [&]<class T>(T /*tag*/) {
     static_cast<T*>(data)[offset] = is_floating(type) ? detail::converted<T>(word.as<double>())
                                                       : detail::converted<T>(word.bits);
   });
 }
 
 Word converted(Word word, ElementType from, ElementType to) {
-  with_any_element(to, [&]<class T>(T element) {
+  with_element(to, [&]<class T>(T element) {
     element = is_floating(from) ? detail::converted<T>(word.as<double>())
                                 : detail::converted<T>(word.bits);
     word = read_word(&element, to, 0);

@@ -94,7 +94,7 @@ Value recognise_norm(Value deviation, Value spread) {
     const Value squares = averaged(variance);
     const double eps = uniform_number(guard).value_or(-1);
     if (!squares.is(Op::multiply) || squares->operands != Values{deviation, deviation}) return {};
-    if (!(eps >= 0 && eps <= 1)) return {};
+    if (std::isnan(eps) || eps < 0 || eps > 1) return {};
     const Value x = deviation.operand(0);
     const bool is_centred = deviation.is(Op::subtract) && averaged(deviation.operand(1)) == x;
     return norm(is_centred ? x : deviation, {}, {}, eps, is_centred);

@@ -56,6 +56,7 @@ class Binder {
     for (const Tensor& tensor : file_.initializers) {
       if (used.contains(tensor.name)) bind_weight(tensor);
     }
+    check_sharing(stored_);
     for (const Node& node : file_.nodes) bind_node(node);
     std::set<std::string_view> listed;
     for (const Declaration& output : file_.outputs) {
@@ -143,9 +144,11 @@ class Binder {
     attempt(load, step.title);
   }
 
-  /// The host reads those, so they must be small.
+  /// The host reads those, so they must be small. One of open extents can be a shape itself, but is
+  /// data if a shape is computed from it.
   void find_inputs_that_decide_extents() {
     std::vector<const Network::Step*> decides_for(network_.tensors);
+    std::vector<bool> is_computed_with(network_.tensors);
     for (std::size_t i = network_.steps.size(); i-- > 0;) {
       const Network::Step& step = network_.steps[i];
       const Network::Step* later = nullptr;
@@ -156,7 +159,9 @@ class Binder {
         const Network::Step* const reason = roles_[i][j] == 'e'   ? &step
                                             : roles_[i][j] == 'x' ? later
                                                                   : nullptr;
-        if (step.inputs[j] >= 0 && reason != nullptr) decides_for[step.inputs[j]] = reason;
+        if (step.inputs[j] < 0 || reason == nullptr) continue;
+        decides_for[step.inputs[j]] = reason;
+        if (reason != &step) is_computed_with[step.inputs[j]] = true;
       }
     }
     for (std::size_t i = 0; i < network_.inputs.size(); ++i) {
@@ -166,8 +171,9 @@ class Binder {
       double size = 1;
       for (const Extent& extent : input.extents) size *= static_cast<double>(max(extent.size, 1));
       const auto is_open = [](const Extent& extent) { return extent.size < 0; };
-      const bool is_small = size <= most_known && (input.extents.size() <= 1 ||
-                                                   std::ranges::none_of(input.extents, is_open));
+      const bool is_small =
+          size <= most_known && ((input.extents.size() <= 1 && !is_computed_with[i]) ||
+                                 std::ranges::none_of(input.extents, is_open));
       if (!is_small) {
         network_.refusals.push_back(text(
             decides_for[i]->title, ": its extents depend on the data in ", Quoted{input.name}));

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <map>
 
 #include "core/model/graph/known.hpp"
 #include "core/runtime/dispatch.hpp"
@@ -27,10 +28,9 @@ void read_file(const fs::path& path, Index offset, Index bytes, void* to) {
 
 Index count_in(std::string_view digits, const char* what) {
   Index count = 0;
-  const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, count);
-  require(error == std::errc() && stop == end && count >= 0, "its ", what, ' ', Quoted{digits},
-          " is no number of bytes");
+  const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), count);
+  require(error == std::errc() && stop == digits.end() && count >= 0, "its ", what, ' ',
+          Quoted{digits}, " is no number of bytes");
   return count;
 }
 
@@ -39,7 +39,7 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 }
 
 double largest_of(ElementType type) {
-  return with_type(type, []<class T>() -> double { return std::numeric_limits<T>::max(); });
+  return with_type(type, [&]<class T>() -> double { return std::numeric_limits<T>::max(); });
 }
 
 }  // namespace
@@ -142,25 +142,39 @@ std::vector<std::byte> StoredTensor::read_stored(Index first, Index count) const
   return bytes;
 }
 
+Word StoredTensor::word_at(const std::vector<std::byte>& stored, Index position) const {
+  const Word word = read_word(stored.data(), stored_type_, position);
+  if (type_ == stored_type_ || !std::isfinite(word.as<double>())) return word;
+  return Word::of(std::clamp(word.as<double>(), -largest_of(type_), largest_of(type_)));
+}
+
 std::vector<std::byte> StoredTensor::read(Index first, Index count) const {
   std::vector<std::byte> stored = read_stored(first, count);
   if (type_ == stored_type_) return stored;
   std::vector<std::byte> bytes(count * size_of(type_));
-  const double largest = largest_of(type_);
-  for (Index i = 0; i < count; ++i) {
-    const auto number = read_word(stored.data(), stored_type_, i).as<double>();
-    write_word(Word::of(std::isfinite(number) ? std::clamp(number, -largest, largest) : number),
-               bytes.data(), type_, i);
-  }
+  for (Index i = 0; i < count; ++i) write_word(word_at(stored, i), bytes.data(), type_, i);
   return bytes;
 }
 
 std::shared_ptr<const Words> StoredTensor::words() const {
   if (size() > most_known) return nullptr;
-  const std::vector<std::byte> bytes = read(0, size());
+  const std::vector<std::byte> stored = read_stored(0, size());
   auto words = std::make_shared<Words>(size());
-  for (Index i = 0; i < size(); ++i) (*words)[i] = read_word(bytes.data(), type_, i);
+  for (Index i = 0; i < size(); ++i) (*words)[i] = word_at(stored, i);
   return words;
+}
+
+void check_sharing(const std::vector<StoredTensor>& tensors) {
+  constexpr Index most_uses = 16;
+  std::map<fs::path, Index> room;
+  for (const StoredTensor& tensor : tensors) {
+    const fs::path& file = tensor.external_;
+    if (file.empty()) continue;
+    if (!room.contains(file)) room[file] = most_uses * static_cast<Index>(fs::file_size(file));
+    room[file] -= tensor.size() * size_of(tensor.stored_type_);
+    require(room[file] >= 0, "its tensors take the bytes of ", Quoted{tensor.tensor_->location},
+            " more than ", most_uses, " times over");
+  }
 }
 
 }  // namespace quern::detail::model::onnx

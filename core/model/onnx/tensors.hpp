@@ -35,10 +35,16 @@ class StoredTensor {
   /// Some of its elements, in `type()`. One that is finite stays so.
   std::vector<std::byte> read(Index first, Index count) const;
 
-  /// All of them, if they are few enough for the host to compute with; or null.
+  /// All of them with the file's digits, if they are few enough for the host to compute with; or
+  /// null.
   std::shared_ptr<const Words> words() const;
 
+  /// Throws if so many name the same external bytes that they would take far more memory than
+  /// those.
+  friend void check_sharing(const std::vector<StoredTensor>& tensors);
+
  private:
+  Word word_at(const std::vector<std::byte>& stored, Index position) const;
   void find_external(const std::filesystem::path& model);
   std::vector<std::byte> read_stored(Index first, Index count) const;
 

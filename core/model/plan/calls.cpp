@@ -90,8 +90,8 @@ struct Launch {
 std::string name_of_call(Value node) {
   const Parameters& with = node->with;
   constexpr std::array reductions{"sum", "mean", "max", "argmax"};
-  const std::string softmax = with.is_log ? "log_softmax" : "softmax";
-  const std::string norm = with.is_centred ? "layer_norm" : "rms_norm";
+  std::string softmax = with.is_log ? "log_softmax" : "softmax";
+  std::string norm = with.is_centred ? "layer_norm" : "rms_norm";
   // clang-format off
   switch (node->kind) {
     case Kind::reduce: return reductions.at(static_cast<int>(with.reduction));

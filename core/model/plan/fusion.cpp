@@ -23,7 +23,8 @@ std::optional<Node> with_epilogue(Value map, Value product, Value other) {
   }
   if (map.is(Op::add)) {
     Value& slot =
-        fused.operands[other.size() == map.size() && !product.operand(residual) ? residual : bias];
+        fused.operands[other->extents == map->extents && !product.operand(residual) ? residual
+                                                                                    : bias];
     if (slot) return std::nullopt;
     slot = other;
     return fused;

@@ -24,7 +24,7 @@ class Interpreter {
 
  public:
   static constexpr int threads = has_lanes ? 128 : 1;
-  static constexpr int resident_teams = 4;
+  static constexpr int resident_teams = std::is_same_v<Number, double> ? 2 : 4;
   using Scratch = Values;
 
   explicit Interpreter(const ProgramProblem& program)

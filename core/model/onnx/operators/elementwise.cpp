@@ -47,6 +47,9 @@ Value leaky_relu(Value x, double alpha) {
   return where(0 < x, x, x * alpha);
 }
 
+/// From 0 to 1, and flat at both corners.
+Value saturated(Value x) { return where(x <= 0, 0, where(1 <= x, 1, x)); }
+
 Value relu(Value x) {
   return is_floating(x->type) ? activate(x, Activation::relu) : binary(Op::maximum, x, 0);
 }
@@ -112,7 +115,7 @@ Lowering selu(Attributes& attributes) {
 Lowering hard_sigmoid(Attributes& attributes) {
   const double alpha = attributes.real("alpha", 0.2);
   const double beta = attributes.real("beta", 0.5);
-  return [=](const Arguments& in) { return clamp(in[0] * alpha + beta, 0, 1); };
+  return [=](const Arguments& in) { return saturated(in[0] * alpha + beta); };
 }
 
 Lowering dropout(Attributes& attributes) {
@@ -192,7 +195,7 @@ Operators elementwise_operators() {
       of_one("Softplus", softplus),
       of_one("Softsign", [](Value x) { return x / (1 + unary(Op::abs, x)); }),
       of_one("Mish", [](Value x) { return x * activate(activate(x, softplus), tanh); }),
-      of_one("HardSwish", [](Value x) { return x * clamp(x / 6 + 0.5, 0, 1); }),
+      of_one("HardSwish", [](Value x) { return x * saturated(x / 6 + 0.5); }),
       with_alpha("Elu", 1, onnx::elu),
       with_alpha(
           "Celu", 1,

@@ -108,19 +108,28 @@ class Resize {
       std::ranges::fill(scales, double{policy_ == not_larger ? std::ranges::min(scales)
                                                              : std::ranges::max(scales)});
     }
+    // A scale such as 0.2 is in the file as the nearest float.
+    const double error = sizes.empty() ? 1.2e-7 : 1e-14;
     for (std::size_t i = 0; i < axes.size(); ++i) {
-      const double exact = scales[i] * extent(i);
+      const double exact = snapped(scales[i] * extent(i), error);
       const double count = sizes.empty() ? std::floor(exact) : std::floor(exact + 0.5);
       if (count == extent(i) && (scales[i] == 1 || count == 0)) continue;
       require(count >= 0 && count <= longest, "it can give 0 to ", longest, " elements, not ",
               count);
-      x = picked(x, axes[i], sources(extent(i), count, scales[i]));
+      in.graph.count_work(static_cast<Index>(count) / 8);
+      x = picked(x, axes[i], sources(extent(i), count, scales[i], error));
     }
     return x;
   }
 
  private:
-  Integers sources(double extent, double count, double scale) const {
+  /// The whole or half number that is within a relative `error`, if there is one.
+  static double snapped(double number, double error) {
+    const double near = std::round(2 * number) / 2;
+    return std::abs(number - near) <= error * (std::abs(number) + 0.5) ? near : number;
+  }
+
+  Integers sources(double extent, double count, double scale, double error) const {
     Integers all;
     for (double i = 0; i < count; ++i) {  // NOLINT(bugprone-float-loop-counter): it is whole
       double at = (i + 0.5) / scale - 0.5;
@@ -129,8 +138,7 @@ class Resize {
       if (coordinates_ == align_corners) at = count == 1 ? 0 : i * (extent - 1) / (count - 1);
       if (coordinates_ == asymmetric) at = i / scale;
       if (coordinates_ == tensorflow) at = (i + 0.5) / scale;
-      // A whole or half position may have come out just beside that.
-      if (std::abs(2 * at - std::round(2 * at)) < 1e-9) at = std::round(2 * at) / 2;
+      at = snapped(at, error);
       const double nearest[] = {std::ceil(at - 0.5), std::floor(at + 0.5), std::floor(at),
                                 std::ceil(at)};
       all.push_back(static_cast<Index>(max(0, min(nearest[rounding_], extent - 1))));

@@ -33,11 +33,17 @@ Lowering reshape_to(Attributes& attributes) {
   return [zero_copies = !attributes.flag("allowzero")](const Arguments& in) {
     const Value x = in[0];
     Dims extents = in.integers(1);
+    // What is copied counts as 1 for the extent that is open, as it may be an empty batch.
+    Dims rest = x->extents;
+    Dims others = extents;
     for (int dim = 0; dim < min(extents.size(), x.rank()); ++dim) {
-      if (zero_copies && extents[dim] == 0) extents[dim] = x.extent(dim);
+      if (!zero_copies || extents[dim] != 0) continue;
+      extents[dim] = x.extent(dim);
+      rest[dim] = others[dim] = 1;
     }
     const auto open = static_cast<int>(std::ranges::find(extents, -1) - extents.begin());
-    if (open < extents.size()) extents[open] = x.size() / max(count_of(without(extents, open)), 1);
+    if (open < extents.size())
+      extents[open] = count_of(rest) / max(count_of(without(others, open)), 1);
     return reshape(x, extents);
   };
 }

@@ -123,9 +123,19 @@ Lowering convolution(Attributes& attributes) {
     Values taps = taps_of(x, windows.over(x, trailing(w->extents, 2)), 0, 0);
     const Dims places = without(taps[0]->extents, 1);
     for (Value& tap : taps) tap = unsqueeze(move_dimension(tap, 1, 0), 1);
-    const Index depth = count_of(trailing(w->extents, 1));
-    const Value columns = reshape(concat(taps, 1), {groups, depth, count_of(places)});
-    Value y = matmul(reshape(w, {groups, w.extent(0) / groups, depth}), columns);
+    // Columns that would be large go in turns, of a 3 by 3 window's worth.
+    const Index all = std::ssize(taps);
+    const Index turn = taps[0].size() > (1 << 24) / all ? 9 : all;
+    const Value weights = reshape(w, {groups, w.extent(0) / groups, w.extent(1), all});
+    Value y;
+    for (Index first = 0; first < all; first += turn) {
+      const Values some(taps.begin() + first, taps.begin() + min(first + turn, all));
+      const Index depth = w.extent(1) * std::ssize(some);
+      const Value product = matmul(
+          reshape(slice(weights, 3, first, std::ssize(some)), {groups, weights.extent(1), depth}),
+          reshape(concat(some, 1), {groups, depth, count_of(places)}));
+      y = y ? product + y : product;
+    }
     if (in[2]) y = y + reshape(in[2], {groups, w.extent(0) / groups, 1});
     return move_dimension(reshape(y, concatenated({w.extent(0)}, places)), 0, 1);
   };
