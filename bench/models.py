@@ -124,9 +124,9 @@ def main() -> None:
         ]
         times = {name: statistics.median(each[name] for each in rounds) for name in contestants}
         ours = times.pop("quern")
-        peers = ", ".join(f"{name} {taken:.3g}" for name, taken in times.items())
+        peers = ", ".join(f"{name} {taken:,.2f}" for name, taken in times.items())
         speedup = min(times.values()) / ours
-        print(f"| {row.name} | {ours:.3g} | {peers} | {speedup:.2f} | {row.target} |", flush=True)
+        print(f"| {row.name} | {ours:,.2f} | {peers} | {speedup:.2f} | {row.target} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -153,11 +153,19 @@ class BlockedMatmul {
       const bool is_last = k + blocking_.depth >= depth;
       long_sums.prepare_for(additions);
       const Right b = right_factor(own.b.part(0, k, cols, blocking_.depth), buffers);
+      // A `b` that is not packed would come from memory while its products wait.
+      const bool awaits_b = blocking_.products == Products::in_place && !is_last;
+      Upcoming upcoming;
+      if (awaits_b) {
+        upcoming = Upcoming(own.b.part(0, k + blocking_.depth, cols, blocking_.depth),
+                            tiles_in<Real>(own.c.rows, cols));
+      }
       for (Index row = 0; row < own.c.rows; row += slab) {
         const Dense<Real> sums = all_sums.from(depth > blocking_.depth ? row : 0);
-        const Source next =
-            row + slab < own.c.rows ? own.a.part(row + slab, k, slab, blocking_.depth) : Source{};
-        add_product(own.a.part(row, k, slab, blocking_.depth), next, b, sums, k > 0, buffers);
+        if (!awaits_b && row + slab < own.c.rows)
+          upcoming = Upcoming(own.a.part(row + slab, k, slab, blocking_.depth),
+                              tiles_in<Real>(slab, cols));
+        add_product(own.a.part(row, k, slab, blocking_.depth), upcoming, b, sums, k > 0, buffers);
         if (is_last) {
           long_sums.finish(row, slab);
           finish_sums(problem_, sums, own.bias.part(row, 0, slab, cols),
@@ -202,15 +210,15 @@ class BlockedMatmul {
     return left_factor(a, may_stay, buffers.a);
   }
 
-  HWY_INLINE void add_product(const Source& a, const Source& next_a, const Right& b,
-                              Dense<Real> sums, bool adds, Buffers& buffers) const {
+  HWY_INLINE void add_product(const Source& a, Upcoming& upcoming, const Right& b, Dense<Real> sums,
+                              bool adds, Buffers& buffers) const {
     const Products products = blocking_.products;
     if (products == Products::dots || products == Products::blends) {
       const Dense<const Real> rows = view(a, Dense<Real>{buffers.a, pitch_for<Real>(a.cols)});
       return (products == Products::dots ? dots<Real> : blends<Real>)(rows, a.rows, b.lines,
                                                                       lead_in(b.lines), sums, adds);
     }
-    Upcoming upcoming(next_a, tiles_in<Real>(a.rows, b.lines.cols));
+
     multiply(left_slab(a, b.lines.cols, buffers), b.panels, b.lines.cols, sums, adds, &upcoming);
   }
 

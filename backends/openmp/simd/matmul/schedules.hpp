@@ -22,6 +22,7 @@ template <class Real>
 class MatmulSchedules {
   using Buffers = MatmulBuffers<Real>;
   static constexpr Index few_rows = Buffers::few_rows;
+  static constexpr Index most_streaming_rows = 3 * tile_rows;
   static constexpr Index step_depth = 256;
 
  public:
@@ -44,10 +45,10 @@ class MatmulSchedules {
 
     const bool along_depth = std::abs(problem_.b.col_stride) == 1 && depth >= 2 * lanes<Real>;
     const bool is_small = max(max(rows, cols), depth) <= 64;
-    std::string_view name = rows == 1 && along_depth ? "vector"
-                            : rows <= few_rows       ? "few_rows"
-                            : is_small               ? "small_matrices"
-                                                     : "tiles";
+    std::string_view name = rows == 1 && along_depth          ? "vector"
+                            : rows <= few_rows || streams_b() ? "few_rows"
+                            : is_small                        ? "small_matrices"
+                                                              : "tiles";
     const bool gains_from_pairs = name == "tiles" && depth >= 32;
     if (problem_.type == ElementType::bfloat16 &&
         (take_schedule("pairs", false) || (gains_from_pairs && pair_unit() != PairUnit::none))) {
@@ -74,6 +75,13 @@ class MatmulSchedules {
     const auto padded = [](Index extent) { return static_cast<double>(extent + 8); };
     return static_cast<double>(problem_.batches.count) * padded(problem_.c.rows) *
            padded(problem_.c.cols) * padded(problem_.a.cols) / (8 * lanes<Real>);
+  }
+
+  /// Whether a large `b` is better read where it lies than packed, for a few more rows.
+  bool streams_b() const {
+    const auto& b = problem_.b;
+    return problem_.c.rows <= most_streaming_rows && size_of(problem_.type) == sizeof(Real) &&
+           b.row_stride == 1 && b.rows % lanes<Real> == 0 && b.rows >= 256 && b.cols >= 256;
   }
 
   /// Whether a batch in each lane is faster than a task for each.
@@ -134,7 +142,7 @@ class MatmulSchedules {
       return {Products::blends, few_rows, cols, step_depth};
     }
     const Index cols = cols_for_threads(4096 / sizeof(Real), 128);
-    return {Products::in_place, few_rows, cols, cols < 128 ? 128 : 16};
+    return {Products::in_place, most_streaming_rows, cols, cols < 128 ? 128 : 16};
   }
 
   static MatmulBlocking blocking_for_small_matrices() { return {Products::in_place, 64, 64, 64}; }
