@@ -33,6 +33,13 @@ elseif(QUERN_BUILD_MODEL)
   add_subdirectory(core/model EXCLUDE_FROM_ALL)
 endif()
 
+if(QUERN_BUILD_FORTRAN)
+  enable_language(Fortran)
+endif()
+if(QUERN_BUILD_MODEL AND (QUERN_BUILD_C OR QUERN_BUILD_FORTRAN))
+  add_subdirectory(bindings)
+endif()
+
 if(QUERN_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

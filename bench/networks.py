@@ -8,9 +8,9 @@ from pathlib import Path
 import ase.build
 import ase.neighborlist
 import torch
-from metatrain.pet.modules.backend import PETBackend
-from metatrain.utils.architectures import get_default_hypers
 from torch import Tensor, nn
+
+from examples.md.pet import Pet
 
 Tensors = dict[str, Tensor]
 
@@ -59,66 +59,25 @@ class _Positional(nn.Module):
         return y
 
 
-class Pet(nn.Module):
-    """metatrain's PET, from padded neighbour arrays to each atom's energy."""
-
-    CUTOFF = 3.35  # about 28 neighbours in diamond
-    ARRAYS = (
-        "element_indices_nodes",
-        "element_indices_neighbors",
-        "edge_vectors",
-        "edge_distances",
-        "padding_mask",
-        "reverse_neighbor_index",
-        "cutoff_factors",
+def diamond(module: Pet, cells: int) -> Tensors:
+    """The arrays of a rattled cube, with 8 atoms in each of its `cells` cubed."""
+    atoms = ase.build.bulk("C", "diamond", 3.57, cubic=True).repeat(cells)
+    atoms.rattle(0.1, seed=1)
+    pairs = ase.neighborlist.neighbor_list("ijS", atoms, module.CUTOFF)
+    centres, neighbours, shifts = map(torch.tensor, pairs)
+    positions, cell = (torch.tensor(x).float() for x in (atoms.positions, atoms.cell[:]))
+    species = torch.tensor(atoms.numbers)
+    batch = module.pet.preprocess(
+        positions,
+        centres,
+        neighbours,
+        species,
+        cell[None],
+        shifts,
+        torch.zeros_like(species),
+        1.0,
     )
-
-    def __init__(self, width: int, layers: int) -> None:
-        super().__init__()
-        self.hypers = get_default_hypers("pet")["model"] | {
-            "cutoff": self.CUTOFF,
-            "num_neighbors_adaptive": None,
-            "d_pet": width,
-            "d_head": width,
-            "d_node": 4 * width,
-            "d_feedforward": 2 * width,
-            "num_attention_layers": 1,
-            "num_gnn_layers": layers,
-        }
-        self.pet = PETBackend(self.hypers, [1, 6, 8])
-        self.pet.add_output("energy", {"energy___0": [1]})
-        for layer in self.modules():
-            if isinstance(layer, nn.RMSNorm):  # by default, double would have another
-                layer.eps = torch.finfo(torch.float32).eps
-
-    def forward(self, *arrays: Tensor) -> Tensor:
-        batch = dict(zip(self.ARRAYS, arrays, strict=True))
-        features = self.pet.calculate_features(batch)
-        cell, system = torch.zeros(1, 3, 3), torch.zeros_like(arrays[0])
-        energies: Tensor = self.pet.predict(*features, batch, cell, system, ["energy"])[0][
-            "energy"
-        ][0]
-        return energies
-
-    def diamond(self, cells: int) -> Tensors:
-        """The arrays of a rattled cube, with 8 atoms in each of its `cells` cubed."""
-        atoms = ase.build.bulk("C", "diamond", 3.57, cubic=True).repeat(cells)
-        atoms.rattle(0.1, seed=1)
-        pairs = ase.neighborlist.neighbor_list("ijS", atoms, self.CUTOFF)
-        centres, neighbours, shifts = map(torch.tensor, pairs)
-        positions, cell = (torch.tensor(x).float() for x in (atoms.positions, atoms.cell[:]))
-        species = torch.tensor(atoms.numbers)
-        batch = self.pet.preprocess(
-            positions,
-            centres,
-            neighbours,
-            species,
-            cell[None],
-            shifts,
-            torch.zeros_like(species),
-            1.0,
-        )
-        return {name: batch[name] for name in self.ARRAYS}
+    return {name: batch[name] for name in module.ARRAYS}
 
 
 class Column(nn.Module):
@@ -143,10 +102,9 @@ class Column(nn.Module):
 
 
 def pet(size: str, cells: int) -> Network:
-    torch.manual_seed(0)
-    module = Pet(*{"XS": (128, 2), "S": (256, 3)}[size]).eval().requires_grad_(False)
+    module = Pet(size).eval().requires_grad_(False)
     return Network(
-        module, module.diamond(cells), ["edge_vectors", "edge_distances", "cutoff_factors"]
+        module, diamond(module, cells), ["edge_vectors", "edge_distances", "cutoff_factors"]
     )
 
 

@@ -20,6 +20,15 @@ if(QUERN_BUILD_MODEL)
   install(TARGETS quern_model EXPORT quernTargets)
   install(TARGETS quern_model_command)
 endif()
+if(TARGET quern_c)
+  install(TARGETS quern_c EXPORT quernTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(DIRECTORY "${PROJECT_SOURCE_DIR}/bindings/c/include/" TYPE INCLUDE)
+endif()
+if(TARGET quern_fortran)
+  set(modules "${CMAKE_INSTALL_INCLUDEDIR}/quern/fortran")
+  install(TARGETS quern_fortran EXPORT quernTargets INCLUDES DESTINATION "${modules}")
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/bindings/modules/" DESTINATION "${modules}")
+endif()
 install(
   DIRECTORY "${PROJECT_SOURCE_DIR}/core/include/" "${PROJECT_BINARY_DIR}/core/include/"
   TYPE INCLUDE

@@ -32,6 +32,12 @@ if(QUERN_BUILD_MODEL)
   endif()
 endif()
 
+option(QUERN_BUILD_C "Build quern::c, the C interface of models" ${PROJECT_IS_TOP_LEVEL})
+option(QUERN_BUILD_FORTRAN "Build quern::fortran, the Fortran module of models, and quern::c" OFF)
+if(QUERN_BUILD_FORTRAN AND NOT QUERN_BUILD_MODEL)
+  message(FATAL_ERROR "quern: QUERN_BUILD_FORTRAN needs QUERN_BUILD_MODEL, and so protozero's headers.")
+endif()
+
 option(QUERN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 quern_optional_part(QUERN_BUILD_TESTS tests GTest)
 quern_optional_part(QUERN_BUILD_BENCH benchmarks benchmark)

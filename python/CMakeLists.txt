@@ -6,7 +6,7 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(quern_python NOMINSIZE NB_SUPPRESS_WARNINGS src/binding.cpp src/call.cpp
-                    src/kind.cpp src/module.cpp src/options.cpp src/runtime.cpp)
+                    src/kind.cpp src/module.cpp src/options.cpp ../bindings/runtime/runtime.cpp)
 target_include_directories(quern_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(quern_python PRIVATE quern::quern)
 if(QUERN_BUILD_MODEL)

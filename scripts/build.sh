@@ -40,7 +40,7 @@ configure_part() {
   use_kokkos
   need ${1:+"$1"}
   configure "$preset" "$preset" -DQUERN_WERROR="${QUERN_WERROR:-OFF}" \
-    -DQUERN_{BUILD_{TESTS,BENCH,PYTHON},{EMULATED,SANITIZED}_TESTS}=OFF ${2:+"-D$2=ON"} "${@:3}"
+    -DQUERN_{BUILD_{TESTS,BENCH,PYTHON,FORTRAN},{EMULATED,SANITIZED}_TESTS}=OFF ${2:+"-D$2=ON"} "${@:3}"
 }
 
 # configure_host_tests OPTION: the tests with that option on, in the shared tree unless it has a GPU.

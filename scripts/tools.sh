@@ -13,6 +13,7 @@ is_present() {
     libprotozero-dev) "${CXX:-c++}" -E -xc++ - <<<'#include <protozero/version.hpp>' &>/dev/null ;;
     libopenblas-dev) [[ -n $(find_package OpenBLAS) ]] ;;
     nlohmann-json3-dev) [[ -n $(find_package nlohmann_json) ]] ;;
+    liblammps0) [[ $(/sbin/ldconfig -p) == *liblammps.so* ]] ;;
     libmpich-dev) have mpicxx && have mpiexec ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     python3-dev)
@@ -67,7 +68,7 @@ need() {
 
   if is_debian && may_install; then
     install_packages "${missing[@]/libgtest-dev/libgmock-dev}" # GoogleTest with its matchers
-  elif is_debian && [[ ! ${missing[*]} =~ git|python3|mpi ]]; then
+  elif is_debian && [[ ! ${missing[*]} =~ git|python3|mpi|fortran|lammps ]]; then
     for package in "${missing[@]}"; do
       provide "$package" unpack_tool "$(debian_codename)" "$package"
       export PATH=$cache/$package/.bin:$PATH

@@ -13,9 +13,7 @@ const std::vector<Port>& Model::inputs() const { return runner_->definition().in
 const std::vector<Port>& Model::outputs() const { return runner_->definition().outputs(); }
 
 Dims Model::infer_extents(std::string_view output, ModelInputs inputs) const {
-  const int number = detail::model::within(
-      [&] { return detail::model::find_port(outputs(), output, "output"); }, "quern::Model");
-  return (*runner_->output_extents(inputs))[number];
+  return runner_->extents_of(output, inputs);
 }
 
 Model Model::gradient(const GradientOptions& options) const {

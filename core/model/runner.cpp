@@ -128,6 +128,12 @@ std::shared_ptr<const Runner> Runner::gradient(const GradientOptions& options) c
       within([&] { return definition_.gradient(options); }, subject), constants_);
 }
 
+Dims Runner::extents_of(std::string_view output, ModelInputs inputs) const {
+  const int number =
+      within([&] { return find_port(definition_.outputs(), output, "output"); }, subject);
+  return (*output_extents(inputs))[number];
+}
+
 std::shared_ptr<const std::vector<Dims>> Runner::output_extents(ModelInputs inputs) const {
   const Binding& binding = Binding::of(*this, inputs, {}, false);
   const auto trace = [&] {

@@ -36,6 +36,8 @@ class Runner {
   const Definition& definition() const { return definition_; }
   const Constants& constants() const { return *constants_; }
 
+  Dims extents_of(std::string_view output, ModelInputs inputs) const;
+
   /// Those of every output.
   std::shared_ptr<const std::vector<Dims>> output_extents(ModelInputs inputs) const;
 

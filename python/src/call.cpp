@@ -15,6 +15,17 @@ namespace {
 
 using dlpack::DeviceType;
 
+/// The kind of GPU that this build serves, if any.
+std::optional<DeviceType> served_gpu() {
+#if defined(QUERN_WITH_CUDA)
+  return DeviceType::cuda;
+#elif defined(QUERN_WITH_HIP)
+  return DeviceType::rocm;
+#else
+  return std::nullopt;
+#endif
+}
+
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
 std::string dtype_of(nb::handle array) {
@@ -215,7 +226,7 @@ dlpack::Tensor Call::describe(const char* name, nb::handle array, const Kind& ki
   settle_device(name, static_cast<DeviceType>(nb::cast<int>(nb::int_(device[0]))),
                 nb::cast<int>(device[1]));
   // DLPack spells CUDA's default stream 1, and ROCm's 0.
-  const bool legacy = place_.stream == 0 && place_.type == DeviceType::cuda;
+  const bool legacy = place_.stream == 0 && type_ == DeviceType::cuda;
   const nb::object stream = place_.is_host() ? nb::none() : nb::cast(legacy ? 1 : place_.stream);
   const auto new_capsule = [&] {
     if (use == Use::read) return kind.methods.attr("export")(array, stream);
@@ -254,19 +265,20 @@ void Call::settle_device(const char* name, DeviceType type, int device) {
     device = 0;
   } else if (type != served_gpu()) {
     std::string spaces;
-    for (const std::string& space : space_names())
+    for (const std::string& space : bindings::space_names())
       spaces.append(spaces.empty() ? "" : ", ").append(space);
     fail(PyExc_ValueError, name,
          "is on " + name_of(type, device) + ", which this build (" + spaces + ") cannot serve");
   }
   if (taken_ == 0) {
-    place_.type = type;
+    type_ = type;
+    place_.is_gpu = type != DeviceType::cpu;
     place_.device = device;
     if (!place_.is_host()) place_.stream = nb::cast<std::uintptr_t>(leader_.kind->stream(device));
-  } else if (type != place_.type || device != place_.device) {
+  } else if (type != type_ || device != place_.device) {
     fail(PyExc_ValueError, name,
          "is on " + name_of(type, device) + ", but " + leader_.name + " is on " +
-             name_of(place_.type, place_.device) + ": the arrays must share a device");
+             name_of(type_, place_.device) + ": the arrays must share a device");
   }
 }
 

@@ -6,13 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "bindings/runtime/runtime.hpp"
 #include "core/runtime/holds.hpp"
 #include "python/src/element_types.hpp"
 #include "python/src/kind.hpp"
-#include "python/src/runtime.hpp"
 
 namespace quern::python {
 
+using bindings::Place;
+using bindings::Work;
 using detail::Holds;
 
 /// What an array must hold beside the first input. Unset: any type that a tensor can have.
@@ -95,6 +97,7 @@ class Call {
   const char* operation_;
   Leader leader_;
   Place place_;
+  dlpack::DeviceType type_ = dlpack::DeviceType::cpu;
   int taken_ = 0;
   bool finished_ = false;
   std::vector<nb::object> capsules_;  ///< keep the exported arrays alive

@@ -122,7 +122,7 @@ struct Model {
     if (dtype) options.type = element_type_of(*dtype);
     if (dtype && !(options.type && is_floating(*options.type)))
       call.fail(PyExc_ValueError, "dtype", "must be float64, float32, float16 or bfloat16");
-    if (gpu) call.move_to({.type = served_gpu().value(), .device = *gpu, .wait = true});
+    if (gpu) call.move_to({.is_gpu = true, .device = *gpu, .wait = true});
     call.run(
         [&](const detail::Executor& executor) { runner = Runner::load(executor, file, options); });
   }

@@ -115,6 +115,7 @@ void force_schedule(const std::string& name) {
 }  // namespace quern::python
 
 NB_MODULE(_core, core) {
+  using namespace quern::bindings;
   using namespace quern::python;
   for (const Make make : quern::detail::describe_all()) define(core, make);
   core.def("descriptions", descriptions,

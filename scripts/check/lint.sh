@@ -3,6 +3,7 @@
 # one that fails does not stop the others.
 
 source "$root/scripts/gpu.sh"
+source "$root/scripts/lammps.sh"
 
 linters=(format layers shell python tidy tidy_hip tidy_cuda)
 
@@ -18,7 +19,7 @@ on_files() {
 
 lint_format() {
   need clang-format
-  on_files 'clang-format --dry-run --Werror' '*.[ch]pp' '*.cu' '*.cuh'
+  on_files 'clang-format --dry-run --Werror' '*.[ch]pp' '*.[ch]' '*.cu' '*.cuh'
 }
 
 lint_layers() {
@@ -60,7 +61,12 @@ lint_tidy() {
   need_python
   configure lint default -DQUERN_BUILD_{TESTS,BENCH,PYTHON}=ON -DQUERN_EMULATED_TESTS=ON \
     -DPython_EXECUTABLE="$base_python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-  { "$base_python" scripts/tidy_files.py "$root" "$tree" && echo tests/package/consumer/main.cpp; } | tidy
+  need_lammps_headers
+  # The projects of their own are in no compilation database.
+  {
+    "$base_python" scripts/tidy_files.py "$root" "$tree" &&
+      printf '%s\n' tests/package/consumer/*.cpp tests/simulations/*.{c,cpp} examples/md/*.cpp
+  } | tidy -I"$root/bindings/c/include" -isystem"$lammps/include"
 }
 
 # The GPU back ends' headers, as the device compiler sees them.

@@ -9,7 +9,7 @@
 
 #include <quern/detail/execution.hpp>
 
-namespace quern::python {
+namespace quern::bindings {
 
 class HostInstances {
   struct Entry {
@@ -52,4 +52,4 @@ class HostInstances {
   std::list<Entry> idle_;
 };
 
-}  // namespace quern::python
+}  // namespace quern::bindings

@@ -1,4 +1,4 @@
-#include "python/src/runtime.hpp"
+#include "bindings/runtime/runtime.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -19,13 +19,13 @@
 #include <quern/workspace.hpp>
 
 #include "backends/gpu_runtime.hpp"
-#include "python/src/host_instances.hpp"
+#include "bindings/runtime/host_instances.hpp"
 
 #ifdef QUERN_GPU
-#include "python/src/streams.hpp"
+#include "bindings/runtime/streams.hpp"
 #endif
 
-namespace quern::python {
+namespace quern::bindings {
 namespace {
 
 struct Lifetime {
@@ -150,7 +150,7 @@ detail::AnyInstance new_host_instance(int /*threads*/) {
 
 void run_on_host(const detail::AnyInstance& exec, const Work& work) {
   work(detail::executor_of(exec));
-  std::visit([](const auto& host) { host.fence("quern: result for Python"); }, exec);
+  std::visit([](const auto& host) { host.fence("quern: result for the caller"); }, exec);
 }
 
 template <class... Spaces>
@@ -159,16 +159,6 @@ struct Names {
 };
 
 }  // namespace
-
-std::optional<dlpack::DeviceType> served_gpu() {
-#if defined(QUERN_WITH_CUDA)
-  return dlpack::DeviceType::cuda;
-#elif defined(QUERN_WITH_HIP)
-  return dlpack::DeviceType::rocm;
-#else
-  return std::nullopt;
-#endif
-}
 
 std::vector<std::string> space_names() { return WithSpaces<Names>::get(); }
 
@@ -212,4 +202,4 @@ void stop_runtime() {
   if (lifetime().ours && Kokkos::is_initialized()) Kokkos::finalize();
 }
 
-}  // namespace quern::python
+}  // namespace quern::bindings

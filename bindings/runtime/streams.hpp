@@ -10,9 +10,9 @@
 #include <Kokkos_Core.hpp>
 
 #include "backends/gpu_runtime.hpp"
-#include "python/src/runtime.hpp"
+#include "bindings/runtime/runtime.hpp"
 
-namespace quern::python {
+namespace quern::bindings {
 
 using detail::CurrentDevice;
 
@@ -25,7 +25,7 @@ using detail::CurrentDevice;
 class BorrowedInstance {
  public:
   BorrowedInstance(const Place& place, void (*start_kokkos)()) : device_(place.device) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes streams as integers
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): callers pass streams as integers
     const auto stream = reinterpret_cast<Stream>(place.stream);
     const std::scoped_lock lock(pool().mutex);
     Instances& idle = pool().idle[device_];
@@ -77,4 +77,4 @@ class BorrowedInstance {
   Instances own_;
 };
 
-}  // namespace quern::python
+}  // namespace quern::bindings

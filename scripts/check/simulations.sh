@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Installs the package with its Fortran module, and tests programs that are built against that outside
+# the checkout. The arguments go to pytest.
+
+source "$root/scripts/lammps.sh"
+
+check_simulations() (
+  need gfortran liblammps0
+  need_lammps_headers
+  need_python
+  use_transformers_and_pet
+  use_onnx
+  configure_part "" QUERN_BUILD_FORTRAN
+  build quern_fortran quern_model_command
+
+  prefix=$(mktemp -d)
+  trap 'rm -rf "$prefix"' EXIT
+  quietly cmake --install "$tree" --prefix "$prefix"
+  cd "$root"
+  CMAKE_BUILD_PARALLEL_LEVEL=$jobs QUERN_PREFIX="$prefix;$lammps" QUERN_KOKKOS=$kokkos_dir \
+    "$base_python" -m pytest -q tests/simulations "$@"
+)
