@@ -6,7 +6,7 @@
 
 include("${CMAKE_CURRENT_LIST_DIR}/QuernDescribeKokkos.cmake")
 
-set(QUERN_KOKKOS_MINIMUM 4.7.01)
+set(QUERN_KOKKOS_MINIMUM 4.5)
 set(QUERN_GPU_SPACES Cuda HIP SYCL)
 set(QUERN_HOST_SPACES OpenMP Threads HPX Serial)
 

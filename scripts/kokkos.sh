@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Finds an installed Kokkos, or else provides Debian's package of it in the cache.
 
-kokkos_minimum=4.7.01
+kokkos_minimum=4.5
 debian_kokkos=$cache/kokkos
 
 # Unpacks Kokkos for the host from Debian unstable: the stable releases' is too old.

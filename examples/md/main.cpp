@@ -3,6 +3,7 @@
 #include <exception>
 #include <iostream>
 #include <optional>
+#include <string_view>
 
 #include <lammps/library.h>
 
@@ -11,13 +12,14 @@
 namespace md {
 namespace {
 
-constexpr const char* usage = "usage: md MODEL.onnx CUTOFF SETUP.in [COMMAND]...\n";
+constexpr const char* usage = "usage: md [--float] MODEL.onnx CUTOFF SETUP.in [COMMAND]...\n";
 constexpr const char* fix = "pet";
 
+template <class Real>
 class Driver {
  public:
   Driver(void* lammps, const quern::Model& network, const Cutoff& cutoff)
-      : lammps_(lammps), model_(Potential::with_gradients(network)), cutoff_(cutoff) {}
+      : lammps_(lammps), model_(Potential<Real>::with_gradients(network)), cutoff_(cutoff) {}
 
   static void call_back(void* self, std::int64_t /*step*/, int atoms, int* /*ids*/, double** x,
                         double** f) {
@@ -63,12 +65,13 @@ class Driver {
   void* lammps_;
   quern::Model model_;
   Cutoff cutoff_;
-  std::optional<Potential> potential_;
+  std::optional<Potential<Real>> potential_;
 };
 
+template <class Real>
 void simulate(int argc, char** argv) {
   const quern::Model network(Kokkos::DefaultExecutionSpace(), argv[1],
-                             {.type = quern::ElementType::float64});
+                             {.type = quern::element_type_of<Real>()});
   char* end = nullptr;
   const Cutoff cutoff{.radius = std::strtod(argv[2], &end), .width = 0.5};
   if (*end != 0 || !std::isnormal(cutoff.radius) || cutoff.radius < cutoff.width)
@@ -85,8 +88,8 @@ void simulate(int argc, char** argv) {
   lammps_commands_string(
       lammps, "fix pet all external pf/callback 1 1\nfix_modify pet energy yes virial yes");
   check();
-  Driver driver(lammps, network, cutoff);
-  lammps_set_fix_external_callback(lammps, fix, Driver::call_back, &driver);
+  Driver<Real> driver(lammps, network, cutoff);
+  lammps_set_fix_external_callback(lammps, fix, Driver<Real>::call_back, &driver);
   for (int i = 4; i < argc; ++i) {
     lammps_command(lammps, argv[i]);
     check();
@@ -99,13 +102,14 @@ void simulate(int argc, char** argv) {
 }  // namespace md
 
 int main(int argc, char** argv) {
-  if (argc < 4) {
+  const bool is_float = argc > 1 && argv[1] == std::string_view("--float");
+  if (argc < (is_float ? 5 : 4)) {
     std::cerr << md::usage;
     return 2;
   }
   const Kokkos::ScopeGuard kokkos;
   try {
-    md::simulate(argc, argv);
+    is_float ? md::simulate<float>(argc - 1, argv + 1) : md::simulate<double>(argc, argv);
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "md: " << error.what() << '\n';

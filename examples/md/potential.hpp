@@ -43,6 +43,8 @@ struct Totals {
   double virial[6] = {};  ///< xx, yy, zz, xy, xz, yz
 };
 
+/// The network computes in `Real`, and all else in double.
+template <class Real>
 struct Potential {
   template <class T>
   using Array = Kokkos::View<T, Kokkos::LayoutRight>;
@@ -67,7 +69,7 @@ struct Potential {
         by_factor("by_factor", atoms, slots),
         energies("energies", atoms, 1),
         ones("ones", atoms, 1),
-        virials("virials", atoms, 6),
+        shares("shares", atoms, 7),
         totals("totals", 7) {
     Kokkos::deep_copy(ones, 1);
   }
@@ -97,13 +99,15 @@ struct Potential {
   Kokkos::View<Vector*> forces;
   Array<std::int64_t**> others, reverse;
   Array<bool**> is_edge;
-  Array<double***> vectors, by_vector;
-  Array<double**> lengths, by_length, factors, by_factor, energies, ones, virials;
+  Array<Real***> vectors, by_vector;
+  Array<Real**> lengths, by_length, factors, by_factor, energies, ones;
+  Array<double**> shares;  ///< each atom's, of the virial and then of the energy
   Array<double*> totals;
 };
 
 /// An empty slot is an edge of length zero, and its own reverse.
-inline void fill_edges(const Potential& p) {
+template <class Real>
+void fill_edges(const Potential<Real>& p) {
   const Neighbours neighbours = p.neighbours;
   const Cutoff cutoff = p.cutoff;
   const int slots = p.slots;
@@ -119,9 +123,10 @@ inline void fill_edges(const Potential& p) {
         const bool is_there = is_edge(i, slot) = slot < neighbours.counts(i);
         const Image image = is_there ? neighbours.images(i, slot) : Image::of(i, {0, 0, 0});
         const Vector r = neighbours.edge(i, image);
-        for (int axis = 0; axis < 3; ++axis) vectors(i, slot, axis) = r[axis];
-        lengths(i, slot) = Kokkos::sqrt(r.square());
-        factors(i, slot) = is_there ? cutoff.at(lengths(i, slot)).value : 0;
+        for (int axis = 0; axis < 3; ++axis) vectors(i, slot, axis) = static_cast<Real>(r[axis]);
+        const double d = Kokkos::sqrt(r.square());
+        lengths(i, slot) = static_cast<Real>(d);
+        factors(i, slot) = is_there ? static_cast<Real>(cutoff.at(d).value) : 0;
         others(i, slot) = species(image.atom());
         reverse(i, slot) = std::int64_t{image.atom()} * slots +
                            (is_there ? neighbours.slot_of_reverse(i, image) : slot);
@@ -129,7 +134,8 @@ inline void fill_edges(const Potential& p) {
 }
 
 /// Each atom gathers from both directions of its edges, so no sum needs an atomic.
-inline void apply_chain_rule(const Potential& p) {
+template <class Real>
+void apply_chain_rule(const Potential<Real>& p) {
   const auto counts = p.neighbours.counts;
   const Cutoff cutoff = p.cutoff;
   const int slots = p.slots;
@@ -137,7 +143,8 @@ inline void apply_chain_rule(const Potential& p) {
   const auto reverse = p.reverse;
   const auto vectors = p.vectors, by_vector = p.by_vector;
   const auto lengths = p.lengths, by_length = p.by_length, by_factor = p.by_factor,
-             virials = p.virials;
+             energies = p.energies;
+  const auto shares = p.shares;
   Kokkos::parallel_for(
       "md::forces", forces.size(), KOKKOS_LAMBDA(int i) {
         const auto vector_in = [](const auto& array, std::int64_t atom, std::int64_t slot) {
@@ -161,11 +168,13 @@ inline void apply_chain_rule(const Potential& p) {
                   Vector{r.x * g.y + r.y * g.x, r.x * g.z + r.z * g.x, r.y * g.z + r.z * g.y} * 0.5;
         }
         forces(i) = force;
-        for (int k = 0; k < 6; ++k) virials(i, k) = k < 3 ? diagonal[k] : shear[k - 3];
+        for (int k = 0; k < 6; ++k) shares(i, k) = k < 3 ? diagonal[k] : shear[k - 3];
+        shares(i, 6) = energies(i, 0);
       });
 }
 
-inline Totals Potential::compute(const Cell& cell) {
+template <class Real>
+Totals Potential<Real>::compute(const Cell& cell) {
   const Kokkos::DefaultExecutionSpace exec;
   neighbours.find(positions, cell, cutoff.radius);
   fill_edges(*this);
@@ -183,8 +192,7 @@ inline Totals Potential::compute(const Cell& cell) {
              {"grad_edge_distances", by_length},
              {"grad_cutoff_factors", by_factor}});
   apply_chain_rule(*this);
-  quern::sum(exec, virials, quern::sliced(totals, 0, 0, 6), {.dim = 0});
-  quern::sum(exec, energies, quern::sliced(totals, 0, 6, 7), {.dim = 0});
+  quern::sum(exec, shares, totals, {.dim = 0});
   const auto sums = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), totals);
   return {sums(6), {sums(0), sums(1), sums(2), sums(3), sums(4), sums(5)}};
 }

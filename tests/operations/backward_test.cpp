@@ -209,6 +209,14 @@ TEST(BackwardOfALogSoftmax, KeepsTheSmallGradientsOfALongRow) {
   EXPECT_NEAR(problem.output().exact.elements[0], -1.718246, 1e-6);
   EXPECT_NEAR(problem.output().exact.elements[1], 1.310928e-5, 1e-11);
   EXPECT_TRUE(solves(elementwise(problem, 1e-6, 0x1p-23), any_schedule));
+
+  // With a row for each thread, none is split.
+  const Values rows = expanded(x, {4, 1 << 17});
+  EXPECT_TRUE(solves(
+      elementwise(backward_problem(softmax_problem("log_softmax", ElementType::float16, rows),
+                                   {.upstream = ones}),
+                  1e-6, 0x1p-23),
+      any_schedule));
 }
 
 TEST(BackwardOfANorm, AddsManyRowsWithoutDrift) {

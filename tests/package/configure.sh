@@ -63,7 +63,7 @@ test_refusals() {
   refuses 'QUERN_WITH_HIGHWAY is on, but' configure_quern -DQUERN_WITH_HIGHWAY=ON \
     -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON
   refuses 'no usable Kokkos.*Found: none' configure_quern -DCMAKE_DISABLE_FIND_PACKAGE_Kokkos=ON
-  refuses 'too old.*Kokkos 4.6.2' configure_parent -DMOCK_VERSION=4.6.2
+  refuses 'too old.*Kokkos 4.4.1' configure_parent -DMOCK_VERSION=4.4.1
 
   local installed=(configure_consumer -DCMAKE_PREFIX_PATH="$PWD/prefix") series
   series=$(sed -nE 's/.*This quern needs Kokkos ([0-9.]+) .*/\1/p' \

@@ -100,8 +100,10 @@ def md(tmp_path_factory):
     folder = build(copy_of("examples/md", tmp_path_factory.mktemp("md")))
     call(sys.executable, "pet.py", "pet.onnx", cwd=folder)
 
-    def run(*arguments, cutoff=Pet.CUTOFF, status=0):
-        return call("build/md", "pet.onnx", str(cutoff), *arguments, cwd=folder, status=status)
+    def run(*arguments, options=(), cutoff=Pet.CUTOFF, status=0):
+        return call(
+            "build/md", *options, "pet.onnx", str(cutoff), *arguments, cwd=folder, status=status
+        )
 
     with pytest.MonkeyPatch.context() as patch:
         # One rank of Open MPI, with no daemon and no network.
@@ -164,8 +166,9 @@ def test_forces_and_the_virial_agree_with_metatrain(repeats, md):
         assert np.abs(result).max() > 1e-2
 
 
-def test_lammps_conserves_energy(md):
-    steps, _, potential, total, _ = thermo(md("diamond.in", "run 200").stdout).T
+@pytest.mark.parametrize("options", [[], ["--float"]], ids=["double", "float"])
+def test_lammps_conserves_energy(options, md):
+    steps, _, potential, total, _ = thermo(md("diamond.in", "run 200", options=options).stdout).T
     assert steps[-1] == 200
     assert np.ptp(total) < 1e-3 * np.ptp(potential)
 

@@ -15,14 +15,16 @@
 //   input(steps...)             the values of the first tensor, after some steps
 //   load(tensor), flags(mask)   those of another; a mask that is absent hides nothing
 //   load_or(tensor, number)     the same for one that may be absent
-//   kept(draw, index, first)    flags for dropout; `first + ` an offset in `index` is a logical
-//   index marks(tensor)               flags for the position that a tensor of integers names in
-//   each row statistic(tensor)           each row's element, or 0 if it is absent, indexed as by
-//   `per_row` of_integer(tensor, f(n))    likewise, a function of each row's integer values() room
-//   for as many, with `set(i, value)` for_each_row(visit(row)) per_row(function(row))      its
-//   result for each row, indexed by `row.index` or `row_of(i)` any(condition)              whether
-//   it holds for any of the rows that must go the same way store(tensor, value(i)) zip(a, b,
-//   target, f(i, a, b))   reads two tensors again, and stores the result in any target
+//   kept(draw, index, first)    flags for dropout; `first` + an offset in `index` is logical
+//   marks(tensor)               flags for the position that a tensor of integers names in each row
+//   statistic(tensor)           each row's element, or 0 if it is absent, indexed as by `per_row`
+//   of_integer(tensor, f(n))    likewise, a function of each row's integer
+//   values()                    room for as many, with `set(i, value)`
+//   for_each_row(visit(row))
+//   per_row(function(row))      its result for each row, indexed by `row.index` or `row_of(i)`
+//   any(condition)              whether it holds for any of the rows that must go the same way
+//   store(tensor, value(i))
+//   zip(a, b, target, f(i, a, b))   reads two tensors again, and stores the result in any target
 //   output(summaries, value(i, summary), steps...)   writes the last tensor, and spoils `values()`
 //   record(tensor, summaries, statistic(summary))
 //   add_to(total, term(i))      sums across the rows, if that total is wanted

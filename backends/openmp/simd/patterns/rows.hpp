@@ -22,8 +22,8 @@ class RowSchedules {
   using Tile = RowTile<Real, Problem>;
   using Part = TilePart<Real, Problem>;
 
-  /// One running state would drift, so those of some tiles merge into one of the next level. They
-  /// must not be few: a new softmax state's maximum often rises, which is slow.
+  /// Across, one running state would drift, so those of some tiles merge into one of the next
+  /// level. They must not be few: a new softmax state's maximum often rises, which is slow.
   static constexpr int levels = 3;
   static constexpr int fan_in_bits = 8;
 
@@ -219,8 +219,22 @@ class RowSchedules {
       formula_.merge(states[strand], others[strand]);
   }
 
+  /// Of one row that lies along. Its tiles are so long that each can have a state of its own, and
+  /// those merge in pairs.
+  void absorb_along(const Strip& strip, Index first, Index last, State& state) const {
+    if (last - first == 1) {
+      state = State();
+      return absorb_tile(formula_, strip.tile(first), &state);
+    }
+    State rest;
+    absorb_along(strip, first, (first + last) / 2, state);
+    absorb_along(strip, (first + last) / 2, last, rest);
+    merge(strip, &state, &rest);
+  }
+
   template <int Level = 0>
   void absorb(const Strip& strip, Index first, Index last, State* states) const {
+    if (!tiling_.across) return absorb_along(strip, first, last, *states);
     clear(strip, states);
     if constexpr (Level + 1 < levels) {
       constexpr Index span = Index{1} << fan_in_bits * (levels - 1 - Level);
