@@ -62,7 +62,8 @@ def row_for(program: Path, size: str, cells: int, rounds: int, folder: Path) -> 
     steps = max(2, 1000 // len(atoms))
 
     def ours() -> float:
-        command = [program, "--float", "pet.onnx", str(Pet.CUTOFF), "setup.in", f"run {steps}", DUMP]
+        command = [str(program), "--float", "pet.onnx", str(Pet.CUTOFF), "setup.in"]
+        command += [f"run {steps}", DUMP]
         log = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
         return float(re.findall(r"Loop time of (\S+)", log)[0]) / steps
 
@@ -88,7 +89,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cases = ("XS", 2), ("XS", 6), ("S", 3)
         rows = [row_for(args.program.resolve(), *case, args.rounds, Path(folder)) for case in cases]
-    print("| A step of | quern, ms | pet-kokkos, ms | Speed-up |\n|---|--:|--:|--:|", *rows, sep="\n")
+    print("| A step of | quern, ms | pet-kokkos, ms | Speed-up |\n|---|--:|--:|--:|")
+    print(*rows, sep="\n")
 
 
 if __name__ == "__main__":
