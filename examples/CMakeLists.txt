@@ -5,6 +5,15 @@ function(quern_add_example name source)
 endfunction()
 
 quern_add_example(quern_demo demo.cpp)
+if(QUERN_BUILD_MODEL)
+  target_link_libraries(quern_demo PRIVATE quern::model)
+  target_compile_definitions(quern_demo PRIVATE QUERN_DEMO_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/morse.onnx")
+  # So that the tree can be installed once the demo has been built.
+  add_dependencies(quern_demo quern_model_command)
+  if(TARGET quern_c)
+    add_dependencies(quern_demo quern_c)
+  endif()
+endif()
 
 find_package(nlohmann_json 3.11 QUIET)
 if(nlohmann_json_FOUND)

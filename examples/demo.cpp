@@ -1,4 +1,5 @@
-// Three worked examples on the best back end that is there, each beside the serial reference.
+// Worked examples on the best back end that is there, each beside the serial reference or a
+// formula.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -9,6 +10,9 @@
 
 #include <Kokkos_Core.hpp>
 
+#ifdef QUERN_DEMO_MODEL
+#include <quern/model.hpp>
+#endif
 #include <quern/quern.hpp>
 
 #include "attention_16x16.hpp"
@@ -81,6 +85,23 @@ bool attention(const Space& exec) {
   return show("attention: one query over 16 keys of dimension 16, scale 1", out);
 }
 
+#ifdef QUERN_DEMO_MODEL
+/// The file holds Morse's potential, `energy = (1 - exp(1 - r))^2`.
+bool model(const Space& exec) {
+  const Both r(std::vector{0.8F, 1.0F, 1.5F, 3.0F});
+  const Both minus_one(std::vector(4, -1.0F));
+  const Both forces(std::vector(4, 0.0F));
+  const quern::Model morse(exec, QUERN_DEMO_MODEL);
+  morse.gradient({.of = {"energy"}, .wrt = {"r"}})
+      .run(exec, {{"r", r.device}, {"grad_energy", minus_one.device}}, {{"grad_r", forces.device}});
+  for (int i = 0; i < 4; ++i) {
+    const float decay = std::exp(1 - r.host(i));
+    forces.host(i) = -2 * decay * (1 - decay);
+  }
+  return show("a model from an ONNX file: the forces of a potential, at 4 distances", forces);
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -90,6 +111,9 @@ int main(int argc, char** argv) {
               QUERN_VERSION_PATCH, Space::name());
   bool agree = true;
   for (const auto example : {axpby, softmax, attention}) agree = example(exec) && agree;
+#ifdef QUERN_DEMO_MODEL
+  agree = model(exec) && agree;
+#endif
   std::puts(agree ? "\nEvery result agrees with the reference." : "\nSome results DIFFER.");
   return agree ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -15,7 +15,7 @@ def samples_of(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-ELSEWHERE = ("examples", "models")  # their own tests have Transformers and ONNX, which they need
+ELSEWHERE = ("examples", "guide", "models")  # their own tests have Transformers and ONNX
 PAGES = [p for p in sorted(DOCS.glob("*.md")) if samples_of(p) and p.stem not in ELSEWHERE]
 
 

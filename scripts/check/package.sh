@@ -8,7 +8,7 @@ check_package() (
   (($# == 0)) || misuse
   need git
   configure_part
-  build quern quern_c quern_model_command
+  build quern_demo # as docs/install.md has it
 
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

@@ -2,6 +2,7 @@
 # fragments, which are compiled among the declarations of fragments.cpp.
 
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+list(FILTER pages EXCLUDE REGEX "/guide.md$") # it needs an export, so tests/simulations runs it
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 set(folder "${CMAKE_CURRENT_BINARY_DIR}/docs")
 set(fragments "")

@@ -44,7 +44,7 @@ test_model() {
 test_first_steps() {
   say "package: the README's program, and each header alone"
   project_from_docs first 1
-  sample README.md cpp 1 >first/main.cpp
+  sample README.md cpp 2 >first/main.cpp
   local header name
   for header in prefix/include/quern/*.hpp; do
     name=$(basename "$header" .hpp)

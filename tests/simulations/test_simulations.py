@@ -64,12 +64,29 @@ def test_fortran_stops_with_the_message_unless_it_takes_a_status(programs):
     assert "none.onnx" in call("build/from_fortran", "fail", cwd=programs, status=1).stderr
 
 
-def test_the_samples_of_the_docs(tmp_path):
-    def samples(page, language):
-        return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def samples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
-    export = samples("models.md", "python")[0].replace("import quern", "").split("model = quern")[0]
-    call(sys.executable, "-c", export, cwd=tmp_path)
+
+def test_the_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(samples("guide.md", "python")[0], names)
+    program, *arguments = samples("guide.md", "sh")[0].split()
+    prefix = Path(os.environ["QUERN_PREFIX"].split(";")[0])
+    assert "silu'" in call(prefix / "bin" / program, *arguments, cwd=tmp_path).stdout
+    for name, language in ("main.cpp", "cpp"), ("CMakeLists.txt", "cmake"):
+        (tmp_path / name).write_text(samples("guide.md", language)[0])
+    result = float(call("build/simulation", cwd=build(tmp_path)).stdout)
+
+    r = torch.zeros(3, requires_grad=True)
+    for _ in range(10):
+        r = r - 0.1 * torch.autograd.grad(names["network"](r), r)[0]
+    assert result == pytest.approx(r[0].item(), rel=1e-4, abs=1e-6)
+
+
+def test_the_samples_for_fortran_and_c(tmp_path):
+    call(sys.executable, "-c", samples("guide.md", "python")[0], cwd=tmp_path)
     for name, language in ("app.f90", "fortran"), ("app.c", "c"), ("CMakeLists.txt", "cmake"):
         (tmp_path / name).write_text(samples("fortran.md", language)[0])
     with (tmp_path / "CMakeLists.txt").open("a") as project:
