@@ -8,12 +8,12 @@
 
 namespace quern::detail {
 
-template <class Space>
+template <class Backend, class Space>
 void upload(const Space& exec, const Upload& bytes) {
   auto* const to = static_cast<char*>(bytes.to);
   const auto* const from = static_cast<const char*>(bytes.from);
-  if constexpr (BackendFor<Space>::runs_on_host) {
-    BackendFor<Space>::await_queue(exec);
+  if constexpr (Backend::runs_on_host) {
+    Backend::await_queue(exec);
     std::copy_n(from, bytes.bytes, to);
   } else {
     Kokkos::deep_copy(exec, Kokkos::View<char*, typename Space::memory_space>(to, bytes.bytes),
@@ -30,7 +30,7 @@ void run_errand(const Space& exec, const Errand& errand) {
   } else if (const auto* use = std::get_if<UseAllocator>(&errand)) {
     (*use)(Backend::allocator_of(exec));
   } else if (const auto* bytes = std::get_if<Upload>(&errand)) {
-    upload(exec, *bytes);
+    upload<Backend>(exec, *bytes);
   } else {
     check_indices<Backend>(exec, std::get<CheckIndices>(errand));
   }

@@ -1,7 +1,7 @@
 """Times a step of examples/md beside the wheel of pet-kokkos, in float on the host.
 
-Both find neighbours, and give the energy, the forces and the virial of a rattled diamond, on the same
-random weights. They take turns, and each figure is the median over the rounds.
+Both find neighbours, and give the energy, the forces and the virial of a rattled diamond, on the
+same random weights. They take turns, and each figure is the median over the rounds.
 """
 
 import argparse

@@ -65,8 +65,9 @@ lint_tidy() {
   # The projects of their own are in no compilation database.
   {
     "$base_python" scripts/tidy_files.py "$root" "$tree" &&
-      printf '%s\n' tests/package/consumer/*.cpp tests/simulations/*.{c,cpp} examples/md/*.cpp
+      printf '%s\n' tests/package/consumer/*.cpp tests/simulations/*.cpp examples/md/*.cpp
   } | tidy -I"$root/bindings/c/include" -isystem"$lammps/include"
+  "$llvm/clang-tidy" --quiet tests/simulations/*.c -- -std=c99 -Ibindings/c/include
 }
 
 # The GPU back ends' headers, as the device compiler sees them.

@@ -45,7 +45,7 @@ Words mapped(const Node& node, std::vector<Words> operands) {
   operands.resize(3, operands[0]);
   // Shape arithmetic must not suffer in a model of 16 bits, so only a cast rounds to those.
   const bool keeps_float =
-      is_floating(node.type) && !(node.with.op == Op::copy && is_floating(type));
+      is_floating(node.type) && (node.with.op != Op::copy || !is_floating(type));
   const ElementType rounded = keeps_float ? real_type_of(node.type) : node.type;
   Words result(operands[0].size());
   const auto compute = [&]<class Number>(std::size_t i, Number /*tag*/) {
