@@ -133,6 +133,30 @@ def test_other_layers(make, shape, tmp_path):
         assert steps[-1] == "map gelu_tanh gelu"
 
 
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.atan2(x[:, 0], x[:, 1]),
+        lambda x: x.std(-1),
+        lambda x: torch.cdist(x, x, compute_mode="use_mm_for_euclid_dist"),
+    ],
+    ids=["atan2", "std", "cdist"],
+)
+def test_functions_whose_steps_have_infinite_slopes(function, tmp_path):
+    x = torch.tensor([[2, 0], [-3, 0], [0, 1], [4, 4], [1, -2], [-0.5, 8]])
+    network = networks.Network(Function(function), {"x": x}, ["x"])
+    check_network(network, network.export(tmp_path / "model.onnx"))
+
+
 def test_minilm():
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     session, model = onnxruntime.InferenceSession(path), load(path)

@@ -4,6 +4,7 @@
 #include "core/math/activations.hpp"
 #include "core/model/derivatives/rules.hpp"
 #include "core/model/graph/build.hpp"
+#include "core/model/graph/known.hpp"
 
 namespace quern::detail::model {
 namespace {
@@ -47,6 +48,40 @@ Value power_gradient(Value y, bool of_base, Value g) {
   return where(both(equal(base, 0), 0 <= exponent), 0, g * y * unary(Op::log, base));
 }
 
+/// It works on the two over the larger, whose squares stay in range.
+Value angle_gradient(Value y, bool of_dividend, Value g) {
+  const auto size = [&](std::size_t operand) { return unary(Op::abs, y.operand(operand)); };
+  const Value larger = binary(Op::maximum, size(0), size(1));
+  const Value is_flat = either(equal(larger, 0), equal(larger, infinity<double>));
+  const Value unit = where(is_flat, 1, larger);
+  const Value a = where(is_flat, 1, y.operand(0)) / unit;
+  const Value b = where(is_flat, 1, y.operand(1)) / unit;
+  return where(is_flat, 0, g * (of_dividend ? b : -a) / (a * a + b * b) / unit);
+}
+
+/// Whether it is made of squares, or of what has been clamped at zero.
+bool is_never_negative(Value x, int depth = 12) {
+  if (const std::optional<double> number = uniform_number(x)) return *number >= 0;
+  if (depth == 0) return false;
+  const auto of = [&](std::size_t operand) {
+    return is_never_negative(x.operand(operand), depth - 1);
+  };
+  if (x.is(Op::multiply) && x.operand(0) == x.operand(1)) return true;
+  if (x.is(Op::add) || x.is(Op::multiply) || x.is(Op::divide)) return of(0) && of(1);
+  if (x.is(Op::maximum) || x.is(Op::first_maximum)) return of(0) || of(1);
+  if (x.is(Op::select)) {
+    const Value test = x.operand(0);
+    return test.is(Op::less) && test->operands == Values{x.operand(2), x.operand(1)} && of(1);
+  }
+  return (is_view(x->kind) || x.is(Kind::reduce) || x.is(Op::copy)) && of(0);
+}
+
+/// A length or a spread has a corner at zero, where the slope counts as zero.
+Value root_gradient(Value y, Value g) {
+  if (!is_never_negative(y.operand(0))) return g * 0.5 / y;
+  return where(equal(y, 0), 0, g * 0.5 / where(equal(y, 0), 1, y));
+}
+
 }  // namespace
 
 Value map_gradient(Value y, std::size_t operand, Value g) {
@@ -70,7 +105,7 @@ Value map_gradient(Value y, std::size_t operand, Value g) {
     case Op::abs: return g * unary(Op::sign, x);
     case Op::remainder: return is_first ? g : -g * unary(Op::round, (other - y) / x);
     case Op::power: return power_gradient(y, is_first, g);
-    case Op::sqrt: return g * 0.5 / y;
+    case Op::sqrt: return root_gradient(y, g);
     case Op::exp: return g * y;
     case Op::expm1: return g * unary(Op::exp, x);
     case Op::log: return g / x;
@@ -87,6 +122,7 @@ Value map_gradient(Value y, std::size_t operand, Value g) {
     case Op::asinh: return g / root(x * x + 1);
     case Op::acosh: return g / root((x - 1) * (x + 1));
     case Op::atanh: return g / ((1 - x) * (1 + x));
+    case Op::atan_of_quotient: return angle_gradient(y, is_first, g);
     case Op::activate: return map(Op::slope, {x, g}, activation);
     case Op::slope: break;
     default: return {};  // a step function

@@ -185,6 +185,9 @@ Value attention_over(Value scores, Value v, Value bias, Value mask) {
 }  // namespace
 
 Value recognise_map(Value map) {
+  // As in atan2, whose slope is finite where the quotient is not.
+  if (map.is(Op::atan) && map.operand(0).is(Op::divide))
+    return model::map(Op::atan_of_quotient, map.operand(0)->operands);
   if (map.is(Op::divide)) {
     if (const Value fused = recognise_norm(map.operand(0), map.operand(1))) return fused;
     if (const Value fused = recognise_softmax(map.operand(0), map.operand(1), false)) return fused;

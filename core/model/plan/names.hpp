@@ -15,7 +15,7 @@ inline std::string name_of(Op op, Activation activation) {
       "minimum", "maximum", "maximum", "equal", "less", "less_equal", "select", "abs", "sign",
       "remainder", "power", "floor", "ceil", "round", "sqrt", "exp", "expm1", "log", "log1p",
       "erf", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh",
-      "atanh"};
+      "atanh", "atan_of_quotient"};
   constexpr std::array activations{
       "none", "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "softplus", "elu",
       "leaky_relu"};

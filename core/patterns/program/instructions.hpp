@@ -88,7 +88,8 @@ QUERN_INLINE Real from_library(Op op, Real a, Real b) {
     case Op::cosh: return std::cosh(a);
     case Op::asinh: return std::asinh(a);
     case Op::acosh: return std::acosh(a);
-    default: return std::atanh(a);
+    case Op::atanh: return std::atanh(a);
+    default: return std::atan(a / b);
   }
   // clang-format on
 }

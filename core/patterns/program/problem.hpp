@@ -52,6 +52,7 @@ enum class Op : std::uint8_t {
   asinh,
   acosh,
   atanh,
+  atan_of_quotient,  ///< of `a / b`
   activate,
   slope,  ///< `b` times the activation's derivative at `a`
 };

@@ -52,13 +52,11 @@ Value log_sum_exp(Value x, const Dims& dims) {
   return log_sum(unary(Op::exp, x - shift), dims) + shift;
 }
 
-/// The gradient at the origin is zero.
 Value length(Value x, const Dims& dims) {
   const Value square = sum(x * x, dims);
   if (!is_floating(x->type))
     return cast(unary(Op::sqrt, cast(square, ElementType::float64)), x->type);
-  const Value is_zero = equal(square, 0);
-  return where(is_zero, 0, unary(Op::sqrt, where(is_zero, 1, square)));
+  return unary(Op::sqrt, square);
 }
 
 Operator position_of_extreme(std::string_view name, bool is_least) {
