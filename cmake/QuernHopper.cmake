@@ -32,13 +32,15 @@ function(quern_add_hopper_kernels objects)
   quern_library_settings(${objects})
   quern_compile_for_hopper(${objects})
 
-  set(call "TierOf<cuda::Backend>::enqueue<T>(const Kokkos::Cuda&, const Label&")
+  set(call "TierOf<cuda::Backend>::enqueue<T>(const Kokkos::Cuda&")
   foreach(type IN ITEMS float16 bfloat16)
     _quern_add_unit(${objects} attention_${type} ${folder}/attention/schedules.hpp
-                    "${call}, const AttentionProblem&)" ${type})
+                    "${call}, const Label&, const AttentionProblem&)" ${type})
+    _quern_add_unit(${objects} attention_backward_${type} ${folder}/attention/backward/schedules.hpp
+                    "${call}, const AttentionBackwardProblem&, const QueryStatistics<float>*)" ${type})
   endforeach()
   foreach(type IN ITEMS float16 bfloat16 float)
     _quern_add_unit(${objects} matmul_${type} ${folder}/matmul/schedules.hpp
-                    "${call}, const MatmulChoice&, const MatmulProblem&)" ${type})
+                    "${call}, const Label&, const MatmulChoice&, const MatmulProblem&)" ${type})
   endforeach()
 endfunction()

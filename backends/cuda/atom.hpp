@@ -269,6 +269,49 @@ struct Tf32Atom : MmaSums<float> {
   }
 };
 
+/// `Tf32Atom` with its split, for gradients. Without its guards, a factor that is not finite or
+/// rounds to infinity gives NaN, and the low term of one under 2^-115 has fewer bits.
+template <class Backend>
+struct FiniteTf32Atom : Tf32Atom<Backend, true> {
+  using Half = WideAtom<Backend, float>;
+  using Floats = typename Tf32Atom<Backend, true>::Operand;
+  using Sum = MmaSums<float>::Sum;
+
+  QUERN_INLINE static void multiply_add(Sum& sum, const Floats& left, const Floats& right) {
+    const Terms a = split(left);
+    const Terms b = split(right);
+    Sum block{};
+    QUERN_UNROLL
+    for (int h = 0; h < 2; ++h) {
+      Half::multiply_add(block, a.low.whole[h], b.high.whole[h]);
+      Half::multiply_add(block, a.high.whole[h], b.low.whole[h]);
+    }
+    QUERN_UNROLL
+    for (int h = 0; h < 2; ++h) Half::multiply_add(block, a.high.whole[h], b.high.whole[h]);
+    QUERN_UNROLL
+    for (int n = 0; n < 8; ++n) sum.values[n / 4][n % 4] += block.values[n / 4][n % 4];
+  }
+
+ private:
+  struct Terms {
+    Floats high;
+    Floats low;
+  };
+
+  QUERN_INLINE static Terms split(const Floats& floats) {
+    Terms terms;
+    QUERN_UNROLL
+    for (int n = 0; n < 8; ++n) {
+      const float whole = floats.whole[n / 4].values[n % 4];
+      const auto high =
+          Kokkos::bit_cast<float>((Kokkos::bit_cast<std::uint32_t>(whole) + 0x1000) & ~0x1fffU);
+      terms.high.whole[n / 4].values[n % 4] = high;
+      terms.low.whole[n / 4].values[n % 4] = whole - high;
+    }
+    return terms;
+  }
+};
+
 /// A factor is `ThreeTerms`. The order of the depths is free, so a lane pairs those that it has
 /// loaded as floats.
 template <class Backend>
@@ -314,7 +357,7 @@ using FloatAtom = std::tuple_element_t<
     static_cast<int>(Kind),
     std::tuple<portable::FmaAtom<Backend, float, 4, 2, 4, 4>,
                portable::FmaAtom<Backend, float, 32, 4, 1, 4>, Tf32Atom<Backend, false>,
-               Tf32Atom<Backend, true>, ThreeTermAtom<Backend>>>;
+               Tf32Atom<Backend, true>, ThreeTermAtom<Backend>, FiniteTf32Atom<Backend>>>;
 
 template <class Backend, class T, AtomKind Kind>
 using Atom = std::conditional_t<

@@ -166,29 +166,56 @@ struct AttentionTiles<double> {
           4, {.queries = 32, .keys = 16, .dim = 256, .subgroups = 2, .resident_teams = 1}))};
 };
 
-/// The backward pass of this `Order`. These have not been timed.
+/// A subgroup owns 16 tokens, and takes the others `step` at a time.
+template <class T>
+constexpr AttentionTile gradient_tile(int step, int dim, int resident_teams, int subgroups) {
+  return {.queries = 16 * subgroups,
+          .keys = step,
+          .dim = dim,
+          .subgroups = subgroups,
+          .resident_teams = resident_teams,
+          .atom = sizeof(T) == 4 && splits_floats ? AtomKind::finite_tf32 : AtomKind::plain,
+          .unroll = 2};
+}
+
+/// The backward pass of this `Order`.
 template <class T, int Order>
 struct AttentionGradientTiles {
-  static constexpr AttentionTile tile(int step, int dim, int resident_teams) {
-    const AttentionTile plain{
-        .queries = 64, .keys = step, .dim = dim, .subgroups = 4, .resident_teams = resident_teams};
-    return unrolled(sizeof(T) * Order < 8 ? 2 : 1, sizeof(T) == 4 ? of_floats(plain) : plain);
-  }
+  static constexpr auto tile = gradient_tile<T>;
+  static constexpr std::array whole{tile(16, 32, 4, 4), tile(16, 64, 3, 4), tile(16, 128, 2, 4)};
+  static constexpr std::array tiles{tile(32, 32, 3, 4), tile(32, 64, 2, 4),
+                                    sliced(tile(32, 128, 2, 4))};
+};
 
-  static constexpr int widest = by_size<T>(128, 64, Order == 1 ? 64 : 32);
-  static constexpr int step = Order == 1 ? 32 : 16;
+template <>
+struct AttentionGradientTiles<float, 1> {
+  static constexpr auto tile = gradient_tile<float>;
+  static constexpr std::array whole{tile(16, 32, 5, 3), tile(16, 32, 3, 4), tile(16, 64, 2, 4)};
+  static constexpr std::array tiles{tile(32, 32, 3, 4), tile(32, 64, 2, 4),
+                                    sliced(tile(16, 128, 2, 4))};
+};
 
-  static constexpr std::array whole{tile(16, widest / 2, sizeof(T) < 8 && Order == 1 ? 3 : 2),
-                                    tile(16, widest, 2)};
-  static constexpr auto tiles = [] {
-    if constexpr (sizeof(T) == 8) {  // slices would take the last of its registers
-      return std::array{tile(16, widest / 2, 2), tile(16, widest, 2),
-                        sliced(tile(16, widest / 2, 2))};
-    } else {
-      return std::array{tile(step, widest / 2, 2),
-                        sliced(tile(sizeof(T) == 2 ? step : 16, widest, 2))};
-    }
-  }();
+template <>
+struct AttentionGradientTiles<double, 1> {
+  static constexpr auto tile = gradient_tile<double>;
+  static constexpr std::array whole{tile(16, 32, 4, 3), tile(16, 32, 2, 4)};
+  static constexpr std::array tiles{tile(16, 32, 2, 4), tile(16, 64, 2, 4),
+                                    sliced(tile(16, 32, 2, 4))};
+};
+
+template <>
+struct AttentionGradientTiles<float, 2> {
+  static constexpr auto tile = gradient_tile<float>;
+  static constexpr std::array whole{tile(16, 32, 3, 4), tile(16, 64, 2, 4)};
+  static constexpr std::array tiles{tile(16, 32, 3, 4), sliced(tile(16, 64, 2, 4))};
+};
+
+template <>
+struct AttentionGradientTiles<double, 2> {
+  static constexpr auto tile = gradient_tile<double>;
+  static constexpr std::array whole{tile(16, 16, 2, 4), tile(16, 32, 2, 4)};
+  static constexpr std::array tiles{tile(16, 16, 2, 4), tile(16, 32, 2, 4), tile(16, 64, 1, 4),
+                                    sliced(tile(16, 16, 2, 4))};
 };
 
 }  // namespace quern::detail::cuda

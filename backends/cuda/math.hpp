@@ -26,6 +26,15 @@ struct Math : portable::Math {
     return result;
   }
 
+  /// With no branch, unlike a division, so that several can be under way at once.
+  __device__ __forceinline__ static double reciprocal(double x) {
+    double rough;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(x));
+    const double error = fma(-x, rough, 1.0);
+    const double refined = fma(rough, fma(error, error, error), rough);
+    return fabs(error) < 1 ? refined : rough;
+  }
+
   /// One step of Newton's, without the checks of a full division.
   __device__ __forceinline__ static float quotient(float sum, float count) {
     const float inverse = reciprocal(count);

@@ -10,6 +10,30 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 }
 
 struct Transfers : portable::WideTransfers {
+  /// Left to itself, nvcc often takes a pack apart and stores it word by word.
+  template <int Width, class T>
+  __device__ __forceinline__ static void store_global(T* target, const Pack<T, Width>& pack) {
+    if constexpr (sizeof pack == sizeof(uint4)) {
+      uint4 words;
+      memcpy(&words, static_cast<const void*>(&pack), sizeof words);
+      __stwb(reinterpret_cast<uint4*>(target), words);
+    } else if constexpr (sizeof pack == sizeof(uint2) && Width > 1) {
+      uint2 words;
+      memcpy(&words, static_cast<const void*>(&pack), sizeof words);
+      __stwb(reinterpret_cast<uint2*>(target), words);
+    } else {
+      store(target, pack);
+    }
+  }
+
+  __device__ __forceinline__ static int fetch_add(int* word, int term) {
+    return atomicAdd(word, term);
+  }
+
+  __device__ __forceinline__ static unsigned fetch_xor(unsigned* word, unsigned bits) {
+    return atomicXor(word, bits);
+  }
+
   template <class T>
   __device__ __forceinline__ static T* step(T* element, Index stride) {
     asm("add.s64 %0, %0, %1;" : "+l"(element) : "l"(stride * Index{sizeof(T)}));

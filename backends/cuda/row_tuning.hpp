@@ -138,7 +138,7 @@ struct RowGradientTiles {
                                         lanes_tile(32, 2, 4), team_tile(512, 2, 1)};
   static constexpr std::array registers_general{lanes_tile(16, 2, 2), team_tile(256, 2, 1)};
   static constexpr StreamTile stream =
-      stream_tile({.threads = 256, .packs = 2, .resident_teams = 2}, 72);
+      stream_tile({.threads = 512, .packs = 2, .resident_teams = 2}, 104);
   static constexpr StreamTile stream_general = stream_tile({.threads = 256, .packs = 2}, 72);
 
   static constexpr int strided_width = width;

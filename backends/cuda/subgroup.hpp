@@ -27,6 +27,8 @@ struct Subgroup {
     return __ballot_sync(all_lanes, holds);
   }
 
+  __device__ __forceinline__ static void subgroup_barrier() { __syncwarp(); }
+
   __device__ __forceinline__ static int afresh(int value) {
     asm volatile("" : "+r"(value));
     return value;

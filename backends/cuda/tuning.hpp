@@ -12,7 +12,9 @@ namespace quern::detail::cuda {
 
 template <class T>
 struct Tuning {
-  static constexpr LineTile elementwise_packed{.threads = 256, .packs = 1, .resident_teams = 6};
+  static constexpr LineTile elementwise_packed{.threads = 128, .packs = 2, .resident_teams = 10};
+  static constexpr LineTile elementwise_unary{
+      .threads = 64, .packs = 4, .resident_teams = by_size<T>(20, 20, 18)};
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4, .resident_teams = 4};
 
@@ -20,18 +22,33 @@ struct Tuning {
   using Norm = NormTiles<T>;
   using RowGradients = RowGradientTiles<T>;
 
-  // These have not been timed. They aim to keep 32 KiB of loads under way on a multiprocessor.
-  static constexpr LineTile elementwise_mixed{.threads = 256, .packs = 4, .resident_teams = 4};
-  static constexpr TransposeTile crossing{.threads = by_size<T>(256, 256, 512), .edge = 64};
-  static constexpr LineTile fold_packs{.threads = 256, .packs = 4, .resident_teams = 3};
+  static constexpr LineTile elementwise_mixed{.threads = 128, .packs = 2, .resident_teams = 12};
+  static constexpr TransposeTile crossing{.threads = by_size<T>(1024, 1024, 512),
+                                          .edge = by_size<T>(128, 128, 64)};
+
+  static constexpr LineTile fold_packs{
+      .threads = 256, .packs = 8, .resident_teams = by_size<T>(2, 3, 3)};
   static constexpr LineTile fold_elements{
       .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
-  static constexpr LineTile gather_packs{.threads = 256, .packs = 4, .resident_teams = 4};
+  static constexpr LineTile fold_spans{.threads = 256, .packs = 8, .resident_teams = 5};
+  static constexpr LineTile fold_strips{
+      .threads = by_size<T>(512, 256, 256), .packs = 4, .resident_teams = 2};
+  static constexpr LineTile fold_short{
+      .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = 8};
+
+  static constexpr LineTile gather_packs{
+      .threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = by_size<T>(4, 4, 8)};
   static constexpr LineTile gather_elements{.threads = 256, .packs = 8, .resident_teams = 4};
-  static constexpr LineTile sort{.threads = 512, .packs = 4};
-  static constexpr LineTile scatter{
-      .threads = 256, .packs = by_size<T>(2, 4, 4), .resident_teams = 3};
-  static constexpr LineTile rope{.threads = 128, .packs = 1, .resident_teams = by_size<T>(5, 6, 6)};
+  static constexpr LineTile gather_across{.threads = 256, .packs = 2, .resident_teams = 6};
+  static constexpr LineTile sort{.threads = 512, .packs = by_size<T>(8, 8, 4), .resident_teams = 2};
+  static constexpr LineTile bins{.threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = 4};
+  static constexpr LineTile scatter{.threads = 256, .packs = 4, .resident_teams = 4};
+  static constexpr LineTile scatter_few{.threads = 256, .packs = 2, .resident_teams = 4};
+
+  static constexpr LineTile rope{
+      .threads = 128, .packs = by_size<T>(4, 2, 2), .resident_teams = by_size<T>(4, 8, 8)};
+  static constexpr LineTile rope_alone{
+      .threads = 128, .packs = 1, .resident_teams = by_size<T>(6, 10, 10)};
 
   static constexpr std::array transpose{
       TransposeTile{.threads = 256, .edge = by_size<T>(128, 64, 32)},

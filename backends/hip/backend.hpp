@@ -5,19 +5,14 @@
 #include "backends/hip/instructions.hpp"
 #include "backends/hip/launch.hpp"
 #include "backends/hip/math.hpp"
+#include "backends/hip/memory.hpp"
 #include "backends/hip/subgroup.hpp"
 #include "backends/hip/tuning.hpp"
 #include "backends/portable/cluster.hpp"
-#include "backends/portable/memory.hpp"
 
 namespace quern::detail::hip {
 
-struct Backend : Subgroup,
-                 portable::Cluster,
-                 Math,
-                 portable::WideTransfers,
-                 MatrixInstructions,
-                 Launcher {
+struct Backend : Subgroup, portable::Cluster, Math, Transfers, MatrixInstructions, Launcher {
   template <class T, AtomKind>
   using Atom = hip::Atom<Backend, T>;
 

@@ -23,6 +23,12 @@ struct Subgroup {
   __device__ __forceinline__ static bool any(bool holds) { return __any(holds) != 0; }
   __device__ __forceinline__ static std::uint64_t ballot(bool holds) { return __ballot(holds); }
 
+  __device__ __forceinline__ static void subgroup_barrier() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+  }
+
   __device__ __forceinline__ static int afresh(int value) {
 #ifdef __HIP_DEVICE_COMPILE__  // the host's pass knows no vector registers
     asm volatile("" : "+v"(value));

@@ -30,6 +30,7 @@ constexpr AttentionTile attention_tile(int queries, int dim, bool sliced) {
 template <class T, int Lanes>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
+  static constexpr LineTile elementwise_unary = elementwise_packed;
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
   static constexpr LineTile elementwise_mixed = elementwise_scalar;
@@ -101,11 +102,18 @@ struct Tuning {
   static constexpr TransposeTile crossing{.threads = 512, .edge = 64};
   static constexpr LineTile fold_packs{.threads = 256, .packs = 4};
   static constexpr LineTile fold_elements{.threads = 256, .packs = 8};
+  static constexpr LineTile fold_spans{.threads = 256, .packs = 8};
+  static constexpr LineTile fold_strips{.threads = 256, .packs = 2};
+  static constexpr LineTile fold_short{.threads = 256, .packs = by_size<T>(4, 4, 2)};
   static constexpr LineTile gather_packs{.threads = 256, .packs = 4};
   static constexpr LineTile gather_elements{.threads = 256, .packs = 8};
-  static constexpr LineTile sort{.threads = 512, .packs = 4};
+  static constexpr LineTile gather_across = gather_packs;
+  static constexpr LineTile sort{.threads = 256, .packs = 4};
+  static constexpr LineTile bins{.threads = 256, .packs = 4};
   static constexpr LineTile scatter{.threads = 256, .packs = 4};
-  static constexpr LineTile rope{.threads = 256, .packs = 1};
+  static constexpr LineTile scatter_few{.threads = 256, .packs = 2};
+  static constexpr LineTile rope{.threads = 256, .packs = 2};
+  static constexpr LineTile rope_alone{.threads = 256, .packs = 1};
 
   static constexpr LineTile merge{.threads = 256, .packs = 4};
 

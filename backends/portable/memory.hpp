@@ -73,11 +73,24 @@ struct Transfers {
     memcpy(static_cast<void*>(target), &pack, sizeof pack);
   }
 
+  /// The same where `target` is known to be in global memory.
+  template <int Width, class T>
+  QUERN_INLINE static void store_global(T* target, const Pack<T, Width>& pack) {
+    store(target, pack);
+  }
+
   /// `element + stride` in global memory, as one link of a chain. Where those are many, a compiler
   /// may otherwise multiply for each.
   template <class T>
   QUERN_INLINE static T* step(T* element, Index stride) {
     return element + stride;
+  }
+
+  // These change a word of scratch, atomically within a team, and return what it held.
+
+  QUERN_INLINE static int fetch_add(int* word, int term) { return (*word += term) - term; }
+  QUERN_INLINE static unsigned fetch_xor(unsigned* word, unsigned bits) {
+    return (*word ^= bits) ^ bits;
   }
 
   /// Says that the cache line will soon be read.
@@ -120,6 +133,11 @@ struct WideTransfers : Transfers {
   template <int Width, class T>
   QUERN_INLINE static void store(T* target, const Pack<T, Width>& pack) {
     *reinterpret_cast<Pack<T, Width>*>(target) = pack;
+  }
+
+  template <int Width, class T>
+  QUERN_INLINE static void store_global(T* target, const Pack<T, Width>& pack) {
+    store(target, pack);
   }
 
   template <class T>

@@ -29,6 +29,9 @@ struct Subgroup {
   /// A bit for each lane in which it holds.
   QUERN_INLINE static std::uint64_t ballot(bool holds) { return holds ? 1 : 0; }
 
+  /// Shows what each lane has stored in scratch to the others.
+  QUERN_INLINE static void subgroup_barrier() {}
+
   /// `value`, but a GPU's compiler does not know that. So it rematerialises what a lane works out
   /// from it after a long loop, which then takes no registers during the loop.
   QUERN_INLINE static int afresh(int value) { return value; }

@@ -10,6 +10,7 @@ namespace quern::detail::portable {
 template <class T>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 1, .packs = 16};
+  static constexpr LineTile elementwise_unary = elementwise_packed;
   static constexpr int elementwise_width = 4 * pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
   static constexpr LineTile elementwise_mixed = elementwise_packed;
@@ -38,9 +39,10 @@ struct Tuning {
   static constexpr LineTile fold_elements{.threads = 1, .packs = 16};
   static constexpr LineTile gather_packs{.threads = 1, .packs = 16};
   static constexpr LineTile gather_elements{.threads = 1, .packs = 64};
-  static constexpr LineTile sort{.threads = 1, .packs = 4};
+  static constexpr LineTile sort{.threads = 1, .packs = 512};
   static constexpr LineTile scatter{.threads = 1, .packs = 1};
-  static constexpr LineTile rope{.threads = 1, .packs = 1};
+  static constexpr LineTile rope{.threads = 1, .packs = 4};
+  static constexpr LineTile rope_alone = rope;
 
   static constexpr std::array transpose{TransposeTile{.threads = 1, .edge = 32}};
   static constexpr BoxTile box{.threads = 1, .slot_bits = 5, .turn_bits = 5};

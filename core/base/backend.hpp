@@ -40,6 +40,7 @@ concept HasSubgroups = requires(float x, int lane) {
   { Backend::shuffle_xor(x, lane) } -> std::same_as<float>;
   { Backend::any(true) } -> std::same_as<bool>;
   { Backend::ballot(true) } -> std::same_as<std::uint64_t>;
+  Backend::subgroup_barrier();
   { Backend::afresh(lane) } -> std::same_as<int>;
 };
 
@@ -52,12 +53,16 @@ concept HasClusters = requires(Mailbox mailbox, int number, float* own) {
 };
 
 template <class Backend>
-concept HasTransfers = requires(float* target, const float* source, Pack<float, 4> pack) {
+concept HasTransfers = requires(float* target, const float* source, Pack<float, 4> pack, int* count,
+                                unsigned* bits) {
   typename Backend::template Tile<float, 8, 32>;
   { Backend::staging_transposes } -> std::convertible_to<bool>;
   { Backend::template load<4>(source) } -> std::same_as<Pack<float, 4>>;
   Backend::store(target, pack);
+  Backend::store_global(target, pack);
   { Backend::step(source, 1) } -> std::same_as<const float*>;
+  { Backend::fetch_add(count, 1) } -> std::same_as<int>;
+  { Backend::fetch_xor(bits, 1U) } -> std::same_as<unsigned>;
   Backend::prefetch(source);
   Backend::stage(target, source, 4);
   Backend::stage_element(true, target, source);

@@ -37,6 +37,16 @@ QUERN_INLINE V sigmoid(V x) {
   return (x < 0 ? decay : 1) * Math::reciprocal(1 + decay);
 }
 
+template <class Math, class V>
+QUERN_INLINE V hyperbolic_tangent(V x) {
+  using Real = ScalarOf<V>;
+  const V decay = Math::exp2(Math::abs(x) * (-2 * std::numbers::log2e_v<Real>));
+  const V far = (1 - decay) * Math::reciprocal(1 + decay);
+  const V near = x * series<Math, TanhSeries>(x * x);
+  const V beyond = x < 0 ? -far : far;
+  return Math::abs(x) < Real{0.25} ? near : beyond;
+}
+
 /// `max(x, 0) + log(1 + decay)`, where that logarithm is `2 atanh(decay / (2 + decay))`.
 template <class Math, class V>
 QUERN_INLINE V softplus(V x) {
@@ -87,36 +97,54 @@ QUERN_INLINE V normal_cdf(V x) {
 inline constexpr double gelu_tanh_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 inline constexpr double gelu_tanh_cubic = 0.044715 * gelu_tanh_linear;
 
-/// Calls `map(function)` once, unless the activation is none. So many values share one test. Those
-/// that are alike share a function, of which a matmul has a copy for each of its registers.
-template <class Math, class V, class Map>
+struct AnyKind {
+  Activation value;
+};
+
+/// Calls `use(kind)`, whose `value` is one of `Kinds`: a constant, if they are kept `Apart`.
+template <bool Apart, Activation... Kinds, class Use>
+QUERN_INLINE void with_kind(Activation activation, const Use& use) {
+  if constexpr (Apart) {
+    ((activation == Kinds ? use(std::integral_constant<Activation, Kinds>{}) : void()), ...);
+  } else {
+    use(AnyKind{activation});
+  }
+}
+
+/// Calls `map(function)` once, unless the activation is none. So many values share one test. Unless
+/// they are kept `Apart`, those that are alike share a function: a matmul has a copy of each for
+/// every register.
+template <class Math, class V, bool Apart = false, class Map>
 QUERN_INLINE void with_activation(Activation activation, const Map& map) {
   using Real = ScalarOf<V>;
   if (activation == Activation::none) return;
   if (activation == Activation::relu) {
     map([&](V x) { return at_least(x, V{}); });
   } else if (activation == Activation::gelu) {
-    map([&](V x) { return gated<Math>(x, normal_cdf<Math>(x)); });
+    map([&](V x) {
+      const V tail = scaled_normal_tail<Math>(Math::abs(x)) * gaussian<Math>(x);
+      return Math::multiply_add(Math::max(spread<V>(lowest_finite<Real>), -Math::abs(x)), tail,
+                                Math::max(V{}, x));
+    });
   } else if (activation <= Activation::sigmoid) {
     constexpr auto linear = static_cast<Real>(gelu_tanh_linear);
     constexpr auto cubic = static_cast<Real>(gelu_tanh_cubic);
-    map([&](V x) {
-      const V slope = linear + cubic * x * x;
-      const V gate = sigmoid<Math>(activation == Activation::gelu_tanh ? slope * x : x);
-      return activation == Activation::sigmoid ? gate : gated<Math>(x, gate);
-    });
+    with_kind<Apart, Activation::gelu_tanh, Activation::silu, Activation::sigmoid>(
+        activation, [&](auto kind) {
+          map([&](V x) {
+            const V slope = linear + cubic * x * x;
+            const V gate = sigmoid<Math>(kind.value == Activation::gelu_tanh ? slope * x : x);
+            return kind.value == Activation::sigmoid ? gate : gated<Math>(x, gate);
+          });
+        });
   } else if (activation == Activation::softplus) {
     map([&](V x) { return softplus<Math>(x); });
   } else if (activation == Activation::leaky_relu) {
     map([&](V x) { return x < 0 ? x * Real{0.01} : x; });
+  } else if (activation == Activation::elu) {
+    map([&](V x) { return x < 0 ? decay_less_one<Math>(x) : x; });
   } else {
-    const bool is_elu = activation == Activation::elu;
-    const Real rate = is_elu ? 1 : 2;
-    map([&](V x) {
-      const V fall = decay_less_one<Math>(rate * x);
-      const V below_zero = is_elu ? fall : fall * Math::reciprocal(2 + fall);
-      return x < 0 ? below_zero : is_elu ? x : -below_zero;
-    });
+    map([&](V x) { return hyperbolic_tangent<Math>(x); });
   }
 }
 
@@ -180,11 +208,7 @@ QUERN_INLINE void with_slope(Activation activation, const Map& map) {
       return Both{x < 0 ? decay_less_one<Math>(x) : x, either_side(x, decay_of<Math>(x), one)};
     });
   } else {
-    map([&](V x) {
-      const V fall = decay_less_one<Math>(2 * x);
-      const V below_zero = fall * Math::reciprocal(2 + fall);
-      return Both{x < 0 ? below_zero : -below_zero, 4 * bell(decay_of<Math>(2 * x))};
-    });
+    map([&](V x) { return Both{hyperbolic_tangent<Math>(x), 4 * bell(decay_of<Math>(2 * x))}; });
   }
 }
 

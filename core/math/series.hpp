@@ -27,6 +27,18 @@ struct AtanhSeries {
   static constexpr long double at(int k) { return 2.0L / (2 * k + 1); }
 };
 
+/// `tanh(x) / x` in powers of `x^2`, for `|x| <= 1/4`. The slope of tanh is `1 - tanh^2`.
+struct TanhSeries {
+  static constexpr int terms[] = {5, 11};
+  static constexpr long double at(int k) {
+    long double found[terms[1]] = {1};
+    for (int n = 1; n <= k; ++n) {
+      for (int i = 0; i < n; ++i) found[n] -= found[i] * found[n - 1 - i] / (2 * n + 1);
+    }
+    return found[k];
+  }
+};
+
 /// `cos(2 pi x)`, or if `Odd` `sin(2 pi x) / x`, in powers of `x^2`, for `|x| <= 1/4`.
 template <bool Odd>
 struct CircleSeries {

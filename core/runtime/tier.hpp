@@ -10,8 +10,12 @@ namespace quern::detail {
 ///   multiplies<T>, attends<T>      whether it has kernels for the type
 ///   runs_on(exec)                  whether the instance's device can run them
 ///   plan_matmul, plan_attention    as the operations' offers describe them
-///   enqueue<T>(exec, ...)          for either problem
+///   takes_gradients(problem)       whether it takes that backward pass of attention
+///   enqueue<T>(exec, ...)          for each of those problems
 template <class Backend>
 struct TierOf {};
+
+template <class Backend, class T>
+concept HasAttentionTier = TierOf<Backend>::template attends<T>;
 
 }  // namespace quern::detail

@@ -2,6 +2,7 @@
 // aligned, and element by element at the edges and for other strides.
 #pragma once
 
+#include <cstdint>
 #include <type_traits>
 
 #include "core/base/layout.hpp"
@@ -29,7 +30,7 @@ class Line {
   }
 
   QUERN_INLINE void store(Index first, const Pack<T, Width>& pack) const {
-    if (has_whole_pack(first)) return Backend::store(data_ + first, pack);
+    if (has_whole_pack(first)) return Backend::store_global(data_ + first, pack);
     QUERN_UNROLL
     for (int i = 0; i < Width; ++i) {
       if (has(first + i)) data_[(first + i) * stride_] = pack[i];
@@ -48,6 +49,28 @@ class Line {
   Index length_;
   bool packed_;
 };
+
+/// A pack from any element on. Narrow elements come by words where they can, with no branch.
+template <class Backend, class T>
+QUERN_INLINE Pack<T, pack_width<T>> load_unaligned(const T* source) {
+  using Values = Pack<T, pack_width<T>>;
+  if constexpr (sizeof(T) > 2) {
+    return Values::generate([&](int i) { return source[i]; });
+  } else {
+    const int odd = misalignment<2>(source);
+    const std::uint32_t spare = source[odd == 1 ? 0 : 6].bits();
+    const std::uint32_t last = source[7].bits();
+    std::uint32_t words[5] = {spare << 16, 0, 0, 0, odd == 1 ? last : spare | last << 16};
+    QUERN_UNROLL
+    for (int i = 0; i < 3; ++i)
+      words[i + 1] = Backend::template load<2>(source + odd + 2 * i).words[0];
+    Values values;
+    QUERN_UNROLL
+    for (int i = 0; i < 4; ++i)
+      values.words[i] = odd == 1 ? words[i] >> 16 | words[i + 1] << 16 : words[i + 1];
+    return values;
+  }
+}
 
 /// Deals a line of several tensors out to threads, a pack's worth in each slot. Unless the line is
 /// made of aligned packs, a slot's elements lie far apart, and neighbouring slots have neighbours.

@@ -16,9 +16,9 @@ MATRIX_KERNELS = [
     "TiledGradients",
     "WholeGradients",
 ]
-HOPPER_KERNELS = ["WarpgroupMatmul", "ThreeTermMatmul", "WarpgroupAttention"]
-# NVIDIA's matrix units take float only in the last three kinds of atom.
-UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[234])"
+HOPPER_KERNELS = ["WarpgroupMatmul", "ThreeTermMatmul", "WarpgroupAttention", "WarpgroupGradients"]
+# NVIDIA's matrix units take float only in the last four kinds of atom.
+UNLESS_PLAIN_FLOAT = r"(?:(?!<Backend, float,)|.*\(AtomKind\)[2345])"
 # The row kernels' first two fits, and the map's widest packs.
 ALIGNED_STREAMS = [
     *(rf"{name}<.*\(Fit\)[01]," for name in ("RowsInRegisters", "RowSpans")),

@@ -44,6 +44,7 @@
 #include "core/runtime/launch.hpp"
 
 #ifdef QUERN_WITH_HOPPER
+#include "backends/cuda/hopper/attention/backward/schedules.hpp"
 #include "backends/cuda/hopper/attention/schedules.hpp"
 #include "backends/cuda/hopper/matmul/float_kernel.hpp"
 #include "backends/cuda/hopper/matmul/kernel.hpp"
@@ -116,11 +117,17 @@ void launch_one_of_each(const QUERN_SPACE& exec, const AxpbyProblem& map, const 
 void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const GateProblem& gate,
                         const RopeProblem& pairs, const ReduceProblem& rows,
                         const CrossEntropyProblem& logits, const FoldPlan& plan,
-                        const Segments& segments, const SortPass& digit, const SegmentPass& level) {
+                        const Segments& segments, const RowSource<bfloat16>& source,
+                        const Partition& partition, const Bins<bfloat16>& bins,
+                        const SegmentPass& level) {
   using Backend = BackendFor<QUERN_SPACE>;
   using Brain = Backend::Tuning<bfloat16>;
   using Double = Backend::Tuning<double>;
-  using Loss = CrossEntropyFormula<Backend, float>;
+  using Argmax = Folding<Backend, double, ReduceProblem, ArgmaxFormula<Backend, double>>;
+  using Entropy = CrossEntropyFormula<Backend, float>;
+  using Loss = Folding<Backend, bfloat16, CrossEntropyProblem, Entropy>;
+  using Strips = FoldedStrips<Loss, Brain::fold_strips>;
+  const Loss loss{logits, Entropy(logits)};
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
   run(Elementwise<Backend, double, CopyProblem,
@@ -129,12 +136,14 @@ void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const 
                   LineWalk<Backend, GateProblem, 8, Brain::elementwise_packed>>(gate));
   run(CrossingMap<Backend, double, CopyProblem, Double::crossing>(copy));
   run(RotatePairs<Backend, bfloat16, Brain::rope, false>(pairs, 1));
-  run(FoldedRows<Backend, double, ReduceProblem, ArgmaxFormula<Backend, double>, 1,
-                 Double::fold_elements>(rows, {}, plan));
-  run(FoldedRows<Backend, bfloat16, CrossEntropyProblem, Loss, 8, Brain::fold_packs>(
-      logits, Loss(logits), plan));
-  run(GatherRows<Backend, bfloat16, 8, Brain::gather_packs>(segments, segments.lines(), 0));
-  run(RadixPass<Backend, Brain::sort>(segments, digit));
+  run(FoldedRows<Argmax, 1, Double::fold_elements>({rows, {}}, plan));
+  run(FoldedSpans<Argmax, Double::fold_spans>({rows, {}}));
+  run(MergedParts<Argmax, Double::merge.threads>({rows, {}}));
+  run(FoldedRows<Loss, 8, Brain::fold_packs>(loss, plan));
+  run(Strips(loss, Strips::Plan(logits, 1)));
+  run(GatherRows<Backend, bfloat16, 8, Brain::gather_packs>(segments, segments.lines(), false));
+  run(MoveItems<Backend, RowSource<bfloat16>, Brain::sort>(source, partition, nullptr));
+  run(BinSums<Backend, bfloat16, Brain::bins>(bins, false));
   run(SegmentSums<Backend, bfloat16, Brain::scatter>(segments, level));
 }
 
@@ -160,11 +169,15 @@ void launch_one_of_each(const QUERN_SPACE& exec, const GateBackwardProblem& gate
   run(TiledGradients<Backend, float16, Half::AttentionGradients<1>::tiles.back(), 1, key_side>(
       heads, nullptr));
   run(WholeGradients<Backend, float, Single::AttentionGradients<2>::whole.front(), 2>(heads));
+#ifdef QUERN_WITH_HOPPER
+  run(hopper::WarpgroupGradients<bfloat16, hopper::gradient_tiles<key_side>.back(), key_side>(
+      heads, nullptr));
+#endif
 }
 
 void launch_one_of_each(const QUERN_SPACE& exec, const ProgramProblem& program) {
   using Backend = BackendFor<QUERN_SPACE>;
-  launch<Backend>(exec, {"one", "of each"}, Interpreter<Backend, float>(program));
+  launch<Backend>(exec, {"one", "of each"}, Interpreter<Backend, float>(program, 1));
 }
 
 }  // namespace quern::detail

@@ -1,6 +1,5 @@
 // A call can be captured in a CUDA graph, and replayed.
 #include <cstdint>
-#include <functional>
 #include <thread>
 
 #include <Kokkos_Core.hpp>
@@ -10,7 +9,7 @@
 #include "core/runtime/schedule.hpp"
 #include "tests/cases/attention.hpp"
 #include "tests/cases/rows.hpp"
-#include "tests/harness/kokkos_space.hpp"
+#include "tests/harness/captured.hpp"
 #include "tests/harness/samples.hpp"
 #include "tests/harness/trace.hpp"
 
@@ -18,43 +17,6 @@
 
 namespace quern::test {
 namespace {
-
-cudaStream_t stream_of(const Instance& caller) {
-  return std::get<Kokkos::Cuda>(caller.state().any).cuda_stream();
-}
-
-/// The graph of what `work` enqueues on `caller`.
-class Captured {
- public:
-  Captured(const Instance& caller, const std::function<void()>& work) : stream_(stream_of(caller)) {
-    EXPECT_EQ(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal), cudaSuccess);
-    EXPECT_NO_THROW(work());
-    EXPECT_EQ(cudaStreamEndCapture(stream_, &graph_), cudaSuccess);
-    EXPECT_EQ(cudaGraphInstantiateWithFlags(&replay_, graph_, 0), cudaSuccess);
-  }
-  ~Captured() {
-    if (replay_ != nullptr) cudaGraphExecDestroy(replay_);
-    if (graph_ != nullptr) cudaGraphDestroy(graph_);
-  }
-  Captured(const Captured&) = delete;
-  Captured& operator=(const Captured&) = delete;
-
-  std::size_t nodes() const {
-    std::size_t count = 0;
-    EXPECT_EQ(cudaGraphGetNodes(graph_, nullptr, &count), cudaSuccess);
-    return count;
-  }
-
-  void replay() const { replay_on(stream_); }
-  void replay_on(cudaStream_t stream) const {
-    EXPECT_EQ(cudaGraphLaunch(replay_, stream), cudaSuccess);
-  }
-
- private:
-  cudaStream_t stream_;
-  cudaGraph_t graph_ = nullptr;
-  cudaGraphExec_t replay_ = nullptr;
-};
 
 /// Both trials have dense inputs of the same extents.
 void copy_inputs(const Trial& from, const Trial& to) {

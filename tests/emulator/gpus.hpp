@@ -71,6 +71,8 @@ struct Subgroup {
   static std::uint64_t ballot(bool holds) { return together(Vote{holds}).all; }
   static bool any(bool holds) { return ballot(holds) != 0; }
 
+  static void subgroup_barrier() { ballot(true); }
+
   static int afresh(int value) { return value; }
 };
 
@@ -86,6 +88,11 @@ struct Transfers : detail::portable::WideTransfers {
   static void store(T* target, const detail::Pack<T, Width>& pack) {
     require_aligned<Width>(target);
     detail::portable::Transfers::store(target, pack);
+  }
+
+  template <int Width, class T>
+  static void store_global(T* target, const detail::Pack<T, Width>& pack) {
+    store(target, pack);
   }
 
   template <class T>

@@ -102,6 +102,7 @@ bool has_schedule(std::string_view schedule) {
   if (schedule == "narrow_tiles" || schedule == "direct" || schedule == "runs")
     return has_nvidia_tuning();
   if (schedule == "gather" || schedule == "crossing" || schedule == "few" || schedule == "spans" ||
+      schedule == "binned" || schedule == "across" || schedule.starts_with("strided_ring") ||
       schedule == "strided_registers" || schedule.ends_with("scratch"))
     return runs_gpu_kernels();
   return true;

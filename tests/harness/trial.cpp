@@ -144,9 +144,12 @@ bool shows(const Trace& trace, std::string_view operation, std::string_view sche
   }
   std::erase(kernels, prefix + "indices");
   if (operation == "scatter_add") {
-    for (const char* helper : {"sort", "blocks", "totals"}) std::erase(kernels, prefix + helper);
+    for (const char* helper : {"sort", "blocks", "totals", "repack"})
+      std::erase(kernels, prefix + helper);
     kernels.erase(std::unique(kernels.begin(), kernels.end()), kernels.end());
   }
+  if (operation == "gather" && std::erase(kernels, prefix + "repack") > 0)
+    kernels.erase(std::unique(kernels.begin(), kernels.end()), kernels.end());
   if (operation == "rope" && kernels.size() > 1) std::erase(kernels, prefix + "rest");
   const bool may_copy = operation == "matmul" || operation.starts_with("attention");
   const std::size_t copies = may_copy ? std::erase(kernels, prefix + "repack") : 0;

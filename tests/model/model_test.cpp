@@ -10,6 +10,7 @@
 
 #include <quern/model.hpp>
 
+#include "tests/harness/captured.hpp"
 #include "tests/harness/kokkos_space.hpp"
 #include "tests/harness/refusal.hpp"
 #include "tests/harness/trace.hpp"
@@ -159,6 +160,25 @@ TEST(Models, NeitherAllocateNorFenceWhenWarm) {
     }
   });
 }
+
+#ifdef KOKKOS_ENABLE_CUDA
+TEST(Models, ReplayFromAGraphWhateverRunsInBetween) {
+  if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
+  const Model model = forces();
+  const Instance caller = instance().sibling();
+  const auto test = [&](const auto& batch) {
+    batch.run(model);
+    const Captured graph(caller, [&] { batch.run(model); });
+    with_batch(
+        100'000, [&](const auto& larger) { larger.run(model); }, caller);
+    Kokkos::deep_copy(batch.y, 0);
+    Kokkos::deep_copy(batch.dx, 0);
+    graph.replay();
+    EXPECT_LT(batch.total_error(), 1e-9);
+  };
+  with_batch(67, test, caller);
+}
+#endif
 
 TEST(Models, FoldConstantsOnceAndFuseALayer) {
   const Model model = layer();

@@ -37,7 +37,7 @@ class AttentionBackward : public VariantTest {
     return problem;
   }
 };
-QUERN_TEST_VARIANTS(AttentionBackward, "whole", "tiles");
+QUERN_TEST_VARIANTS(AttentionBackward, "whole", "tiles", "warpgroups");
 
 TEST_P(AttentionBackward, TakesEveryLength) {
   for (const auto& [queries, keys] :
@@ -177,6 +177,38 @@ TEST_P(AttentionBackward, KeepsTinyTermsOverManyTokens) {
     for (Output& output : problem.outputs)
       output.slack = mapped(output.exact, [&](double exact) { return error * std::abs(exact); });
     EXPECT_TRUE(holds(problem));
+  }
+}
+
+class WarpgroupGradients : public VariantTest {
+ protected:
+  static testing::AssertionResult holds(const Problem& forward) {
+    return chooses(backward_problem(forward), schedule(), {padded}, schedule());
+  }
+};
+QUERN_TEST_VARIANTS(WarpgroupGradients, "warpgroups");
+
+TEST_P(WarpgroupGradients, GoRoundTheirRingsUnderEveryBand) {
+  for (const Index dim : {40, 128}) {
+    for (const Causal causal : causalities) {
+      for (const Window& window : {Window{}, Window{150, 20}}) {
+        const AttentionSetup setup{
+            .causal = causal, .window = window, .kv_lengths = Values{{2}, {650, 70}}, .lse = true};
+        EXPECT_TRUE(holds(
+            random_attention(type(), {2, 2, 333, dim}, {2, 1, 700, dim}, {2, 1, 700, 24}, setup)));
+      }
+    }
+  }
+}
+
+TEST_P(WarpgroupGradients, KeepPackedSequencesApart) {
+  Values queries = uniform({345, 2, 72});
+  Values keys = uniform({440, 2, 72});
+  queries.at({342, 1, 0}) = keys.at({436, 0, 0}) = not_a_number;  // of no sequence
+  const Packing packing{offsets_for({200, 0, 9, 130}, 2), offsets_for({131, 4, 0, 300})};
+  for (const Causal causal : causalities) {
+    EXPECT_TRUE(holds(
+        varlen_problem(type(), queries, keys, keys, packing, {.causal = causal, .lse = true})));
   }
 }
 

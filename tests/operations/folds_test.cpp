@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/runtime/canonical.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/refusal.hpp"
 
@@ -127,6 +128,51 @@ TEST_P(Folds, NeverFollowABadTarget) {
     EXPECT_TRUE(refuses("cross_entropy", {"targets[1]", "less than 40"}, [&] { trial.run(); }));
     EXPECT_TRUE(trial.output().unchanged());
   }
+}
+
+class StagedFolds : public VariantTest {
+ protected:
+  static void expect_all(const Values& x, const Layout& layout) {
+    for (const std::string_view operation : {"sum", "argmax"})
+      EXPECT_TRUE(solves(reduce_problem(operation, type(), x), schedule(), {layout}));
+    const int last = x.extents.size() - 1;
+    const Values targets = random_indices(detail::without(x.extents, last), x.extents[last]);
+    EXPECT_TRUE(solves(cross_entropy_problem(type(), x, targets), schedule(), {layout}));
+  }
+};
+
+using FoldsInSpans = StagedFolds;
+QUERN_TEST_VARIANTS(FoldsInSpans, "spans");
+
+TEST_P(FoldsInSpans, TakeEveryShortLengthAtAnyAlignment) {
+  for (const Index length : {Index{2}, Index{7}, 8 * pack() - 1, 8 * pack() + 1, 32 * pack()}) {
+    for (const Layout& layout : {right, shifted_dense})
+      expect_all(uniform({2, 3 + 9000 / length, length}, 5), layout);
+  }
+}
+
+using ShortFolds = StagedFolds;
+QUERN_TEST_VARIANTS(ShortFolds, "strided_registers");
+
+TEST_P(ShortFolds, TakeEveryLengthUpToTheLongest) {
+  for (const Index length : {Index{1}, Index{8}, Index{9}, std::min<Index>(8 * pack(), 32)})
+    expect_all(uniform({3, 401, length}, 5), padded_left);
+}
+
+using FoldsInRings = StagedFolds;
+QUERN_TEST_VARIANTS(FoldsInRings, "strided_ring", "strided_ring_split");
+
+TEST_P(FoldsInRings, TakeEveryLeadingDimension) {
+  for (const auto& [rows, length] :
+       {std::pair{2, 2}, {3, 1500}, {31, 333}, {127, 70}, {256, 37}, {601, 5}}) {
+    for (const Layout& layout : {left, padded_left, shifted_columns})
+      expect_all(uniform({rows, length}, 5), layout);
+  }
+}
+
+TEST_P(FoldsInRings, TakeSeveralPlanesAndManyStrips) {
+  EXPECT_TRUE(solves(reduce_problem("max", type(), uniform({3, 41, 301}), {.dim = 1}), schedule()));
+  expect_all(uniform({is_emulated() ? 9001 : 400'001, 3}, 5), left);
 }
 
 }  // namespace

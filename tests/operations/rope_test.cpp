@@ -51,6 +51,14 @@ TEST_P(Rope, SharesAnglesAmongHeadsWhereverThoseLie) {
   }
 }
 
+TEST_P(Rope, SharesAnglesAmongHeadsThatAreNotAligned) {
+  const Index tokens = is_emulated() ? 171 : 2731;
+  const Problem problem =
+      rope_problem(type(), uniform({3, tokens, 19, 16}), random_indices({tokens, 1}, 9000),
+                   {.interleaved = interleaved()});
+  EXPECT_TRUE(solves(problem, any_schedule, {left}));
+}
+
 TEST_P(Rope, TakesEveryLayoutAndDimension) {
   for (const Index dim : {2, 6, 40, 2400}) {
     const Problem problem = rope_problem(type(), uniform({3, 2, dim}), random_indices({3, 2}, 100),

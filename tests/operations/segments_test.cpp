@@ -35,6 +35,12 @@ TEST_P(Gather, TakesOneIndexAndLongRows) {
   EXPECT_TRUE(solves(gather_problem(type(), uniform({9}), random_indices({9001}, 9)), "scalar"));
 }
 
+TEST_P(Gather, RepacksATableWhoseRowsLieSideBySide) {
+  if (!has_schedule("across")) GTEST_SKIP() << "this space lacks the schedule";
+  const Problem problem = gather_problem(type(), uniform({41, 75}), random_indices({301}, 41));
+  EXPECT_TRUE(chooses(problem, "across", {left}, "repack"));
+}
+
 TEST_P(Gather, NeverFollowsABadIndex) {
   for (const double bad : bad_indices) {
     for (const Layout& layout : {right, left}) {
@@ -72,7 +78,7 @@ class Scatter : public VariantTest {
     return schedule() == "few" ? std::min<Index>(wanted, 64) : wanted;
   }
 };
-QUERN_TEST_VARIANTS(Scatter, "few", "sorted", "tallied");
+QUERN_TEST_VARIANTS(Scatter, "few", "binned", "sorted", "tallied");
 
 TEST_P(Scatter, TakesEveryLayoutAndLength) {
   for (const Index length : {1, 3, 16, 45}) {
@@ -85,7 +91,7 @@ TEST_P(Scatter, TakesEveryLayoutAndLength) {
 }
 
 TEST_P(Scatter, SortsByEveryDigit) {
-  for (const Index rows : {1, 255, 256, 257, 2049, 70'000}) {
+  for (const Index rows : {1, 511, 512, 513, 2049, 300'000}) {
     Values indices = random_indices({entries(4500)}, rows);
     indices.elements[3] = double(rows - 1);
     EXPECT_TRUE(solves(random_scatter(type(), indices, {rows}, ElementType::int32), schedule()));
@@ -148,10 +154,28 @@ TEST(ScatterOfMany, DoesNotDrift) {
   const Index count = 1'100'000;
   const Problem problem = scatter_problem(ElementType::float32, filled({count}, 0.3),
                                           filled({count}, 0), filled({1}, 0));
-  for (const std::string_view schedule : {"sorted", "tallied"}) {
+  for (const std::string_view schedule : {"binned", "sorted", "tallied"}) {
     if (!has_schedule(schedule)) continue;
     EXPECT_TRUE(solves(problem, schedule));
   }
+}
+
+TEST(ScatterOfMany, RepacksAListWhoseRowsLieSideBySide) {
+  for (const ElementType type : data_types) {
+    const Problem problem = random_scatter(type, random_indices({301}, 3), {3, 75});
+    EXPECT_TRUE(chooses(problem, runs_simd_kernels() ? any_schedule : "sorted", {left}, "repack"));
+  }
+}
+
+TEST(ScatterOfMany, CutsCrowdedBinsIntoPieces) {
+  if (!has_schedule("binned")) GTEST_SKIP() << "this space lacks the schedule";
+  Values indices = random_indices({is_emulated() ? 30'000 : 3'000'000}, 5000);
+  for (std::size_t i = 0; i < indices.elements.size(); i += 3)
+    indices.elements[i] = double(i % 2 * 4321);
+  const Problem problem = random_scatter(ElementType::float32, indices, {5000, 4});
+  EXPECT_TRUE(solves(problem, "binned"));
+  const detail::ForcedWorkspaceLimit limit(indices.size() * 9);
+  EXPECT_TRUE(solves(problem, "binned", {left}));
 }
 
 TEST(ScatterOfMany, GoesInSlabsThatFitTheWorkspace) {

@@ -12,6 +12,9 @@
 
 namespace quern::detail {
 
+template <class V>
+struct QueryStatistics;
+
 template <>
 struct TierOf<cuda::Backend> {
   template <class T>
@@ -26,6 +29,7 @@ struct TierOf<cuda::Backend> {
 
   static constexpr auto plan_matmul = hopper::plan_matmul;
   static constexpr auto plan_attention = hopper::plan_attention;
+  static constexpr auto takes_gradients = hopper::takes_gradients;
 
   template <class T>
   static void enqueue(const Kokkos::Cuda& exec, const Label& label, const MatmulChoice& choice,
@@ -33,6 +37,9 @@ struct TierOf<cuda::Backend> {
   template <class T>
   static void enqueue(const Kokkos::Cuda& exec, const Label& label,
                       const AttentionProblem& problem);
+  template <class T>
+  static void enqueue(const Kokkos::Cuda& exec, const AttentionBackwardProblem& problem,
+                      const QueryStatistics<float>* statistics);
 };
 
 }  // namespace quern::detail

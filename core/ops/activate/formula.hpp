@@ -17,7 +17,7 @@ struct ActivateProblem : Map<1, 1> {
     template <class Each>
     QUERN_INLINE void operator()(const Each& each) const {
       if (activation == Activation::none) return each([&](V x, V& y) { y = x; });
-      with_activation<Math, V>(
+      with_activation<Math, V, true>(
           activation, [&](const auto& function) { each([&](V x, V& y) { y = function(x); }); });
     }
 

@@ -132,15 +132,16 @@ struct AttentionProblem {
   /// Whether a sequence's keys may end before those of `k` do.
   QUERN_INLINE bool has_lengths() const { return kv_lengths || kv_offsets; }
 
-  /// Of a cache, only the device knows what is in use.
+  /// Of a cache, only the device knows what is in use, so only a small one counts.
   Footprints inputs() const {
     const auto of = [&](const Heads<const void>& tensor, ElementType held, Index count) {
       return footprint_of(tensor.first, held)
           .along(count, tensor.head_stride)
           .along(batches(), tensor.batch_stride);
     };
-    if (kv_lengths || pages) return {of(q, type, heads)};
     const Index key_heads = heads / heads_per_key_head;
+    const bool is_large = of(k, type, key_heads).bytes() > 1 << 20;
+    if (pages || (kv_lengths && is_large)) return {of(q, type, heads)};
     return {of(q, type, heads), of(k, type, key_heads), of(v, type, key_heads),
             bias ? of(bias, bias_type, heads) : of(mask, ElementType::boolean, heads)};
   }

@@ -18,9 +18,6 @@
 
 namespace quern::detail {
 
-template <class Backend, class T>
-concept HasAttentionTier = TierOf<Backend>::template attends<T>;
-
 /// Returns false, and does nothing, if no tile of the table holds the head dimensions.
 template <class Backend, class T, const auto& Table, AttentionForm Form, class Space>
 bool launch_tiles(const Space& exec, const Label& label, const AttentionProblem& problem) {

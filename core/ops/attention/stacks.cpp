@@ -3,17 +3,10 @@
 namespace quern::detail {
 
 Stack stack_of(const AttentionProblem& problem, int tensor) {
-  const auto of = [&](const auto& heads, Index count) {
-    const auto& [data, rows, cols, row_stride, col_stride] = heads.first;
-    return Stack{
-        problem.type,
-        {data, rows, cols, row_stride, col_stride},
-        {.rank = 2,
-         .axes = {{count, {heads.head_stride}}, {problem.batches(), {heads.batch_stride}}}}};
-  };
-  if (tensor == attention_output) return of(problem.out, problem.heads);
-  if (tensor == 0) return of(problem.q, problem.heads);
-  return of(tensor == 1 ? problem.k : problem.v, problem.heads / problem.heads_per_key_head);
+  if (tensor == attention_output) return stack_of(problem, problem.out, problem.heads);
+  if (tensor == 0) return stack_of(problem, problem.q, problem.heads);
+  return stack_of(problem, tensor == 1 ? problem.k : problem.v,
+                  problem.heads / problem.heads_per_key_head);
 }
 
 void replace(AttentionProblem& problem, int tensor, const Stack& copy) {

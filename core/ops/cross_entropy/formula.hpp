@@ -2,8 +2,8 @@
 //
 //   loss = (m - x[target]) + log(sum(exp(x - m)))
 //
-// For a confident row that sum is 1 and a little, and the loss is that little. So the maxima's ones
-// are added apart, and the compensation keeps the rest.
+// For a confident row that sum is 1 and a little, and the loss is that little. So in such a batch
+// the maximum's 1 is added apart, and the compensation keeps the rest.
 #pragma once
 
 #include "core/math/compensated_sum.hpp"
@@ -57,11 +57,17 @@ class CrossEntropyFormula {
     QUERN_UNROLL
     for (int i = 0; i < Batch::size; ++i) largest = Math::max(largest, batch[i]);
     update_max(state, largest);
-    TwoSums<V> weights{};
+    V all = weight(batch[0], state);
     QUERN_UNROLL
-    for (int i = 0; i < Batch::size; ++i) weights = weights + ones_apart(weight(batch[i], state));
-    state.sum.add(weights.a);
-    state.sum.add(weights.b);
+    for (int i = 1; i < Batch::size; ++i) all += weight(batch[i], state);
+    if (Math::somewhere(largest == state.max && all < Real{1.25})) [[unlikely]] {
+      TwoSums<V> weights{};
+      QUERN_UNROLL
+      for (int i = 0; i < Batch::size; ++i) weights = weights + ones_apart(weight(batch[i], state));
+      state.sum.add(weights.a);
+      all = weights.b;
+    }
+    state.sum.add(all);
   }
 
   QUERN_INLINE static void merge(State& state, State other) {

@@ -17,7 +17,7 @@ struct GateProblem : Map<2, 1> {
     template <class Each>
     QUERN_INLINE void operator()(const Each& each) const {
       if (activation == Activation::none) return each([&](V x, V g, V& y) { y = x * g; });
-      with_activation<Math, V>(activation, [&](const auto& function) {
+      with_activation<Math, V, true>(activation, [&](const auto& function) {
         each([&](V x, V g, V& y) { y = x * function(g); });
       });
     }

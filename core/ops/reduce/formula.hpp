@@ -120,9 +120,17 @@ struct ArgmaxFormula {
     const V largest = MaxFormula<Math, V>::largest_of(batch);
     if (!Math::somewhere(!(largest < state.max))) return;
     IntegersOf<V> offset = {};
-    QUERN_UNROLL
-    for (int i = Batch::size - 1; i >= 0; --i)
-      offset = batch[i] == largest || is_nan(batch[i]) ? batch.offset(i) : offset;
+
+    const auto search = [&](const auto& is_found) {
+      QUERN_UNROLL
+      for (int i = Batch::size - 1; i >= 0; --i)
+        offset = is_found(batch[i]) ? batch.offset(i) : offset;
+    };
+    if (Math::somewhere(is_nan(largest))) {
+      search([&](V x) { return x == largest || is_nan(x); });
+    } else {
+      search([&](V x) { return x == largest; });
+    }
     merge(state, {largest, Position<V>::of(batch.first, offset)});
   }
 

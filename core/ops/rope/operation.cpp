@@ -19,11 +19,13 @@ RopeProblem with_longer_lines(RopeProblem problem) {
   const auto continues = [&](int tensor) {
     return inner.strides[tensor] * inner.extent == outer.strides[tensor];
   };
-  if (inner.extent >= 256 || outer.strides[RopeProblem::of_positions] == 0 ||
-      !continues(RopeProblem::of_x) || !continues(RopeProblem::of_pairs) ||
-      !continues(RopeProblem::of_y))
+  if (inner.extent >= 256 || inner.extent * outer.extent >= Index{1} << 31 ||
+      outer.strides[RopeProblem::of_positions] == 0 || !continues(RopeProblem::of_x) ||
+      !continues(RopeProblem::of_pairs) || !continues(RopeProblem::of_y))
     return problem;
-  problem.absorbed = {inner.extent, {inner.strides[RopeProblem::of_positions]}};
+  problem.absorbs = true;
+  problem.absorbed_extent = Divisor(inner.extent);
+  problem.absorbed_stride = inner.strides[RopeProblem::of_positions];
   IndexMap<4> axes;
   append(axes, {inner.extent * outer.extent,
                 {inner.strides[RopeProblem::of_x], outer.strides[RopeProblem::of_positions], 0,

@@ -29,7 +29,8 @@ struct RopeProblem {
   static constexpr int of_y = 3;
 
   /// Whether the angles are the same all along an axis, as they are for the heads.
-  static bool shares_angles(const Axis<4>& axis) {
+  template <int Tensors>
+  static bool shares_angles(const Axis<Tensors>& axis) {
     return axis.strides[of_positions] == 0 && axis.strides[of_pairs] == 0;
   }
 
@@ -42,8 +43,9 @@ struct RopeProblem {
 
   /// Among the positions, of the pair that lies so many steps along the first axis.
   QUERN_INLINE Index position_offset(Index steps) const {
-    const Index inner = absorbed.extent == 1 ? 0 : divmod(steps, absorbed.extent);
-    return inner * absorbed.strides[0] + steps * axes.axes[0].strides[of_positions];
+    auto outer = static_cast<int>(steps);
+    const int inner = absorbed_extent.divmod(outer);
+    return inner * absorbed_stride + (absorbs ? outer : steps) * axes.axes[0].strides[of_positions];
   }
 
   ElementType type;
@@ -54,8 +56,11 @@ struct RopeProblem {
   IndexMap<4> axes;  ///< of each pair's first element, in the order of the output's memory
   Index x_partner;   ///< from there to its second
   Index y_partner;
-  /// A finer axis of the positions alone, as that of a small batch in LayoutLeft.
-  Axis<1> absorbed = {};
+  /// Whether the first axis, of fewer than 2^31 pairs, has a finer one for the positions alone, as
+  /// that of a small batch in LayoutLeft.
+  bool absorbs = false;
+  Divisor absorbed_extent = Divisor();
+  Index absorbed_stride = 0;
   double turns_of_radian = std::numbers::inv_pi / 2;  ///< negative to turn back
 };
 

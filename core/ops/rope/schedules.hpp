@@ -5,15 +5,22 @@
 
 namespace quern::detail {
 
+template <class Backend, class T, bool Neighbours, class Space>
+void launch_rope(const Space& exec, const Label& label, const RopeProblem& problem) {
+  using Tuning = typename Backend::template Tuning<T>;
+  const int processors = Backend::processors(exec);
+  const RotatePairs<Backend, T, Tuning::rope, Neighbours> kernel(problem, processors);
+  if (kernel.shares_angles()) return launch<Backend>(exec, label, kernel);
+  launch<Backend>(exec, label,
+                  RotatePairs<Backend, T, Tuning::rope_alone, Neighbours>(problem, processors));
+}
+
 template <class Backend, class T, class Space>
 void schedule(const Space& exec, const RopeProblem& problem) {
-  constexpr LineTile tile = Backend::template Tuning<T>::rope;
-  using OfNeighbours = RotatePairs<Backend, T, tile, true>;
-  const int processors = Backend::processors(exec);
+  using OfNeighbours = RotatePairs<Backend, T, Backend::template Tuning<T>::rope, true>;
   if (OfNeighbours::has_packs(problem) && take_schedule("neighbours"))
-    return launch<Backend>(exec, {"rope", "neighbours"}, OfNeighbours(problem, processors));
-  launch<Backend>(exec, {"rope", "partners"},
-                  RotatePairs<Backend, T, tile, false>(problem, processors));
+    return launch_rope<Backend, T, true>(exec, {"rope", "neighbours"}, problem);
+  launch_rope<Backend, T, false>(exec, {"rope", "partners"}, problem);
 }
 
 }  // namespace quern::detail

@@ -20,7 +20,7 @@ class CrossingMap {
 
  public:
   static constexpr int threads = Tile.threads;
-  static constexpr int resident_teams = 1024 / threads;
+  static constexpr int resident_teams = 2;
   static constexpr bool starts_early = true;
 
   struct Scratch {

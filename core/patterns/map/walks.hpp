@@ -101,7 +101,7 @@ class GatheringWalk {
     QUERN_INLINE void store(int tensor, int /*p*/, const Pack<Element, Width>& pack) const {
       auto* const data = static_cast<Element*>(problem.data[tensor]) +
                          walk.template offset<most_axes>(tensor, first);
-      if (count == Width) return Backend::store(data, pack);
+      if (count == Width) return Backend::store_global(data, pack);
       QUERN_UNROLL
       for (int i = 0; i < Width - 1; ++i) {
         if (i < count) data[i] = pack[i];

@@ -12,9 +12,11 @@ template <class Backend, class Real, class Space>
 void schedule(const Space& exec, const ProgramProblem& program) {
   if constexpr (std::is_same_v<Real, double>) {
     if (program.is_integer)
-      return launch<Backend>(exec, program.map.label, Interpreter<Backend, Index>(program));
+      return launch<Backend>(exec, program.map.label,
+                             Interpreter<Backend, Index>(program, Backend::processors(exec)));
   }
-  launch<Backend>(exec, program.map.label, Interpreter<Backend, Real>(program));
+  launch<Backend>(exec, program.map.label,
+                  Interpreter<Backend, Real>(program, Backend::processors(exec)));
 }
 
 }  // namespace quern::detail

@@ -1,8 +1,13 @@
 // How the rows of a fold are dealt out to threads.
 #pragma once
 
+#include <string_view>
+
 #include "core/patterns/rows/canonical.hpp"
 #include "core/patterns/rows/kernels/folded.hpp"
+#include "core/patterns/rows/kernels/folded_short.hpp"
+#include "core/patterns/rows/kernels/folded_spans.hpp"
+#include "core/patterns/rows/kernels/folded_strips.hpp"
 #include "core/runtime/launch.hpp"
 #include "core/runtime/workspace.hpp"
 
@@ -13,11 +18,12 @@ namespace quern::detail {
 inline FoldPlan plan_fold(Index rows, Index length, Direction direction, int width, LineTile tile,
                           int subgroup, int processors) {
   const bool across = direction == Direction::across;
-  constexpr int waves = 4;  // so that the last one's idle teams do not matter
+  constexpr int waves = 2;
   const Index wanted_teams = Index{waves} * processors * tile.resident_teams;
   const Index batches = divide_up(length, width * tile.packs);
   const Index to_occupy = divide_up(wanted_teams * tile.threads, rows);
-  const PowerOfTwo members(min(max(to_occupy, across ? 1 : subgroup), batches),
+  const Index fewest = min(max(batches / 8, 8), subgroup);  // few, where merging would dominate
+  const PowerOfTwo members(min(max(to_occupy, across ? 1 : fewest), batches),
                            across ? tile.threads / PowerOfTwo(rows, subgroup) : tile.threads);
   FoldPlan plan{direction, members, PowerOfTwo(tile.threads / members, tile.threads)};
 
@@ -29,26 +35,66 @@ inline FoldPlan plan_fold(Index rows, Index length, Direction direction, int wid
   return plan;
 }
 
-template <class Backend, class T, int Width, LineTile Tile, class Space, class Problem,
-          class Formula>
-void launch_fold(const Space& exec, const Problem& rows, const Formula& formula,
-                 Direction direction) {
-  using Kernel = FoldedRows<Backend, T, Problem, Formula, Width, Tile>;
-  const bool across = direction == Direction::across;
-  FoldPlan plan = plan_fold(rows.starts.count, rows.along.extent, direction, Width, Tile,
-                            Backend::subgroup_width, Backend::processors(exec));
-  if (plan.parts == 1) {
-    return launch<Backend>(exec, {rows.operation, across ? "strided" : "online"},
-                           Kernel(rows, formula, plan));
+/// Runs the kernel `make(fold)`, and merges the parts if there are several.
+template <int Threads, class Space, class Fold, class Make>
+void launch_fold(const Space& exec, std::string_view schedule, Fold fold, Index parts,
+                 const Make& make) {
+  using Backend = typename Fold::Backend;
+  using State = typename Fold::State;
+  const Label label{fold.problem.operation, schedule};
+  if (parts == 1) return launch<Backend>(exec, label, make(fold));
+  const Workspace workspace =
+      workspace_of<Backend>(exec, parts * fold.problem.starts.count * Index{sizeof(State)});
+  fold.parts = parts;
+  fold.of_parts = static_cast<State*>(workspace.data());
+  launch<Backend>(exec, label, make(fold));
+  launch<Backend>(exec, label, MergedParts<Fold, Threads>(fold));
+}
+
+template <class Tuning, int Width, LineTile Tile, class Space, class Fold>
+void fold_in_registers(const Space& exec, const Fold& fold, Direction direction) {
+  using Backend = typename Fold::Backend;
+  const FoldPlan plan = plan_fold(fold.problem.starts.count, fold.problem.along.extent, direction,
+                                  Width, Tile, Backend::subgroup_width, Backend::processors(exec));
+  const bool is_split = plan.parts > 1;
+  const std::string_view schedule = direction == Direction::across
+                                        ? (is_split ? "strided_split" : "strided")
+                                        : (is_split ? "split" : "online");
+  launch_fold<Tuning::merge.threads>(exec, schedule, fold, plan.parts, [&](const Fold& parted) {
+    return FoldedRows<Fold, Width, Tile>(parted, plan);
+  });
+}
+
+/// Returns whether it launched anything.
+template <class Tuning, class Space, class Fold>
+bool fold_specially(const Space& exec, const Fold& fold, Direction direction) {
+  using Backend = typename Fold::Backend;
+  const auto& rows = fold.problem;
+  if (direction == Direction::along) {
+    using Kernel = FoldedSpans<Fold, Tuning::fold_spans>;
+    constexpr int width = pack_width<typename Fold::Element>;
+    if (!Kernel::holds(rows) || !take_schedule("spans", rows.along.extent % width != 0))
+      return false;
+    launch<Backend>(exec, {rows.operation, "spans"}, Kernel(fold));
+    return true;
   }
-  const Workspace workspace = workspace_of<Backend>(
-      exec, plan.parts * rows.starts.count * Index{sizeof(typename Formula::State)});
-  plan.states = workspace.data();
-  for (const bool merges_parts : {false, true}) {
-    plan.merges_parts = merges_parts;
-    launch<Backend>(exec, {rows.operation, across ? "strided_split" : "split"},
-                    Kernel(rows, formula, plan));
+  using Shortest = FoldedShortRows<Fold, Tuning::fold_short, 1>;
+  using Short = FoldedShortRows<Fold, Tuning::fold_short, Tuning::fold_short.packs>;
+  const bool are_many = rows.starts.count >= Index{Backend::processors(exec)} * 1024;
+  if (Short::holds(rows) && take_schedule("strided_registers", are_many)) {
+    const Label label{rows.operation, "strided_registers"};
+    Shortest::holds(rows) ? launch<Backend>(exec, label, Shortest(fold))
+                          : launch<Backend>(exec, label, Short(fold));
+    return true;
   }
+  using Kernel = FoldedStrips<Fold, Tuning::fold_strips>;
+  const typename Kernel::Plan plan(rows, Backend::processors(exec));
+  if (!plan.holds || !take_family("strided_ring", plan.is_worthwhile(rows.along.extent)))
+    return false;
+  launch_fold<Tuning::merge.threads>(exec, plan.parts > 1 ? "strided_ring_split" : "strided_ring",
+                                     fold, plan.parts,
+                                     [&](const Fold& parted) { return Kernel(parted, plan); });
+  return true;
 }
 
 template <class Backend, class T, class Space, FoldProblem Problem>
@@ -61,11 +107,15 @@ void schedule(const Space& exec, const Problem& rows) {
   const bool has_packs = direction == Direction::along && rows.along.strides[Problem::x] == 1 &&
                          (length > Tuning::fold_elements.packs ||
                           (length % width == 0 && moves_in_packs(rows, width, Problem::x)));
-  rows.template with_formula<Backend, RealOf<T>>([&](const auto& formula) {
+  rows.template with_formula<Backend, RealOf<T>>([&]<class Formula>(const Formula& formula) {
+    const Folding<Backend, T, Problem, Formula> fold{rows, formula};
+    if constexpr (Backend::subgroup_width > 1) {
+      if (fold_specially<Tuning>(exec, fold, direction)) return;
+    }
     if (has_packs) {
-      launch_fold<Backend, T, width, Tuning::fold_packs>(exec, rows, formula, direction);
+      fold_in_registers<Tuning, width, Tuning::fold_packs>(exec, fold, direction);
     } else {
-      launch_fold<Backend, T, 1, Tuning::fold_elements>(exec, rows, formula, direction);
+      fold_in_registers<Tuning, 1, Tuning::fold_elements>(exec, fold, direction);
     }
   });
 }

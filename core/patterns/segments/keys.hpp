@@ -15,6 +15,9 @@ using Key = std::uint64_t;
 /// A key's other 41 bits count more rows than any memory holds.
 inline constexpr int entry_bits = 23;
 
+QUERN_INLINE Key key_for(Index row, int entry) {
+  return static_cast<Key>(row) << entry_bits | static_cast<Key>(entry);
+}
 QUERN_INLINE Index row_in(Key key) { return static_cast<Index>(key >> entry_bits); }
 
 /// Some consecutive entries, which are sorted together.
@@ -22,8 +25,7 @@ struct EntrySlab {
   /// An index that is out of range gets the row after the table's last, and so sorts last.
   QUERN_INLINE Key key_of(const Segments& problem, int entry) const {
     const Index index = problem.indices[problem.entries[first + entry][0]];
-    const Index row = is_below(index, problem.rows) ? index : problem.rows;
-    return static_cast<Key>(row) << entry_bits | static_cast<Key>(entry);
+    return key_for(is_below(index, problem.rows) ? index : problem.rows, entry);
   }
 
   /// Where a key's entry lies in the list.

@@ -1,9 +1,11 @@
-// Which attention takes Hopper's kernel.
+// Which attention takes Hopper's kernels.
 #pragma once
 
 #include <optional>
 
+#include "core/ops/attention/backward/problem.hpp"
 #include "core/ops/attention/choice.hpp"
+#include "core/ops/attention/stacks.hpp"
 #include "core/runtime/schedule.hpp"
 
 namespace quern::detail::hopper {
@@ -17,6 +19,22 @@ inline std::optional<AttentionTierPlan> plan_attention(const AttentionProblem& p
   const bool is_taken = take_schedule(plan.schedule, fills_warpgroups && may_have_packs) ||
                         take_schedule(plan.split_schedule, false);
   return holds && is_taken ? std::optional(plan) : std::nullopt;
+}
+
+inline Stack operand_of(const AttentionBackwardProblem& problem, Side side, int operand) {
+  return stack_of(problem.forward, problem.sides[side].operands[operand],
+                  side == query_side ? problem.forward.heads : problem.key_heads());
+}
+
+inline bool takes_gradients(const AttentionBackwardProblem& problem) {
+  const AttentionProblem& forward = problem.forward;
+  bool holds = !forward.is_general() && forward.widest_dim() <= 128 && forward.is_small();
+  for (const Side side : {query_side, key_side}) {
+    for (const int operand : {SideTensors::vectors, SideTensors::values})
+      holds = holds && operand_of(problem, side, operand).has_packed_rows();
+  }
+  return holds &&
+         take_schedule("warpgroups", max(forward.mean_queries(), forward.mean_keys()) > 64);
 }
 
 }  // namespace quern::detail::hopper

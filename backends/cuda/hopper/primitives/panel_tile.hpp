@@ -34,6 +34,12 @@ class PanelTile {
     }
   }
 
+  /// The same bytes, with the outer index and the depth exchanged.
+  __device__ __forceinline__ const auto& transposed() const {
+    constexpr Contiguous other = along_depth ? Contiguous::outer : Contiguous::depth;
+    return reinterpret_cast<const PanelTile<Depth, Outer, other>&>(*this);
+  }
+
   /// Stores the pack that is `number` on from `col`, where the swizzle has it. Their sum needs no
   /// carry, and stays within a panel.
   __device__ __forceinline__ void put(unsigned row, unsigned col, int number,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/subgroup.hpp"
@@ -139,9 +140,10 @@ __device__ __forceinline__ int warp_of(int thread) {
   return __shfl_sync(~0U, thread / warp_size, 0);
 }
 
-/// Runs `produce()` in the first warp and `consume(warp)` in the other warpgroups, whose warps
-/// count from 0. Unless one is alone on its multiprocessor, they get most of the first one's
-/// registers: all but the least that it can have, if it is `Frugal`.
+/// Runs `produce()` in the first warp, or `produce(warp)` in all the first warpgroup, and
+/// `consume(warp)` in the others, whose warps count from 0. Unless one is alone on its
+/// multiprocessor, they get most of the first one's registers: all but the least that it can have,
+/// if it is `Frugal`.
 template <int Consumers, int ResidentTeams, bool Frugal = false, class Produce, class Consume>
 __device__ __forceinline__ void take_roles(int thread, const Produce& produce,
                                            const Consume& consume) {
@@ -152,7 +154,11 @@ __device__ __forceinline__ void take_roles(int thread, const Produce& produce,
   const int warp = warp_of(thread);
   if (warp < warpgroup_warps) {
     if constexpr (trades) give_registers_down_to<few>();
-    if (warp == 0) produce();
+    if constexpr (std::is_invocable_v<Produce, int>) {
+      produce(warp);
+    } else {
+      if (warp == 0) produce();
+    }
   } else {
     if constexpr (trades) take_registers_up_to<many>();
     consume(warp - warpgroup_warps);

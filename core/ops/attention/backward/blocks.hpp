@@ -38,6 +38,36 @@ struct TokenBlock {
   bool is_bad;
 };
 
+/// Which of a block's `Tokens` from `first` on meet which of `Step` others from `first_other` on.
+template <int Tokens, int Step>
+class TileBand {
+ public:
+  QUERN_INLINE TileBand(const TokenBlock& block, int first, Index first_other)
+      : low_(nearby(block.low + first - first_other)),
+        high_(nearby(block.high + first - first_other)),
+        end_(nearby(block.others - first_other)),
+        rows_(block.active - first) {}
+
+  QUERN_INLINE bool is_whole() const {
+    return low_ + Tokens <= 1 && min(high_, end_) >= Step && rows_ >= Tokens;
+  }
+
+  QUERN_INLINE bool has(int row, int col) const {
+    return row < rows_ && col >= low_ + row && col < min(high_ + row, end_);
+  }
+
+ private:
+  QUERN_INLINE static int nearby(Index col) {
+    constexpr int far = Step + Tokens;
+    return clamp_to(col + far, 2 * far) - far;
+  }
+
+  int low_;
+  int high_;
+  int end_;
+  int rows_;
+};
+
 struct Sequence {
   QUERN_INLINE Sequence(const AttentionProblem& problem, Index number)
       : batch(problem.q_offsets ? 0 : number), slots{problem.q.first.rows, problem.k.first.rows} {

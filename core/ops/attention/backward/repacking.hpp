@@ -66,10 +66,12 @@ class Repacking {
                                       &AttentionSecondGradients::v,
                                       &AttentionSecondGradients::grad_out};
 
-  /// The host transposes a head's columns as fast as it reads its rows.
+  /// The host transposes a head's columns as fast as it reads its rows. A GPU copies no packs of a
+  /// tensor that is broadcast along them, as the gradient of a sum is.
   bool is_scattered(const TensorRef& tensor) const {
-    const bool has_columns = executor_.memory == Memory::host && tensor.stride(-2) == 1;
-    return is_on_ && std::abs(tensor.stride(-1)) > 1 && !has_columns;
+    if (!is_on_) return false;
+    if (executor_.memory != Memory::host) return tensor.extent(-1) > 1 && tensor.stride(-1) != 1;
+    return std::abs(tensor.stride(-1)) > 1 && tensor.stride(-2) != 1;
   }
 
   /// The terms of a broadcast one are in the workspace already.

@@ -1,45 +1,80 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
+#include "core/ops/attention/backward/kernels/short.hpp"
 #include "core/ops/attention/backward/kernels/tiled.hpp"
 #include "core/ops/attention/backward/kernels/whole.hpp"
 #include "core/ops/attention/backward/offsets.hpp"
 #include "core/ops/attention/kernels/offset_check.hpp"
 #include "core/runtime/dispatch.hpp"
 #include "core/runtime/launch.hpp"
+#include "core/runtime/tier.hpp"
 #include "core/runtime/workspace.hpp"
 
 namespace quern::detail {
 
-template <class Backend, class T, int Order, class Space>
-void launch_gradients(const Space& exec, const AttentionBackwardProblem& problem) {
-  using Tiles = typename Backend::template Tuning<T>::template AttentionGradients<Order>;
-  const auto holds = [&](AttentionTile tile) { return problem.forward.widest_dim() <= tile.dim; };
+template <class Backend, class T, class Space>
+bool is_for_tier([[maybe_unused]] const Space& exec,
+                 [[maybe_unused]] const AttentionBackwardProblem& problem) {
+  if constexpr (HasAttentionTier<Backend, T>) {
+    return TierOf<Backend>::runs_on(exec) && TierOf<Backend>::takes_gradients(problem);
+  } else {
+    return false;
+  }
+}
+
+/// Returns whether a team holds a whole sequence, and so whether it launched anything.
+template <class Backend, class T, int Order, const auto& Table, class Space>
+bool launch_whole(const Space& exec, const AttentionBackwardProblem& problem) {
+  const AttentionProblem& forward = problem.forward;
+  const auto holds = [&](AttentionTile tile) {
+    return forward.widest_dim() <= tile.dim &&
+           max(forward.q.first.rows, forward.k.first.rows) <= tile.queries;
+  };
   bool is_done = false;
-  with_first_fit(Tiles::whole, holds, [&]<std::size_t Entry>() {
-    const WholeGradients<Backend, T, Tiles::whole[Entry], Order> kernel(problem);
+  with_first_fit(Table, holds, [&]<std::size_t Entry>() {
+    const std::conditional_t<Order == 1, ShortGradients<Backend, T, Table[Entry]>,
+                             WholeGradients<Backend, T, Table[Entry], Order>>
+        kernel(problem);
     is_done = kernel.holds_problem() &&
               kernel.shape().scratch_bytes <= Backend::most_scratch(exec) && take_schedule("whole");
     if (is_done) launch<Backend>(exec, {problem.operation, "whole"}, kernel);
   });
-  if (is_done) return;
+  return is_done;
+}
 
+template <class Backend, class T, int Order, class Space>
+void launch_gradients(const Space& exec, const AttentionBackwardProblem& problem) {
+  using Tiles = typename Backend::template Tuning<T>::template AttentionGradients<Order>;
+  const auto holds = [&](AttentionTile tile) {
+    const Index bytes = Index{sizeof(T)} * 2 * Order * tile.dim * (tile.queries + 2 * tile.keys);
+    return problem.forward.widest_dim() <= tile.dim && bytes < Backend::largest_scratch(exec);
+  };
+  if (launch_whole<Backend, T, Order, Tiles::whole>(exec, problem)) return;
+
+  const bool takes_tier = is_for_tier<Backend, T>(exec, problem);
   using Statistics = QueryStatistics<RealOf<T>>;
   std::optional<Workspace> workspace;
-  if (problem.sides[key_side].is_wanted())
+  if (takes_tier || problem.sides[key_side].is_wanted())
     workspace.emplace(Backend::allocator_of(exec),
                       problem.all_queries() * Index{sizeof(Statistics)});
   auto* const statistics = workspace ? static_cast<Statistics*>(workspace->data()) : nullptr;
   static_assert(Tiles::tiles.back().sliced);
   with_first_fit(Tiles::tiles, holds, [&]<std::size_t Entry>() {
-    constexpr AttentionTile tile = Tiles::tiles[Entry];
-    const Label label{problem.operation, "tiles"};
-    launch<Backend>(exec, label,
-                    TiledGradients<Backend, T, tile, Order, query_side>(problem, statistics));
-    if (workspace)
-      launch<Backend>(exec, label,
-                      TiledGradients<Backend, T, tile, Order, key_side>(problem, statistics));
+    using OfQueries = TiledGradients<Backend, T, Tiles::tiles[Entry], Order, query_side>;
+    using OfKeys = TiledGradients<Backend, T, Tiles::tiles[Entry], Order, key_side>;
+    if constexpr (HasAttentionTier<Backend, T>) {
+      if (takes_tier) {
+        AttentionBackwardProblem survey = problem;
+        survey.sides[query_side].of_vectors = {};
+        launch<Backend>(exec, {problem.operation, "statistics"}, OfQueries(survey, statistics));
+        return TierOf<Backend>::template enqueue<T>(exec, problem, statistics);
+      }
+    }
+    launch<Backend>(exec, {problem.operation, "tiles"}, OfQueries(problem, statistics));
+    if (workspace) launch<Backend>(exec, {problem.operation, "tiles"}, OfKeys(problem, statistics));
   });
 }
 

@@ -106,6 +106,7 @@ class NormBackwardFormula {
     constexpr Real half = 0.5;
     const auto mean = part.statistic(Problem::mean);
     auto rstd = part.statistic(Problem::rstd);
+    const auto grad_y = part.load(Problem::grad_y);
     auto n =
         part.input([&](V x, auto /*i*/) { return x * half; },
                    with(Problem::residual, [&](V x, V residual) { return x + residual * half; }),
@@ -113,8 +114,7 @@ class NormBackwardFormula {
                      const auto row = part.row_of(i);
                      return part.has(i) ? (sum - mean[row] * half) * (2 * rstd[row]) : V{};
                    });
-    return Terms<decltype(n), decltype(rstd)>{n, part.load(Problem::grad_y),
-                                              part.load_or(Problem::weight, 1), rstd};
+    return Terms<decltype(n), decltype(rstd)>{n, grad_y, part.load_or(Problem::weight, 1), rstd};
   }
 
   template <class Row, class AllTerms>

@@ -1,14 +1,11 @@
-// Folds of rows of any length. Some threads of a team, the members, share a part of a row: they are
-// neighbours if they lie along it, and otherwise the neighbours take neighbouring rows. Each holds
-// one batch and a state, and scratch only the subgroups' states. Each byte is read once. If rows
-// have several parts, their states go to the workspace, and a second launch merges them.
+// Folds of rows of any length and stride. Some threads of a team, the members, share a part of a
+// row: they are neighbours if they lie along it, and otherwise the neighbours take neighbouring
+// rows. Each holds one batch and a state, and scratch only the subgroups' states. Each byte is read
+// once.
 #pragma once
 
-#include "core/base/team.hpp"
-#include "core/patterns/rows/fold.hpp"
-#include "core/patterns/rows/problem.hpp"
+#include "core/patterns/rows/kernels/folding.hpp"
 #include "core/tile/cut.hpp"
-#include "core/tile/reduce.hpp"
 
 namespace quern::detail {
 
@@ -18,30 +15,15 @@ struct FoldPlan {
   PowerOfTwo rows;  ///< of a team
   Index parts = 1;
   Index part_length = 0;
-  void* states = nullptr;     ///< of the parts, if there are several
-  bool merges_parts = false;  ///< in place of reading the rows
 };
 
 /// A `Width` above 1 needs contiguous rows.
-template <class Backend, class T, class Problem, class Formula, int Width, LineTile Tile>
+template <class Fold, int Width, LineTile Tile>
 class FoldedRows {
-  using Real = RealOf<T>;
-  using State = typename Formula::State;
-  static constexpr int subgroup = Backend::subgroup_width;
-
-  template <int Packs, int Count>
-  struct Batch {
-    static constexpr int size = Packs * Count;
-
-    QUERN_INLINE Real operator[](int i) const {
-      return Backend::widen(packs[i / Count][i % Count]);
-    }
-    QUERN_INLINE int offset(int i) const { return i / Count * step + i % Count; }
-
-    Index first;
-    int step;
-    Pack<T, Count> packs[Packs];
-  };
+  using Backend = typename Fold::Backend;
+  using T = typename Fold::Element;
+  using Problem = typename Fold::Problem;
+  using State = typename Fold::State;
 
  public:
   static constexpr int threads = Tile.threads;
@@ -52,122 +34,70 @@ class FoldedRows {
     State states[threads];
   };
 
-  FoldedRows(const Problem& problem, const Formula& formula, const FoldPlan& plan)
-      : plan_(plan), formula_(formula), problem_(problem) {}
+  FoldedRows(const Fold& fold, const FoldPlan& plan) : plan_(plan), fold_(fold) {}
 
-  Index teams() const { return divide_up(problem_.starts.count, plan_.rows.value()) * parts(); }
-  Footprints inputs() const {
-    return plan_.merges_parts ? Footprints{} : footprints_of_lines(problem_);
+  Index teams() const {
+    return divide_up(fold_.problem.starts.count, plan_.rows.value()) * plan_.parts;
   }
-  double work() const { return plan_.merges_parts ? 0 : 2 * problem_.elements(); }
+  Footprints inputs() const { return footprints_of_lines(fold_.problem); }
+  double work() const { return 2 * fold_.problem.elements(); }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     const int thread = team.thread();
     const int member = lies_across() ? thread / plan_.rows : thread % plan_.members;
     Index strip = team.rank();
-    const Index part = divmod(strip, parts());
+    const Index part = divmod(strip, plan_.parts);
     const Index row =
         strip * plan_.rows.value() + (lies_across() ? thread % plan_.rows : thread / plan_.members);
-    const bool is_real = row < problem_.starts.count;
-    State* const of_parts = static_cast<State*>(plan_.states);
+    const bool is_real = row < fold_.problem.starts.count;
 
     team.await_inputs();
     State state;
-    if (is_real && plan_.merges_parts) {
-      QUERN_UNROLL_BY(2)
-      for (Index other = member; other < plan_.parts; other += plan_.members.value())
-        formula_.merge(state, of_parts[other * problem_.starts.count + row]);
-    } else if (is_real) {
-      fold(problem_.template at<const T>(Problem::x, problem_.starts[row][Problem::x]), part,
-           member, state);
-    }
-    merge_members(team, scratch, member, state);
-    if (!is_real || member > 0) return;
-    if (parts() > 1) {
-      of_parts[part * problem_.starts.count + row] = state;
-    } else {
-      const auto offsets = problem_.starts[row];
-      store(offsets[Problem::y],
-            formula_.result(state, [&](const auto& function) { return function(offsets); }));
-    }
+    if (is_real) absorb(fold_.input(fold_.problem.starts[row][Problem::x]), part, member, state);
+    fold_.merge_members(team, scratch.states, lies_across() ? plan_.rows.value() : 1,
+                        plan_.members.value(), member, state);
+    if (is_real && member == 0) fold_.hand_in(row, part, state);
   }
 
  private:
   QUERN_INLINE bool lies_across() const {
     return Width == 1 && plan_.direction == Direction::across;
   }
-  QUERN_INLINE Index parts() const { return plan_.merges_parts ? 1 : plan_.parts; }
 
-  QUERN_INLINE void fold(const T* x, Index part, int member, State& total) const {
-    const Cut<Width, Index> cut(misalignment<Width>(x), problem_.along.extent);
+  QUERN_INLINE void absorb(const T* x, Index part, int member, State& total) const {
+    const auto& formula = fold_.formula;
+    const Cut<Width, Index> cut(misalignment<Width>(x), fold_.problem.along.extent);
     const int step = plan_.members.value() * Width;
-    const Index stride = Width > 1 ? 1 : problem_.along.strides[Problem::x];
+    const Index stride = Width > 1 ? 1 : fold_.problem.along.strides[Problem::x];
     const Index end = min(cut.begin + (part + 1) * plan_.part_length, cut.end);
+
+    const Index begin = cut.begin + part * plan_.part_length + member * Width;
     QUERN_UNROLL_BY(1)
-    for (Index first = cut.begin + part * plan_.part_length + member * Width; first < end;) {
+    for (Index first = begin; first < end;) {
+      const bool is_first = first == begin;
       State state;
       QUERN_UNROLL_BY(1)
       for (int n = 0; n < batches_of_a_block && first < end; ++n, first += step * Tile.packs) {
-        Batch<Tile.packs, Width> batch{first, step, {}};
-        load(batch, x + first * stride, step * stride, clamp_to(end - first, step * Tile.packs));
-        formula_.absorb(state, batch);
+        FoldBatch<Backend, T, Tile.packs, Width> batch{first, step, {}};
+        const T* source = x + first * stride;
+        batch.fill(clamp_to(end - first, step * Tile.packs), Fold::filler(),
+                   [&](int /*p*/, bool is_there, Pack<T, Width>& pack) {
+                     if (is_there) pack = Backend::template load<Width>(source);
+                     source = Backend::step(source, step * stride);
+                   });
+        formula.absorb(state, batch);
       }
-      formula_.merge(total, state);
+      is_first ? void(total = state) : formula.merge(total, state);
     }
     QUERN_UNROLL_BY(1)
     for (int n = member; Width > 1 && part == 0 && cut.loose(n) < cut.length;
          n += plan_.members.value())
-      formula_.absorb(total, Batch<1, 1>{cut.loose(n), 0, {{x[cut.loose(n)]}}});
-  }
-
-  QUERN_INLINE static void load(Batch<Tile.packs, Width>& batch, const T* source, Index distance,
-                                int remaining) {
-    const auto load_each = [&](bool has_all) {
-      QUERN_UNROLL
-      for (int p = 0; p < Tile.packs; ++p, source = Backend::step(source, distance)) {
-        batch.packs[p] = Pack<T, Width>::filled(static_cast<T>(static_cast<Real>(Formula::filler)));
-        if (has_all || p * batch.step < remaining)
-          batch.packs[p] = Backend::template load<Width>(source);
-      }
-    };
-    (Tile.packs - 1) * batch.step < remaining ? load_each(true) : load_each(false);
-  }
-
-  /// Leaves the first member with the state of all.
-  template <class Team>
-  QUERN_INLINE void merge_members(const Team& team, Scratch& scratch, int member,
-                                  State& state) const {
-    int distance = lies_across() ? plan_.rows.value() : 1;
-    const int reach = distance * plan_.members.value();
-    QUERN_UNROLL_BY(1)
-    for (; distance < min(reach, subgroup); distance *= 2)
-      formula_.merge(state, shuffle_xor<Backend>(state, distance));
-    if (distance == reach) return;
-
-    scratch.states[team.thread()] = state;
-    team.barrier();
-    QUERN_UNROLL_BY(1)
-    for (int other = distance; member == 0 && other < reach; other += distance)
-      formula_.merge(state, scratch.states[team.thread() + other]);
-  }
-
-  QUERN_INLINE void store(Index offset, Real result) const {
-    if (problem_.types[Problem::y] == problem_.type) {
-      *problem_.template at<T>(Problem::y, offset) =
-          narrow<Backend, T, 1>([&](int /*i*/) { return result; })[0];
-    } else {
-      *problem_.template at<Real>(Problem::y, offset) = result;
-    }
-  }
-
-  QUERN_INLINE void store(Index offset, const Position<Real>& result) const {
-    store_position(problem_, offset, result.high, result.low);
+      formula.absorb(total, FoldBatch<Backend, T, 1>{cut.loose(n), 0, {{x[cut.loose(n)]}}});
   }
 
   FoldPlan plan_;
-  Formula formula_;
-  Problem problem_;
+  Fold fold_;
 };
 
 }  // namespace quern::detail

@@ -62,7 +62,11 @@ class RowsInRegisters {
     const Slice ahead = slice_of(team, next, 0);
     QUERN_UNROLL
     for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
-      if (!Problem::Streams::has(tensor) || !problem_.has(tensor)) continue;
+      if (Problem::Parameters::has(tensor) || !problem_.has(tensor)) continue;
+      if (!Problem::Streams::has(tensor)) {
+        Backend::prefetch(ahead.template address_of_row<RealOf<T>>(tensor));
+        continue;
+      }
       ahead.for_each_piece([&](int /*i*/, Position position, auto /*count*/) {
         Backend::prefetch(ahead.template address<T>(tensor, position));
       });

@@ -266,11 +266,16 @@ class RowSlice {
     store(Problem::y, value);
   }
 
+  template <class Element>
+  QUERN_INLINE Element* address_of_row(int tensor) const {
+    return start_.template address<Element>(*problem_, tensor, 0);
+  }
+
   /// What row `r` has of a tensor that has one element for each.
   template <class Element>
   QUERN_INLINE Element element_of_row(int tensor, int r) const {
     if (!problem_->has(tensor) || !real_ || r >= filled_) return {};
-    return start_.template address<Element>(*problem_, tensor, 0)[r * spacing(tensor)];
+    return address_of_row<Element>(tensor)[r * spacing(tensor)];
   }
 
   QUERN_INLINE Index integer_of_row(int tensor, int r) const {
@@ -282,7 +287,7 @@ class RowSlice {
   template <class Value>
   QUERN_INLINE void record(int tensor, const Value& value) const {
     if (!problem_->has(tensor) || !records_) return;
-    auto* target = start_.template address<RealOf<T>>(*problem_, tensor, 0);
+    auto* target = address_of_row<RealOf<T>>(tensor);
     QUERN_UNROLL
     for (int r = 0; r < rows; ++r) {
       if (r < filled_) target[r * spacing(tensor)] = value(r);

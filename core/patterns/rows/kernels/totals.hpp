@@ -3,10 +3,13 @@
 // in registers until the end. A second launch adds up the blocks, with compensation.
 #pragma once
 
+#include <type_traits>
+
 #include "core/base/team.hpp"
 #include "core/math/compensated_sum.hpp"
 #include "core/patterns/rows/problem.hpp"
 #include "core/tile/line.hpp"
+#include "core/tile/reduce.hpp"
 
 namespace quern::detail {
 
@@ -45,6 +48,7 @@ class InRounds {
       for_each_round(team, [&](const Stand<Team>& stand) {
         kernel_.take_round(stand, scratch, min(stand.rank() + partial_.workers, ranks_ - 1), held);
       });
+      team.barrier();
       kernel_.hand_in(team, held);
     } else {
       for_each_round(team, [&](const Stand<Team>& stand) { kernel_(stand, scratch); });
@@ -56,7 +60,7 @@ class InRounds {
   QUERN_INLINE void for_each_round(const Team& team, const Visit& visit) const {
     QUERN_UNROLL_BY(1)
     for (Index rank = team.rank(); rank < ranks_; rank += partial_.workers) {
-      team.barrier();
+      if (!std::is_empty_v<Scratch> || !HoldsTotals<Kernel>) team.barrier();
       visit(Stand<Team>{team, rank});
     }
   }
@@ -67,11 +71,14 @@ class InRounds {
   int threads_;
 };
 
-/// A team owns a few positions of one total, and its subgroups share the blocks.
+/// A team owns a few positions of one total, and its threads share the blocks.
 template <class Backend, class T, int Totals, int Threads>
 class AddUpTotals {
   using Real = RealOf<T>;
-  static constexpr int positions = Backend::subgroup_width;
+  static constexpr int lanes = Backend::subgroup_width;
+  static constexpr int positions = min(lanes, 8);
+  static constexpr int members = Threads / positions;
+  static constexpr int at_once = 16;
 
  public:
   static constexpr int threads = Threads;
@@ -82,7 +89,7 @@ class AddUpTotals {
 
   template <class Problem>
   explicit AddUpTotals(const Problem& problem)
-      : partial_(problem.partial), length_(problem.along.extent) {
+      : partial_(problem.partial), rows_(problem.partial.rows), length_(problem.along.extent) {
     for (int i = 0; i < Totals; ++i) totals_[i] = problem.total[i];
   }
 
@@ -99,19 +106,28 @@ class AddUpTotals {
     const Index blocks = position < length_ ? partial_.workers * partial_.rows : 0;
 
     CompensatedSum<Real> sum;
-    for (Index block = thread / positions; block < blocks; block += threads / positions) {
-      Index worker = block;
-      const Index row = divmod(worker, partial_.rows);
-      sum.add(static_cast<const Real*>(
-          partial_.data)[worker * partial_.worker_stride + total * partial_.total_stride +
-                         row * partial_.row_stride + position * partial_.position_stride]);
+    const Real* const partial = static_cast<const Real*>(partial_.data) +
+                                total * partial_.total_stride + position * partial_.position_stride;
+    QUERN_UNROLL_BY(1)
+    for (int first = thread / positions; first < blocks; first += at_once * members) {
+      Real terms[at_once];
+      QUERN_UNROLL
+      for (int n = 0; n < at_once; ++n) {
+        int worker = first + n * members;
+        const int row = rows_.divmod(worker);
+        terms[n] = first + n * members < blocks
+                       ? partial[worker * partial_.worker_stride + row * partial_.row_stride]
+                       : 0;
+      }
+      QUERN_UNROLL
+      for (const Real term : terms) sum.add(term);
     }
-    scratch.sums[thread] = sum.value();
+    scratch.sums[thread] = reduce_lanes<Backend>(sum.value(), Add{}, lanes / positions, positions);
     team.barrier();
     if (thread >= positions || position >= length_) return;
 
-    for (int other = thread + positions; other < threads; other += positions)
-      sum.add(scratch.sums[other]);
+    sum = {};
+    for (int other = thread; other < threads; other += lanes) sum.add(scratch.sums[other]);
     const Total& target = totals_[total];
     if (sizeof(T) == 2 && target.type == ElementType::float32) {
       static_cast<Real*>(target.data)[position * target.stride] = sum.value();
@@ -124,6 +140,7 @@ class AddUpTotals {
  private:
   Total totals_[Totals];
   PartialTotals partial_;
+  Divisor rows_;
   Index length_;
 };
 

@@ -16,12 +16,9 @@ namespace quern::detail {
 
 inline constexpr int fan_in_bits = 5;
 
-/// So few entries need no sort of their own: each team sorts them in scratch.
-inline constexpr int few_entries = 64;
-
 struct SegmentPass {
   EntrySlab slab;
-  const Key* keys = nullptr;  ///< sorted; null for few entries
+  const Key* keys;            ///< sorted
   void* blocks = nullptr;     ///< their sums, level by level
   int levels = 0;             ///< that earlier launches have summed
   bool adds_to_table = true;  ///< or else it sums the next level
@@ -38,10 +35,7 @@ class SegmentSums {
   static constexpr int resident_teams = Tile.resident_teams;
   static constexpr bool starts_early = true;
 
-  struct Scratch {
-    Key given[few_entries];
-    Key sorted[few_entries];
-  };
+  struct Scratch {};
 
   static Index slots_of(const Segments& problem) {
     const Index length = problem.columns.axes[0].extent;
@@ -57,9 +51,10 @@ class SegmentSums {
         lines_(without_axis(problem.columns, 0)),
         slots_(slots_of(problem)),
         entries_first_(problem.has_finest_entries()),
-        chunk_(!pass.adds_to_table                      ? 1 << fan_in_bits * (pass.levels + 1)
-               : entries_first_ || pass.keys == nullptr ? 1
-                                                        : 8),
+        chunk_(!pass.adds_to_table                  ? 1 << fan_in_bits * (pass.levels + 1)
+               : entries_first_                     ? 1
+               : pass.slab.count * slots_ < 1 << 23 ? 8
+                                                    : 16),
         chunks_(pass.adds_to_table ? divide_up(pass.slab.count, chunk_) : pass.slab.count / chunk_),
         problem_(problem) {}
 
@@ -67,9 +62,9 @@ class SegmentSums {
   double work() const { return 8.0 * pass_.slab.count * static_cast<double>(slots_); }
 
   template <class Team>
-  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+  QUERN_INLINE void operator()(const Team& team, Scratch& /*scratch*/) const {
     team.await_inputs();
-    const Key* const keys = pass_.keys != nullptr ? pass_.keys : sort_few(team, scratch);
+    const Key* const keys = pass_.keys;
     const int count = pass_.slab.count;
     const Index number = team.rank() * threads + team.thread();
     if (row_in(keys[count - 1]) == problem_.rows) return spoil_table(number);
@@ -172,23 +167,6 @@ class SegmentSums {
     QUERN_UNROLL
     for (int p = 0; p < Tile.packs; ++p) add(terms[p]);
     return at + taken;
-  }
-
-  /// A key's place is the number of lesser ones.
-  template <class Team>
-  QUERN_INLINE const Key* sort_few(const Team& team, Scratch& scratch) const {
-    const int count = pass_.slab.count;
-    for (int i = team.thread(); i < count; i += threads)
-      scratch.given[i] = pass_.slab.key_of(problem_, i);
-    team.barrier();
-    for (int i = team.thread(); i < count; i += threads) {
-      int place = 0;
-      for (int other = 0; other < count; ++other)
-        place += scratch.given[other] < scratch.given[i] ? 1 : 0;
-      scratch.sorted[place] = scratch.given[i];
-    }
-    team.barrier();
-    return scratch.sorted;
   }
 
   /// What an index that is out of range does.

@@ -10,9 +10,7 @@
 // `SideTiles` from `first` on. Its `any(condition)` is over all who must make the same walks.
 #pragma once
 
-#include "core/ops/attention/backward/kernels/pair_tile.hpp"
-#include "core/ops/attention/backward/kernels/token_sums.hpp"
-#include "core/ops/attention/carry.hpp"
+#include "core/ops/attention/backward/kernels/own_gradients.hpp"
 
 namespace quern::detail {
 
@@ -22,10 +20,8 @@ class TokenOwner {
   using Real = RealOf<T>;
   using Statistics = QueryStatistics<Real>;
   using Values = typename PairTile<Backend, T, Tile, Order, Own>::Values;
-  using Sums = TokenSums<Backend, T, Tile>;
+  using Gradients = OwnGradients<Backend, T, Tile, Order, Own, Carries>;
   static constexpr int lane_rows = Values::lane_rows;
-  static constexpr bool has_values = Own == key_side || Order == 2;
-  static constexpr int carry_period = keys_between_carries<Backend, T>(Tile) / Tile.keys;
 
  public:
   using Pairs = PairTile<Backend, T, Tile, Order, Own>;
@@ -40,11 +36,14 @@ class TokenOwner {
   QUERN_INLINE void differentiate_queries(const Walk& walk, Statistics* shared) const {
     Statistics statistics[lane_rows];
     if (Order == 2 || walk.any(!recall(statistics))) survey(walk, statistics);
-    for_each_row([&](int i, int row) {
-      if (shared != nullptr) shared[first_ + row] = statistics[i];
-    });
-    store_column(problem_.of_grad_lse, block_.head,
-                 [&](int i) { return statistics[i].lse_tangent; });
+    QUERN_UNROLL
+    for (int i = 0; i < lane_rows; ++i) {
+      if (shared != nullptr && has_row(i) && Values::member_of(lane_) == 0 && first_dim_ == 0)
+        shared[first_ + row(i)] = statistics[i];
+    }
+    Gradients(problem_, block_, first_, first_dim_, lane_)
+        .store_column(problem_.of_grad_lse, block_.head,
+                      [&](int i) { return statistics[i].lse_tangent; });
     if (!problem_.sides[Own].is_wanted() && !problem_.of_scores) return;
     sum_over(walk, block_.head, 1,
              [&](const PairPlace& /*place*/, int i, int /*col*/) { return statistics[i]; });
@@ -61,15 +60,6 @@ class TokenOwner {
   }
 
  private:
-  /// Calls `visit(i, row)` for each token, in one lane of one slice.
-  template <class Visit>
-  QUERN_INLINE void for_each_row(const Visit& visit) const {
-    QUERN_UNROLL
-    for (int i = 0; i < lane_rows; ++i) {
-      if (has_row(i) && Values::member_of(lane_) == 0 && first_dim_ == 0) visit(i, row(i));
-    }
-  }
-
   QUERN_INLINE int row(int i) const { return Values::row_of(lane_, i); }
   QUERN_INLINE bool has_row(int i) const { return first_ + row(i) < block_.count; }
 
@@ -83,15 +73,29 @@ class TokenOwner {
     return column && has_row(i) ? *line_of<const Real>(column, i).data : 0;
   }
 
-  template <class Value>
-  QUERN_INLINE void store_column(const Target& target, Index head, const Value& value) const {
-    if (!target) return;
-    with_data_or_float<T>(target.type, [&]<class Element>(Element /*tag*/) {
-      for_each_row([&](int i, int own) {
-        *block_.rows_in<Element>(target, head, first_ + own).data =
-            narrow<Backend, Element, 1>([&](int /*n*/) { return value(i); })[0];
-      });
-    });
+  /// This lane's part of `grad_out.out`.
+  QUERN_INLINE Real share_of_delta(int i) const {
+    constexpr int width = pack_width<T>;
+    const auto out = line_of<const T>(problem_.forward.out, i);
+    const auto grad_out = line_of<const T>(problem_.sides[Own].operands[SideTensors::values], i);
+    const auto dim = static_cast<int>(out.cols);
+    Real dot = 0;
+    const auto add_up = [&]<int Width>() {
+      QUERN_UNROLL_BY(4)
+      for (int col = Values::member_of(lane_) * Width; col < dim;
+           col += Values::lanes_per_row * Width) {
+        const auto a = Backend::template load<Width>(out.data + col * out.col_stride);
+        const auto b = Backend::template load<Width>(grad_out.data + col * grad_out.col_stride);
+        QUERN_UNROLL
+        for (int n = 0; n < Width; ++n) dot += Backend::widen(a[n]) * Backend::widen(b[n]);
+      }
+    };
+    if (dim % width == 0 && has_packed_rows<width>(out) && has_packed_rows<width>(grad_out)) {
+      add_up.template operator()<width>();
+    } else {
+      add_up.template operator()<1>();
+    }
+    return dot;
   }
 
   /// From the forward call's outputs. Returns whether those will do.
@@ -99,15 +103,7 @@ class TokenOwner {
     bool will_do = true;
     QUERN_UNROLL
     for (int i = 0; i < lane_rows; ++i) {
-      const auto out = line_of<const T>(problem_.forward.out, i);
-      const auto grad_out = line_of<const T>(problem_.sides[Own].operands[SideTensors::values], i);
-      const int dim = has_row(i) ? static_cast<int>(out.cols) : 0;
-      Real dot = 0;
-      QUERN_UNROLL_BY(4)
-      for (int col = Values::member_of(lane_); col < dim; col += Values::lanes_per_row) {
-        dot += Backend::widen(out.data[col * out.col_stride]) *
-               Backend::widen(grad_out.data[col * grad_out.col_stride]);
-      }
+      const Real dot = has_row(i) ? share_of_delta(i) : 0;
       statistics[i] =
           Statistics::of(element_of(problem_.forward.lse, i),
                          Values::across_row(dot, Add{}) - element_of(problem_.grad_lse, i));
@@ -146,33 +142,7 @@ class TokenOwner {
   template <class Walk, class StatisticsAt>
   QUERN_INLINE void sum_over(const Walk& walk, Index first_head, Index heads,
                              const StatisticsAt& statistics) const {
-    const SideTensors& own = problem_.sides[Own];
-    Sums of_vectors(lane_);
-    Sums of_values(lane_);
-    // Calls `use(sums, place, factor)` for each that is wanted.
-    const auto for_both = [&](const auto& use) {
-      const auto take = [&](Sums& sums, const Target& target, Real factor) {
-        if (!target) return;
-        with_data_or_float<T>(target.type, [&]<class Element>(Element /*tag*/) {
-          use(sums,
-              block_.rows_in<Element>(target, block_.head, Backend::afresh(first_))
-                  .from(0, Backend::afresh(first_dim_)),
-              block_.is_bad ? not_a_number<Real> : factor);
-        });
-      };
-      take(of_vectors, own.of_vectors, static_cast<Real>(problem_.forward.scale));
-      if (has_values) take(of_values, own.of_values, 1);
-    };
-    int steps = 0;
-    bool has_carried = false;
-    const auto carry = [&] {
-      for_both([&](Sums& sums, const auto& place, Real factor) {
-        sums.carry(place, factor, has_carried);
-      });
-      steps = 0;
-      has_carried = true;
-    };
-
+    Gradients gradients(problem_, block_, first_, first_dim_, lane_);
     for (Index head = first_head; head < first_head + heads; ++head) {
       CompensatedSum<Real> of_bias[lane_rows];
       walk(head, [&](Pairs& pairs, const auto& others, Index first_other) {
@@ -182,19 +152,12 @@ class TokenOwner {
           return statistics(place, i, pairs.biases.col(j));
         });
         take_scores(pairs.biases, place, of_bias);
-        add_terms(pairs, others, of_vectors, of_values);
-        if (Carries && ++steps == carry_period) [[unlikely]] {
-          carry();
-        }
+        add_terms(pairs, others, gradients);
+        gradients.count_step();
       });
-      if (!own.of_bias) continue;
-      Real totals[lane_rows];
-      QUERN_UNROLL
-      for (int i = 0; i < lane_rows; ++i) totals[i] = Values::across_row(of_bias[i].value(), Add{});
-      store_column(own.of_bias, head, [&](int i) { return totals[i]; });
+      gradients.store_bias(head, [&](int i) { return of_bias[i].value(); });
     }
-    if (Carries && has_carried) return carry();
-    for_both([](Sums& sums, const auto& place, Real factor) { sums.store(place, factor); });
+    gradients.store();
   }
 
   QUERN_INLINE void take_scores(Values& terms, const PairPlace& place,
@@ -203,22 +166,21 @@ class TokenOwner {
       QUERN_UNROLL
       for (int i = 0; i < lane_rows; ++i) of_bias[i].add(terms.fold_row(i, 0, Add{}));
     }
-    if (Own == key_side || !problem_.of_scores || first_dim_ > 0) return;
-    with_data_or_float<T>(problem_.of_scores.type, [&]<class Element>(Element /*tag*/) {
-      terms.store(Pairs::template part_of<Element>(problem_.of_scores, place));
-    });
+    if (Own == query_side && problem_.of_scores && first_dim_ == 0)
+      Pairs::store_scores(problem_, place, terms);
   }
 
   template <class Others>
-  QUERN_INLINE void add_terms(Pairs& pairs, const Others& others, Sums& of_vectors,
-                              Sums& of_values) const {
+  QUERN_INLINE void add_terms(Pairs& pairs, const Others& others, Gradients& gradients) const {
     const SideTensors& own = problem_.sides[Own];
+    auto& of_vectors = gradients.of_vectors;
+    auto& of_values = gradients.of_values;
     if (own.of_vectors) {
       of_vectors.add(pairs.products, others[SideTensors::vectors]);
       if constexpr (Order == 2)
         of_vectors.add(pairs.product_tangents, others[SideTensors::vector_tangents]);
     }
-    if (has_values && own.of_values) {
+    if (Gradients::has_values && own.of_values) {
       of_values.add(pairs.grad_weights, others[SideTensors::values]);
       if constexpr (Order == 2 && Own == query_side)
         of_values.add(pairs.grad_weight_tangents, others[SideTensors::value_tangents]);

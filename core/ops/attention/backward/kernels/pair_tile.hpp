@@ -59,8 +59,8 @@ class PairTile {
     }
   }
 
-  /// Reads the bias and the mask, applies the band, and draws for dropout.
-  QUERN_INLINE void take_options(const AttentionBackwardProblem& problem, const PairPlace& place) {
+  /// Reads the bias and the mask, and applies the band.
+  QUERN_INLINE void take_terms(const AttentionBackwardProblem& problem, const PairPlace& place) {
     const AttentionProblem& forward = problem.forward;
     const auto widened = [](Real /*zero*/, auto element) { return Backend::widen(element); };
     if (forward.bias) {
@@ -75,6 +75,12 @@ class PairTile {
                      [](Real bias, Flag visible) { return masked(bias, visible.bits() != 0); });
     }
     hide_outside_band(place);
+  }
+
+  /// That, and draws for dropout.
+  QUERN_INLINE void take_options(const AttentionBackwardProblem& problem, const PairPlace& place) {
+    const AttentionProblem& forward = problem.forward;
+    take_terms(problem, place);
     gain_ = static_cast<Real>(forward.dropout.gain);
     if (forward.dropout.is_on()) draw(forward, place);
   }
@@ -91,7 +97,7 @@ class PairTile {
   /// weight. In the second order those are tangents, and the other two get the terms themselves.
   template <class Statistics>
   QUERN_INLINE void differentiate(const AttentionProblem& problem, const Statistics& statistics) {
-    with_pair_formula<Backend, Real>(problem, [&](const auto& formula_of) {
+    const auto update = [&](const auto& formula_of) {
       biases.update([&](Real /*bias*/, int i, int j) {
         const auto pair = formula_of((*this)(i, j));
         const QueryStatistics<Real> query = statistics(i, j);
@@ -103,6 +109,20 @@ class PairTile {
         grad_weight_tangents(i, j) = terms.weight;
         return highest.score;
       });
+    };
+    if (problem.softcap != 0 || problem.dropout.is_on())
+      return with_pair_formula<Backend, Real>(problem, update);
+    update([scale = static_cast<Real>(problem.scale)](PairInputs<Real> pair) {
+      pair.gain = 1;
+      return PairFormula<Backend, Real, false>(pair, scale);
+    });
+  }
+
+  /// Stores the gradient of a bias that varies along both sides.
+  QUERN_INLINE static void store_scores(const AttentionBackwardProblem& problem,
+                                        const PairPlace& place, Values& terms) {
+    with_data_or_float<T>(problem.of_scores.type, [&]<class Element>(Element /*tag*/) {
+      terms.store(part_of<Element>(problem.of_scores, place));
     });
   }
 
@@ -126,20 +146,10 @@ class PairTile {
 
  private:
   QUERN_INLINE void hide_outside_band(const PairPlace& place) {
-    constexpr int far = Tile.keys + own_tokens;
-    const TokenBlock& block = place.block;
-    const auto column = [&](Index other) {
-      return clamp_to(other - place.first_other + far, 2 * far) - far;
-    };
-    const int low = column(block.low + place.first);
-    const int high = column(block.high + place.first);
-    const int end = column(block.others);
-    const int rows = block.active - place.first;
-    if (low + own_tokens <= 1 && min(high, end) >= Tile.keys && rows >= own_tokens) return;
+    const TileBand<own_tokens, Tile.keys> band(place.block, place.first, place.first_other);
+    if (band.is_whole()) return;
     biases.update([&](Real bias, int i, int j) {
-      const int row = biases.row(i);
-      const int col = biases.col(j);
-      return masked(bias, row < rows && col >= low + row && col < min(high + row, end));
+      return masked(bias, band.has(biases.row(i), biases.col(j)));
     });
   }
 

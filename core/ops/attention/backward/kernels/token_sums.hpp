@@ -22,11 +22,19 @@ class TokenSums {
     for (Real& unit : units_) unit = normalises ? 0x1p-100 : 1;
   }
 
+  QUERN_INLINE int lane() const { return sums_.lane(); }
+
+  /// Brings `terms` to the units of the sums, to which their product may then be added.
+  template <class Terms>
+  QUERN_INLINE Sums& ready_for([[maybe_unused]] Terms& terms) {
+    if constexpr (normalises) normalise(terms);
+    return sums_;
+  }
+
   /// Adds `terms`, which it may change, times a tile of the others.
   template <class Terms, class Others>
   QUERN_INLINE void add(Terms& terms, const Others& others) {
-    if constexpr (normalises) normalise(terms);
-    sums_.add_product(terms, TransposedOperand<Others>{others});
+    ready_for(terms).add_product(terms, TransposedOperand<Others>{others});
   }
 
   /// A long sum would drift. This rounds `factor` times it into `target`, on top of what it

@@ -1,0 +1,198 @@
+// Attention's backward pass on Hopper, without atomics: a team owns a block of queries in one
+// launch, and a block of keys in the other. The queries' statistics are in the workspace already.
+//
+// The own tokens stay in scratch. The others stream through a ring, each stage of which has a
+// producing warp of its own, and are read once for each block. A consumer has 64 of the own tokens
+// as the rows of its products, and their gradients in its registers. For each step of the others,
+//
+//   s = q k^T,  dp = grad_out v^T,  p = exp(s - lse),  ds = p (dp - delta)
+//   queries: grad_q += ds k        keys: grad_k += ds^T q,  grad_v += p^T grad_out
+//
+// One consumer's exponentials run during the other's products.
+#pragma once
+
+#include "backends/cuda/hopper/attention/backward/token_stage.hpp"
+#include "core/ops/attention/backward/kernels/own_gradients.hpp"
+
+namespace quern::detail::hopper {
+
+template <class T, AttentionTile Tile, Side Own>
+class WarpgroupGradients {
+  using Backend = cuda::Backend;
+  using Pairs = WarpTile<T, Tile.keys>;
+  using Gradients = OwnGradients<Backend, T, Tile, 1, Own, true>;
+  using Band = TileBand<warp_rows, Tile.keys>;
+  using OwnStage = TokenStage<Tile.queries, Tile.dim, Own>;
+  using Stage = TokenStage<Tile.keys, Tile.dim, other(Own)>;
+  static constexpr int consumers = Tile.queries / warpgroup_rows;
+  static constexpr int stages =
+      min(((226 << 10) / Tile.resident_teams - 512 - int{sizeof(OwnStage)}) / int{sizeof(Stage)},
+          warpgroup_warps);
+
+ public:
+  static constexpr int threads = (1 + consumers) * warpgroup_size;
+  static constexpr int resident_teams = Tile.resident_teams;
+
+  struct Scratch {
+    OwnStage own;
+    Stage others[stages];
+    TokenBlock block;
+    Ring<1> own_ring;
+    Ring<stages> ring;
+    Barrier own_landed;
+    Barrier landed[stages];
+  };
+
+  WarpgroupGradients(const AttentionBackwardProblem& problem,
+                     const QueryStatistics<float>* statistics)
+      : own_maps_(problem, Own, Tile.queries),
+        other_maps_(problem, other(Own), Tile.keys),
+        problem_(problem),
+        blocks_(problem, Tile.queries),
+        statistics_(statistics),
+        scale_(static_cast<float>(problem.forward.scale)),
+        heads_(Own == key_side ? static_cast<int>(problem.forward.heads_per_key_head) : 1) {}
+
+  Index teams() const { return blocks_.count(); }
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team, Scratch& scratch) const {
+    const auto place = blocks_.at(problem_.forward, team.rank(), lane_afresh());
+    if (place.first >= place.sequence.slots[Own]) return;
+    if (team.thread() == 0) {
+      own_maps_.prefetch();
+      other_maps_.prefetch();
+      scratch.block = place.sequence.block(Own, place.head, place.first, Tile.queries);
+      scratch.own_ring.initialise(1);
+      scratch.ring.initialise(consumers * warpgroup_warps);
+      scratch.own_landed.initialise(1);
+      for (Barrier& barrier : scratch.landed) barrier.initialise(1);
+    }
+    publish_barriers();
+    take_roles<consumers, resident_teams, true>(
+        team.thread(), [&](int warp) { produce(scratch, warp); },
+        [&](int warp) { consume(scratch, warp); });
+  }
+
+ private:
+  /// For each of the other side's heads.
+  __device__ __forceinline__ static int steps_of(const TokenBlock& block) {
+    return static_cast<int>(divide_up(max(block.end() - block.begin(), 0), Tile.keys));
+  }
+
+  __device__ __forceinline__ void produce(Scratch& scratch, int warp) const {
+    const TokenBlock& block = scratch.block;
+    const auto corner = [&](Index head, Index row) {
+      return Corner{
+          0, static_cast<int>(row), {static_cast<int>(head), static_cast<int>(block.batch)}};
+    };
+    const int steps = steps_of(block);
+    if (warp == warpgroup_warps - 1) {
+      scratch.own.fill(problem_, own_maps_, statistics_, corner(block.head, block.row),
+                       block.active, scratch.own_landed, 0);
+      if (lane_afresh() == 0) scratch.own_ring.full[0].arrive();
+    }
+    const int first_head =
+        Own == key_side
+            ? static_cast<int>(block.head) * heads_
+            : static_cast<int>(block.head) / static_cast<int>(problem_.forward.heads_per_key_head);
+    Cursor<stages> place{warp};
+    QUERN_UNROLL_BY(1)
+    for (int n = warp; warp < stages && n < heads_ * steps; n += stages, place.lap ^= 1) {
+      const Index first = block.begin() + n % steps * Tile.keys;
+      Barrier& full = scratch.ring.claim(place);
+      scratch.others[warp].fill(problem_, other_maps_, statistics_,
+                                corner(first_head + n / steps, block.other_row + first),
+                                clamp_to(block.others - first, Tile.keys), scratch.landed[warp],
+                                place.lap);
+      if (lane_afresh() == 0) full.arrive();
+    }
+  }
+
+  __device__ __forceinline__ void consume(Scratch& scratch, int warp) const {
+    const TokenBlock& block = scratch.block;
+    const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    Gradients gradients(problem_, block, warp * warp_rows, 0, lane_afresh());
+    Cursor<stages> place;
+    scratch.own_ring.await({});
+    QUERN_UNROLL_BY(1)
+    for (int head = 0; head < heads_; ++head) {
+      const auto end = static_cast<int>(block.end());
+      QUERN_UNROLL_BY(1)
+      for (auto first = static_cast<int>(block.begin()); first < end; first += Tile.keys) {
+        scratch.ring.await(place);
+        if (block.meets(first_row, warpgroup_rows, first, Tile.keys))
+          add_step(scratch, scratch.others[place.stage], warp, first, gradients);
+        scratch.ring.leave(place.advance(), lane_afresh());
+        gradients.count_step();
+      }
+    }
+    gradients.store();
+  }
+
+  __device__ __forceinline__ void add_step(const Scratch& scratch, const Stage& others, int warp,
+                                           int first_other, Gradients& gradients) const {
+    const int first_row = warp / warpgroup_warps * warpgroup_rows;
+    Pairs weights(lane_afresh());
+    Pairs terms(weights.lane());
+    start_product<Tile.dim>(weights, scratch.own.vectors, first_row, others.vectors, false);
+    start_product<Tile.dim>(terms, scratch.own.values, first_row, others.values, false);
+
+    const auto& table = statistics_in(scratch.own, others);
+    const auto of_query = [&](const float* kind, int i, int j) {
+      if constexpr (Own == query_side) return kind[warp * warp_rows + weights.row(i)];
+      return Backend::load<2>(kind + weights.col(j / 2 * 2))[j % 2];
+    };
+    const Band band(scratch.block, warp * warp_rows, first_other);
+
+    await_products<1>(weights);
+    if (band.is_whole() && !table.has_huge_scores) [[likely]] {
+      weights.update([&](float product, int i, int j) {
+        return Backend::exp2(fmaf(product, scale_log2_of(scale_), of_query(table.offsets, i, j)));
+      });
+    } else {
+      weights.update([&](float product, int i, int j) {
+        const float bias = masked(0.0F, band.has(weights.row(i), weights.col(j)));
+        const PairFormula<Backend, float, false> pair({product, 0, bias, 1}, scale_);
+        return pair.terms({of_query(table.maxima, i, j), of_query(table.normalisers, i, j), 0})
+            .weight;
+      });
+    }
+    await_products<0>(terms);
+    terms.update([&](float grad_weight, int i, int j) {
+      return weights(i, j) * (grad_weight - of_query(table.deltas, i, j));
+    });
+
+    auto& of_vectors = gradients.of_vectors.ready_for(terms);
+    const RoundedTile<T, Tile.keys> rounded_terms(terms);
+    if constexpr (Gradients::has_values) {
+      auto& of_values = gradients.of_values.ready_for(weights);
+      const RoundedTile<T, Tile.keys> rounded_weights(weights);
+      start_product(of_vectors, rounded_terms, others.vectors.transposed());
+      start_product(of_values, rounded_weights, others.values.transposed());
+      await_products<0>(of_vectors, of_values);
+    } else {
+      start_product(of_vectors, rounded_terms, others.vectors.transposed());
+      await_products<0>(of_vectors);
+    }
+  }
+
+  __device__ __forceinline__ static const auto& statistics_in(
+      [[maybe_unused]] const OwnStage& own, [[maybe_unused]] const Stage& others) {
+    if constexpr (Own == query_side) {
+      return own.statistics;
+    } else {
+      return others.statistics;
+    }
+  }
+
+  SideMaps own_maps_;
+  SideMaps other_maps_;
+  AttentionBackwardProblem problem_;
+  TokenBlocks<Backend, Own> blocks_;
+  const QueryStatistics<float>* statistics_;
+  float scale_;
+  int heads_;  ///< of the other side, for each of the own
+};
+
+}  // namespace quern::detail::hopper

@@ -1,0 +1,45 @@
+// The tiles of Hopper's backward pass, by the head dimension.
+#pragma once
+
+#include <array>
+
+#include "backends/cuda/hopper/attention/backward/kernel.hpp"
+#include "backends/cuda/hopper/tier.hpp"
+#include "core/runtime/dispatch.hpp"
+#include "core/runtime/launch.hpp"
+
+namespace quern::detail {
+namespace hopper {
+
+constexpr AttentionTile gradient_tile(int step, int dim) {
+  return {.queries = 128, .keys = step, .dim = dim, .atom = AtomKind::tf32};
+}
+
+/// Keys have two gradients in their registers, and so less room for a step.
+template <Side Own>
+inline constexpr std::array gradient_tiles{gradient_tile(128, 64),
+                                           gradient_tile(Own == query_side ? 128 : 64, 128)};
+
+template <class T, Side Own>
+void launch_side(const Kokkos::Cuda& exec, const AttentionBackwardProblem& problem,
+                 const QueryStatistics<float>* statistics) {
+  if (!problem.sides[Own].is_wanted()) return;
+  const auto holds = [&](AttentionTile tile) { return problem.forward.widest_dim() <= tile.dim; };
+  with_first_fit(gradient_tiles<Own>, holds, [&]<std::size_t Entry>() {
+    using Kernel = WarpgroupGradients<T, gradient_tiles<Own>[Entry], Own>;
+    launch<cuda::Backend>(exec, {problem.operation, "warpgroups"}, Kernel(problem, statistics));
+  });
+}
+
+}  // namespace hopper
+
+template <class T>
+void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec,
+                                    const AttentionBackwardProblem& problem,
+                                    const QueryStatistics<float>* statistics) {
+  const CurrentDevice current(device_of(exec));
+  hopper::launch_side<T, query_side>(exec, problem, statistics);
+  hopper::launch_side<T, key_side>(exec, problem, statistics);
+}
+
+}  // namespace quern::detail

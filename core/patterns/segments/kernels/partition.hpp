@@ -1,0 +1,212 @@
+// A stable partition by one digit, which is one pass of a radix sort. A team owns a tile of the
+// items. One launch counts each tile's digits, and a second turns the counts into places. The third
+// orders a tile in scratch, so that it leaves in runs, beside those of the tiles that run with it.
+//
+// A `Source` has `Item`, `digit_of(item)`, and `with_reader(use)`, which calls `use(item_at)`. Only
+// integers are added atomically, and no result depends on the order of that.
+#pragma once
+
+#include "core/base/tuning.hpp"
+#include "core/tile/peers.hpp"
+#include "core/tile/scan.hpp"
+
+namespace quern::detail {
+
+inline constexpr int digit_bits = 9;
+inline constexpr int most_digits = 1 << digit_bits;
+
+struct Partition {
+  static Index bytes_for(Index tiles) { return (tiles + 1) * most_digits * Index{sizeof(int)}; }
+
+  int items;
+  int digits;
+  int tiles;
+  int* totals;  ///< of each digit
+  int* counts;  ///< for each digit, of each tile: its own, and then those of the tiles before it
+};
+
+template <class Backend, class Source, LineTile Tile>
+class CountDigits {
+ public:
+  static constexpr int threads = Tile.threads;
+  static constexpr int resident_teams = Tile.resident_teams;
+
+  struct Scratch {
+    int counts[most_digits];
+  };
+
+  CountDigits(const Source& source, const Partition& plan) : plan_(plan), source_(source) {}
+
+  Index teams() const { return plan_.tiles; }
+  double work() const { return 2.0 * plan_.items; }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    const int thread = team.thread();
+    const auto rank = static_cast<int>(team.rank());
+    const int first = rank * threads * Tile.packs + thread;
+    int digits[Tile.packs];
+    source_.with_reader([&](const auto& item_at) {
+      QUERN_UNROLL
+      for (int p = 0; p < Tile.packs; ++p)
+        digits[p] = source_.digit_of(item_at(min(first + p * threads, plan_.items - 1)));
+    });
+    for (int digit = thread; digit < plan_.digits; digit += threads) scratch.counts[digit] = 0;
+    team.barrier();
+    QUERN_UNROLL
+    for (int p = 0; p < Tile.packs; ++p) {
+      if (first + p * threads < plan_.items) Backend::fetch_add(&scratch.counts[digits[p]], 1);
+    }
+    team.barrier();
+    for (int digit = thread; digit < plan_.digits; digit += threads)
+      plan_.counts[digit * plan_.tiles + rank] = scratch.counts[digit];
+  }
+
+ private:
+  Partition plan_;
+  Source source_;
+};
+
+/// A team has one digit.
+template <class Backend, int Threads>
+class ScanCounts {
+  static constexpr int subgroups = Threads / Backend::subgroup_width;
+
+ public:
+  static constexpr int threads = Threads;
+  static constexpr int resident_teams = 1;
+
+  struct Scratch {
+    int totals[subgroups];
+  };
+
+  explicit ScanCounts(const Partition& plan) : plan_(plan) {}
+
+  Index teams() const { return plan_.digits; }
+  double work() const { return plan_.digits * plan_.tiles; }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    scan_in_team<Backend>(team, plan_.counts + team.rank() * plan_.tiles, plan_.tiles,
+                          scratch.totals);
+    if (team.thread() > 0) return;
+    int total = 0;
+    for (const int share : scratch.totals) total += share;
+    plan_.totals[team.rank()] = total;
+  }
+
+ private:
+  Partition plan_;
+};
+
+template <class Backend, class Source, LineTile Tile>
+class MoveItems {
+  using Item = typename Source::Item;
+  static constexpr int lanes = Backend::subgroup_width;
+  static constexpr int subgroups = Tile.threads / lanes;
+
+ public:
+  static constexpr int threads = Tile.threads;
+  static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr int tile = threads * Tile.packs;
+
+  struct Scratch {
+    Item items[tile];
+    int counts[subgroups][most_digits];  ///< a subgroup's own, and then those of the ones before
+    int begins[most_digits];             ///< in `items`
+    int places[most_digits];             ///< from there to the target
+    int totals[subgroups];
+  };
+
+  /// A single tile needs no earlier launch.
+  MoveItems(const Source& source, const Partition& plan, Item* target)
+      : plan_(plan), target_(target), source_(source) {}
+
+  Index teams() const { return plan_.tiles; }
+  double work() const { return 8.0 * plan_.items; }
+
+  template <class Team>
+  QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
+    const int first = static_cast<int>(team.rank()) * tile;
+    const int count = min(plan_.items - first, tile);
+    const int lane = team.thread() % lanes;
+    const int own = (team.thread() - lane) * Tile.packs + lane;
+    Item items[Tile.packs];
+    source_.with_reader([&](const auto& item_at) {
+      QUERN_UNROLL
+      for (int p = 0; p < Tile.packs; ++p)
+        items[p] = item_at(first + min(own + p * lanes, count - 1));
+    });
+    find_places(team, scratch);
+    order(team, scratch, items, [&](int p) { return own + p * lanes < count; });
+    QUERN_UNROLL_BY(4)
+    for (int i = team.thread(); i < count; i += threads) {
+      const Item item = scratch.items[i];
+      target_[scratch.places[source_.digit_of(item)] + i] = item;
+    }
+  }
+
+ private:
+  template <class Team, class Visit>
+  QUERN_INLINE void for_each_digit(const Team& team, const Visit& visit) const {
+    QUERN_UNROLL_BY(1)
+    for (int digit = team.thread(); digit < plan_.digits; digit += threads) visit(digit);
+  }
+
+  template <class Team>
+  QUERN_INLINE void find_places(const Team& team, Scratch& scratch) const {
+    const bool is_alone = plan_.tiles == 1;
+    for_each_digit(team, [&](int digit) {
+      scratch.places[digit] = is_alone ? 0 : plan_.totals[digit];
+      scratch.begins[digit] = is_alone ? 0 : plan_.counts[digit * plan_.tiles + team.rank()];
+      QUERN_UNROLL
+      for (auto& of_subgroup : scratch.counts) of_subgroup[digit] = 0;
+    });
+    scan_in_team<Backend>(team, scratch.places, plan_.digits, scratch.totals);
+  }
+
+  template <class Team, class Has>
+  QUERN_INLINE void order(const Team& team, Scratch& scratch, const Item* items,
+                          const Has& has) const {
+    int* const counts = scratch.counts[team.thread() / lanes];
+    int ranks[Tile.packs];
+    QUERN_UNROLL
+    for (int p = 0; p < Tile.packs; ++p) {
+      const int digit = has(p) ? source_.digit_of(items[p]) : -1;
+      const int earlier = digit < 0 ? 0 : counts[digit];
+      Backend::subgroup_barrier();
+      const bool is_repeat = digit >= 0 && Backend::fetch_add(&counts[digit], 1) > earlier;
+      Backend::subgroup_barrier();
+      ranks[p] = earlier + Peers<Backend>(digit, is_repeat, team.thread() % lanes).before();
+    }
+    team.barrier();
+
+    for_each_digit(team, [&](int digit) {
+      int total = 0;
+      QUERN_UNROLL
+      for (auto& of_subgroup : scratch.counts) {
+        const int more = of_subgroup[digit];
+        of_subgroup[digit] = total;
+        total += more;
+      }
+      scratch.places[digit] += scratch.begins[digit];
+      scratch.begins[digit] = total;
+      if (plan_.tiles == 1) plan_.totals[digit] = total;
+    });
+    scan_in_team<Backend>(team, scratch.begins, plan_.digits, scratch.totals);
+    if (plan_.tiles > 1)
+      for_each_digit(team, [&](int digit) { scratch.places[digit] -= scratch.begins[digit]; });
+    QUERN_UNROLL
+    for (int p = 0; p < Tile.packs; ++p) {
+      const int digit = source_.digit_of(items[p]);
+      if (has(p)) scratch.items[scratch.begins[digit] + counts[digit] + ranks[p]] = items[p];
+    }
+    team.barrier();
+  }
+
+  Partition plan_;
+  Item* target_;
+  Source source_;
+};
+
+}  // namespace quern::detail
