@@ -108,12 +108,29 @@ def milliseconds(work: Work, device: str) -> float:
     return 1e3 * seconds_for(count) / count
 
 
+def peak_mebibytes(work: Work) -> float:
+    """What a call needs of the GPU beyond its inputs and weights, with quern's workspace."""
+
+    def bytes_outside_pytorch() -> int:
+        torch.cuda.synchronize()
+        free, total = torch.cuda.mem_get_info()
+        return total - free - torch.cuda.memory_reserved()
+
+    quern.release_workspace()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated() + bytes_outside_pytorch()
+    work()
+    return (torch.cuda.max_memory_allocated() + bytes_outside_pytorch() - before) / 2**20
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="or cuda")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    print("| Model | quern, ms | Peers, ms | Speed-up | Target |\n|---|--:|---|--:|--:|")
+    on_gpu = args.device != "cpu"
+    print("| Model | quern, ms | Peers, ms | Speed-up | Target |" + " Peak MiB |" * on_gpu)
+    print("|---|--:|---|--:|--:|" + "---|" * on_gpu)
     for row in rows_for(args.device):
         contestants = {"quern": row.ours} | row.peers
         for work in contestants.values():
@@ -126,7 +143,11 @@ def main() -> None:
         ours = times.pop("quern")
         peers = ", ".join(f"{name} {taken:,.2f}" for name, taken in times.items())
         speedup = min(times.values()) / ours
-        print(f"| {row.name} | {ours:,.2f} | {peers} | {speedup:.2f} | {row.target} |", flush=True)
+        cells = [row.name, f"{ours:,.2f}", peers, f"{speedup:.2f}", str(row.target)]
+        if on_gpu:
+            peaks = (f"{name} {peak_mebibytes(work):,.0f}" for name, work in contestants.items())
+            cells.append(", ".join(peaks))
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,13 +26,18 @@ struct Tuning {
   static constexpr TransposeTile crossing{.threads = by_size<T>(1024, 1024, 512),
                                           .edge = by_size<T>(128, 128, 64)};
 
-  static constexpr LineTile fold_packs{
-      .threads = 256, .packs = 8, .resident_teams = by_size<T>(2, 3, 3)};
+  static constexpr LineTile fold_packs{.threads = 256, .packs = 4, .resident_teams = 3};
+  template <bool Costly>
+  static constexpr LineTile fold_long{.threads = 128,
+                                      .packs = Costly ? by_size<T>(4, 8, 8) : 16,
+                                      .resident_teams = Costly ? by_size<T>(7, 5, 5) : 3};
   static constexpr LineTile fold_elements{
       .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
   static constexpr LineTile fold_spans{.threads = 256, .packs = 8, .resident_teams = 5};
-  static constexpr LineTile fold_strips{
-      .threads = by_size<T>(512, 256, 256), .packs = 4, .resident_teams = 2};
+  template <bool Costly>
+  static constexpr LineTile fold_strips{.threads = Costly ? 256 : by_size<T>(512, 256, 256),
+                                        .packs = 4,
+                                        .resident_teams = Costly ? 3 : by_size<T>(1, 2, 2)};
   static constexpr LineTile fold_short{
       .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = 8};
 
@@ -40,13 +45,15 @@ struct Tuning {
       .threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = by_size<T>(4, 4, 8)};
   static constexpr LineTile gather_elements{.threads = 256, .packs = 8, .resident_teams = 4};
   static constexpr LineTile gather_across{.threads = 256, .packs = 2, .resident_teams = 6};
-  static constexpr LineTile sort{.threads = 512, .packs = by_size<T>(8, 8, 4), .resident_teams = 2};
+  static constexpr LineTile sort{
+      .threads = 256, .packs = by_size<T>(16, 16, 8), .resident_teams = 2};
   static constexpr LineTile bins{.threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = 4};
-  static constexpr LineTile scatter{.threads = 256, .packs = 4, .resident_teams = 4};
+  static constexpr LineTile scatter{
+      .threads = 128, .packs = 4, .resident_teams = by_size<T>(5, 6, 6)};
   static constexpr LineTile scatter_few{.threads = 256, .packs = 2, .resident_teams = 4};
 
   static constexpr LineTile rope{
-      .threads = 128, .packs = by_size<T>(4, 2, 2), .resident_teams = by_size<T>(4, 8, 8)};
+      .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = by_size<T>(4, 5, 8)};
   static constexpr LineTile rope_alone{
       .threads = 128, .packs = 1, .resident_teams = by_size<T>(6, 10, 10)};
 

@@ -101,8 +101,11 @@ struct Tuning {
 
   static constexpr TransposeTile crossing{.threads = 512, .edge = 64};
   static constexpr LineTile fold_packs{.threads = 256, .packs = 4};
+  template <bool Costly>
+  static constexpr LineTile fold_long = fold_packs;
   static constexpr LineTile fold_elements{.threads = 256, .packs = 8};
   static constexpr LineTile fold_spans{.threads = 256, .packs = 8};
+  template <bool Costly>
   static constexpr LineTile fold_strips{.threads = 256, .packs = 2};
   static constexpr LineTile fold_short{.threads = 256, .packs = by_size<T>(4, 4, 2)};
   static constexpr LineTile gather_packs{.threads = 256, .packs = 4};

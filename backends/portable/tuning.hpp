@@ -36,6 +36,8 @@ struct Tuning {
   using RowGradients = Softmax;
 
   static constexpr LineTile fold_packs{.threads = 1, .packs = 4};
+  template <bool Costly>
+  static constexpr LineTile fold_long = fold_packs;
   static constexpr LineTile fold_elements{.threads = 1, .packs = 16};
   static constexpr LineTile gather_packs{.threads = 1, .packs = 16};
   static constexpr LineTile gather_elements{.threads = 1, .packs = 64};

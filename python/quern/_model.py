@@ -71,10 +71,11 @@ class Model:
         if not hasattr(_core, "Model"):
             raise ImportError("quern was built without models: install protozero, and then quern")
         name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-        self._adopt(_core.Model(file, _gpu_of(device), None if dtype is None else name, precision))
+        gpu = _gpu_of(device)
+        self._adopt(_core.Model(file, gpu, None if dtype is None else name, precision), gpu)
 
-    def _adopt(self, model: "_core.Model") -> None:
-        self._model = model
+    def _adopt(self, model: "_core.Model", gpu: int | None) -> None:
+        self._model, self._gpu = model, gpu
         self.inputs = _ports(model.inputs())
         self.outputs = _ports(model.outputs())
 
@@ -87,7 +88,8 @@ class Model:
         each input in `wrt`. With another prefix, it can be differentiated again.
         """
         result = object.__new__(type(self))
-        result._adopt(self._model.gradient(_encode_all(of), _encode_all(wrt), _encode(prefix)))
+        model = self._model.gradient(_encode_all(of), _encode_all(wrt), _encode(prefix))
+        result._adopt(model, self._gpu)
         return result
 
     def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -97,7 +99,7 @@ class Model:
     def run(
         self, inputs: Mapping[str, Any], outputs: Iterable[str] | Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        """The outputs, as arrays of the first input's kind.
+        """The outputs, as arrays of the first input's kind, or PyTorch's if the GPU has none.
 
         `outputs` names those to compute, by default all. It may map them to arrays to write.
         """
@@ -105,12 +107,22 @@ class Model:
             wanted = {_encode(name): array for name, array in outputs.items()}
         else:
             wanted = dict.fromkeys(_encode_all(self.outputs if outputs is None else outputs))
-        arrays = self._model.run(*self._arrays(inputs), wanted)
+        arrays = self._model.run(*self._arrays(inputs, wanted.values()), wanted)
         return dict(zip(map(_decode, wanted), arrays, strict=True))
 
-    def _arrays(self, inputs: Mapping[str, Any]) -> tuple[Any, dict[bytes, Any]]:
+    def _arrays(
+        self, inputs: Mapping[str, Any], outputs: Iterable[Any] = ()
+    ) -> tuple[Any, dict[bytes, Any]]:
         """The array that decides the device and the kind of the results, and all by name."""
-        ordered = sorted(self.inputs, key=lambda name: self.inputs[name].decides_extents)
-        given = [inputs[name] for name in ordered if name in inputs]
-        like = given[0] if given else importlib.import_module("numpy").empty(0)
+        given = [(inputs[name], port) for name, port in self.inputs.items() if name in inputs]
+        candidates = [array for array, port in given if not port.decides_extents]
+        candidates += [array for array in outputs if array is not None]
+        if self._gpu is None:
+            candidates += [array for array, _ in given]
+        like = candidates[0] if candidates else self._empty()
         return like, {_encode(name): array for name, array in inputs.items()}
+
+    def _empty(self) -> Any:
+        if self._gpu is None:
+            return importlib.import_module("numpy").empty(0)
+        return importlib.import_module("torch").empty(0, device=f"cuda:{self._gpu}")

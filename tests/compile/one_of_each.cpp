@@ -126,7 +126,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const 
   using Argmax = Folding<Backend, double, ReduceProblem, ArgmaxFormula<Backend, double>>;
   using Entropy = CrossEntropyFormula<Backend, float>;
   using Loss = Folding<Backend, bfloat16, CrossEntropyProblem, Entropy>;
-  using Strips = FoldedStrips<Loss, Brain::fold_strips>;
+  using Strips = FoldedStrips<Loss, Brain::fold_strips<true>>;
   const Loss loss{logits, Entropy(logits)};
   const auto run = [&](const auto& kernel) { launch<Backend>(exec, {"one", "of each"}, kernel); };
 
@@ -142,7 +142,7 @@ void launch_one_of_each(const QUERN_SPACE& exec, const CopyProblem& copy, const 
   run(FoldedRows<Loss, 8, Brain::fold_packs>(loss, plan));
   run(Strips(loss, Strips::Plan(logits, 1)));
   run(GatherRows<Backend, bfloat16, 8, Brain::gather_packs>(segments, segments.lines(), false));
-  run(MoveItems<Backend, RowSource<bfloat16>, Brain::sort>(source, partition, nullptr));
+  run(MoveItems<Backend, RowSource<bfloat16>, Brain::sort>(source, partition, nullptr, 1));
   run(BinSums<Backend, bfloat16, Brain::bins>(bins, false));
   run(SegmentSums<Backend, bfloat16, Brain::scatter>(segments, level));
 }

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 import torch
@@ -32,7 +32,9 @@ def test_ports_and_shapes(tmp_path):
     assert model.output_shapes({"x": np.ones((5, 2, 3))}) == {"y": (5, 2, 3), "i": (5, 2)}
 
 
-@pytest.mark.parametrize("convert", [np.asarray, torch.tensor, jnp.asarray])
+@pytest.mark.parametrize(
+    "convert", [np.asarray, torch.tensor, lambda x: jax.device_put(x, jax.devices("cpu")[0])]
+)
 def test_results_are_of_the_inputs_kind(convert, tmp_path):
     x = convert(np.float32([[[0, 2, 1]]]))
     outputs = quern.Model(saved(TWO_OUTPUTS, tmp_path)).run({"x": x}, ["y"])

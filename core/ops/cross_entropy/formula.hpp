@@ -21,6 +21,7 @@ class CrossEntropyFormula;
 
 struct CrossEntropyProblem : Folds<2> {
   static constexpr int targets = 1;
+  static constexpr bool is_costly = true;
 
   template <class Math, class V, class Use>
   void with_formula(const Use& use) const {

@@ -18,7 +18,7 @@ namespace quern::detail {
 inline FoldPlan plan_fold(Index rows, Index length, Direction direction, int width, LineTile tile,
                           int subgroup, int processors) {
   const bool across = direction == Direction::across;
-  constexpr int waves = 2;
+  const int waves = tile.packs < 16 ? 2 : 1;  // so many loads in flight need no more teams
   const Index wanted_teams = Index{waves} * processors * tile.resident_teams;
   const Index batches = divide_up(length, width * tile.packs);
   const Index to_occupy = divide_up(wanted_teams * tile.threads, rows);
@@ -87,7 +87,7 @@ bool fold_specially(const Space& exec, const Fold& fold, Direction direction) {
                           : launch<Backend>(exec, label, Short(fold));
     return true;
   }
-  using Kernel = FoldedStrips<Fold, Tuning::fold_strips>;
+  using Kernel = FoldedStrips<Fold, Tuning::template fold_strips<Fold::Problem::is_costly>>;
   const typename Kernel::Plan plan(rows, Backend::processors(exec));
   if (!plan.holds || !take_family("strided_ring", plan.is_worthwhile(rows.along.extent)))
     return false;
@@ -112,7 +112,10 @@ void schedule(const Space& exec, const Problem& rows) {
     if constexpr (Backend::subgroup_width > 1) {
       if (fold_specially<Tuning>(exec, fold, direction)) return;
     }
-    if (has_packs) {
+    constexpr LineTile long_tile = Tuning::template fold_long<Problem::is_costly>;
+    if (has_packs && length >= 8 * long_tile.packs * width * (Problem::is_costly ? 1 : 4)) {
+      fold_in_registers<Tuning, width, long_tile>(exec, fold, direction);
+    } else if (has_packs) {
       fold_in_registers<Tuning, width, Tuning::fold_packs>(exec, fold, direction);
     } else {
       fold_in_registers<Tuning, 1, Tuning::fold_elements>(exec, fold, direction);

@@ -16,7 +16,8 @@
 //   load(tensor), flags(mask)   those of another; a mask that is absent hides nothing
 //   load_or(tensor, number)     the same for one that may be absent
 //   kept(draw, index, first)    flags for dropout; `first` + an offset in `index` is logical
-//   marks(tensor)               flags for the position that a tensor of integers names in each row
+//   marks(tensor)               flags for the position that a tensor of integers names in each row;
+//                               `is_empty()` implies a part of one row, without that position
 //   statistic(tensor)           each row's element, or 0 if it is absent, indexed as by `per_row`
 //   of_integer(tensor, f(n))    likewise, a function of each row's integer
 //   values()                    room for as many, with `set(i, value)`

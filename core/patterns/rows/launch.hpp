@@ -21,18 +21,21 @@ void launch_rows(const Space& exec, std::string_view schedule, const Problem& ro
     launch<Backend>(exec, label, kernel);
   } else {
     using Kernel = std::remove_const_t<decltype(kernel)>;
+    const Index at_once = Index{Backend::processors(exec)} *
+                          (Kernel::resident_teams * Kernel::threads / shape_of(kernel).threads);
     if (!rows.sums_across()) {
-      const PartialTotals none{.workers = kernel.teams()};
+      const Index teams = HoldsTotals<Kernel> ? min(kernel.teams(), at_once) : kernel.teams();
+      const PartialTotals none{.workers = teams};
       return launch<Backend>(exec, label, InRounds<Kernel, RealOf<T>>(kernel, none));
     }
     const Index length = rows.along.extent;
     const Index together = kernel.rows_of_team();
     const Index block = Problem::totals * together * length;
     const Index block_bytes = max(block, 1) * Index{sizeof(RealOf<T>)};
-    const int resident = Kernel::resident_teams * Kernel::threads / shape_of(kernel).threads;
+
     // A block that takes no more rounds than there are blocks does not drift.
-    const Index wanted = max(Index{Backend::processors(exec)} * resident,
-                             static_cast<Index>(std::sqrt(static_cast<double>(kernel.teams()))));
+    const Index wanted =
+        max(at_once, static_cast<Index>(std::sqrt(static_cast<double>(kernel.teams()))));
     const Index workers = max(min(min(wanted, kernel.teams()), workspace_limit() / block_bytes), 1);
     const Workspace workspace = workspace_of<Backend>(exec, workers * block_bytes);
 

@@ -72,9 +72,11 @@ struct Partitioner {
                          room + most_digits};
     if (plan.tiles > 1) {
       launch<Backend>(exec, label, CountDigits<Backend, Source, Tile>(source, plan));
-      launch<Backend>(exec, label, ScanCounts<Backend, min(Tile.threads, 256)>(plan));
+      launch<Backend>(exec, label, ScanCounts<Tile.threads>(plan));
     }
-    launch<Backend>(exec, label, MoveItems<Backend, Source, Tile>(source, plan, target));
+    launch<Backend>(
+        exec, label,
+        MoveItems<Backend, Source, Tile>(source, plan, target, Backend::processors(exec)));
     return plan.totals;
   }
 

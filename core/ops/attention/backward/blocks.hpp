@@ -38,6 +38,37 @@ struct TokenBlock {
   bool is_bad;
 };
 
+/// A block takes the others in steps from its `begin()` on. This says what some of its tokens have
+/// of each.
+struct alignas(16) StepRanges {
+  /// For so many `tokens` from `first` on.
+  QUERN_INLINE static StepRanges of(const TokenBlock& block, int first, int tokens, int step) {
+    const Index begin = block.begin();
+    const int all = count_of(block, step);
+    const auto within = [&](Index other) { return clamp_to((other - begin) / step, all); };
+    const Index low = block.low + first;
+    const Index high = block.high + first;
+    return {within(low), first < block.active ? within(high + tokens - 1 + step - 1) : 0,
+            within(low + tokens - 1 + step - 1),
+            first + tokens <= block.active ? within(min(high, block.others)) : 0};
+  }
+
+  QUERN_INLINE static int count_of(const TokenBlock& block, int step) {
+    return static_cast<int>(divide_up(max(block.end() - block.begin(), 0), step));
+  }
+
+  /// Whether any pair is in the band, and whether all are.
+  QUERN_INLINE bool meets(int step) const { return step >= first_met && step < end_of_met; }
+  QUERN_INLINE bool is_inside(int step) const {
+    return step >= first_inside && step < end_of_inside;
+  }
+
+  int first_met;
+  int end_of_met;
+  int first_inside;
+  int end_of_inside;
+};
+
 /// Which of a block's `Tokens` from `first` on meet which of `Step` others from `first_other` on.
 template <int Tokens, int Step>
 class TileBand {

@@ -144,6 +144,20 @@ QUERN_INLINE void with_pair_formula(const AttentionProblem& problem, const Use& 
   }
 }
 
+/// From a query's largest score, and `total(n)` of the terms that `PairFormula::survey` gives.
+template <class Math, class V, int Order, class Total>
+QUERN_INLINE QueryStatistics<V> statistics_from(V max, V grad_lse, const Total& total) {
+  const V sum = total(0);
+  const V normaliser = SoftmaxState<Math, V>{.sum = sum}.normaliser();
+  const V grad_weight = total(1) * normaliser;
+  QueryStatistics<V> query{max, normaliser, sum == 0 ? 0 : grad_weight - grad_lse};
+  if constexpr (Order == 2) {
+    query.lse_tangent = total(2) * normaliser;
+    query.delta_tangent = total(3) * normaliser - query.lse_tangent * grad_weight;
+  }
+  return query;
+}
+
 /// A query's statistics from a walk over its keys, by online softmax. The first order needs that
 /// only where the saved log-sum-exp is too large to trust.
 template <class Math, class V, int Order>
@@ -170,16 +184,8 @@ class Survey {
   /// `total_of(sum)` likewise adds up.
   template <class TotalOf>
   QUERN_INLINE QueryStatistics<V> statistics(V grad_lse, const TotalOf& total_of) const {
-    const V sum = total_of(sums_[0].value());
-    const V normaliser = SoftmaxState<Math, V>{.sum = sum}.normaliser();
-    const auto mean = [&](int n) { return total_of(sums_[n].value()) * normaliser; };
-    const V grad_weight = mean(1);
-    QueryStatistics<V> query{state_.max, normaliser, sum == 0 ? 0 : grad_weight - grad_lse};
-    if constexpr (Order == 2) {
-      query.lse_tangent = mean(2);
-      query.delta_tangent = mean(3) - query.lse_tangent * grad_weight;
-    }
-    return query;
+    return statistics_from<Math, V, Order>(state_.max, grad_lse,
+                                           [&](int n) { return total_of(sums_[n].value()); });
   }
 
  private:

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <type_traits>
 
-#include "core/ops/attention/backward/kernels/short.hpp"
 #include "core/ops/attention/backward/kernels/tiled.hpp"
 #include "core/ops/attention/backward/kernels/whole.hpp"
 #include "core/ops/attention/backward/offsets.hpp"
@@ -35,9 +33,7 @@ bool launch_whole(const Space& exec, const AttentionBackwardProblem& problem) {
   };
   bool is_done = false;
   with_first_fit(Table, holds, [&]<std::size_t Entry>() {
-    const std::conditional_t<Order == 1, ShortGradients<Backend, T, Table[Entry]>,
-                             WholeGradients<Backend, T, Table[Entry], Order>>
-        kernel(problem);
+    const WholeGradients<Backend, T, Table[Entry], Order> kernel(problem);
     is_done = kernel.holds_problem() &&
               kernel.shape().scratch_bytes <= Backend::most_scratch(exec) && take_schedule("whole");
     if (is_done) launch<Backend>(exec, {problem.operation, "whole"}, kernel);

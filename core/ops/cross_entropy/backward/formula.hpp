@@ -60,11 +60,14 @@ class CrossEntropyBackwardFormula {
   QUERN_INLINE void absorb(const Part& part, State* states) const {
     const auto logits = part.input();
     const auto is_target = part.marks(Problem::targets);
-    part.for_each_row([&](const auto& row) {
-      State state = states[row.index];
-      add(state, row, logits, is_target, [&](auto /*i*/, V weight) { return weight; });
-      states[row.index] = state;
-    });
+    const auto add_all = [&](const auto& marks) {
+      part.for_each_row([&](const auto& row) {
+        State state = states[row.index];
+        add(state, row, logits, marks, [&](auto /*i*/, V weight) { return weight; });
+        states[row.index] = state;
+      });
+    };
+    is_target.is_empty() ? add_all(NoMarks{}) : add_all(is_target);
   }
 
   QUERN_INLINE void merge(State& state, const State& other) const {
@@ -87,6 +90,11 @@ class CrossEntropyBackwardFormula {
   }
 
  private:
+  /// Most parts of a long row do not hold its target.
+  struct NoMarks {
+    QUERN_INLINE bool operator[](int /*i*/) const { return false; }
+  };
+
   struct Factors {
     V max;
     V of_weight;  ///< zero only if the whole row's gradient is
@@ -121,6 +129,10 @@ class CrossEntropyBackwardFormula {
       const V factor = count == 0 ? 0 : count * upstream[row.index] * state.normaliser();
       return Factors{state.max, factor, -factor * state.others};
     });
+    if (is_target.is_empty() && factors[0].of_weight != 0) {
+      return part.output(
+          factors, [&](auto i, const Factors& row) { return row.of_weight * weight(i, row.max); });
+    }
     part.output(factors, [&](auto i, const Factors& row) -> V {
       const V gradient = is_target[i] ? row.at_target : row.of_weight * weight(i, row.max);
       return row.of_weight == 0 ? 0 : gradient;

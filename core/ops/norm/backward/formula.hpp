@@ -27,6 +27,7 @@ struct NormBackwardProblem : SummedRows<7, 1, 2> {
   static constexpr int rstd = 6;
   using Streams = TensorSet<x, residual, grad_y, grad_sum, y>;
   using Parameters = TensorSet<weight>;
+  using Early = TensorSet<x, grad_y, mean, rstd>;
   using MayBeFloat = TensorSet<weight, y>;
 
   // The totals.

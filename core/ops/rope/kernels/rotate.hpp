@@ -14,7 +14,6 @@
 #include "core/ops/rope/problem.hpp"
 #include "core/runtime/canonical.hpp"
 #include "core/tile/line.hpp"
-#include "core/tile/sectors.hpp"
 
 namespace quern::detail {
 
@@ -25,7 +24,7 @@ class RotatePairs {
   using Real = RealOf<T>;
   using Problem = RopeProblem;
   static constexpr int width = pack_width<T>;
-  static constexpr int sector = sector_bytes / sizeof(T);
+
   static constexpr int of_groups = 4;  ///< counts along the axis of the heads, as if a tensor
 
   /// A thread's pairs are those of `first + i * step` for which `has(i)`.
@@ -66,14 +65,8 @@ class RotatePairs {
   RotatePairs(const Problem& problem, int processors)
       : has_packs_(has_packs(problem)),
         length_(problem.axes.axes[0].extent),
-        follows_sectors_(!has_packs_ && length_ >= 1024 * width &&
-                         problem.axes.axes[0].strides[Problem::of_y] == 1),
-        slots_(
-            follows_sectors_
-                ? divide_up(length_ + sector - 1, width * sector) * sector
-                : divide_up(
-                      length_ + (has_packs_ && !Neighbours && !is_aligned(problem) ? width - 1 : 0),
-                      width)),
+        slots_(divide_up(
+            length_ + (has_packs_ && !Neighbours && !is_aligned(problem) ? width - 1 : 0), width)),
         problem_(problem) {
     const auto ratio_over = [&](Index steps) {
       const Index pairs = steps * problem.axes.axes[0].strides[Problem::of_pairs];
@@ -170,11 +163,11 @@ class RotatePairs {
       const Index first = number * width - misalignment<width>(y);
       return {first, 1, clamp_to(-first, width), clamp_to(length_ - first, width)};
     }
-    if (follows_sectors_) number -= place_in_sector(y);
+
     int count = 0;
     QUERN_UNROLL
     for (int i = 0; i < width; ++i) count += number + i * slots_ < length_ ? 1 : 0;
-    return {number, slots_, number < 0 ? 1 : 0, count};
+    return {number, slots_, 0, count};
   }
 
   /// Calls `visit(head, half, first, stride, is_whole)`, the last as a constant. Heads beyond the
@@ -244,9 +237,9 @@ class RotatePairs {
   }
 
   bool has_packs_;
-  Index length_;          ///< of a line, in pairs
-  bool follows_sectors_;  ///< of the output, with single elements
-  Index slots_;           ///< of a line
+  Index length_;  ///< of a line, in pairs
+
+  Index slots_;  ///< of a line
   IndexMap<5> starts_;
   int heads_ = 1;          ///< of a group
   Index full_groups_ = 1;  ///< the others have one head fewer

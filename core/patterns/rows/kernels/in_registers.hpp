@@ -19,6 +19,7 @@ class RowsInRegisters {
   using Position = typename Slice::Position;
   static constexpr int subgroup = Backend::subgroup_width;
   static constexpr bool by_team = Tile.group > subgroup;
+  static constexpr int per_store = min(Width, pack_width<RealOf<T>>);
   static constexpr int groups = Tile.threads / Tile.group;
   using Group = std::conditional_t<by_team, TeamGroup<Backend, RealOf<T>, Tile.threads>,
                                    LaneGroup<Backend, Tile.group>>;
@@ -34,6 +35,14 @@ class RowsInRegisters {
   /// A thread has the same positions of every row, so it can keep their totals from round to round.
   static constexpr bool holds_totals = Assumed == Fit::whole && subgroup > 1 && Tile.rows == 1;
   struct HeldTotals {
+    /// The problem's `Early` tensors, by their numbers.
+    struct Inputs {
+      typename Slice::template BatchOf<T> streams[Problem::inputs];
+      RealOf<T> statistics[Problem::inputs];
+    };
+
+    Inputs now = {};
+    Inputs next = {};
     RealOf<T> sums[max(Problem::totals, 1)][Slice::size] = {};
   };
 
@@ -53,36 +62,57 @@ class RowsInRegisters {
     take_rows<0>(team, scratch);
   }
 
-  /// The same for one round. It asks the cache for the inputs of the team's `next`.
+  /// Starts the loads of the team that has the rank `next`, and asks the cache for its other
+  /// inputs.
   template <class Team>
-  QUERN_INLINE void take_round(const Team& team, Scratch& scratch, Index next,
-                               HeldTotals& held) const {
-    const Slice slice = slice_of(team, team.rank(), 0);
-    const auto x = slice.load(Problem::x, Slice::filler());
+  QUERN_INLINE void look_ahead(const Team& team, Index next, HeldTotals& held) const {
     const Slice ahead = slice_of(team, next, 0);
     QUERN_UNROLL
     for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
-      if (Problem::Parameters::has(tensor) || !problem_.has(tensor)) continue;
-      if (!Problem::Streams::has(tensor)) {
-        Backend::prefetch(ahead.template address_of_row<RealOf<T>>(tensor));
-        continue;
+      if (Problem::Early::has(tensor) && Problem::Streams::has(tensor)) {
+        held.next.streams[tensor] =
+            ahead.load(tensor, tensor == Problem::x ? Slice::filler() : T{});
+      } else if (Problem::Early::has(tensor)) {
+        held.next.statistics[tensor] = ahead.template element_of_row<RealOf<T>>(tensor, 0);
+      } else if (Problem::Streams::has(tensor) && problem_.has(tensor)) {
+        ahead.for_each_piece([&](int /*i*/, Position position, auto /*count*/) {
+          Backend::prefetch(ahead.template address<T>(tensor, position));
+        });
       }
-      ahead.for_each_piece([&](int /*i*/, Position position, auto /*count*/) {
-        Backend::prefetch(ahead.template address<T>(tensor, position));
-      });
     }
-    formula_.apply(part_of<Backend, T>(slice, x, Group::of(team, scratch, members()), &held));
   }
 
-  /// After the last round, with the team as it was in the first.
+  /// One round, for which the one before has looked ahead.
+  template <class Team>
+  QUERN_INLINE void take_round(const Team& team, Scratch& scratch, Index next,
+                               HeldTotals& held) const {
+    held.now = held.next;
+    look_ahead(team, next, held);
+    const Slice slice = slice_of(team, team.rank(), 0);
+    formula_.apply(part_of<Backend, T>(slice, held.now.streams[Problem::x],
+                                       Group::of(team, scratch, members()), &held));
+  }
+
+  /// After the last round, each thread stores its totals in the team's block.
   template <class Team>
   QUERN_INLINE void hand_in(const Team& team, const HeldTotals& held) const {
-    const Slice slice = slice_of(team, team.rank(), 0);
+    const PartialTotals& partial = problem_.partial;
+    const int length = static_cast<int>(problem_.along.extent);
+    if (partial.data == nullptr) return;
+    RealOf<T>* const own = static_cast<RealOf<T>*>(partial.data) +
+                           team.rank() * partial.worker_stride +
+                           team.thread() / Tile.group * length;
     QUERN_UNROLL
     for (int total = 0; total < Problem::totals; ++total) {
-      part_of<Backend, T>(slice, held, NoGroup{}).add_to(total, [&](int i) {
-        return held.sums[total][i];
-      });
+      QUERN_UNROLL
+      for (int i = 0; i < Slice::size; i += per_store) {
+        const int position =
+            (team.thread() % Tile.group + i / Width * members()) * Width + i % Width;
+        const auto sums =
+            Pack<RealOf<T>, per_store>::generate([&](int n) { return held.sums[total][i + n]; });
+        if (position < length)
+          Backend::store_global(own + total * partial.total_stride + position, sums);
+      }
     }
   }
 

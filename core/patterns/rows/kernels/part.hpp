@@ -15,12 +15,13 @@ using FormulaOf = typename Problem::template Formula<Backend, RealOf<T>, Assumed
 struct NoHeldTotals {};
 
 /// `Input` is the slice's batch of the first tensor, which the kernel has loaded. `Held` may be the
-/// totals of the slice's places, in registers.
+/// totals of the slice's places, in registers, with the inputs that were loaded early.
 template <class Backend, class T, class Slice, class Input, class Group, class Held>
 class SlicePart {
   using Problem = typename Slice::Problem;
   using Position = typename Slice::Position;
   using Real = RealOf<T>;
+  static constexpr bool has_held = !std::is_same_v<Held, NoHeldTotals>;
 
   template <class Value, int Size>
   struct Array {
@@ -39,8 +40,11 @@ class SlicePart {
 
   struct Marks {
     QUERN_INLINE bool operator[](int i) const {
-      return slice.position_of(i) == positions[Slice::row_of(i)];
+      return slice.is_at(i, positions[Slice::row_of(i)]);
     }
+
+    /// Never so for a slice of several rows.
+    QUERN_INLINE bool is_empty() const { return Slice::rows == 1 && !slice.covers(positions[0]); }
 
     const Slice& slice;
     Array<Position, Slice::rows> positions;
@@ -113,6 +117,12 @@ class SlicePart {
 
   QUERN_INLINE Values load(int tensor) const {
     Values room;
+    if constexpr (has_held) {
+      if (Problem::Early::has(tensor)) {
+        keep(room, [&](int i) { return Backend::widen(held_->now.streams[tensor][i]); });
+        return {room};
+      }
+    }
     slice_.for_each_of(tensor, [&](int i, Real value) { room.set(i, value); });
     return {room};
   }
@@ -150,8 +160,12 @@ class SlicePart {
   }
 
   QUERN_INLINE auto statistic(int tensor) const {
-    return per_row(
-        [&](const Row& row) { return slice_.template element_of_row<Real>(tensor, row.index); });
+    return per_row([&](const Row& row) {
+      if constexpr (has_held) {
+        if (Problem::Early::has(tensor)) return held_->now.statistics[tensor];
+      }
+      return slice_.template element_of_row<Real>(tensor, row.index);
+    });
   }
 
   template <class Function>
@@ -215,7 +229,7 @@ class SlicePart {
   template <class Term>
   QUERN_INLINE void add_to(int total, const Term& term) const {
     if (problem().total[total].data == nullptr || !slice_.is_real()) return;
-    if constexpr (std::is_same_v<Held, NoHeldTotals>) {
+    if constexpr (!has_held) {
       add_in_workspace(total, term);
     } else {
       slice_.for_each([&](int i) { held_->sums[total][i] += term(i); });

@@ -122,9 +122,18 @@ class RowSlice {
     return is_lone || i / width < Shape.sure || i / width * step_ < remaining_;
   }
 
-  QUERN_INLINE Position position_of(int i) const {
-    if (i >= Shape.packs * width) return loose_;
-    return first_ + i / width * step_ + i % reach;
+  /// A pack's elements share the subtraction.
+  QUERN_INLINE bool is_at(int i, Position position) const {
+    if (i >= Shape.packs * width) return position == loose_;
+    return position - (first_ + i / width * step_) == i % reach;
+  }
+
+  /// Whether any element is at `position`, as `is_at` has it.
+  QUERN_INLINE bool covers(Position position) const {
+    bool found = has_loose && position == loose_;
+    QUERN_UNROLL
+    for (int p = 0; p < Shape.packs; ++p) found |= is_below(position - (first_ + p * step_), reach);
+    return found;
   }
 
   /// Calls `visit(i)` for each element, and perhaps for fillers.
@@ -266,16 +275,11 @@ class RowSlice {
     store(Problem::y, value);
   }
 
-  template <class Element>
-  QUERN_INLINE Element* address_of_row(int tensor) const {
-    return start_.template address<Element>(*problem_, tensor, 0);
-  }
-
   /// What row `r` has of a tensor that has one element for each.
   template <class Element>
   QUERN_INLINE Element element_of_row(int tensor, int r) const {
     if (!problem_->has(tensor) || !real_ || r >= filled_) return {};
-    return address_of_row<Element>(tensor)[r * spacing(tensor)];
+    return start_.template address<Element>(*problem_, tensor, 0)[r * spacing(tensor)];
   }
 
   QUERN_INLINE Index integer_of_row(int tensor, int r) const {
@@ -287,7 +291,7 @@ class RowSlice {
   template <class Value>
   QUERN_INLINE void record(int tensor, const Value& value) const {
     if (!problem_->has(tensor) || !records_) return;
-    auto* target = address_of_row<RealOf<T>>(tensor);
+    auto* target = start_.template address<RealOf<T>>(*problem_, tensor, 0);
     QUERN_UNROLL
     for (int r = 0; r < rows; ++r) {
       if (r < filled_) target[r * spacing(tensor)] = value(r);

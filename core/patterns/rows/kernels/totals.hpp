@@ -41,16 +41,16 @@ class InRounds {
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    Real* const own = static_cast<Real*>(partial_.data) + team.rank() * partial_.worker_stride;
-    for (Index i = team.thread(); i < partial_.worker_stride; i += threads_) own[i] = 0;
     if constexpr (HoldsTotals<Kernel>) {
       typename Kernel::HeldTotals held;
+      kernel_.look_ahead(team, team.rank(), held);
       for_each_round(team, [&](const Stand<Team>& stand) {
         kernel_.take_round(stand, scratch, min(stand.rank() + partial_.workers, ranks_ - 1), held);
       });
-      team.barrier();
       kernel_.hand_in(team, held);
     } else {
+      Real* const own = static_cast<Real*>(partial_.data) + team.rank() * partial_.worker_stride;
+      for (Index i = team.thread(); i < partial_.worker_stride; i += threads_) own[i] = 0;
       for_each_round(team, [&](const Stand<Team>& stand) { kernel_(stand, scratch); });
     }
   }

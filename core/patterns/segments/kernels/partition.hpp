@@ -2,8 +2,9 @@
 // items. One launch counts each tile's digits, and a second turns the counts into places. The third
 // orders a tile in scratch, so that it leaves in runs, beside those of the tiles that run with it.
 //
-// A `Source` has `Item`, `digit_of(item)`, and `with_reader(use)`, which calls `use(item_at)`. Only
-// integers are added atomically, and no result depends on the order of that.
+// A `Source` has `Item`, `digit_of(item)`, `with_reader(use)`, which calls `use(item_at)`, and
+// `prefetch(n, touch)`, which may call `touch` with an item's addresses. Only integers are added
+// atomically, and no result depends on the order of that.
 #pragma once
 
 #include "core/base/tuning.hpp"
@@ -18,11 +19,14 @@ inline constexpr int most_digits = 1 << digit_bits;
 struct Partition {
   static Index bytes_for(Index tiles) { return (tiles + 1) * most_digits * Index{sizeof(int)}; }
 
+  /// A tile's own, and then that of the tiles before it.
+  QUERN_INLINE int& count(int tile, int digit) const { return counts[tile * most_digits + digit]; }
+
   int items;
   int digits;
   int tiles;
   int* totals;  ///< of each digit
-  int* counts;  ///< for each digit, of each tile: its own, and then those of the tiles before it
+  int* counts;
 };
 
 template <class Backend, class Source, LineTile Tile>
@@ -59,7 +63,7 @@ class CountDigits {
     }
     team.barrier();
     for (int digit = thread; digit < plan_.digits; digit += threads)
-      plan_.counts[digit * plan_.tiles + rank] = scratch.counts[digit];
+      plan_.count(rank, digit) = scratch.counts[digit];
   }
 
  private:
@@ -67,32 +71,55 @@ class CountDigits {
   Source source_;
 };
 
-/// A team has one digit.
-template <class Backend, int Threads>
+/// A team has a few digits, and a thread one of them in a stretch of the tiles.
+template <int Threads>
 class ScanCounts {
-  static constexpr int subgroups = Threads / Backend::subgroup_width;
+  static constexpr int width = min(8, Threads);
+  static constexpr int stretches = Threads / width;
 
  public:
   static constexpr int threads = Threads;
   static constexpr int resident_teams = 1;
 
   struct Scratch {
-    int totals[subgroups];
+    int sums[stretches][width];
   };
 
   explicit ScanCounts(const Partition& plan) : plan_(plan) {}
 
-  Index teams() const { return plan_.digits; }
+  Index teams() const { return divide_up(plan_.digits, width); }
   double work() const { return plan_.digits * plan_.tiles; }
 
   template <class Team>
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
-    scan_in_team<Backend>(team, plan_.counts + team.rank() * plan_.tiles, plan_.tiles,
-                          scratch.totals);
-    if (team.thread() > 0) return;
-    int total = 0;
-    for (const int share : scratch.totals) total += share;
-    plan_.totals[team.rank()] = total;
+    constexpr int batch = 16;
+    const int member = team.thread() % width;
+    const int stretch = team.thread() / width;
+    const int digit = static_cast<int>(team.rank()) * width + member;
+    const auto length = static_cast<int>(divide_up(plan_.tiles, stretches));
+    const int end = digit < plan_.digits ? min((stretch + 1) * length, plan_.tiles) : 0;
+    int sum = 0;
+    const auto add_stretch = [&](bool keeps) {
+      QUERN_UNROLL_BY(1)
+      for (int first = stretch * length; first < end; first += batch) {
+        int counts[batch];
+        QUERN_UNROLL
+        for (int i = 0; i < batch; ++i) counts[i] = plan_.count(min(first + i, end - 1), digit);
+        QUERN_UNROLL
+        for (int i = 0; i < batch; ++i) {
+          if (first + i >= end) break;
+          if (keeps) plan_.count(first + i, digit) = sum;
+          sum += counts[i];
+        }
+      }
+    };
+    add_stretch(false);
+    scratch.sums[stretch][member] = sum;
+    team.barrier();
+    sum = 0;
+    for (int earlier = 0; earlier < stretch; ++earlier) sum += scratch.sums[earlier][member];
+    add_stretch(true);
+    if (stretch == stretches - 1) plan_.totals[digit] = sum;
   }
 
  private:
@@ -118,9 +145,10 @@ class MoveItems {
     int totals[subgroups];
   };
 
-  /// A single tile needs no earlier launch.
-  MoveItems(const Source& source, const Partition& plan, Item* target)
-      : plan_(plan), target_(target), source_(source) {}
+  /// A single tile needs no earlier launch. Each team asks the cache for the tile so far `ahead`,
+  /// or memory would idle while it orders its own.
+  MoveItems(const Source& source, const Partition& plan, Item* target, int ahead)
+      : plan_(plan), target_(target), ahead_(ahead), source_(source) {}
 
   Index teams() const { return plan_.tiles; }
   double work() const { return 8.0 * plan_.items; }
@@ -137,6 +165,11 @@ class MoveItems {
       for (int p = 0; p < Tile.packs; ++p)
         items[p] = item_at(first + min(own + p * lanes, count - 1));
     });
+    if (team.rank() + ahead_ < plan_.tiles - 1) {
+      QUERN_UNROLL_BY(1)
+      for (int n = 4 * team.thread(); n < tile; n += 4 * threads)
+        source_.prefetch(first + ahead_ * tile + n, [](const void* at) { Backend::prefetch(at); });
+    }
     find_places(team, scratch);
     order(team, scratch, items, [&](int p) { return own + p * lanes < count; });
     QUERN_UNROLL_BY(4)
@@ -158,7 +191,7 @@ class MoveItems {
     const bool is_alone = plan_.tiles == 1;
     for_each_digit(team, [&](int digit) {
       scratch.places[digit] = is_alone ? 0 : plan_.totals[digit];
-      scratch.begins[digit] = is_alone ? 0 : plan_.counts[digit * plan_.tiles + team.rank()];
+      scratch.begins[digit] = is_alone ? 0 : plan_.count(static_cast<int>(team.rank()), digit);
       QUERN_UNROLL
       for (auto& of_subgroup : scratch.counts) of_subgroup[digit] = 0;
     });
@@ -206,6 +239,7 @@ class MoveItems {
 
   Partition plan_;
   Item* target_;
+  int ahead_;
   Source source_;
 };
 

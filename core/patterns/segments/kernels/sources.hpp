@@ -1,6 +1,7 @@
 // What a scatter partitions: keys on their way to being sorted, or narrow rows on theirs to bins.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -45,6 +46,15 @@ class EntryReader {
     });
   }
 
+  /// For the usual indices, calls `visit(address, offset)` with an entry's index and its offset.
+  template <class Visit>
+  QUERN_INLINE void locate(int n, const Visit& visit) const {
+    if (!is_plain_) return;
+    const Index bytes = indices_.type == ElementType::int32 ? 4 : 8;
+    visit(static_cast<const std::byte*>(indices_.data) + (first_ + n) * bytes,
+          (first_ + n) * entries_.axes[0].strides[1]);
+  }
+
  private:
   Integers indices_;
   IndexMap<2> entries_;
@@ -60,6 +70,12 @@ struct KeySource {
   QUERN_INLINE void with_reader(const Use& use) const {
     if (pass > 0) return use([&](int n) { return keys[n]; });
     reader([&](const auto& entry_at) { use([&](int n) { return key_for(entry_at(n).row, n); }); });
+  }
+
+  template <class Touch>
+  QUERN_INLINE void prefetch(int n, const Touch& touch) const {
+    if (pass > 0) return touch(keys + n);
+    reader.locate(n, [&](const void* index, Index /*offset*/) { touch(index); });
   }
 
   QUERN_INLINE int digit_of(Key key) const { return digits.of(key, pass); }
@@ -94,6 +110,17 @@ struct RowSource {
         for (int i = 0; i < binned_columns; ++i) item.values[i] = list[offset + columns[i]];
         return item;
       });
+    });
+  }
+
+  template <class Touch>
+  QUERN_INLINE void prefetch(int n, const Touch& touch) const {
+    reader.locate(n, [&](const void* index, Index offset) {
+      touch(index);
+      QUERN_UNROLL
+      for (int i = 0; i < binned_columns; ++i) {
+        if (i == 0 || columns[i] > columns[i - 1] + 1) touch(list + offset + columns[i]);
+      }
     });
   }
 

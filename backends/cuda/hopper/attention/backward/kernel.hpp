@@ -37,6 +37,7 @@ class WarpgroupGradients {
     OwnStage own;
     Stage others[stages];
     TokenBlock block;
+    StepRanges ranges[consumers * warpgroup_warps];
     Ring<1> own_ring;
     Ring<stages> ring;
     Barrier own_landed;
@@ -51,7 +52,7 @@ class WarpgroupGradients {
         blocks_(problem, Tile.queries),
         statistics_(statistics),
         scale_(static_cast<float>(problem.forward.scale)),
-        heads_(Own == key_side ? static_cast<int>(problem.forward.heads_per_key_head) : 1) {}
+        group_(static_cast<int>(problem.forward.heads_per_key_head)) {}
 
   Index teams() const { return blocks_.count(); }
 
@@ -75,10 +76,8 @@ class WarpgroupGradients {
   }
 
  private:
-  /// For each of the other side's heads.
-  __device__ __forceinline__ static int steps_of(const TokenBlock& block) {
-    return static_cast<int>(divide_up(max(block.end() - block.begin(), 0), Tile.keys));
-  }
+  /// Of the other side, for each of the own.
+  __device__ __forceinline__ int heads() const { return Own == key_side ? group_ : 1; }
 
   __device__ __forceinline__ void produce(Scratch& scratch, int warp) const {
     const TokenBlock& block = scratch.block;
@@ -86,19 +85,17 @@ class WarpgroupGradients {
       return Corner{
           0, static_cast<int>(row), {static_cast<int>(head), static_cast<int>(block.batch)}};
     };
-    const int steps = steps_of(block);
+    const int steps = StepRanges::count_of(block, Tile.keys);
     if (warp == warpgroup_warps - 1) {
       scratch.own.fill(problem_, own_maps_, statistics_, corner(block.head, block.row),
                        block.active, scratch.own_landed, 0);
       if (lane_afresh() == 0) scratch.own_ring.full[0].arrive();
     }
-    const int first_head =
-        Own == key_side
-            ? static_cast<int>(block.head) * heads_
-            : static_cast<int>(block.head) / static_cast<int>(problem_.forward.heads_per_key_head);
+    const int head = static_cast<int>(block.head);
+    const int first_head = Own == key_side ? head * group_ : head / group_;
     Cursor<stages> place{warp};
     QUERN_UNROLL_BY(1)
-    for (int n = warp; warp < stages && n < heads_ * steps; n += stages, place.lap ^= 1) {
+    for (int n = warp; warp < stages && n < heads() * steps; n += stages, place.lap ^= 1) {
       const Index first = block.begin() + n % steps * Tile.keys;
       Barrier& full = scratch.ring.claim(place);
       scratch.others[warp].fill(problem_, other_maps_, statistics_,
@@ -114,15 +111,18 @@ class WarpgroupGradients {
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
     Gradients gradients(problem_, block, warp * warp_rows, 0, lane_afresh());
     Cursor<stages> place;
+    const int steps = StepRanges::count_of(block, Tile.keys);
+    StepRanges& ranges = scratch.ranges[warp];
+    if (lane_afresh() == 0) ranges = StepRanges::of(block, first_row, warpgroup_rows, Tile.keys);
+    __syncwarp();
     scratch.own_ring.await({});
     QUERN_UNROLL_BY(1)
-    for (int head = 0; head < heads_; ++head) {
-      const auto end = static_cast<int>(block.end());
+    for (int head = 0; head < heads(); ++head) {
       QUERN_UNROLL_BY(1)
-      for (auto first = static_cast<int>(block.begin()); first < end; first += Tile.keys) {
+      for (int step = 0; step < steps; ++step) {
         scratch.ring.await(place);
-        if (block.meets(first_row, warpgroup_rows, first, Tile.keys))
-          add_step(scratch, scratch.others[place.stage], warp, first, gradients);
+        if (ranges.meets(step))
+          add_step(scratch, scratch.others[place.stage], warp, step, gradients);
         scratch.ring.leave(place.advance(), lane_afresh());
         gradients.count_step();
       }
@@ -131,7 +131,7 @@ class WarpgroupGradients {
   }
 
   __device__ __forceinline__ void add_step(const Scratch& scratch, const Stage& others, int warp,
-                                           int first_other, Gradients& gradients) const {
+                                           int step, Gradients& gradients) const {
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
     Pairs weights(lane_afresh());
     Pairs terms(weights.lane());
@@ -143,14 +143,15 @@ class WarpgroupGradients {
       if constexpr (Own == query_side) return kind[warp * warp_rows + weights.row(i)];
       return Backend::load<2>(kind + weights.col(j / 2 * 2))[j % 2];
     };
-    const Band band(scratch.block, warp * warp_rows, first_other);
+    const bool is_plain = scratch.ranges[warp].is_inside(step) && !table.has_huge_scores;
 
     await_products<1>(weights);
-    if (band.is_whole() && !table.has_huge_scores) [[likely]] {
+    if (is_plain) [[likely]] {
       weights.update([&](float product, int i, int j) {
         return Backend::exp2(fmaf(product, scale_log2_of(scale_), of_query(table.offsets, i, j)));
       });
     } else {
+      const Band band(scratch.block, warp * warp_rows, scratch.block.begin() + step * Tile.keys);
       weights.update([&](float product, int i, int j) {
         const float bias = masked(0.0F, band.has(weights.row(i), weights.col(j)));
         const PairFormula<Backend, float, false> pair({product, 0, bias, 1}, scale_);
@@ -192,7 +193,7 @@ class WarpgroupGradients {
   TokenBlocks<Backend, Own> blocks_;
   const QueryStatistics<float>* statistics_;
   float scale_;
-  int heads_;  ///< of the other side, for each of the own
+  int group_;  ///< query heads for each key head
 };
 
 }  // namespace quern::detail::hopper

@@ -11,14 +11,19 @@
 namespace quern::detail {
 namespace hopper {
 
-constexpr AttentionTile gradient_tile(int step, int dim) {
-  return {.queries = 128, .keys = step, .dim = dim, .atom = AtomKind::tf32};
+constexpr AttentionTile gradient_tile(int consumers, int step, int dim) {
+  return {.queries = consumers * warpgroup_rows,
+          .keys = step,
+          .dim = dim,
+          .resident_teams = 2 / consumers,
+          .atom = AtomKind::tf32};
 }
 
-/// Keys have two gradients in their registers, and so less room for a step.
+/// Keys have two gradients in their registers, and so less room for a step. Small heads leave
+/// scratch for two teams, one of which works while the other starts or ends.
 template <Side Own>
-inline constexpr std::array gradient_tiles{gradient_tile(128, 64),
-                                           gradient_tile(Own == query_side ? 128 : 64, 128)};
+inline constexpr std::array gradient_tiles{gradient_tile(1, Own == query_side ? 128 : 64, 64),
+                                           gradient_tile(2, Own == query_side ? 128 : 64, 128)};
 
 template <class T, Side Own>
 void launch_side(const Kokkos::Cuda& exec, const AttentionBackwardProblem& problem,

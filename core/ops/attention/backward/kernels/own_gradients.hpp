@@ -37,7 +37,17 @@ class OwnGradients {
 
   QUERN_INLINE void store() {
     if (Carries && has_carried_) return carry();
-    for_both([](Sums& sums, const auto& place, Real factor) { sums.store(place, factor); });
+    store_vectors();
+    if (has_values) store_values();
+  }
+
+  // The same for one of them, where nothing carries.
+
+  QUERN_INLINE void store_vectors() {
+    with_vectors([](Sums& sums, const auto& place, Real factor) { sums.store(place, factor); });
+  }
+  QUERN_INLINE void store_values() {
+    with_values([](Sums& sums, const auto& place, Real factor) { sums.store(place, factor); });
   }
 
   /// Stores `value(i)` for the token of each of a lane's rows, from one lane of one slice.
@@ -71,28 +81,36 @@ class OwnGradients {
 
  private:
   QUERN_INLINE void carry() {
-    for_both([&](Sums& sums, const auto& place, Real factor) {
+    const auto carry_one = [&](Sums& sums, const auto& place, Real factor) {
       sums.carry(place, factor, has_carried_);
-    });
+    };
+    with_vectors(carry_one);
+    if (has_values) with_values(carry_one);
     steps_ = 0;
     has_carried_ = true;
   }
 
-  /// Calls `use(sums, place, factor)` for each that is wanted.
+  // These call `use(sums, place, factor)` if the gradient is wanted.
+
   template <class Use>
-  QUERN_INLINE void for_both(const Use& use) {
-    const auto take = [&](Sums& sums, const Target& target, Real factor) {
-      if (!target) return;
-      with_data_or_float<T>(target.type, [&]<class Element>(Element /*tag*/) {
-        use(sums,
-            block_.rows_in<Element>(target, block_.head, Backend::afresh(first_))
-                .from(0, Backend::afresh(first_dim_)),
-            block_.is_bad ? not_a_number<Real> : factor);
-      });
-    };
-    const SideTensors& own = problem_.sides[Own];
-    take(of_vectors, own.of_vectors, static_cast<Real>(problem_.forward.scale));
-    if (has_values) take(of_values, own.of_values, 1);
+  QUERN_INLINE void with_vectors(const Use& use) {
+    with(of_vectors, problem_.sides[Own].of_vectors, static_cast<Real>(problem_.forward.scale),
+         use);
+  }
+  template <class Use>
+  QUERN_INLINE void with_values(const Use& use) {
+    with(of_values, problem_.sides[Own].of_values, 1, use);
+  }
+
+  template <class Use>
+  QUERN_INLINE void with(Sums& sums, const Target& target, Real factor, const Use& use) const {
+    if (!target) return;
+    with_data_or_float<T>(target.type, [&]<class Element>(Element /*tag*/) {
+      use(sums,
+          block_.rows_in<Element>(target, block_.head, Backend::afresh(first_))
+              .from(0, Backend::afresh(first_dim_)),
+          block_.is_bad ? not_a_number<Real> : factor);
+    });
   }
 
   const AttentionBackwardProblem& problem_;

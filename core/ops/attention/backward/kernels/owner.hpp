@@ -6,21 +6,20 @@
 //   queries: grad_q += ds k        keys: grad_k += ds^T q,  grad_v += p^T grad_out
 //
 // A `Walk` brings the others. Its `operator()(query_head, visit)` calls `visit(pairs, others,
-// first)` for each step that these tokens meet, with the products of a `PairTile` and the
-// `SideTiles` from `first` on. Its `any(condition)` is over all who must make the same walks.
+// place)` for each step that these tokens meet, with the products of a `PairTile` and the
+// `SideTiles` at that `PairPlace`. Its `any(condition)` is over all who must make the same walks.
 #pragma once
 
 #include "core/ops/attention/backward/kernels/own_gradients.hpp"
 
 namespace quern::detail {
 
-/// Unless it `Carries`, it meets at most one period of others.
-template <class Backend, class T, AttentionTile Tile, int Order, Side Own, bool Carries>
+template <class Backend, class T, AttentionTile Tile, int Order, Side Own>
 class TokenOwner {
   using Real = RealOf<T>;
   using Statistics = QueryStatistics<Real>;
   using Values = typename PairTile<Backend, T, Tile, Order, Own>::Values;
-  using Gradients = OwnGradients<Backend, T, Tile, Order, Own, Carries>;
+  using Gradients = OwnGradients<Backend, T, Tile, Order, Own, true>;
   static constexpr int lane_rows = Values::lane_rows;
 
  public:
@@ -54,7 +53,8 @@ class TokenOwner {
   QUERN_INLINE void differentiate_keys(const Walk& walk, const StatisticsOf& statistics_of) const {
     const Index heads = problem_.forward.heads_per_key_head;
     sum_over(walk, block_.head * heads, heads, [&](const PairPlace& place, int /*i*/, int col) {
-      const int last = clamp_to(block_.others - place.first_other, Tile.keys) - 1;
+      const int last = place.is_inside ? Tile.keys - 1
+                                       : clamp_to(block_.others - place.first_other, Tile.keys) - 1;
       return (statistics_of(place.query_head) + place.first_other)[min(col, last)];
     });
   }
@@ -116,8 +116,8 @@ class TokenOwner {
   template <class Walk>
   QUERN_INLINE void survey(const Walk& walk, Statistics* statistics) const {
     Survey<Backend, Real, Order> surveys[lane_rows];
-    walk(block_.head, [&](Pairs& pairs, const auto& /*keys*/, Index first_key) {
-      pairs.take_options(problem_, {block_, block_.head, first_, first_key});
+    walk(block_.head, [&](Pairs& pairs, const auto& /*keys*/, const PairPlace& place) {
+      pairs.take_options(problem_, place);
       with_pair_formula<Backend, Real>(problem_.forward, [&](const auto& formula_of) {
         QUERN_UNROLL
         for (int i = 0; i < lane_rows; ++i) {
@@ -143,12 +143,13 @@ class TokenOwner {
   QUERN_INLINE void sum_over(const Walk& walk, Index first_head, Index heads,
                              const StatisticsAt& statistics) const {
     Gradients gradients(problem_, block_, first_, first_dim_, lane_);
+    const auto scale = static_cast<Real>(problem_.forward.scale);
+    const bool is_plain = problem_.forward.softcap == 0 && !problem_.forward.dropout.is_on();
     for (Index head = first_head; head < first_head + heads; ++head) {
       CompensatedSum<Real> of_bias[lane_rows];
-      walk(head, [&](Pairs& pairs, const auto& others, Index first_other) {
-        const PairPlace place{block_, head, Backend::afresh(first_), first_other};
+      walk(head, [&](Pairs& pairs, const auto& others, const PairPlace& place) {
         pairs.take_options(problem_, place);
-        pairs.differentiate(problem_.forward, [&](int i, int j) {
+        pairs.differentiate(problem_.forward, scale, is_plain, [&](int i, int j) {
           return statistics(place, i, pairs.biases.col(j));
         });
         take_scores(pairs.biases, place, of_bias);

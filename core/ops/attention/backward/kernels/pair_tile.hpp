@@ -25,6 +25,7 @@ struct PairPlace {
   Index query_head;
   int first;
   Index first_other;
+  bool is_inside = false;  ///< known to lie wholly within the band
 };
 
 template <class Backend, class T, AttentionTile Tile, int Order, Side Own>
@@ -41,7 +42,7 @@ class PairTile {
         biases(lane),
         product_tangents(lane),
         grad_weight_tangents(lane),
-        bias_tangents_(lane) {}
+        bias_tangents(lane) {}
 
   /// Adds one slice of the dimensions, from two `SideTiles`.
   template <class OwnTiles, class OtherTiles>
@@ -69,7 +70,7 @@ class PairTile {
       });
     }
     if (Order == 2 && problem.bias_tangent)
-      bias_tangents_.combine(part_of<const T>(problem.bias_tangent, place), widened);
+      bias_tangents.combine(part_of<const T>(problem.bias_tangent, place), widened);
     if (forward.mask) {
       biases.combine(part_of<const Flag>(forward.mask, place),
                      [](Real bias, Flag visible) { return masked(bias, visible.bits() != 0); });
@@ -89,14 +90,16 @@ class PairTile {
     return {products(i, j),         grad_weights(i, j),
             biases(i, j),           (dropped_[i] >> j & 1) != 0 ? 0 : gain_,
             product_tangents(i, j), grad_weight_tangents(i, j),
-            bias_tangents_(i, j)};
+            bias_tangents(i, j)};
   }
 
   /// Replaces the inputs of each pair by its terms, given its query's `statistics(i, j)`: `biases`
   /// by those of the score, `products` by those of the product, and `grad_weights` by those of the
   /// weight. In the second order those are tangents, and the other two get the terms themselves.
+  /// A problem `is_plain` without a cap or dropout.
   template <class Statistics>
-  QUERN_INLINE void differentiate(const AttentionProblem& problem, const Statistics& statistics) {
+  QUERN_INLINE void differentiate(const AttentionProblem& problem, Real scale, bool is_plain,
+                                  const Statistics& statistics) {
     const auto update = [&](const auto& formula_of) {
       biases.update([&](Real /*bias*/, int i, int j) {
         const auto pair = formula_of((*this)(i, j));
@@ -110,9 +113,8 @@ class PairTile {
         return highest.score;
       });
     };
-    if (problem.softcap != 0 || problem.dropout.is_on())
-      return with_pair_formula<Backend, Real>(problem, update);
-    update([scale = static_cast<Real>(problem.scale)](PairInputs<Real> pair) {
+    if (!is_plain) return with_pair_formula<Backend, Real>(problem, update);
+    update([=](PairInputs<Real> pair) {
       pair.gain = 1;
       return PairFormula<Backend, Real, false>(pair, scale);
     });
@@ -143,9 +145,11 @@ class PairTile {
   Values biases;
   Values product_tangents;
   Values grad_weight_tangents;
+  Values bias_tangents;
 
  private:
   QUERN_INLINE void hide_outside_band(const PairPlace& place) {
+    if (place.is_inside) return;
     const TileBand<own_tokens, Tile.keys> band(place.block, place.first, place.first_other);
     if (band.is_whole()) return;
     biases.update([&](Real bias, int i, int j) {
@@ -177,7 +181,6 @@ class PairTile {
     }
   }
 
-  Values bias_tangents_;
   unsigned dropped_[Values::lane_rows] = {};  ///< a bit for each of this lane's columns
   Real gain_ = 1;
 };

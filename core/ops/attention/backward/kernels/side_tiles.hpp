@@ -1,6 +1,8 @@
 // Some queries or keys in scratch, with all their operands.
 #pragma once
 
+#include <algorithm>
+
 #include "core/base/tuning.hpp"
 #include "core/ops/attention/backward/problem.hpp"
 #include "core/tile/stager.hpp"
@@ -30,6 +32,30 @@ class SideTiles {
           problem.sides[Of].operands[n].template at<const T>(batch, head).from(row, deep);
       rows.rows = clamp_to(tokens, Tokens);
       Stager<Tile, Threads, int>(rows).stage(tiles_[n], 0, 0, thread);
+    }
+  }
+
+  /// Whether `stage_whole` may be called.
+  static bool are_regular(const AttentionBackwardProblem& problem) {
+    constexpr int width = pack_width<T>;
+    return std::all_of(problem.sides[Of].operands, problem.sides[Of].operands + count,
+                       [](const Heads<const void>& operand) {
+                         return operand.first.cols == Dim &&
+                                has_packed_rows<width>(operand.at<const T>(0, 0)) &&
+                                operand.batch_stride % width == 0 &&
+                                operand.head_stride % width == 0;
+                       });
+  }
+
+  /// The same for as many tokens as there is room for, with no branch.
+  template <int Threads>
+  QUERN_INLINE void stage_whole(const AttentionBackwardProblem& problem, Index batch, Index head,
+                                Index row, int thread) {
+    QUERN_UNROLL
+    for (int n = 0; n < count; ++n) {
+      Stager<Tile, Threads, int>(
+          problem.sides[Of].operands[n].template at<const T>(batch, head).from(row, 0))
+          .stage_whole(tiles_[n], 0, 0, thread);
     }
   }
 

@@ -15,7 +15,8 @@ namespace quern::detail {
 
 template <class Backend, class T, AttentionTile Tile, int Order, Side Own>
 class TiledGradients {
-  using Owner = TokenOwner<Backend, T, Tile, Order, Own, true>;
+  using Owner = TokenOwner<Backend, T, Tile, Order, Own>;
+  using Others = SideTiles<Backend, T, Tile.keys, Tile.dim, Order, other(Own)>;
   using Statistics = QueryStatistics<RealOf<T>>;
   static constexpr int lanes = Backend::subgroup_width;
   static_assert(Tile.queries == Tile.subgroups * own_tokens);
@@ -26,8 +27,12 @@ class TiledGradients {
 
   struct Scratch {
     SideTiles<Backend, T, own_tokens, Tile.dim, Order, Own> own[Tile.subgroups];
-    SideTiles<Backend, T, Tile.keys, Tile.dim, Order, other(Own)> others[2];
+    Others others[2];
     TokenBlock block;
+    StepRanges ranges[Tile.subgroups];
+    Index begin;  ///< of the block's steps
+    int steps;
+    int whole_steps;  ///< the first ones, which are staged with no guard
     bool votes[Tile.subgroups];
   };
 
@@ -36,7 +41,8 @@ class TiledGradients {
       : problem_(problem),
         blocks_(problem, Tile.queries),
         statistics_(statistics),
-        dim_(static_cast<int>(problem.forward.widest_dim())) {}
+        dim_(static_cast<int>(problem.forward.widest_dim())),
+        is_regular_(dim_ == Tile.dim && Others::are_regular(problem)) {}
 
   Index teams() const { return blocks_.count() * divide_up(dim_, Tile.dim); }
   double work() const { return problem_.pairs() * Order * max(dim_, Tile.dim) / 2; }
@@ -49,8 +55,9 @@ class TiledGradients {
         Tile.sliced ? static_cast<int>(divmod(rank, divide_up(dim_, Tile.dim))) * Tile.dim : 0;
     const auto place = blocks_.at(problem_.forward, rank, thread % lanes);
     if (place.first >= place.sequence.slots[Own]) return;
-    if (thread == 0)
-      scratch.block = place.sequence.block(Own, place.head, place.first, Tile.queries);
+    if (thread % lanes == 0)
+      plan_steps(scratch, place.sequence.block(Own, place.head, place.first, Tile.queries),
+                 thread / lanes);
     team.barrier();
 
     const TokenBlock& block = scratch.block;
@@ -67,6 +74,16 @@ class TiledGradients {
   }
 
  private:
+  QUERN_INLINE void plan_steps(Scratch& scratch, const TokenBlock& block, int subgroup) const {
+    scratch.ranges[subgroup] = StepRanges::of(block, subgroup * own_tokens, own_tokens, Tile.keys);
+    if (subgroup > 0) return;
+    scratch.block = block;
+    scratch.begin = block.begin();
+    scratch.steps = StepRanges::count_of(block, Tile.keys);
+    scratch.whole_steps =
+        is_regular_ ? clamp_to((block.end() - block.begin()) / Tile.keys, scratch.steps) : 0;
+  }
+
   template <class Team>
   struct Walk {
     QUERN_INLINE bool any(bool holds) const {
@@ -84,39 +101,49 @@ class TiledGradients {
       const bool has_slices = Tile.sliced && kernel.dim_ > Tile.dim;
       const Index head =
           Own == key_side ? query_head : query_head / kernel.problem_.forward.heads_per_key_head;
-      const auto fetch = [&](int buffer, Index first, int deep) {
-        scratch.others[buffer].template stage<threads>(kernel.problem_, block.batch, head,
-                                                       block.other_row + first, block.end() - first,
-                                                       deep, team.thread_afresh());
+      const auto first_of = [&](int step) { return scratch.begin + Index{step} * Tile.keys; };
+      const auto fetch = [&](int step, int deep) {
+        Others& others = scratch.others[step % 2];
+        const Index row = block.other_row + first_of(step);
+        if (step < scratch.whole_steps) {
+          others.template stage_whole<threads>(kernel.problem_, block.batch, head, row,
+                                               team.thread_afresh());
+        } else {
+          others.template stage<threads>(kernel.problem_, block.batch, head, row,
+                                         block.end() - first_of(step), deep, team.thread_afresh());
+        }
         Backend::commit_staging();
       };
-      int buffer = 0;
-      for (Index first = block.begin(); first < block.end(); first += Tile.keys, buffer ^= 1) {
+      QUERN_UNROLL_BY(1)
+      for (int step = 0; step < scratch.steps; ++step) {
         const int thread = team.thread_afresh();
         const int own = thread / lanes * own_tokens;
-        const bool meets = block.meets(own, own_tokens, first, Tile.keys);
+        const StepRanges ranges = scratch.ranges[thread / lanes];
         typename Owner::Pairs pairs(thread % lanes);
         // After all the slices, the one that this team sums comes once more.
         for (int deep = 0;; deep += Tile.dim) {
           const bool is_repeat = has_slices && deep >= kernel.dim_;
-          if (has_slices || first == block.begin()) {
+          if (has_slices || step == 0) [[unlikely]] {
             team.barrier();
             if (!is_repeat) {
               scratch.own[thread / lanes].template stage<lanes>(
                   kernel.problem_, block.batch, block.head, block.row + own, block.active - own,
                   deep, thread % lanes);
             }
-            fetch(buffer, first, is_repeat ? first_dim : deep);
+            fetch(step, is_repeat ? first_dim : deep);
           }
           Backend::template await_staging<0>();
           team.barrier();
           if (is_repeat) break;
-          if (!has_slices && first + Tile.keys < block.end())
-            fetch(buffer ^ 1, first + Tile.keys, 0);
-          if (meets) pairs.add_products(scratch.own[thread / lanes], scratch.others[buffer]);
+          if (!has_slices && step + 1 < scratch.steps) fetch(step + 1, 0);
+          if (ranges.meets(step))
+            pairs.add_products(scratch.own[thread / lanes], scratch.others[step % 2]);
           if (!has_slices) break;
         }
-        if (meets) visit(pairs, scratch.others[buffer], first);
+        if (ranges.meets(step)) {
+          visit(pairs, scratch.others[step % 2],
+                PairPlace{block, query_head, own, first_of(step), ranges.is_inside(step)});
+        }
       }
     }
 
@@ -130,6 +157,7 @@ class TiledGradients {
   TokenBlocks<Backend, Own> blocks_;
   Statistics* statistics_;
   int dim_;
+  bool is_regular_;
 };
 
 }  // namespace quern::detail
