@@ -183,7 +183,7 @@ template <class T, int Order>
 struct AttentionGradientTiles {
   static constexpr auto tile = gradient_tile<T>;
   static constexpr std::array whole{tile(16, 32, 4, 4), tile(16, 64, 3, 4), tile(16, 128, 2, 4)};
-  static constexpr std::array tiles{tile(32, 32, 4, 4), tile(32, 64, 2, 4),
+  static constexpr std::array tiles{tile(32, 32, 3, 4), tile(32, 64, 2, 4),
                                     sliced(tile(32, 128, 2, 4))};
 };
 
@@ -206,16 +206,17 @@ struct AttentionGradientTiles<double, 1> {
 template <>
 struct AttentionGradientTiles<float, 2> {
   static constexpr auto tile = gradient_tile<float>;
-  static constexpr std::array whole{tile(16, 32, 2, 3), tile(16, 64, 2, 4)};
-  static constexpr std::array tiles{tile(16, 32, 2, 4), sliced(tile(16, 64, 2, 4))};
+  static constexpr std::array whole{unrolled(1, tile(16, 32, 2, 3)), tile(16, 64, 2, 4)};
+  static constexpr std::array tiles{unrolled(1, tile(16, 32, 2, 4)), sliced(tile(16, 64, 2, 4))};
 };
 
+/// The tile of 64 dimensions spills, and is still faster than slices.
 template <>
 struct AttentionGradientTiles<double, 2> {
   static constexpr auto tile = gradient_tile<double>;
   static constexpr std::array whole{tile(16, 32, 2, 3)};
-  static constexpr std::array tiles{tile(16, 16, 2, 4), tile(16, 32, 2, 4), tile(16, 64, 1, 4),
-                                    sliced(tile(16, 16, 2, 4))};
+  static constexpr std::array tiles{tile(16, 16, 2, 4), unrolled(1, tile(16, 32, 2, 4)),
+                                    tile(16, 64, 1, 4), sliced(tile(16, 16, 2, 4))};
 };
 
 }  // namespace quern::detail::cuda

@@ -128,14 +128,15 @@ struct NormTiles : SoftmaxTiles<T> {
       .fewest_steps = 16};
 };
 
-/// These have not been timed. A thread holds two or three tensors' elements, so it takes half as
+/// A thread holds two or three tensors' elements, so it takes half as
 /// many as in the forward calls.
 template <class T>
 struct RowGradientTiles {
   static constexpr int width = pack_width<T>;
 
   static constexpr std::array registers{lanes_tile(4, 2, 4), lanes_tile(16, 2, 4),
-                                        lanes_tile(32, 2, 4), team_tile(512, 2, 1)};
+                                        lanes_tile(32, 2, sizeof(T) == 4 ? 5 : 4),
+                                        team_tile(512, 2, 1)};
   static constexpr std::array registers_general{lanes_tile(16, 2, 2), team_tile(256, 2, 1)};
   static constexpr StreamTile stream =
       stream_tile({.threads = 512, .packs = 2, .resident_teams = 2}, 104);

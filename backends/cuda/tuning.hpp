@@ -28,9 +28,8 @@ struct Tuning {
 
   static constexpr LineTile fold_packs{.threads = 256, .packs = 4, .resident_teams = 3};
   template <bool Costly>
-  static constexpr LineTile fold_long{.threads = 128,
-                                      .packs = Costly ? by_size<T>(4, 8, 8) : 16,
-                                      .resident_teams = Costly ? by_size<T>(7, 5, 5) : 3};
+  static constexpr LineTile fold_long{
+      .threads = 128, .packs = Costly ? 8 : 16, .resident_teams = Costly ? by_size<T>(4, 5, 4) : 3};
   static constexpr LineTile fold_elements{
       .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
   static constexpr LineTile fold_spans{.threads = 256, .packs = 8, .resident_teams = 5};
@@ -49,7 +48,7 @@ struct Tuning {
       .threads = 256, .packs = by_size<T>(16, 16, 8), .resident_teams = 2};
   static constexpr LineTile bins{.threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = 4};
   static constexpr LineTile scatter{
-      .threads = 128, .packs = 4, .resident_teams = by_size<T>(5, 6, 6)};
+      .threads = 128, .packs = 4, .resident_teams = by_size<T>(6, 6, 7)};
   static constexpr LineTile scatter_few{.threads = 256, .packs = 2, .resident_teams = 4};
 
   static constexpr LineTile rope{

@@ -210,6 +210,21 @@ class RegisterTile {
     }
   }
 
+  /// The same, and quicker where `source` is a transpose that covers the tile.
+  template <class Source, class With>
+  QUERN_INLINE void combine_across(const Source& source, const With& with) {
+    if (source.row_stride != 1 || source.rows < Rows || source.cols < Cols)
+      return combine(source, with);
+    const auto* column = source.data + row(0) + col(0) * source.col_stride;
+    QUERN_UNROLL
+    for (int j = 0; j < lane_cols; ++j) {
+      if (j > 0)
+        column = Backend::step(column, (col_step(j) - col_step(j - 1)) * source.col_stride);
+      QUERN_UNROLL
+      for (int i = 0; i < lane_rows; ++i) (*this)(i, j) = with((*this)(i, j), column[row_of(0, i)]);
+    }
+  }
+
   /// Replaces each value of this lane's row `i` by `change(value, element)`, which changes the
   /// element in its place in `target` too. Where `target` ends, zeros stand in.
   ///

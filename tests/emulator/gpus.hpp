@@ -169,7 +169,8 @@ template <class Scratch>
 concept OfAttention = requires(Scratch scratch) {
   scratch.walk;
 }
-|| requires { typename Scratch::Keys; };
+|| requires { typename Scratch::Keys; }
+|| requires(Scratch scratch) { scratch.others; };
 
 /// Every device of its kind has `ScratchBytes`. Attention asks whether this one has `MostBytes`.
 template <int Width, Index ScratchBytes, Index MostBytes, int LargestCluster>

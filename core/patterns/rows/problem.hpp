@@ -56,10 +56,10 @@ struct Rows {
 
   // A problem may redefine these. A tensor in neither of the first two sets is a statistic, with an
   // element for each row, or an option that makes the problem general.
-  using Streams = TensorSet<x, y>;  ///< those that have an element for each of the input's
-  using Parameters = TensorSet<>;   ///< those that are mostly the same for all rows
-  using Early = TensorSet<x>;       ///< inputs that a team which sums across rows loads a row ahead
-  using MayBeFloat = TensorSet<>;   ///< beside 16-bit data
+  using Streams = TensorSet<x, y>;     ///< those that have an element for each of the input's
+  using Parameters = TensorSet<>;      ///< those that are mostly the same for all rows
+  using Early = TensorSet<x>;          ///< inputs that a team which sums across rows loads ahead
+  using MayBeFloat = TensorSet<>;      ///< beside 16-bit data
   static constexpr double filler = 0;  ///< the input's value in places that hold no element
   static constexpr int totals = 0;
   static constexpr bool sums_across() { return false; }

@@ -72,7 +72,7 @@ struct Partitioner {
                          room + most_digits};
     if (plan.tiles > 1) {
       launch<Backend>(exec, label, CountDigits<Backend, Source, Tile>(source, plan));
-      launch<Backend>(exec, label, ScanCounts<Tile.threads>(plan));
+      launch<Backend>(exec, label, ScanCounts<(Tile.threads > 1 ? 1024 : 1)>(plan));
     }
     launch<Backend>(
         exec, label,

@@ -92,7 +92,10 @@ class CrossEntropyBackwardFormula {
  private:
   /// Most parts of a long row do not hold its target.
   struct NoMarks {
-    QUERN_INLINE bool operator[](int /*i*/) const { return false; }
+    template <class Place>
+    QUERN_INLINE bool operator[](Place /*i*/) const {
+      return false;
+    }
   };
 
   struct Factors {

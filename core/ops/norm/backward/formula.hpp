@@ -5,8 +5,10 @@
 //
 // and across the rows, grad_weight = sum(grad_y * n) and grad_bias = sum(grad_y). rms_norm holds
 // `mean` and `mean(h)` at zero. A saved mean is rounded, by much if it is large beside the spread,
-// so `n` is centred once more.
+// so `n` is centred once more. bfloat16 cannot hold so small a spread.
 #pragma once
+
+#include <type_traits>
 
 #include "core/math/values.hpp"
 #include "core/patterns/rows/formula.hpp"
@@ -27,7 +29,7 @@ struct NormBackwardProblem : SummedRows<7, 1, 2> {
   static constexpr int rstd = 6;
   using Streams = TensorSet<x, residual, grad_y, grad_sum, y>;
   using Parameters = TensorSet<weight>;
-  using Early = TensorSet<x, grad_y, mean, rstd>;
+  using Early = TensorSet<x, grad_y, mean, rstd, weight>;
   using MayBeFloat = TensorSet<weight, y>;
 
   // The totals.
@@ -65,13 +67,14 @@ class NormBackwardFormula {
   template <class Part>
   QUERN_INLINE void apply(const Part& part) const {
     const auto terms = read(part);
-    write(part, terms, part.per_row([&](const auto& row) { return summary_of(sums(row, terms)); }));
+    write(part, terms,
+          part.per_row([&](const auto& row) { return summary_of(sums<Part>(row, terms)); }));
   }
 
   template <class Part>
   QUERN_INLINE void absorb(const Part& part, State* states) const {
     const auto terms = read(part);
-    part.for_each_row([&](const auto& row) { merge(states[row.index], sums(row, terms)); });
+    part.for_each_row([&](const auto& row) { merge(states[row.index], sums<Part>(row, terms)); });
   }
 
   QUERN_INLINE static void merge(State& state, const State& other) {
@@ -93,6 +96,9 @@ class NormBackwardFormula {
   }
 
  private:
+  template <class Part>
+  static constexpr bool centres_again = !std::is_same_v<typename Part::Element, bfloat16>;
+
   template <class Values, class Statistics>
   struct Terms {
     Values n;
@@ -113,14 +119,14 @@ class NormBackwardFormula {
                    with(Problem::residual, [&](V x, V residual) { return x + residual * half; }),
                    [&](V sum, auto i) -> V {
                      const auto row = part.row_of(i);
-                     return part.has(i) ? (sum - mean[row] * half) * (2 * rstd[row]) : V{};
+                     return (sum - mean[row] * half) * (part.has(i) ? 2 * rstd[row] : V{});
                    });
     return Terms<decltype(n), decltype(rstd)>{n, grad_y, part.load_or(Problem::weight, 1), rstd};
   }
 
-  template <class Row, class AllTerms>
+  template <class Part, class Row, class AllTerms>
   QUERN_INLINE State sums(const Row& row, const AllTerms& terms) const {
-    const V n = centred_ ? row.sum([&](auto i) { return terms.n[i]; }) : V{};
+    const V n = centres_again<Part> && centred_ ? row.sum([&](auto i) { return terms.n[i]; }) : V{};
     const TwoSums<V> weighted = row.sum([&](auto i) {
       const V h = terms.grad_y[i] * terms.weight[i];
       return TwoSums<V>{h, h * terms.n[i]};
@@ -131,9 +137,10 @@ class NormBackwardFormula {
   template <class Part, class AllTerms, class Summaries>
   QUERN_INLINE static void write(const Part& part, const AllTerms& terms,
                                  const Summaries& summaries) {
-    const auto weight_term = [&](auto i) {
-      return terms.grad_y[i] * (terms.n[i] - summaries[part.row_of(i)].n);
+    const auto centred = [&](auto i) -> V {
+      return centres_again<Part> ? terms.n[i] - summaries[part.row_of(i)].n : terms.n[i];
     };
+    const auto weight_term = [&](auto i) { return terms.grad_y[i] * centred(i); };
     part.add_to(Problem::grad_weight, weight_term);
     part.add_to(Problem::grad_bias, [&](auto i) { return terms.grad_y[i]; });
     const bool gives_terms = General && part.problem().gives_terms;
@@ -142,7 +149,7 @@ class NormBackwardFormula {
         [&](auto i, const Summary& mean) {
           if (gives_terms) return weight_term(i);
           const V h = terms.grad_y[i] * terms.weight[i];
-          return terms.rstd[part.row_of(i)] * ((h - mean.h) - (terms.n[i] - mean.n) * mean.hn);
+          return terms.rstd[part.row_of(i)] * ((h - mean.h) - centred(i) * mean.hn);
         },
         with(Problem::grad_sum, [&](V gradient, V further) { return gradient + further; }));
   }

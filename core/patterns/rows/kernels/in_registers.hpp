@@ -37,7 +37,7 @@ class RowsInRegisters {
   struct HeldTotals {
     /// The problem's `Early` tensors, by their numbers.
     struct Inputs {
-      typename Slice::template BatchOf<T> streams[Problem::inputs];
+      typename Slice::template BatchOf<T> batches[Problem::inputs];
       RealOf<T> statistics[Problem::inputs];
     };
 
@@ -62,22 +62,38 @@ class RowsInRegisters {
     take_rows<0>(team, scratch);
   }
 
-  /// Starts the loads of the team that has the rank `next`, and asks the cache for its other
-  /// inputs.
+  /// Starts the loads of the team that has the rank `next`. Parameters are loaded for the first
+  /// round, and kept.
   template <class Team>
-  QUERN_INLINE void look_ahead(const Team& team, Index next, HeldTotals& held) const {
+  QUERN_INLINE void look_ahead(const Team& team, Index next, HeldTotals& held,
+                               bool is_first) const {
     const Slice ahead = slice_of(team, next, 0);
     QUERN_UNROLL
     for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
-      if (Problem::Early::has(tensor) && Problem::Streams::has(tensor)) {
-        held.next.streams[tensor] =
+      if (Problem::Early::has(tensor) && Problem::Parameters::has(tensor)) {
+        if (is_first && problem_.has(tensor)) held.next.batches[tensor] = ahead.load(tensor, T{});
+      } else if (Problem::Early::has(tensor) && Problem::Streams::has(tensor)) {
+        held.next.batches[tensor] =
             ahead.load(tensor, tensor == Problem::x ? Slice::filler() : T{});
       } else if (Problem::Early::has(tensor)) {
         held.next.statistics[tensor] = ahead.template element_of_row<RealOf<T>>(tensor, 0);
-      } else if (Problem::Streams::has(tensor) && problem_.has(tensor)) {
-        ahead.for_each_piece([&](int /*i*/, Position position, auto /*count*/) {
+      }
+    }
+  }
+
+  /// Asks the cache for the rows of the team that has the rank `later`.
+  template <class Team>
+  QUERN_INLINE void prefetch(const Team& team, Index later) const {
+    constexpr int sector = 32 / sizeof(T);
+    const Slice ahead = slice_of(team, later, 0);
+    const int length = ahead.is_real() ? static_cast<int>(problem_.along.extent) : 0;
+    QUERN_UNROLL
+    for (int p = 0; p < Tile.packs * Width; p += sector) {
+      const int position = p * members() + team.thread() % Tile.group * sector;
+      QUERN_UNROLL
+      for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
+        if (Problem::Streams::has(tensor) && problem_.has(tensor) && position < length)
           Backend::prefetch(ahead.template address<T>(tensor, position));
-        });
       }
     }
   }
@@ -87,9 +103,9 @@ class RowsInRegisters {
   QUERN_INLINE void take_round(const Team& team, Scratch& scratch, Index next,
                                HeldTotals& held) const {
     held.now = held.next;
-    look_ahead(team, next, held);
+    look_ahead(team, next, held, false);
     const Slice slice = slice_of(team, team.rank(), 0);
-    formula_.apply(part_of<Backend, T>(slice, held.now.streams[Problem::x],
+    formula_.apply(part_of<Backend, T>(slice, held.now.batches[Problem::x],
                                        Group::of(team, scratch, members()), &held));
   }
 

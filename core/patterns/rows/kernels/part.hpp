@@ -117,13 +117,7 @@ class SlicePart {
 
   QUERN_INLINE Values load(int tensor) const {
     Values room;
-    if constexpr (has_held) {
-      if (Problem::Early::has(tensor)) {
-        keep(room, [&](int i) { return Backend::widen(held_->now.streams[tensor][i]); });
-        return {room};
-      }
-    }
-    slice_.for_each_of(tensor, [&](int i, Real value) { room.set(i, value); });
+    for_each_of(tensor, [&](int i, Real value) { room.set(i, value); });
     return {room};
   }
 
@@ -237,6 +231,16 @@ class SlicePart {
   }
 
  private:
+  template <class Use>
+  QUERN_INLINE void for_each_of(int tensor, const Use& use) const {
+    if constexpr (has_held) {
+      if (Problem::Early::has(tensor))
+        return slice_.for_each(
+            [&](int i) { use(i, Backend::widen(held_->now.batches[tensor][i])); });
+    }
+    slice_.for_each_of(tensor, use);
+  }
+
   template <class Term>
   QUERN_INLINE void add_in_workspace(int total, const Term& term) const {
     const PartialTotals& partial = problem().partial;
@@ -283,8 +287,8 @@ class SlicePart {
   template <class Function, class Value>
   QUERN_INLINE void take(const With<Function>& step, const Value& value, Values& room) const {
     if (!problem().has(step.tensor)) return keep(room, value);
-    slice_.for_each_of(step.tensor,
-                       [&](int i, Real other) { room.set(i, step.function(value(i), other)); });
+    for_each_of(step.tensor,
+                [&](int i, Real other) { room.set(i, step.function(value(i), other)); });
   }
 
   template <class Function, class Value>

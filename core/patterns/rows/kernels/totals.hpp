@@ -43,9 +43,13 @@ class InRounds {
   QUERN_INLINE void operator()(const Team& team, Scratch& scratch) const {
     if constexpr (HoldsTotals<Kernel>) {
       typename Kernel::HeldTotals held;
-      kernel_.look_ahead(team, team.rank(), held);
+      kernel_.look_ahead(team, team.rank(), held, true);
       for_each_round(team, [&](const Stand<Team>& stand) {
-        kernel_.take_round(stand, scratch, min(stand.rank() + partial_.workers, ranks_ - 1), held);
+        const auto ahead = [&](int rounds) {
+          return min(stand.rank() + rounds * partial_.workers, ranks_ - 1);
+        };
+        kernel_.prefetch(team, ahead(2));
+        kernel_.take_round(stand, scratch, ahead(1), held);
       });
       kernel_.hand_in(team, held);
     } else {

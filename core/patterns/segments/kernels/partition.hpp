@@ -17,10 +17,12 @@ inline constexpr int digit_bits = 9;
 inline constexpr int most_digits = 1 << digit_bits;
 
 struct Partition {
-  static Index bytes_for(Index tiles) { return (tiles + 1) * most_digits * Index{sizeof(int)}; }
+  static constexpr int pitch = most_digits + 8;  ///< spreads a digit over the cache's sets
+
+  static Index bytes_for(Index tiles) { return (tiles + 1) * pitch * Index{sizeof(int)}; }
 
   /// A tile's own, and then that of the tiles before it.
-  QUERN_INLINE int& count(int tile, int digit) const { return counts[tile * most_digits + digit]; }
+  QUERN_INLINE int& count(int tile, int digit) const { return counts[tile * pitch + digit]; }
 
   int items;
   int digits;

@@ -44,18 +44,19 @@ class TokenOwner {
         .store_column(problem_.of_grad_lse, block_.head,
                       [&](int i) { return statistics[i].lse_tangent; });
     if (!problem_.sides[Own].is_wanted() && !problem_.of_scores) return;
-    sum_over(walk, block_.head, 1,
-             [&](const PairPlace& /*place*/, int i, int /*col*/) { return statistics[i]; });
+    sum_over(walk, block_.head, 1, [&](const PairPlace& /*place*/) {
+      return [&](int i, int /*col*/) { return statistics[i]; };
+    });
   }
 
   /// `statistics_of(head)` are those of the sequence's queries.
   template <class Walk, class StatisticsOf>
   QUERN_INLINE void differentiate_keys(const Walk& walk, const StatisticsOf& statistics_of) const {
     const Index heads = problem_.forward.heads_per_key_head;
-    sum_over(walk, block_.head * heads, heads, [&](const PairPlace& place, int /*i*/, int col) {
-      const int last = place.is_inside ? Tile.keys - 1
-                                       : clamp_to(block_.others - place.first_other, Tile.keys) - 1;
-      return (statistics_of(place.query_head) + place.first_other)[min(col, last)];
+    sum_over(walk, block_.head * heads, heads, [&](const PairPlace& place) {
+      const Statistics* const first = statistics_of(place.query_head) + place.first_other;
+      const int last = Backend::afresh(clamp_to(block_.others - place.first_other, Tile.keys) - 1);
+      return [=](int /*i*/, int col) { return first[min(col, last)]; };
     });
   }
 
@@ -138,20 +139,17 @@ class TokenOwner {
     }
   }
 
-  /// `statistics(place, i, col)` are those of a pair's query.
+  /// `statistics_at(place)(i, col)` are those of a pair's query.
   template <class Walk, class StatisticsAt>
   QUERN_INLINE void sum_over(const Walk& walk, Index first_head, Index heads,
-                             const StatisticsAt& statistics) const {
+                             const StatisticsAt& statistics_at) const {
     Gradients gradients(problem_, block_, first_, first_dim_, lane_);
     const auto scale = static_cast<Real>(problem_.forward.scale);
-    const bool is_plain = problem_.forward.softcap == 0 && !problem_.forward.dropout.is_on();
+    const PairOptions options = pair_options_of(problem_);
     for (Index head = first_head; head < first_head + heads; ++head) {
       CompensatedSum<Real> of_bias[lane_rows];
       walk(head, [&](Pairs& pairs, const auto& others, const PairPlace& place) {
-        pairs.take_options(problem_, place);
-        pairs.differentiate(problem_.forward, scale, is_plain, [&](int i, int j) {
-          return statistics(place, i, pairs.biases.col(j));
-        });
+        pairs.differentiate(problem_, place, options, scale, statistics_at);
         take_scores(pairs.biases, place, of_bias);
         add_terms(pairs, others, gradients);
         gradients.count_step();

@@ -2,6 +2,8 @@
 // are the rows, so for keys this is the transpose of the scores.
 #pragma once
 
+#include <cstdint>
+
 #include "core/ops/attention/backward/blocks.hpp"
 #include "core/ops/attention/backward/kernels/side_tiles.hpp"
 #include "core/ops/attention/backward/pairs.hpp"
@@ -28,10 +30,22 @@ struct PairPlace {
   bool is_inside = false;  ///< known to lie wholly within the band
 };
 
+/// None, a bias or a mask alone, or also a cap or dropout.
+enum class PairOptions : std::uint8_t { none, terms, any };
+
+QUERN_INLINE PairOptions pair_options_of(const AttentionBackwardProblem& problem) {
+  const AttentionProblem& forward = problem.forward;
+  if (forward.softcap != 0 || forward.dropout.is_on()) return PairOptions::any;
+  return forward.bias || forward.mask || problem.bias_tangent ? PairOptions::terms
+                                                              : PairOptions::none;
+}
+
 template <class Backend, class T, AttentionTile Tile, int Order, Side Own>
 class PairTile {
   using Real = RealOf<T>;
   using Operands = SideTensors;
+  /// For the usual options. Other tiles have no registers to spare.
+  static constexpr bool has_short_way = Order == 1 && !Tile.sliced && sizeof(T) < 8;
 
  public:
   using Values = RegisterTile<Backend, T, Tile.atom, own_tokens, Tile.keys>;
@@ -66,7 +80,9 @@ class PairTile {
     const auto widened = [](Real /*zero*/, auto element) { return Backend::widen(element); };
     if (forward.bias) {
       with_data_or_float<T>(forward.bias_type, [&]<class Element>(Element /*tag*/) {
-        biases.combine(part_of<const Element>(forward.bias, place), widened);
+        const auto bias = part_of<const Element>(forward.bias, place);
+        Own == key_side&& has_short_way ? biases.combine_across(bias, widened)
+                                        : biases.combine(bias, widened);
       });
     }
     if (Order == 2 && problem.bias_tangent)
@@ -80,10 +96,8 @@ class PairTile {
 
   /// That, and draws for dropout.
   QUERN_INLINE void take_options(const AttentionBackwardProblem& problem, const PairPlace& place) {
-    const AttentionProblem& forward = problem.forward;
     take_terms(problem, place);
-    gain_ = static_cast<Real>(forward.dropout.gain);
-    if (forward.dropout.is_on()) draw(forward, place);
+    draw(problem.forward, place);
   }
 
   QUERN_INLINE PairInputs<Real> operator()(int i, int j) {
@@ -93,17 +107,19 @@ class PairTile {
             bias_tangents(i, j)};
   }
 
-  /// Replaces the inputs of each pair by its terms, given its query's `statistics(i, j)`: `biases`
-  /// by those of the score, `products` by those of the product, and `grad_weights` by those of the
-  /// weight. In the second order those are tangents, and the other two get the terms themselves.
-  /// A problem `is_plain` without a cap or dropout.
-  template <class Statistics>
-  QUERN_INLINE void differentiate(const AttentionProblem& problem, Real scale, bool is_plain,
-                                  const Statistics& statistics) {
+  /// Takes the options, and replaces each pair's inputs by its terms, given its query's
+  /// `statistics_at(place)(i, col)`: `biases` by those of the score, `products` by those of the
+  /// product, and `grad_weights` by those of the weight. In the second order those are tangents,
+  /// and the other two get the terms themselves.
+  template <class StatisticsAt>
+  QUERN_INLINE void differentiate(const AttentionBackwardProblem& problem, const PairPlace& place,
+                                  PairOptions options, Real scale,
+                                  const StatisticsAt& statistics_at) {
     const auto update = [&](const auto& formula_of) {
+      const auto statistics = statistics_at(place);
       biases.update([&](Real /*bias*/, int i, int j) {
         const auto pair = formula_of((*this)(i, j));
-        const QueryStatistics<Real> query = statistics(i, j);
+        const QueryStatistics<Real> query = statistics(i, biases.col(j));
         const PairTerms<Real> terms = pair.terms(query);
         const PairTerms<Real> highest = Order == 1 ? terms : pair.tangents(query);
         products(i, j) = highest.product;
@@ -113,11 +129,14 @@ class PairTile {
         return highest.score;
       });
     };
-    if (!is_plain) return with_pair_formula<Backend, Real>(problem, update);
-    update([=](PairInputs<Real> pair) {
-      pair.gain = 1;
+    const auto plain = [=](const PairInputs<Real>& pair) {
       return PairFormula<Backend, Real, false>(pair, scale);
-    });
+    };
+    if (has_short_way && options == PairOptions::none && place.is_inside) return update(plain);
+    take_terms(problem, place);
+    if (options != PairOptions::any) return update(plain);
+    draw(problem.forward, place);
+    with_pair_formula<Backend, Real>(problem.forward, update);
   }
 
   /// Stores the gradient of a bias that varies along both sides.
@@ -160,6 +179,8 @@ class PairTile {
   /// The inner loop is not unrolled, as its code is long.
   QUERN_INLINE void draw(const AttentionProblem& problem, const PairPlace& place) {
     static_assert(Values::lane_cols <= 32);
+    if (!problem.dropout.is_on()) return;
+    gain_ = static_cast<Real>(problem.dropout.gain);
     const TokenBlock& block = place.block;
     const Index keys = problem.k.first.rows;
     const Index own_stride = Own == query_side ? keys : 1;
