@@ -110,16 +110,17 @@ struct QuernModel {
       const Dims strides = tensor.strides == nullptr ? detail::row_major_strides(extents)
                                                      : Dims(std::span(tensor.strides, tensor.rank));
       all.push_back({name, MutableTensorRef(tensor.data, static_cast<ElementType>(tensor.type),
-                                            memory_of(name), extents, strides)});
+                                            memory_of(tensor), extents, strides)});
     }
     return all;
   }
 
-  Memory memory_of(std::string_view name) const {
+  Memory memory_of(const QuernTensor& tensor) const {
     const auto is_read = [&](const QuernPort& port) {
-      return port.decides_extents != 0 && port.name == name;
+      return port.decides_extents != 0 && port.name == std::string_view(tensor.name);
     };
-    return place.is_host() || std::ranges::any_of(inputs, is_read) ? Memory::host : Memory::device;
+    if (place.is_host() || std::ranges::any_of(inputs, is_read)) return Memory::host;
+    return is_beyond_gpu(tensor.data, place.device) ? Memory::host : Memory::device;
   }
 
   std::shared_ptr<const Runner> runner;

@@ -1,5 +1,5 @@
 ! The rest of a function that describes `array`, whose elements are of `element_type`.
-character(len=*), intent(in) :: name
+character(len=*, kind=c_char), intent(in) :: name
 logical, intent(in), optional :: reversed
 type(quern_tensor) :: tensor
 integer(c_int64_t) :: l(max_rank), u(max_rank)
@@ -8,9 +8,9 @@ type(c_ptr) :: corners(0:max_rank)
 corners = c_null_ptr
 tensor%type = element_type
 if (.not. associated(array)) then
-  tensor%fault = "is not allocated"
+  tensor%fault = not_allocated
 else if (rank(array) > 5) then
-  tensor%fault = "has more than 5 dimensions: pass its address and extents"
+  tensor%fault = over_5_dimensions
 else
   tensor%rank = rank(array)
   tensor%extents(:tensor%rank) = shape(array, c_int64_t)

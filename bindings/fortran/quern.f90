@@ -238,17 +238,18 @@ contains
     type(c_tensor), intent(out) :: for_c(:)
     integer, intent(out), optional :: status
     character(len=*), intent(inout), optional :: message
+    character(len=:), allocatable :: name
     integer :: i
 
     described = .false.
     do i = 1, size(tensors)
       associate (tensor => tensors(i))
-        if (tensor%fault /= "") then
-          call fail(quern_invalid, 'quern: "'//tensor%name(:index(tensor%name, c_null_char) - 1) &
-                    //'" '//trim(tensor%fault), status, message)
+        if (tensor%fault /= 0) then
+          call copy_text(c_loc(tensor%name), name)
+          call fail(quern_invalid, 'quern: "'//name//'" '//trim(faults(tensor%fault)), status, message)
           return
         end if
-        for_c(i) = c_tensor(c_loc(tensor%name(1:1)), tensor%data, tensor%type, tensor%rank, &
+        for_c(i) = c_tensor(c_loc(tensor%name), tensor%data, tensor%type, tensor%rank, &
                             c_loc(tensor%extents), c_loc(tensor%strides))
       end associate
     end do

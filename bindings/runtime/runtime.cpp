@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -66,6 +67,8 @@ void after_fork_in_child() {
 
 #ifdef KOKKOS_ENABLE_OPENMP
 
+bool is_in_parallel_region() { return omp_get_level() > 0; }
+
 /// On one thread. Each call brings its own number, and a team that starts here could exceed a
 /// limit, lack memory, or be one that a fork has left dead.
 void initialise(Kokkos::InitializationSettings settings) {
@@ -87,13 +90,19 @@ int kokkos_thread_limit() {
 
 #else
 
+bool is_in_parallel_region() { return false; }
 void initialise(const Kokkos::InitializationSettings& settings) { Kokkos::initialize(settings); }
 int kokkos_thread_limit() { return Kokkos::DefaultHostExecutionSpace().concurrency(); }
 
 #endif
 
+/// Kokkos neither starts nor makes an instance inside a parallel region. A new thread is in none.
+template <class Action>
+auto outside_parallel_regions(const Action& action) {
+  return is_in_parallel_region() ? std::async(std::launch::async, action).get() : action();
+}
+
 void start() {
-  if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
   if (lifetime().started) return;
   Kokkos::InitializationSettings settings;
   settings.set_disable_warnings(true);
@@ -102,7 +111,7 @@ void start() {
 #endif
   const std::scoped_lock lock(lifetime().setting_up);
   if (!Kokkos::is_initialized()) {
-    initialise(settings);
+    outside_parallel_regions([&] { initialise(settings); });
     lifetime().ours = true;
   }
   if (!lifetime().started) lifetime().most_threads = kokkos_thread_limit();
@@ -111,19 +120,17 @@ void start() {
 
 #ifdef QUERN_WITH_OPENMP
 
-/// A forked process is mostly one worker of many, which would crowd each other out.
+/// A forked process is mostly one worker of many, which would crowd each other out. So is a thread
+/// of a parallel region.
 int threads_for(const Place& place) {
-  if (lifetime().forked) return 1;
+  if (lifetime().forked || is_in_parallel_region()) return 1;
   return std::min(
       {place.most_threads, lifetime().most_threads, omp_get_max_threads(), omp_get_thread_limit()});
 }
 
-/// Kokkos makes no instance inside a parallel region.
-bool may_borrow_instance() { return omp_get_level() == 0; }
-
 detail::AnyInstance new_host_instance(int threads) {
   const std::scoped_lock lock(lifetime().setting_up);
-  return Kokkos::OpenMP(threads);
+  return outside_parallel_regions([=] { return Kokkos::OpenMP(threads); });
 }
 
 #else
@@ -136,8 +143,6 @@ int threads_for(const Place& /*place*/) {
   throw std::runtime_error("quern: this build's threads do not survive a fork; use 'spawn'");
 }
 
-bool may_borrow_instance() { return true; }
-
 detail::AnyInstance new_host_instance(int /*threads*/) {
   const std::scoped_lock lock(lifetime().setting_up);
   const auto another = [](const auto& host) -> detail::AnyInstance {
@@ -147,11 +152,6 @@ detail::AnyInstance new_host_instance(int /*threads*/) {
 }
 
 #endif
-
-void run_on_host(const detail::AnyInstance& exec, const Work& work) {
-  work(detail::executor_of(exec));
-  std::visit([](const auto& host) { host.fence("quern: result for the caller"); }, exec);
-}
 
 template <class... Spaces>
 struct Names {
@@ -164,6 +164,7 @@ std::vector<std::string> space_names() { return WithSpaces<Names>::get(); }
 
 void run_at([[maybe_unused]] const Place& place, const Work& work) {
   const std::shared_lock lock(lifetime().in_use);
+  if (Kokkos::is_finalized()) throw std::runtime_error("quern: Kokkos has been finalised");
 #ifdef QUERN_GPU
   if (!place.is_host()) {
     if (lifetime().forked)
@@ -177,9 +178,20 @@ void run_at([[maybe_unused]] const Place& place, const Work& work) {
   }
 #endif
   start();
-  if (!may_borrow_instance()) return run_on_host(detail::best_instance_for(Memory::host), work);
   const HostInstances::Loan loan(lifetime().host_instances, threads_for(place), new_host_instance);
-  run_on_host(loan.exec(), work);
+  work(detail::executor_of(loan.exec()));
+  std::visit([](const auto& host) { host.fence("quern: result for the caller"); }, loan.exec());
+}
+
+bool is_beyond_gpu([[maybe_unused]] const void* address, [[maybe_unused]] int device) {
+#ifdef QUERN_WITH_CUDA
+  cudaPointerAttributes found{};
+  detail::check_gpu(cudaPointerGetAttributes(&found, address));
+  return address != nullptr && found.type == cudaMemoryTypeUnregistered &&
+         detail::attribute_of(device, cudaDevAttrPageableMemoryAccess) == 0;
+#else
+  return false;
+#endif
 }
 
 void release_workspace_if_started() {
@@ -196,7 +208,7 @@ void release_workspace_if_started() {
 }
 
 void stop_runtime() {
-  if (lifetime().forked) return;
+  if (lifetime().forked || is_in_parallel_region()) return;  // where Kokkos cannot end
   // Calls that come later wait for good, rather than use a finalised Kokkos.
   lifetime().in_use.lock();
   if (lifetime().ours && Kokkos::is_initialized()) Kokkos::finalize();

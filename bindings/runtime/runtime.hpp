@@ -31,6 +31,9 @@ using Work = std::function<void(const detail::Executor&)>;
 /// Runs `work` on the instance for `place`.  Any thread may call it.
 void run_at(const Place& place, const Work& work);
 
+/// Whether CUDA knows that a GPU cannot reach this address.
+bool is_beyond_gpu(const void* address, int device);
+
 /// `quern::release_workspace`, if Kokkos has started.
 void release_workspace_if_started();
 

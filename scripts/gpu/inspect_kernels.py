@@ -27,6 +27,8 @@ ALIGNED_STREAMS = [
     r"Elementwise<.*LineWalk<Backend, \w+, [248],",
     r"FoldedRows<.*, [248], LineTile",
     r"GatherRows<.*, [248], LineTile",
+    "FoldedSpans",
+    "FoldedStrips",
     "SegmentSums",
     "RotatePairs",
     "TiledTranspose",
@@ -35,6 +37,9 @@ ALIGNED_STREAMS = [
 ]
 # RDNA has half of CDNA's registers, which is too few for double's general attention in any tile.
 RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*(?:, true>|AttentionForm\{true.*)$)"
+
+# One tile of double's second order spills, as slices of its dimensions would be slower.
+NVIDIA_TUNED_KERNELS = r"(?!TiledGradients<Backend, double, AttentionTile\{64, 16, 64,.*\}, 2,)"
 
 NVIDIA_WIDE_LOAD = r"ld\.global\S*\.(?:v4\.[bfsu]32|v2\.[bfsu]64)|cp\.async\.cg.*\], 16"
 AMD_WIDE_LOAD = r"(?:global|flat)_load_(?:dwordx4|b128)"
@@ -62,7 +67,8 @@ def spills_nothing(kernel: Kernel) -> bool:
 def rules_for(arch: str) -> list[Rule]:
     is_nvidia = arch.startswith("sm_")
     wide_load = NVIDIA_WIDE_LOAD if is_nvidia else AMD_WIDE_LOAD
-    tuned = "" if is_nvidia or arch.startswith("gfx9") else RDNA_TUNED_KERNELS
+    on_amd = "" if arch.startswith("gfx9") else RDNA_TUNED_KERNELS
+    tuned = NVIDIA_TUNED_KERNELS if is_nvidia else on_amd
     rules = [
         Rule("keep all their values in registers", [tuned], spills_nothing),
         Rule("load 16 bytes at a time", ALIGNED_STREAMS, has(wide_load)),

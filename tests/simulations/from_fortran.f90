@@ -9,7 +9,11 @@ program from_fortran
   character(len=200) :: message
   integer :: status
 
-  call model%load("none.onnx", status=status, message=message)
+  !$omp parallel num_threads(2)
+  !$omp single
+  call model%load("none.onnx", status=status, message=message)  ! which starts Kokkos
+  !$omp end single
+  !$omp end parallel
   call check(status == quern_unreadable .and. index(message, "none.onnx") > 0, "a missing file")
   call model%load("scaled.onnx", type=quern_double)
   call model%differentiate(gradient, ["y"], ["x"], prefix="d")
@@ -17,11 +21,16 @@ program from_fortran
   call test_sections()
   call test_mistakes()
   call test_threads()
+  call test_components()
   call model%load("picked.onnx")
   call test_types_and_ranks()
   call gradient%free()
   call model%free()
+  !$omp parallel num_threads(2)
+  !$omp single
   if (command_argument_count() > 0) call model%load("none.onnx")
+  !$omp end single
+  !$omp end parallel
 
 contains
 
@@ -96,6 +105,25 @@ contains
                         [quern_tensor("dx", slopes(:, :, chunk))])
     end do
     call check(all(abs(slopes - 2*x*spread(scaled(ones), 3, 40)) < 1d-14), "a parallel loop")
+  end subroutine
+
+  subroutine test_components()
+    type :: atom
+      real(c_double) :: position(3), mass
+    end type
+    type(atom), target :: atoms(2, 3)
+    real(c_double), target :: y(2, 3), x(2, 3)
+    real(c_double), pointer :: masses(:, :)
+
+    call random_number(x)
+    atoms%mass = x
+    atoms%position(2) = 0
+    masses => atoms%mass
+    call model%run([quern_tensor("x", atoms%mass)], [quern_tensor("y", atoms%position(2))])
+    call check(all(abs(atoms%position(2) - scaled(x)) < 1d-14), "components of structures")
+    call model%run([quern_tensor("x", masses)], &
+                   [quern_tensor("y", c_loc(y), type=quern_double, extents=shape(y, c_int64_t))])
+    call check(all(abs(y - scaled(x)) < 1d-14), "a pointer to a component")
   end subroutine
 
   subroutine test_types_and_ranks()
