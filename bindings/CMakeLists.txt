@@ -19,9 +19,7 @@ if(QUERN_BUILD_FORTRAN)
                              Fortran_MODULE_DIRECTORY "${modules}" LINKER_LANGUAGE Fortran)
   if(QUERN_WERROR AND CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
     target_compile_options(quern_fortran PRIVATE -std=f2018 -Wall -Werror)
-    # Its bind(c) functions take a default logical, and a string that gfortran 12 wrongly warns of.
-    set_source_files_properties(
-      fortran/tensors.f90 PROPERTIES COMPILE_OPTIONS
-                                     "-std=gnu;-Wno-c-binding-type;-Wno-uninitialized")
+    # gfortran 12 wrongly warns of each string that a bind(c) function takes.
+    set_source_files_properties(fortran/tensors.f90 PROPERTIES COMPILE_OPTIONS -Wno-uninitialized)
   endif()
 endif()

@@ -73,12 +73,11 @@ struct CommonMatmulTiles {
   static constexpr LineTile vector_across{
       .threads = 256, .packs = 8, .resident_teams = by_size<T>(3, 3, is_before_hopper ? 2 : 3)};
   static constexpr LineTile vectors_across{.threads = 256, .packs = 4, .resident_teams = 2};
-  static constexpr ShallowTile shallow{
-      .rows = 16,
-      .lane_cols = by_size<T>(4, 4, 2),
-      .depth = 64,
-      .step = by_size<T>(2, 4, 4),
-      .resident_teams = by_size<T>(12, 12, is_before_hopper ? 12 : 16)};
+  static constexpr ShallowTile shallow{.rows = 16,
+                                       .lane_cols = by_size<T>(4, 4, 2),
+                                       .depth = 64,
+                                       .step = by_size<T>(2, 4, 4),
+                                       .resident_teams = 12};
   /// Floats go there as doubles, which only those GPUs multiply fast that also split floats.
   static constexpr bool goes_direct = sizeof(T) != 4 || splits_floats;
   static constexpr std::array direct{

@@ -12,7 +12,8 @@ namespace quern::detail::cuda {
 
 template <class T>
 struct Tuning {
-  static constexpr LineTile elementwise_packed{.threads = 128, .packs = 2, .resident_teams = 10};
+  static constexpr LineTile elementwise_packed{
+      .threads = 128, .packs = 2, .resident_teams = by_size<T>(9, 10, 10)};
   static constexpr LineTile elementwise_unary{
       .threads = 64, .packs = 4, .resident_teams = by_size<T>(20, 20, 18)};
   static constexpr int elementwise_width = pack_width<T>;
@@ -34,9 +35,10 @@ struct Tuning {
       .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
   static constexpr LineTile fold_spans{.threads = 256, .packs = 8, .resident_teams = 5};
   template <bool Costly>
-  static constexpr LineTile fold_strips{.threads = Costly ? 256 : by_size<T>(512, 256, 256),
-                                        .packs = 4,
-                                        .resident_teams = Costly ? 3 : by_size<T>(1, 2, 2)};
+  static constexpr LineTile fold_strips{
+      .threads = Costly ? by_size<T>(128, 256, 256) : by_size<T>(512, 256, 256),
+      .packs = 4,
+      .resident_teams = Costly ? by_size<T>(5, 3, 3) : by_size<T>(1, 2, 2)};
   static constexpr LineTile fold_short{
       .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = 8};
 

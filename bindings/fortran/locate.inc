@@ -1,9 +1,10 @@
 ! The rest of a function that describes `array`, whose elements are of `element_type`.
 character(len=*, kind=c_char), intent(in) :: name
-logical, intent(in), optional :: reversed
+type(*), intent(in), optional, target :: reversed  ! a default logical, which bind(c) cannot name
 type(quern_tensor) :: tensor
 integer(c_int64_t) :: l(max_rank), u(max_rank)
 type(c_ptr) :: corners(0:max_rank)
+logical, pointer :: is_reversed
 
 corners = c_null_ptr
 tensor%type = element_type
@@ -49,4 +50,6 @@ else
     call set_strides(tensor, corners, storage_size(array)/8)
   end if
 end if
-call finish(tensor, name, reversed)
+is_reversed => null()
+if (present(reversed)) call c_f_pointer(c_loc(reversed), is_reversed)
+call finish(tensor, name, is_reversed)

@@ -8,6 +8,8 @@ QUERN_FORMULAS_BEGIN;
 namespace quern::detail {
 
 struct AxpbyProblem : Map<1, 1> {
+  static constexpr bool is_unary = false;
+
   template <class Math, class V>
   struct Formula {
     explicit Formula(const AxpbyProblem& problem)

@@ -44,6 +44,12 @@ template <class Backend, class T>
 class Epilogue {
   using Real = RealOf<T>;
 
+  /// A division's branch keeps the sums' activations apart, which together would spill.
+  struct Math : Backend {
+    using Backend::reciprocal;
+    QUERN_INLINE static double reciprocal(double x) { return 1 / x; }
+  };
+
  public:
   /// For the batch that lies at `offsets`, and one part of its depth.
   QUERN_INLINE Epilogue(const MatmulProblem& problem, const Offsets<4>& offsets, Index part = 0)
@@ -77,7 +83,7 @@ class Epilogue {
     const auto combine = [&](const auto& terms, const auto& with) {
       sums.combine(terms, [&](Real sum, auto term) { return with(sum, Backend::widen(term)); });
     };
-    apply_epilogue<Backend, Real>(
+    apply_epilogue<Math, Real>(
         problem_,
         [&](const auto& function) {
           sums.update([&](Real sum, int /*i*/, int /*j*/) { return function(sum); });

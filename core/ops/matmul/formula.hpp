@@ -25,9 +25,12 @@ QUERN_INLINE void apply_epilogue(const MatmulProblem& problem, const Map& map,
     const auto beta = static_cast<Real>(problem.beta);
     with_output([&](V sum, V old) { return sum + beta * old; });
   }
-  if (problem.preactivation != 0) store(problem.preactivation);
-  with_activation<Math, V>(problem.activation, map);
-  store(0);
+  // A loop, so that a kernel has one copy of the store.
+  QUERN_UNROLL_BY(1)
+  for (int stores = problem.preactivation == 0 ? 1 : 2; stores > 0; --stores) {
+    if (stores == 1) with_activation<Math, V>(problem.activation, map);
+    store(stores == 1 ? 0 : problem.preactivation);
+  }
 }
 
 }  // namespace quern::detail

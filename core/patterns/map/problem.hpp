@@ -25,8 +25,9 @@ struct Map {
   static constexpr int tensors = Inputs + Outputs;
 
   // A problem may redefine these.
-  static constexpr bool mixes_types = false;  ///< inputs may be masks, and any tensor narrower
-  static constexpr bool is_bitwise = false;   ///< the formula moves elements without widening them
+  static constexpr bool mixes_types = false;      ///< inputs may be masks, and any tensor narrower
+  static constexpr bool is_unary = tensors == 2;  ///< it reads one tensor
+  static constexpr bool is_bitwise = false;  ///< the formula moves elements without widening them
 
   double elements() const { return static_cast<double>(along.extent * starts.count); }
   bool has_one_type() const { return std::ranges::count(types, type) == tensors; }

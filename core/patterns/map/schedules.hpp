@@ -50,9 +50,9 @@ void launch_map(const Space& exec, const Problem& map) {
     if (is_floating(map.types[0]) && take_schedule("crossing", kernel.is_worthwhile()))
       return launch<Backend>(exec, map.label.or_else("crossing"), kernel);
   }
-  constexpr LineTile packed = Mixed                   ? Tuning::elementwise_mixed
-                              : Problem::tensors == 2 ? Tuning::elementwise_unary
-                                                      : Tuning::elementwise_packed;
+  constexpr LineTile packed = Mixed               ? Tuning::elementwise_mixed
+                              : Problem::is_unary ? Tuning::elementwise_unary
+                                                  : Tuning::elementwise_packed;
   constexpr LineTile scalar = Mixed ? Tuning::elementwise_mixed : Tuning::elementwise_scalar;
   if (is_packed && take_schedule("packed"))
     return run.template operator()<LineWalk<Backend, Problem, Width, packed>>("packed");

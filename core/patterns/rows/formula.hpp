@@ -17,7 +17,7 @@
 //   load_or(tensor, number)     the same for one that may be absent
 //   kept(draw, index, first)    flags for dropout; `first` + an offset in `index` is logical
 //   marks(tensor)               flags for the position that a tensor of integers names in each row;
-//                               `is_empty()` implies a part of one row, without that position
+//                               a GPU's may be `is_empty()`, in a part of one row
 //   statistic(tensor)           each row's element, or 0 if it is absent, indexed as by `per_row`
 //   of_integer(tensor, f(n))    likewise, a function of each row's integer
 //   values()                    room for as many, with `set(i, value)`

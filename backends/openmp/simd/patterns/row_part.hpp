@@ -49,7 +49,6 @@ class TilePart {
     HWY_INLINE auto operator[](Place<Step> i) const {
       return values[i] != 0;
     }
-    static constexpr bool is_empty() { return false; }
 
     Values values;
   };

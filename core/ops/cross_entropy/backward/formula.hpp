@@ -13,6 +13,11 @@ namespace quern::detail {
 
 struct IndexRange;
 
+template <class Marks>
+concept MayBeEmpty = requires(Marks marks) {
+  marks.is_empty();
+};
+
 template <class Math, class V>
 class CrossEntropyBackwardFormula;
 
@@ -67,7 +72,10 @@ class CrossEntropyBackwardFormula {
         states[row.index] = state;
       });
     };
-    is_target.is_empty() ? add_all(NoMarks{}) : add_all(is_target);
+    if constexpr (MayBeEmpty<decltype(is_target)>) {
+      if (is_target.is_empty()) return add_all(NoMarks{});
+    }
+    add_all(is_target);
   }
 
   QUERN_INLINE void merge(State& state, const State& other) const {
@@ -92,10 +100,7 @@ class CrossEntropyBackwardFormula {
  private:
   /// Most parts of a long row do not hold its target.
   struct NoMarks {
-    template <class Place>
-    QUERN_INLINE bool operator[](Place /*i*/) const {
-      return false;
-    }
+    QUERN_INLINE bool operator[](int /*i*/) const { return false; }
   };
 
   struct Factors {
@@ -132,9 +137,12 @@ class CrossEntropyBackwardFormula {
       const V factor = count == 0 ? 0 : count * upstream[row.index] * state.normaliser();
       return Factors{state.max, factor, -factor * state.others};
     });
-    if (is_target.is_empty() && factors[0].of_weight != 0) {
-      return part.output(
-          factors, [&](auto i, const Factors& row) { return row.of_weight * weight(i, row.max); });
+    if constexpr (MayBeEmpty<Marks>) {
+      if (is_target.is_empty() && factors[0].of_weight != 0) {
+        return part.output(factors, [&](auto i, const Factors& row) {
+          return row.of_weight * weight(i, row.max);
+        });
+      }
     }
     part.output(factors, [&](auto i, const Factors& row) -> V {
       const V gradient = is_target[i] ? row.at_target : row.of_weight * weight(i, row.max);

@@ -14,7 +14,8 @@ class FoldedShortRows {
   using T = typename Fold::Element;
   using Problem = typename Fold::Problem;
   static constexpr int batch_size = 8;
-  static constexpr int own_rows = Tile.packs / Batches;
+  /// Costly formulas have no registers for many rows.
+  static constexpr int own_rows = min(Tile.packs / Batches, Problem::is_costly ? 2 : Tile.packs);
 
  public:
   static constexpr int threads = Tile.threads;

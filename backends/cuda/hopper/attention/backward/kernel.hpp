@@ -38,6 +38,7 @@ class WarpgroupGradients {
     Stage others[stages];
     TokenBlock block;
     StepRanges ranges[consumers * warpgroup_warps];
+    int steps;
     Ring<1> own_ring;
     Ring<stages> ring;
     Barrier own_landed;
@@ -64,6 +65,7 @@ class WarpgroupGradients {
       own_maps_.prefetch();
       other_maps_.prefetch();
       scratch.block = place.sequence.block(Own, place.head, place.first, Tile.queries);
+      scratch.steps = StepRanges::count_of(scratch.block, Tile.keys);
       scratch.own_ring.initialise(1);
       scratch.ring.initialise(consumers * warpgroup_warps);
       scratch.own_landed.initialise(1);
@@ -85,7 +87,7 @@ class WarpgroupGradients {
       return Corner{
           0, static_cast<int>(row), {static_cast<int>(head), static_cast<int>(block.batch)}};
     };
-    const int steps = StepRanges::count_of(block, Tile.keys);
+    const int steps = scratch.steps;
     if (warp == warpgroup_warps - 1) {
       scratch.own.fill(problem_, own_maps_, statistics_, corner(block.head, block.row),
                        block.active, scratch.own_landed, 0);
@@ -111,7 +113,6 @@ class WarpgroupGradients {
     const int first_row = warp / warpgroup_warps * warpgroup_rows;
     Gradients gradients(problem_, block, warp * warp_rows, 0, lane_afresh());
     Cursor<stages> place;
-    const int steps = StepRanges::count_of(block, Tile.keys);
     StepRanges& ranges = scratch.ranges[warp];
     if (lane_afresh() == 0) ranges = StepRanges::of(block, first_row, warpgroup_rows, Tile.keys);
     __syncwarp();
@@ -119,7 +120,7 @@ class WarpgroupGradients {
     QUERN_UNROLL_BY(1)
     for (int head = 0; head < heads(); ++head) {
       QUERN_UNROLL_BY(1)
-      for (int step = 0; step < steps; ++step) {
+      for (int step = 0; step < scratch.steps; ++step) {
         scratch.ring.await(place);
         if (ranges.meets(step))
           add_step(scratch, scratch.others[place.stage], warp, step, gradients);
