@@ -188,25 +188,26 @@ Case on_rows(std::string_view name) {
                        {"registers", "scratch", "online", "split", "strided", "strided_split"});
 }
 
-const Entry entries[] = {Entry(backward_case("activate_backward", {"packed", "scalar"})),
-                         Entry(backward_case("gate_backward", {"packed", "scalar"})),
-                         Entry(backward_case("rope_backward")),
-                         Entry(backward_case("gather_backward")),
-                         Entry(backward_case("scatter_add_backward")),
-                         Entry(backward_case("sum_backward")),
-                         Entry(backward_case("mean_backward")),
-                         Entry(backward_case("max_backward")),
-                         Entry(backward_case("matmul_backward")),
-                         Entry(backward_case("merge_attention_backward")),
-                         Entry(on_rows("softmax_backward")),
-                         Entry(on_rows("log_softmax_backward")),
-                         Entry(on_rows("cross_entropy_backward")),
-                         Entry(on_rows("layer_norm_backward")),
-                         Entry(on_rows("rms_norm_backward")),
-                         Entry(backward_case("attention_backward", {"whole", "tiles"}, 3)),
-                         Entry(backward_case("attention_varlen_backward", {"tiles"})),
-                         Entry(backward_case("attention_double_backward", {"whole", "tiles"}, 2)),
-                         Entry(backward_case("attention_varlen_double_backward", {"tiles"}))};
+const Entry entries[] = {
+    Entry(backward_case("activate_backward", {"packed", "scalar"})),
+    Entry(backward_case("gate_backward", {"packed", "scalar"})),
+    Entry(backward_case("rope_backward")),
+    Entry(backward_case("gather_backward")),
+    Entry(backward_case("scatter_add_backward")),
+    Entry(backward_case("sum_backward")),
+    Entry(backward_case("mean_backward")),
+    Entry(backward_case("max_backward")),
+    Entry(backward_case("matmul_backward")),
+    Entry(backward_case("merge_attention_backward")),
+    Entry(on_rows("softmax_backward")),
+    Entry(on_rows("log_softmax_backward")),
+    Entry(on_rows("cross_entropy_backward")),
+    Entry(on_rows("layer_norm_backward")),
+    Entry(on_rows("rms_norm_backward")),
+    Entry(backward_case("attention_backward", {"whole", "tiles", "warpgroups"}, 3)),
+    Entry(backward_case("attention_varlen_backward", {"tiles", "warpgroups"})),
+    Entry(backward_case("attention_double_backward", {"whole", "tiles"}, 2)),
+    Entry(backward_case("attention_varlen_double_backward", {"tiles"}))};
 
 }  // namespace
 }  // namespace quern::test

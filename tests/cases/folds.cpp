@@ -76,14 +76,17 @@ Problem cross_entropy_problem(ElementType type, const Values& logits, const Valu
 namespace {
 
 Problem fold_sample(const Sample& sample, bool has_options) {
-  const Values x = uniform({8, 3, 341}, 4);
+  const Index length =
+      sample.schedule == "spans" || sample.schedule == "strided_registers" ? 13 : 341;
+  const Values x = uniform({8, 3, length}, 4);
   if (sample.operation == "cross_entropy")
-    return cross_entropy_problem(sample.type, x, random_indices({8, 3}, 341));
+    return cross_entropy_problem(sample.type, x, random_indices({8, 3}, length));
   return reduce_problem(sample.operation, sample.type, x,
                         {.keeps_dim = has_options, .wide_output = has_options});
 }
 
 Layouts fold_layouts(const Sample& sample) {
+  if (sample.schedule == "spans") return {right};
   return {sample.schedule.starts_with("strided") ? left : padded};
 }
 
@@ -119,7 +122,8 @@ Problem any_cross_entropy(std::string_view /*operation*/, ElementType type) {
 
 Case fold_case(std::string_view name, decltype(Case::draw) draw = any_reduction) {
   return {.name = name,
-          .schedules = list_of(fold_schedules),
+          .schedules = {"online", "split", "spans", "strided", "strided_split", "strided_registers",
+                        "strided_ring", "strided_ring_split"},
           .problem = fold_sample,
           .layouts = fold_layouts,
           .draw = draw};

@@ -63,7 +63,7 @@ Problem random_scatter(ElementType type, const Values& indices, const Dims& tabl
 namespace {
 
 Problem segments_sample(const Sample& sample, bool has_options) {
-  const Dims table{37, 2, 43};
+  const Dims table{37, 2, sample.schedule == "binned" ? 2 : 43};
   Values indices = random_indices({3, sample.schedule == "few" ? 13 : 47}, table[0]);
   if (has_options) std::fill_n(indices.elements.begin(), indices.size() * 3 / 4, 5);
   if (sample.operation == "gather") return gather_problem(sample.type, uniform(table), indices);
@@ -91,7 +91,7 @@ const Entry gather({.name = "gather",
                     .problem = segments_sample,
                     .draw = any_segments});
 const Entry scatter_add({.name = "scatter_add",
-                         .schedules = {"few", "sorted", "tallied"},
+                         .schedules = {"few", "binned", "sorted", "tallied"},
                          .problem = segments_sample,
                          .draw = any_segments,
                          .draws = 2});

@@ -25,10 +25,18 @@ struct SumFormula {
   template <class Batch>
   QUERN_INLINE static void absorb(State& state, const Batch& batch) {
     const auto scaled_sum = [&] {
-      V sum = batch[0] * state.scale;
+      constexpr int chain = 16;  // a longer one would drift
+      V total = V{};
       QUERN_UNROLL
-      for (int i = 1; i < Batch::size; ++i) sum = Math::multiply_add(batch[i], state.scale, sum);
-      return sum;
+      for (int first = 0; first < Batch::size; first += chain) {
+        V sum = batch[first] * state.scale;
+        QUERN_UNROLL
+        for (int i = 1; i < chain; ++i) {
+          if (first + i < Batch::size) sum = Math::multiply_add(batch[first + i], state.scale, sum);
+        }
+        total = first == 0 ? sum : total + sum;
+      }
+      return total;
     };
     V term = scaled_sum();
     if (const auto overflows = !is_in_range(state.sum.rough() + term); Math::somewhere(overflows)) {

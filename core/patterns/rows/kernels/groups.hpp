@@ -50,7 +50,7 @@ template <class Backend, class Real, int Threads>
 struct TeamGroup {
   static constexpr int width = Backend::subgroup_width;
   static constexpr int subgroups = Threads / width;
-  static_assert(subgroups <= width, "one subgroup must span the partial results");
+  static_assert(width % subgroups == 0, "a part of one subgroup must span the partial results");
 
   /// Each kind of reduction has its own, so that one barrier is enough unless two alike follow.
   struct Scratch {

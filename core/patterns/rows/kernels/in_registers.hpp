@@ -35,7 +35,13 @@ class RowsInRegisters {
   /// A thread has the same positions of every row, so it can keep their totals from round to round.
   static constexpr bool holds_totals = Assumed == Fit::whole && subgroup > 1 && Tile.rows == 1;
   struct HeldTotals {
-    /// The problem's `Early` tensors, by their numbers.
+    /// The problem's `Early` tensors. Widening float16 leaves no registers for parameters.
+    QUERN_INLINE static constexpr bool has(int tensor) {
+      return Problem::Early::has(tensor) &&
+             !(std::is_same_v<T, float16> && Problem::Parameters::has(tensor));
+    }
+
+    /// By their numbers.
     struct Inputs {
       typename Slice::template BatchOf<T> batches[Problem::inputs];
       RealOf<T> statistics[Problem::inputs];
@@ -70,12 +76,13 @@ class RowsInRegisters {
     const Slice ahead = slice_of(team, next, 0);
     QUERN_UNROLL
     for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
-      if (Problem::Early::has(tensor) && Problem::Parameters::has(tensor)) {
+      if (!HeldTotals::has(tensor)) continue;
+      if (Problem::Parameters::has(tensor)) {
         if (is_first && problem_.has(tensor)) held.next.batches[tensor] = ahead.load(tensor, T{});
-      } else if (Problem::Early::has(tensor) && Problem::Streams::has(tensor)) {
+      } else if (Problem::Streams::has(tensor)) {
         held.next.batches[tensor] =
             ahead.load(tensor, tensor == Problem::x ? Slice::filler() : T{});
-      } else if (Problem::Early::has(tensor)) {
+      } else {
         held.next.statistics[tensor] = ahead.template element_of_row<RealOf<T>>(tensor, 0);
       }
     }

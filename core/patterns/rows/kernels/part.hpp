@@ -156,7 +156,7 @@ class SlicePart {
   QUERN_INLINE auto statistic(int tensor) const {
     return per_row([&](const Row& row) {
       if constexpr (has_held) {
-        if (Problem::Early::has(tensor)) return held_->now.statistics[tensor];
+        if (Held::has(tensor)) return held_->now.statistics[tensor];
       }
       return slice_.template element_of_row<Real>(tensor, row.index);
     });
@@ -234,7 +234,7 @@ class SlicePart {
   template <class Use>
   QUERN_INLINE void for_each_of(int tensor, const Use& use) const {
     if constexpr (has_held) {
-      if (Problem::Early::has(tensor))
+      if (Held::has(tensor))
         return slice_.for_each(
             [&](int i) { use(i, Backend::widen(held_->now.batches[tensor][i])); });
     }
