@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <type_traits>
 
 #include "backends/cuda/full_float.hpp"
 #include "backends/cuda/generation.hpp"
@@ -178,13 +179,19 @@ constexpr AttentionTile gradient_tile(int step, int dim, int resident_teams, int
           .unroll = 2};
 }
 
+constexpr AttentionTile with_lean_queries(bool has, AttentionTile tile) {
+  tile.has_lean_queries = has;
+  return tile;
+}
+
 /// The backward pass of this `Order`.
 template <class T, int Order>
 struct AttentionGradientTiles {
   static constexpr auto tile = gradient_tile<T>;
   static constexpr std::array whole{tile(16, 32, 4, 4), tile(16, 64, 3, 4), tile(16, 128, 2, 4)};
-  static constexpr std::array tiles{tile(32, 32, 3, 4), tile(32, 64, 2, 4),
-                                    sliced(tile(32, 128, 2, 4))};
+  static constexpr std::array tiles{
+      with_lean_queries(std::is_same_v<T, bfloat16> && !is_before_hopper, tile(32, 32, 3, 4)),
+      tile(32, 64, 2, 4), sliced(tile(32, 128, 2, 4))};
 };
 
 template <>

@@ -45,7 +45,7 @@ class EarlyReads {
  private:
   static constexpr int count = std::tuple_size_v<Footprints>;
   static constexpr Index most_bytes = 8 << 20;  ///< more would delay the kernel's own first loads
-  static constexpr Index largest_input = 96 << 20;
+  static constexpr Index largest_input = 64 << 20;  ///< beyond that a head start is worth nothing
   static constexpr int unit = 16;
   static constexpr int least_share = 1024;
 

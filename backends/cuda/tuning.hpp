@@ -16,6 +16,7 @@ struct Tuning {
       .threads = 128, .packs = 2, .resident_teams = by_size<T>(9, 10, 10)};
   static constexpr LineTile elementwise_unary{
       .threads = 64, .packs = 4, .resident_teams = by_size<T>(20, 20, 18)};
+  static constexpr LineTile elementwise_small{.threads = 256, .packs = 1, .resident_teams = 6};
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4, .resident_teams = 4};
 

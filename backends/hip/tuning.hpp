@@ -31,6 +31,7 @@ template <class T, int Lanes>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 256, .packs = 2};
   static constexpr LineTile elementwise_unary = elementwise_packed;
+  static constexpr LineTile elementwise_small = elementwise_packed;
   static constexpr int elementwise_width = pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 256, .packs = 4};
   static constexpr LineTile elementwise_mixed = elementwise_scalar;

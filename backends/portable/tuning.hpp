@@ -11,6 +11,7 @@ template <class T>
 struct Tuning {
   static constexpr LineTile elementwise_packed{.threads = 1, .packs = 16};
   static constexpr LineTile elementwise_unary = elementwise_packed;
+  static constexpr LineTile elementwise_small = elementwise_packed;
   static constexpr int elementwise_width = 4 * pack_width<T>;
   static constexpr LineTile elementwise_scalar{.threads = 1, .packs = 256};
   static constexpr LineTile elementwise_mixed = elementwise_packed;

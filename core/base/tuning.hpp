@@ -135,9 +135,10 @@ struct AttentionTile {
   int subgroups = 1;
   int resident_teams = 1;
   AtomKind atom = AtomKind::plain;
-  bool sliced = false;  ///< takes larger dimensions too
-  int layers = 1;       ///< so many subgroups have the same queries, and share the dimensions
-  int unroll = 8;       ///< atoms of depth in one turn of the loop for the scores
+  bool sliced = false;            ///< takes larger dimensions too
+  bool has_lean_queries = false;  ///< backward, one more of their teams is resident
+  int layers = 1;  ///< so many subgroups have the same queries, and share the dimensions
+  int unroll = 8;  ///< atoms of depth in one turn of the loop for the scores
 };
 
 }  // namespace quern::detail

@@ -14,6 +14,7 @@
 
 #include <quern/workspace.hpp>
 
+#include "core/base/numbers.hpp"
 #include "core/runtime/schedule.hpp"
 
 namespace quern {
@@ -38,12 +39,15 @@ thread_local int levels_held = 0;
 /// Nothing tells the library when a queue is destroyed, so it forgets the longest idle.
 constexpr std::size_t most_queues = 64;
 
-/// In a power of two, so that growing takes few steps and a block can serve again.
+/// Rounded up, so that growing takes few steps and a block can serve again: to a power of two, or
+/// if that is less, a multiple of 16 MiB.
 Block allocate_at_least(const Allocator& allocator, Index bytes) {
   constexpr Index smallest = 256 << 10;
+  constexpr Index step = 16 << 20;
   if (bytes > smallest && bytes < detail::workspace_limit()) {
     try {
-      return allocator.allocate(static_cast<Index>(std::bit_ceil(std::uint64_t(bytes))));
+      const auto power = static_cast<Index>(std::bit_ceil(std::uint64_t(bytes)));
+      return allocator.allocate(std::min(power, detail::divide_up(bytes, step) * step));
     } catch (const std::exception&) {
       return allocator.allocate(bytes);  // there may be room for what the call needs
     }

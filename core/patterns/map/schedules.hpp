@@ -54,8 +54,12 @@ void launch_map(const Space& exec, const Problem& map) {
                               : Problem::is_unary ? Tuning::elementwise_unary
                                                   : Tuning::elementwise_packed;
   constexpr LineTile scalar = Mixed ? Tuning::elementwise_mixed : Tuning::elementwise_scalar;
-  if (is_packed && take_schedule("packed"))
-    return run.template operator()<LineWalk<Backend, Problem, Width, packed>>("packed");
+  constexpr LineTile small = Mixed ? packed : Tuning::elementwise_small;
+  if (is_packed && take_schedule("packed")) {
+    const bool is_small = take_schedule("small", map.elements() * sizeof(T) <= 8 << 20);
+    return is_small ? run.template operator()<LineWalk<Backend, Problem, Width, small>>("packed")
+                    : run.template operator()<LineWalk<Backend, Problem, Width, packed>>("packed");
+  }
   run.template operator()<LineWalk<Backend, Problem, 1, scalar>>("scalar");
 }
 

@@ -52,9 +52,9 @@ class FoldedStrips {
       strips = divide_up(across, reach);
       const Index steps = divide_up(rows.along.extent, members * lines);
       const Index slots = Index{processors} * resident_teams;
-      parts = max(min(slots / (strips * planes.count), steps / (2 * stages)),
-                  divide_up(rows.along.extent, longest_part));
-      if (take_schedule("strided_ring_split", false)) parts = max(parts, 2);
+      const Index wanted = min(slots / (strips * planes.count), steps / (2 * stages));
+      if (take_schedule("strided_ring_split", wanted > 1)) parts = max(wanted, 2);
+      parts = max(parts, divide_up(rows.along.extent, longest_part));
       steps_of_part = divide_up(steps, parts);
       strips_of_team = static_cast<int>(
           members > 1 ? 1 : max(min(2 * stages / steps_of_part, strips * planes.count / slots), 1));

@@ -61,7 +61,7 @@ class TokenOwner {
   }
 
  private:
-  QUERN_INLINE int row(int i) const { return Values::row_of(lane_, i); }
+  QUERN_INLINE int row(int i) const { return Values::row_of(Backend::afresh(lane_), i); }
   QUERN_INLINE bool has_row(int i) const { return first_ + row(i) < block_.count; }
 
   template <class Element, class Void>

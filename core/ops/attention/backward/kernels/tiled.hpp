@@ -23,7 +23,8 @@ class TiledGradients {
 
  public:
   static constexpr int threads = Tile.subgroups * lanes;
-  static constexpr int resident_teams = Tile.resident_teams;
+  static constexpr int resident_teams =
+      Tile.resident_teams + (Own == query_side && Tile.has_lean_queries ? 1 : 0);
 
   struct Scratch {
     SideTiles<Backend, T, own_tokens, Tile.dim, Order, Own> own[Tile.subgroups];
