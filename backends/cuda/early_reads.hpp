@@ -1,5 +1,5 @@
-// From Hopper on, a kernel's first teams ask the L2 cache for the start of its inputs while they
-// wait for the previous kernel. That is safe where that one still writes them, as all writes pass
+// From Hopper on, a kernel's first teams ask the L2 cache for its small inputs while they wait for
+// the previous kernel. That is safe where that one still writes them, as all writes pass
 // through the same cache.
 #pragma once
 
@@ -20,7 +20,7 @@ class EarlyReads {
       const auto address = reinterpret_cast<std::uintptr_t>(inputs[i].first());
       const auto skipped = static_cast<Index>(-address % unit);
       const Index bytes = min(inputs[i].bytes() - skipped, room) / unit * unit;
-      if (bytes <= 0 || inputs[i].bytes() > largest_input) continue;
+      if (bytes <= 0 || inputs[i].bytes() > most_bytes) continue;
       room -= bytes;
       const Index share = divide_up(bytes, Index{teams} * least_share) * least_share;
       ranges_[i] = {address + skipped, static_cast<int>(bytes), static_cast<int>(share)};
@@ -45,7 +45,6 @@ class EarlyReads {
  private:
   static constexpr int count = std::tuple_size_v<Footprints>;
   static constexpr Index most_bytes = 8 << 20;  ///< more would delay the kernel's own first loads
-  static constexpr Index largest_input = 64 << 20;  ///< beyond that a head start is worth nothing
   static constexpr int unit = 16;
   static constexpr int least_share = 1024;
 
