@@ -238,15 +238,16 @@ contains
     type(c_tensor), intent(out) :: for_c(:)
     integer, intent(out), optional :: status
     character(len=*), intent(inout), optional :: message
-    character(len=:), allocatable :: name
+    character(len=longest_name + 1) :: name
     integer :: i
 
     described = .false.
     do i = 1, size(tensors)
       associate (tensor => tensors(i))
         if (tensor%fault /= 0) then
-          call copy_text(c_loc(tensor%name), name)
-          call fail(quern_invalid, 'quern: "'//name//'" '//trim(faults(tensor%fault)), status, message)
+          name = transfer(tensor%name, name)
+          call fail(quern_invalid, 'quern: "'//name(:index(name, c_null_char) - 1)//'" ' &
+                    //trim(faults(tensor%fault)), status, message)
           return
         end if
         for_c(i) = c_tensor(c_loc(tensor%name), tensor%data, tensor%type, tensor%rank, &
