@@ -16,11 +16,14 @@ struct Transfers : portable::WideTransfers {
     if constexpr (sizeof pack == sizeof(uint4)) {
       uint4 words;
       memcpy(&words, static_cast<const void*>(&pack), sizeof words);
-      __stwb(reinterpret_cast<uint4*>(target), words);
+      asm("st.global.wb.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(target), "r"(words.x), "r"(words.y),
+          "r"(words.z), "r"(words.w)
+          : "memory");
     } else if constexpr (sizeof pack == sizeof(uint2) && Width > 1) {
       uint2 words;
       memcpy(&words, static_cast<const void*>(&pack), sizeof words);
-      __stwb(reinterpret_cast<uint2*>(target), words);
+      asm("st.global.wb.v2.u32 [%0], {%1, %2};" ::"l"(target), "r"(words.x), "r"(words.y)
+          : "memory");
     } else {
       store(target, pack);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/ops/attention/problem.hpp"
-#include "core/ops/permute/repack.hpp"
+#include "core/runtime/repack.hpp"
 
 namespace quern::detail {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/ops/matmul/problem.hpp"
-#include "core/ops/permute/repack.hpp"
+#include "core/runtime/repack.hpp"
 #include "core/tile/operand_tile.hpp"
 
 namespace quern::detail {

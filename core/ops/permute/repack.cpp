@@ -1,4 +1,4 @@
-#include "core/ops/permute/repack.hpp"
+#include "core/runtime/repack.hpp"
 
 #include <algorithm>
 #include <cstddef>

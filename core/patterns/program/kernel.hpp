@@ -152,9 +152,9 @@ class Interpreter {
     for (int n = 0; n < packs_ * width; ++n) {
       const int at = n / width * threads;
       const int i = n % width;
-      result[at].words[i] = op == Op::position
-                                ? static_cast<Number>(column.first + n / width * slots_ * width + i)
-                                : evaluate(op, a[at][i], b[at][i], c[at][i]);
+      const Index position = column.first + n / width * slots_ * width + i;
+      result[at].words[i] = op == Op::position ? static_cast<Number>(position)
+                                               : evaluate(op, a[at][i], b[at][i], c[at][i]);
     }
   }
 

@@ -2,8 +2,8 @@
 // would cost a sector of its own. So some columns at a time go through a row-major copy.
 #pragma once
 
-#include "core/ops/permute/repack.hpp"
 #include "core/patterns/segments/problem.hpp"
+#include "core/runtime/repack.hpp"
 #include "core/runtime/schedule.hpp"
 
 namespace quern::detail {

@@ -4,7 +4,7 @@
 #include <cuda.h>
 
 #include "backends/cuda/hopper/primitives/pipeline.hpp"
-#include "core/ops/permute/repack.hpp"
+#include "core/runtime/repack.hpp"
 
 namespace quern::detail::hopper {
 

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "backends/cuda/hopper/attention/backward/token_stage.hpp"
-#include "core/ops/attention/backward/kernels/own_gradients.hpp"
+#include "core/ops/attention/backward/own_gradients.hpp"
 
 namespace quern::detail::hopper {
 
@@ -66,8 +66,9 @@ class WarpgroupGradients {
       other_maps_.prefetch();
       scratch.block = place.sequence.block(Own, place.head, place.first, Tile.queries);
       scratch.steps = StepRanges::count_of(scratch.block, Tile.keys);
-      scratch.own_ring.initialise(1);
-      scratch.ring.initialise(consumers * warpgroup_warps);
+      // Each lane of a producer announces what it has stored itself.
+      scratch.own_ring.initialise(1, warp_size);
+      scratch.ring.initialise(consumers * warpgroup_warps, warp_size);
       scratch.own_landed.initialise(1);
       for (Barrier& barrier : scratch.landed) barrier.initialise(1);
     }
@@ -91,7 +92,7 @@ class WarpgroupGradients {
     if (warp == warpgroup_warps - 1) {
       scratch.own.fill(problem_, own_maps_, statistics_, corner(block.head, block.row),
                        block.active, scratch.own_landed, 0);
-      if (lane_afresh() == 0) scratch.own_ring.full[0].arrive();
+      scratch.own_ring.full[0].arrive();
     }
     const int head = static_cast<int>(block.head);
     const int first_head = Own == key_side ? head * group_ : head / group_;
@@ -104,7 +105,7 @@ class WarpgroupGradients {
                                 corner(first_head + n / steps, block.other_row + first),
                                 clamp_to(block.others - first, Tile.keys), scratch.landed[warp],
                                 place.lap);
-      if (lane_afresh() == 0) full.arrive();
+      full.arrive();
     }
   }
 
@@ -124,6 +125,7 @@ class WarpgroupGradients {
         scratch.ring.await(place);
         if (ranges.meets(step))
           add_step(scratch, scratch.others[place.stage], warp, step, gradients);
+        __syncwarp();
         scratch.ring.leave(place.advance(), lane_afresh());
         gradients.count_step();
       }

@@ -27,7 +27,8 @@ struct StatisticsTable {
       offsets[n] = __log2f(query.normaliser) - query.max * scale_log2_of(1.0F);
       is_huge |= fabsf(query.max) > static_cast<float>(largest);
     }
-    has_huge_scores = cuda::Backend::any(is_huge);
+    is_huge = cuda::Backend::any(is_huge);
+    if (lane == 0) has_huge_scores = is_huge;
   }
 
   alignas(8) float maxima[Queries];

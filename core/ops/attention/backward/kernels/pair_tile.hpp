@@ -7,18 +7,10 @@
 #include "core/ops/attention/backward/blocks.hpp"
 #include "core/ops/attention/backward/kernels/side_tiles.hpp"
 #include "core/ops/attention/backward/pairs.hpp"
+#include "core/ops/attention/backward/token_sums.hpp"
 #include "core/tile/register_tile.hpp"
 
 namespace quern::detail {
-
-/// Calls `visit(Element{})` for the type of a tensor that holds `T`, or float beside 16 bits.
-template <class T, class Visit>
-QUERN_INLINE void with_data_or_float([[maybe_unused]] ElementType type, const Visit& visit) {
-  if constexpr (sizeof(T) == 2) {
-    if (type == ElementType::float32) return visit(float{});
-  }
-  visit(T{});
-}
 
 /// Where a `PairTile` lies: at the tokens of a block from `first` on, and the others from
 /// `first_other` on.

@@ -9,9 +9,6 @@
 
 namespace quern::detail {
 
-/// A subgroup owns so many queries or keys.
-inline constexpr int own_tokens = 16;
-
 template <class Backend, class T, int Tokens, int Dim, int Order, Side Of>
 class SideTiles {
   static constexpr int count = SideTensors::operands_of(Of, Order);

@@ -16,7 +16,8 @@
 #include <utility>
 
 #include "core/base/team.hpp"
-#include "core/ops/attention/backward/kernels/own_gradients.hpp"
+#include "core/ops/attention/backward/kernels/pair_tile.hpp"
+#include "core/ops/attention/backward/own_gradients.hpp"
 
 namespace quern::detail {
 

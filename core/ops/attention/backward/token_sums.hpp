@@ -3,10 +3,23 @@
 
 #include <type_traits>
 
-#include "core/ops/attention/backward/kernels/side_tiles.hpp"
+#include "core/ops/attention/backward/problem.hpp"
+#include "core/tile/operand_tile.hpp"
 #include "core/tile/register_tile.hpp"
 
 namespace quern::detail {
+
+/// A subgroup owns so many queries or keys.
+inline constexpr int own_tokens = 16;
+
+/// Calls `visit(Element{})` for the type of a tensor that holds `T`, or float beside 16 bits.
+template <class T, class Visit>
+QUERN_INLINE void with_data_or_float([[maybe_unused]] ElementType type, const Visit& visit) {
+  if constexpr (sizeof(T) == 2) {
+    if (type == ElementType::float32) return visit(float{});
+  }
+  visit(T{});
+}
 
 template <class Backend, class T, AttentionTile Tile>
 class TokenSums {

@@ -1,8 +1,8 @@
 // The gradients of a subgroup's own tokens, from their sums in its registers to their places.
 #pragma once
 
-#include "core/ops/attention/backward/kernels/pair_tile.hpp"
-#include "core/ops/attention/backward/kernels/token_sums.hpp"
+#include "core/ops/attention/backward/blocks.hpp"
+#include "core/ops/attention/backward/token_sums.hpp"
 #include "core/ops/attention/carry.hpp"
 
 namespace quern::detail {
