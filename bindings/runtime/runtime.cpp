@@ -96,7 +96,7 @@ int kokkos_thread_limit() { return Kokkos::DefaultHostExecutionSpace().concurren
 
 #endif
 
-/// Kokkos neither starts nor makes an instance inside a parallel region. A new thread is in none.
+/// Kokkos does not start, end or make an instance in a parallel region. A new thread is in none.
 template <class Action>
 auto outside_parallel_regions(const Action& action) {
   return is_in_parallel_region() ? std::async(std::launch::async, action).get() : action();
@@ -208,10 +208,11 @@ void release_workspace_if_started() {
 }
 
 void stop_runtime() {
-  if (lifetime().forked || is_in_parallel_region()) return;  // where Kokkos cannot end
+  if (lifetime().forked) return;
   // Calls that come later wait for good, rather than use a finalised Kokkos.
   lifetime().in_use.lock();
-  if (lifetime().ours && Kokkos::is_initialized()) Kokkos::finalize();
+  if (lifetime().ours && Kokkos::is_initialized())
+    outside_parallel_regions([] { Kokkos::finalize(); });
 }
 
 }  // namespace quern::bindings
