@@ -63,7 +63,7 @@ def _scale(axes: Axes, speedups: Sequence[float]) -> None:
 def save_chart(runs: Sequence[Run], path: Path) -> None:
     families = [families_of(run) for run in runs]
     rows = [len(of_run) + 0.2 for of_run in families]
-    figure = Figure(figsize=(10, 0.24 * sum(rows) + 0.55 * len(runs) + 0.5), layout="constrained")
+    figure = Figure(figsize=(10, 0.21 * sum(rows) + 0.55 * len(runs) + 0.5), layout="constrained")
     panels = figure.subplots(len(runs), squeeze=False, sharex=True, height_ratios=rows)[:, 0]
     for axes, run, of_run in zip(panels, runs, families, strict=True):
         _draw_run(axes, run.hardware, of_run)
