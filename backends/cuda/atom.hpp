@@ -33,6 +33,13 @@ struct MmaSums {
   QUERN_INLINE static int row(int lane, int i) { return lane / 4 + 8 * i; }
   QUERN_INLINE static int col(int lane, int j) { return lane % 4 * 2 + j % 2 + j / 2 * 8; }
 
+  /// Calls `visit(i, j)` for each of a lane's values.
+  template <class Visit>
+  QUERN_INLINE static void for_each_value(const Visit& visit) {
+    QUERN_UNROLL
+    for (int n = 0; n < lane_rows * lane_cols; ++n) visit(n / lane_cols, n % lane_cols);
+  }
+
   // A lane's share of an operand, from the `step`th pair of words in its packs of its two rows.
 
   template <class Operand, class Packed>
@@ -170,18 +177,22 @@ struct WideAtom : MmaSums<Real> {
   }
 };
 
-/// A factor is its nearest TF32 number, `high`. If `Split`, what that leaves is a second term,
-/// `low`, and only the product of the two lows is left out: each product is then right to 2^-21.
+/// A factor is a TF32 number, `high`. Unless the `Kind` is `tf32`, what that leaves is a second
+/// term, `low`, and only the product of the two lows is left out.
 ///
 /// - The matrix units truncate their sums, so here they add up one atom's depth, and no more.
-/// - `low` is scaled up, to keep its bits where the factor is tiny. A subnormal factor still loses
-///   some, but keeps a `high`, so that its product with an infinity is infinite.
-/// - The sum of the cross terms is NaN if a factor is not finite, and may overflow with either
-///   sign. It then gives way to the product of the highs, which is what plain floats would give.
-template <class Backend, bool Split>
+/// - `low` is scaled up, to keep its bits where the factor is tiny, down to about 2^-122.
+/// - `split_tf32` rounds to nearest, and a product is right to 2^-21. The sum of the cross terms is
+///   NaN if a factor is not finite, and may overflow with either sign. It then gives way to the
+///   product of the highs, which is what plain floats would give. For that, only zero has no high.
+/// - `finite_tf32` truncates, which the matrix units do unasked, and a product is right to 2^-20.
+template <class Backend, AtomKind Kind>
 struct Tf32Atom : MmaSums<float> {
+  static constexpr bool splits = Kind != AtomKind::tf32;
+  static constexpr bool truncates = Kind == AtomKind::finite_tf32;
+
   using Half = WideAtom<Backend, float>;
-  static constexpr int halves = Split ? 2 : 1;
+  static constexpr int halves = splits ? 2 : 1;
   static constexpr int depth = halves * Half::depth;
 
   struct Operand {
@@ -214,7 +225,18 @@ struct Tf32Atom : MmaSums<float> {
   QUERN_INLINE static void multiply_add(Sum& sum, const A& left, const B& right) {
     const Terms a = split(left);
     const Terms b = split(right);
-    if constexpr (Split) {
+    if constexpr (truncates) {
+      Sum block{};  // takes the cross terms and then the highs, to save registers
+      QUERN_UNROLL
+      for (int h = 0; h < halves; ++h) {
+        Half::multiply_add(block, a.low[h], b.high[h]);
+        Half::multiply_add(block, a.high[h], b.low[h]);
+      }
+      for_each_value([&](int i, int j) { block.values[i][j] *= 1 / low_scale; });
+      QUERN_UNROLL
+      for (int h = 0; h < halves; ++h) Half::multiply_add(block, a.high[h], b.high[h]);
+      for_each_value([&](int i, int j) { sum.values[i][j] += block.values[i][j]; });
+    } else if constexpr (splits) {
       Sum highs{};
       Sum cross{};
       QUERN_UNROLL
@@ -223,20 +245,21 @@ struct Tf32Atom : MmaSums<float> {
         Half::multiply_add(highs, a.high[h], b.high[h]);
         Half::multiply_add(cross, a.high[h], b.low[h]);
       }
-      QUERN_UNROLL
-      for (int n = 0; n < lane_rows * lane_cols; ++n) {
-        const int i = n / lane_cols;
-        const int j = n % lane_cols;
+      for_each_value([&](int i, int j) {
         const float correction = Backend::made_finite(cross.values[i][j]);
         sum.values[i][j] += Backend::multiply_add(correction, 1 / low_scale, highs.values[i][j]);
-      }
+      });
     } else {
       Half::multiply_add(sum, a.high[0], b.high[0]);
     }
   }
 
  private:
-  static constexpr float low_scale = 0x1p10F;
+  /// Truncated factors' cross terms stay below their product, and so need no guard.
+  static constexpr float low_scale = truncates ? 0x1p9F : 0x1p10F;
+
+  /// Truncation errs toward zero. On average this makes up for it, and for the product of the lows.
+  static constexpr float low_nudge = truncates ? 1 + 0x1p-11F : 1;
 
   struct Terms {
     typename Half::Operand high[halves];
@@ -258,55 +281,13 @@ struct Tf32Atom : MmaSums<float> {
       const auto& whole = operand.whole[h];
       QUERN_UNROLL
       for (int n = 0; n < 4; ++n) {
-        const float nudged = Backend::template nudge_to_tf32<Split>(whole.values[n]);
+        const float nudged =
+            truncates ? whole.values[n] : Backend::template nudge_to_tf32<splits>(whole.values[n]);
         const auto high =
             Kokkos::bit_cast<float>(Kokkos::bit_cast<std::uint32_t>(nudged) & ~0x1fffU);
-        terms.high[h].values[n] = Split ? high : nudged;
-        terms.low[h].values[n] = (whole.values[n] - high) * low_scale;
+        terms.high[h].values[n] = Kind == AtomKind::split_tf32 ? high : nudged;
+        terms.low[h].values[n] = (whole.values[n] - high) * (low_scale * low_nudge);
       }
-    }
-    return terms;
-  }
-};
-
-/// `Tf32Atom` with its split, for gradients. Without its guards, a factor that is not finite or
-/// rounds to infinity gives NaN, and the low term of one under 2^-115 has fewer bits.
-template <class Backend>
-struct FiniteTf32Atom : Tf32Atom<Backend, true> {
-  using Half = WideAtom<Backend, float>;
-  using Floats = typename Tf32Atom<Backend, true>::Operand;
-  using Sum = MmaSums<float>::Sum;
-
-  QUERN_INLINE static void multiply_add(Sum& sum, const Floats& left, const Floats& right) {
-    const Terms a = split(left);
-    const Terms b = split(right);
-    Sum block{};
-    QUERN_UNROLL
-    for (int h = 0; h < 2; ++h) {
-      Half::multiply_add(block, a.low.whole[h], b.high.whole[h]);
-      Half::multiply_add(block, a.high.whole[h], b.low.whole[h]);
-    }
-    QUERN_UNROLL
-    for (int h = 0; h < 2; ++h) Half::multiply_add(block, a.high.whole[h], b.high.whole[h]);
-    QUERN_UNROLL
-    for (int n = 0; n < 8; ++n) sum.values[n / 4][n % 4] += block.values[n / 4][n % 4];
-  }
-
- private:
-  struct Terms {
-    Floats high;
-    Floats low;
-  };
-
-  QUERN_INLINE static Terms split(const Floats& floats) {
-    Terms terms;
-    QUERN_UNROLL
-    for (int n = 0; n < 8; ++n) {
-      const float whole = floats.whole[n / 4].values[n % 4];
-      const auto high =
-          Kokkos::bit_cast<float>((Kokkos::bit_cast<std::uint32_t>(whole) + 0x1000) & ~0x1fffU);
-      terms.high.whole[n / 4].values[n % 4] = high;
-      terms.low.whole[n / 4].values[n % 4] = whole - high;
     }
     return terms;
   }
@@ -315,9 +296,9 @@ struct FiniteTf32Atom : Tf32Atom<Backend, true> {
 /// A factor is `ThreeTerms`. The order of the depths is free, so a lane pairs those that it has
 /// loaded as floats.
 template <class Backend>
-struct ThreeTermAtom : Tf32Atom<Backend, true> {
+struct ThreeTermAtom : Tf32Atom<Backend, AtomKind::split_tf32> {
   using Narrow = NarrowAtom<Backend, bfloat16>;
-  using Floats = typename Tf32Atom<Backend, true>::Operand;
+  using Floats = typename Tf32Atom<Backend, AtomKind::split_tf32>::Operand;
   using Sum = MmaSums<float>::Sum;
 
   QUERN_INLINE static void multiply_add(Sum& sum, const Floats& left, const Floats& right) {
@@ -326,11 +307,9 @@ struct ThreeTermAtom : Tf32Atom<Backend, true> {
     Sum block{};
     ThreeTerms::for_each_product(
         [&](int i, int j) { Narrow::multiply_add(block, a.terms[i], b.terms[j]); });
-    QUERN_UNROLL
-    for (int n = 0; n < 8; ++n) {
-      float& total = sum.values[n / 4][n % 4];
-      total = ThreeTerms::add<Backend>(total, block.values[n / 4][n % 4]);
-    }
+    MmaSums<float>::for_each_value([&](int i, int j) {
+      sum.values[i][j] = ThreeTerms::add<Backend>(sum.values[i][j], block.values[i][j]);
+    });
   }
 
  private:
@@ -356,8 +335,9 @@ template <class Backend, AtomKind Kind>
 using FloatAtom = std::tuple_element_t<
     static_cast<int>(Kind),
     std::tuple<portable::FmaAtom<Backend, float, 4, 2, 4, 4>,
-               portable::FmaAtom<Backend, float, 32, 4, 1, 4>, Tf32Atom<Backend, false>,
-               Tf32Atom<Backend, true>, ThreeTermAtom<Backend>, FiniteTf32Atom<Backend>>>;
+               portable::FmaAtom<Backend, float, 32, 4, 1, 4>, Tf32Atom<Backend, AtomKind::tf32>,
+               Tf32Atom<Backend, AtomKind::split_tf32>, ThreeTermAtom<Backend>,
+               Tf32Atom<Backend, AtomKind::finite_tf32>>>;
 
 template <class Backend, class T, AtomKind Kind>
 using Atom = std::conditional_t<

@@ -66,7 +66,7 @@ enum class AtomKind : std::uint8_t {
   tf32,         ///< float, with the factors rounded to TF32
   split_tf32,   ///< float, with each factor as two TF32 terms
   three_terms,  ///< or as three of bfloat16; a sum that is not finite must be worked out again
-  finite_tf32,  ///< as `split_tf32` in half the work, but an infinite factor gives NaN
+  finite_tf32,  ///< as `split_tf32` in less work, but an infinite factor gives NaN
 };
 
 struct SubgroupGrid {
