@@ -155,6 +155,16 @@ TEST_P(RowBackward, TakesEveryLength) {
   }
 }
 
+TEST_P(RowBackward, OfANormTakesEachRowsOwnWeightInEveryRound) {
+  const Index rows = is_emulated() ? 400 : 4000;  // more than all teams take at once
+  const Values x = uniform({3, rows, 64}, 2);
+  for (const Dims& weight : {Dims{3, 1, 64}, Dims{rows, 64}}) {
+    const NormSetup setup{
+        .weight = uniform(weight), .bias = uniform({64}), .rstd = Statistic::flat};
+    EXPECT_TRUE(holds(backward_problem(norm_problem("rms_norm", type(), x, setup))));
+  }
+}
+
 TEST_P(RowBackward, OfACrossEntropyIgnoresWhatAnIgnoredRowHolds) {
   const Values logits{{3, 2}, {0, std::log(3.0), -infinity, -infinity, not_a_number, infinity}};
   const Problem problem = backward_problem(

@@ -32,6 +32,11 @@ struct SmallStrides {
     unsigned along;
   };
 
+  /// From row to row.
+  QUERN_INLINE bool varies(int tensor) const {
+    return (bytes[tensor].inner | bytes[tensor].outer) != 0;
+  }
+
   bool are_valid = false;
   Divisor inner_rows = Divisor();
   Bytes bytes[Tensors] = {};
