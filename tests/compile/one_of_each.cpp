@@ -173,8 +173,8 @@ void launch_one_of_each(const QUERN_SPACE& exec, const GateBackwardProblem& gate
       heads, nullptr));
   run(WholeGradients<Backend, float, Single::AttentionGradients<2>::whole.front(), 2>(heads));
 #ifdef QUERN_WITH_HOPPER
-  run(hopper::WarpgroupGradients<bfloat16, hopper::gradient_tiles<key_side>.back(), key_side>(
-      heads, nullptr));
+  run(hopper::WarpgroupGradients<bfloat16, hopper::gradient_tiles<key_side, false>.back(), key_side,
+                                 false>(heads, nullptr));
 #endif
 }
 

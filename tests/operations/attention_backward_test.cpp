@@ -122,6 +122,30 @@ TEST_P(AttentionBackward, DoesNotTrustALogSumExpThatHasLostItsSum) {
       {0, 0, 1})));
 }
 
+TEST_P(AttentionBackward, KeepsItsBoundForHugeFactorsTimesTinyOnes) {
+  const double huge = 0x1p-6 / limits_of(type()).smallest_normal;
+  for (const double size : {huge, 1 / huge}) {
+    EXPECT_TRUE(holds(backward_problem(attention_problem(type(), uniform({19, 8}, size),
+                                                         uniform({9, 8}, 1 / size), uniform({9, 8}),
+                                                         {.lse = true}))));
+    EXPECT_TRUE(holds(backward_problem(attention_problem(type(), uniform({19, 8}), uniform({9, 8}),
+                                                         uniform({9, 8}, size), {.lse = true}),
+                                       {.upstream = [&](const Dims& extents) {
+                                         return uniform(extents,
+                                                        extents.size() == 2 ? 1 / size : 1);
+                                       }})));
+  }
+}
+
+TEST_P(AttentionBackward, DoesNotRoundTheLargestNumberToInfinity) {
+  const double most = limits_of(type()).largest;
+  const Values tiny = uniform({1, 1}, 8 * limits_of(type()).smallest_normal);
+  const Problem forward = attention_problem(type(), tiny, {{2, 1}, {most, -most}},
+                                            uniform({2, 1}, 0.25), {.lse = true});
+  EXPECT_TRUE(holds(backward_problem(
+      forward, {.upstream = [](const Dims& extents) { return filled(extents, 0.25); }})));
+}
+
 TEST_P(AttentionBackward, TakesAnUpstreamGradientOfTheLogSumExp) {
   const Problem forward = attention_problem(type(), ones({1, 1}), {{2, 1}, {0, std::log(3.0)}},
                                             uniform({2, 1}), {.scale = 1, .lse = true});
@@ -180,6 +204,19 @@ TEST_P(AttentionBackward, KeepsTinyTermsOverManyTokens) {
   }
 }
 
+TEST_P(AttentionBackward, LetsAPartialSumExceedItsType) {
+  QUERN_SLOW(tag::many_steps);
+  const Index half = 16'400;
+  const Problem forward = attention_problem(type(), filled({2 * half, 8}, 0), filled({1, 8}, 0),
+                                            ones({1, 8}), {.lse = true});
+  const auto upstream = [&](const Dims& extents) {
+    return tabulated(extents, [&](const Dims& i) {
+      return i.size() < 2 ? 0 : i[0] < half ? 8 : -8;
+    });
+  };
+  EXPECT_TRUE(holds(with_answers(backward_problem(forward, {.upstream = upstream}), {0, 0, 0})));
+}
+
 class WarpgroupGradients : public VariantTest {
  protected:
   static testing::AssertionResult holds(const Problem& forward) {
@@ -201,6 +238,23 @@ TEST_P(WarpgroupGradients, GoRoundTheirRingsUnderEveryBand) {
   }
 }
 
+TEST_P(WarpgroupGradients, TakeEveryOptionAndKindOfBias) {
+  for (const Index dim : {32, 128}) {
+    const auto attention = [&](const AttentionSetup& setup) {
+      return random_attention(type(), {2, 4, 150, dim}, {2, 2, 330, dim}, {2, 2, 330, dim}, setup);
+    };
+    const AttentionSetup ragged{
+        .causal = Causal::bottom_right, .kv_lengths = Values{{2}, {330, 70}}, .lse = true};
+    EXPECT_TRUE(holds(attention(with_general_options(ragged, {150, 330}))));
+    for (const Dims& bias : {Dims{4, 150, 330}, Dims{2, 1, 1, 330}, Dims{150, 1}}) {
+      const Problem forward = attention({.bias = uniform(bias, 2), .lse = true});
+      EXPECT_TRUE(holds(forward));
+      const BackwardSetup alone{.wants = [](std::string_view name) { return name == "bias"; }};
+      EXPECT_TRUE(chooses(backward_problem(forward, alone), schedule(), {padded}, schedule()));
+    }
+  }
+}
+
 TEST_P(WarpgroupGradients, KeepPackedSequencesApart) {
   Values queries = uniform({345, 2, 72});
   Values keys = uniform({440, 2, 72});
@@ -209,6 +263,9 @@ TEST_P(WarpgroupGradients, KeepPackedSequencesApart) {
   for (const Causal causal : causalities) {
     EXPECT_TRUE(holds(
         varlen_problem(type(), queries, keys, keys, packing, {.causal = causal, .lse = true})));
+    EXPECT_TRUE(
+        holds(varlen_problem(type(), queries, keys, keys, packing,
+                             with_general_options({.causal = causal, .lse = true}, {2, 440}))));
   }
 }
 

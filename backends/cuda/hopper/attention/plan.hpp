@@ -28,7 +28,7 @@ inline Stack operand_of(const AttentionBackwardProblem& problem, Side side, int 
 
 inline bool takes_gradients(const AttentionBackwardProblem& problem) {
   const AttentionProblem& forward = problem.forward;
-  bool holds = !forward.is_general() && forward.widest_dim() <= 128 && forward.is_small();
+  bool holds = forward.widest_dim() <= 128 && forward.is_small();
   for (const Side side : {query_side, key_side}) {
     for (const int operand : {SideTensors::vectors, SideTensors::values})
       holds = holds && operand_of(problem, side, operand).has_packed_rows();

@@ -31,12 +31,12 @@ class OwnGradients {
   /// After each step of the others.
   QUERN_INLINE void count_step() {
     if (Carries && ++steps_ == carry_period) [[unlikely]] {
-      carry();
+      carry(false);
     }
   }
 
   QUERN_INLINE void store() {
-    if (Carries && has_carried_) return carry();
+    if (Carries && has_carried_) return carry(true);
     store_vectors();
     if (has_values) store_values();
   }
@@ -80,9 +80,9 @@ class OwnGradients {
   Sums of_values;
 
  private:
-  QUERN_INLINE void carry() {
+  QUERN_INLINE void carry(bool is_last) {
     const auto carry_one = [&](Sums& sums, const auto& place, Real factor) {
-      sums.carry(place, factor, has_carried_);
+      sums.carry(place, factor, has_carried_, is_last);
     };
     with_vectors(carry_one);
     if (has_values) with_values(carry_one);

@@ -46,6 +46,10 @@ struct AttentionBackwardProblem {
     return type == ElementType::float16 || type == ElementType::bfloat16 ? 1024 : 32;
   }
 
+  QUERN_INLINE bool has_work_for(Side side) const {
+    return sides[side].is_wanted() || (side == query_side && of_scores);
+  }
+
   QUERN_INLINE Index key_heads() const { return forward.heads / forward.heads_per_key_head; }
 
   /// Of a query's statistics, among those of all.

@@ -64,7 +64,8 @@ void launch_gradients(const Space& exec, const AttentionBackwardProblem& problem
     if constexpr (HasAttentionTier<Backend, T>) {
       if (takes_tier) {
         AttentionBackwardProblem survey = problem;
-        survey.sides[query_side].of_vectors = {};
+        survey.sides[query_side].of_vectors = survey.sides[query_side].of_bias = {};
+        survey.of_scores = {};
         launch<Backend>(exec, {problem.operation, "statistics"}, OfQueries(survey, statistics));
         return TierOf<Backend>::template enqueue<T>(exec, problem, statistics);
       }

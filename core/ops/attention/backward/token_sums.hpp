@@ -51,16 +51,22 @@ class TokenSums {
   }
 
   /// A long sum would drift. This rounds `factor` times it into `target`, on top of what it
-  /// `has_carried` there, and keeps only what the rounding left.
+  /// `has_carried` there, and keeps only what the rounding left. Until it `is_last`, a sum that
+  /// `target` cannot hold stays where it is.
   template <class Element>
-  QUERN_INLINE void carry(const Matrix<Element>& target, Real factor, bool has_carried) {
+  QUERN_INLINE void carry(const Matrix<Element>& target, Real factor, bool has_carried,
+                          bool is_last) {
     QUERN_UNROLL
     for (int i = 0; i < Sums::lane_rows; ++i) {
       const Real unit = units_[i] * factor;
       const Real inverse = 1 / unit;
       sums_.exchange_row(Backend::afresh(sums_.lane()), i, target, [&](Real sum, Element& total) {
         const Real before = has_carried ? Backend::widen(total) : 0;
-        total = narrow<Backend, Element, 1>([&](int /*n*/) { return before + sum * unit; })[0];
+        const auto rounded = [](Real value) {
+          return narrow<Backend, Element, 1>([&](int /*n*/) { return value; })[0];
+        };
+        total = rounded(before + sum * unit);
+        if (!is_last && !is_finite(Backend::widen(total))) total = rounded(before);
         const Real moved = (Backend::widen(total) - before) * inverse;
         return is_finite(moved) ? sum - moved : 0;
       });

@@ -8,15 +8,18 @@
 //   s = q k^T,  dp = grad_out v^T,  p = exp(s - lse),  ds = p (dp - delta)
 //   queries: grad_q += ds k        keys: grad_k += ds^T q,  grad_v += p^T grad_out
 //
-// One consumer's exponentials run during the other's products.
+// One consumer's exponentials run during the other's products. A `General` kernel also takes a
+// bias, a mask, a cap and dropout as the portable one does, and reads the first two during its
+// products.
 #pragma once
 
 #include "backends/cuda/hopper/attention/backward/token_stage.hpp"
+#include "core/ops/attention/backward/kernels/pair_tile.hpp"
 #include "core/ops/attention/backward/own_gradients.hpp"
 
 namespace quern::detail::hopper {
 
-template <class T, AttentionTile Tile, Side Own>
+template <class T, AttentionTile Tile, Side Own, bool General>
 class WarpgroupGradients {
   using Backend = cuda::Backend;
   using Pairs = WarpTile<T, Tile.keys>;
@@ -53,7 +56,8 @@ class WarpgroupGradients {
         blocks_(problem, Tile.queries),
         statistics_(statistics),
         scale_(static_cast<float>(problem.forward.scale)),
-        group_(static_cast<int>(problem.forward.heads_per_key_head)) {}
+        group_(static_cast<int>(problem.forward.heads_per_key_head)),
+        options_(pair_options_of(problem)) {}
 
   Index teams() const { return blocks_.count(); }
 
@@ -120,26 +124,36 @@ class WarpgroupGradients {
     scratch.own_ring.await({});
     QUERN_UNROLL_BY(1)
     for (int head = 0; head < heads(); ++head) {
+      const auto query_head = [&] { return block.head * heads() + head; };
+      CompensatedSum<float> of_bias[Pairs::lane_rows];
       QUERN_UNROLL_BY(1)
       for (int step = 0; step < scratch.steps; ++step) {
         scratch.ring.await(place);
-        if (ranges.meets(step))
-          add_step(scratch, scratch.others[place.stage], warp, step, gradients);
+        if (ranges.meets(step)) {
+          const Stage& others = scratch.others[place.stage];
+          if constexpr (General) {
+            const PairPlace at{block, query_head(), warp * warp_rows,
+                               block.begin() + step * Tile.keys, ranges.is_inside(step)};
+            add_general_step(scratch.own, others, at, gradients, of_bias);
+          } else {
+            add_step(scratch, others, warp, step, gradients);
+          }
+        }
         __syncwarp();
         scratch.ring.leave(place.advance(), lane_afresh());
         gradients.count_step();
       }
+      if constexpr (General)
+        gradients.store_bias(query_head(), [&](int i) { return of_bias[i].value(); });
     }
     gradients.store();
   }
 
   __device__ __forceinline__ void add_step(const Scratch& scratch, const Stage& others, int warp,
                                            int step, Gradients& gradients) const {
-    const int first_row = warp / warpgroup_warps * warpgroup_rows;
     Pairs weights(lane_afresh());
     Pairs terms(weights.lane());
-    start_product<Tile.dim>(weights, scratch.own.vectors, first_row, others.vectors, false);
-    start_product<Tile.dim>(terms, scratch.own.values, first_row, others.values, false);
+    start_pairs(weights, terms, scratch.own, warp * warp_rows, others);
 
     const auto& table = statistics_in(scratch.own, others);
     const auto of_query = [&](const float* kind, int i, int j) {
@@ -166,7 +180,40 @@ class WarpgroupGradients {
     terms.update([&](float grad_weight, int i, int j) {
       return weights(i, j) * (grad_weight - of_query(table.deltas, i, j));
     });
+    add_terms(weights, terms, others, gradients);
+  }
 
+  __device__ __forceinline__ void add_general_step(const OwnStage& own, const Stage& others,
+                                                   const PairPlace& place, Gradients& gradients,
+                                                   CompensatedSum<float>* of_bias) const {
+    PairTile<Backend, T, Tile, 1, Own> pairs(lane_afresh());
+    start_pairs(pairs.products, pairs.grad_weights, own, place.first, others);
+    const bool has_tokens = place.first < place.block.active;  // or else its products are zeros
+    if (has_tokens) pairs.take_terms(problem_, place);
+    await_products<0>(pairs.products, pairs.grad_weights);
+    if (has_tokens) {
+      const auto statistics = [&](int i, int col) {
+        return statistics_in(own,
+                             others)[Own == query_side ? place.first + pairs.biases.row(i) : col];
+      };
+      pairs.differentiate_after_terms(problem_, place, options_, scale_,
+                                      [&](const PairPlace& /*place*/) { return statistics; });
+      pairs.give_scores(problem_, place, of_bias, true);
+    }
+    add_terms(pairs.grad_weights, pairs.products, others, gradients);
+  }
+
+  /// Starts `s` and `dp` for the consumer that has the own token `first`.
+  __device__ __forceinline__ static void start_pairs(Pairs& products, Pairs& grad_weights,
+                                                     const OwnStage& own, int first,
+                                                     const Stage& others) {
+    const int first_row = first & -warpgroup_rows;
+    start_product<Tile.dim>(products, own.vectors, first_row, others.vectors, false);
+    start_product<Tile.dim>(grad_weights, own.values, first_row, others.values, false);
+  }
+
+  __device__ __forceinline__ static void add_terms(Pairs& weights, Pairs& terms,
+                                                   const Stage& others, Gradients& gradients) {
     auto& of_vectors = gradients.of_vectors.ready_for(terms);
     const RoundedTile<T, Tile.keys> rounded_terms(terms);
     if constexpr (Gradients::has_values) {
@@ -197,6 +244,7 @@ class WarpgroupGradients {
   const QueryStatistics<float>* statistics_;
   float scale_;
   int group_;  ///< query heads for each key head
+  PairOptions options_;
 };
 
 }  // namespace quern::detail::hopper

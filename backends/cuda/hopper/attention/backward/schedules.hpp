@@ -19,21 +19,30 @@ constexpr AttentionTile gradient_tile(int consumers, int step, int dim) {
           .atom = AtomKind::tf32};
 }
 
-/// Keys have two gradients in their registers, and so less room for a step. Small heads leave
-/// scratch for two teams, one of which works while the other starts or ends.
-template <Side Own>
-inline constexpr std::array gradient_tiles{gradient_tile(1, Own == query_side ? 128 : 64, 64),
-                                           gradient_tile(2, Own == query_side ? 128 : 64, 128)};
+/// Keys have two gradients in their registers, and so less room for a step, as has a general
+/// kernel. Small heads leave scratch for two teams, one of which works while the other starts or
+/// ends.
+template <Side Own, bool General>
+inline constexpr std::array gradient_tiles{
+    gradient_tile(1, Own == query_side && !General ? 128 : 64, 64),
+    gradient_tile(2, (Own == query_side ? 128 : 64) / (General ? 2 : 1), 128)};
 
-template <class T, Side Own>
+template <class T, Side Own, bool General>
 void launch_side(const Kokkos::Cuda& exec, const AttentionBackwardProblem& problem,
                  const QueryStatistics<float>* statistics) {
-  if (!problem.sides[Own].is_wanted()) return;
+  if (!problem.has_work_for(Own)) return;
   const auto holds = [&](AttentionTile tile) { return problem.forward.widest_dim() <= tile.dim; };
-  with_first_fit(gradient_tiles<Own>, holds, [&]<std::size_t Entry>() {
-    using Kernel = WarpgroupGradients<T, gradient_tiles<Own>[Entry], Own>;
+  with_first_fit(gradient_tiles<Own, General>, holds, [&]<std::size_t Entry>() {
+    using Kernel = WarpgroupGradients<T, gradient_tiles<Own, General>[Entry], Own, General>;
     launch<cuda::Backend>(exec, {problem.operation, "warpgroups"}, Kernel(problem, statistics));
   });
+}
+
+template <class T, bool General>
+void launch_sides(const Kokkos::Cuda& exec, const AttentionBackwardProblem& problem,
+                  const QueryStatistics<float>* statistics) {
+  launch_side<T, query_side, General>(exec, problem, statistics);
+  launch_side<T, key_side, General>(exec, problem, statistics);
 }
 
 }  // namespace hopper
@@ -43,8 +52,8 @@ void TierOf<cuda::Backend>::enqueue(const Kokkos::Cuda& exec,
                                     const AttentionBackwardProblem& problem,
                                     const QueryStatistics<float>* statistics) {
   const CurrentDevice current(device_of(exec));
-  hopper::launch_side<T, query_side>(exec, problem, statistics);
-  hopper::launch_side<T, key_side>(exec, problem, statistics);
+  if (problem.forward.is_general()) return hopper::launch_sides<T, true>(exec, problem, statistics);
+  hopper::launch_sides<T, false>(exec, problem, statistics);
 }
 
 }  // namespace quern::detail

@@ -31,6 +31,10 @@ struct StatisticsTable {
     if (lane == 0) has_huge_scores = is_huge;
   }
 
+  __device__ __forceinline__ QueryStatistics<float> operator[](int n) const {
+    return {maxima[n], normalisers[n], deltas[n]};
+  }
+
   alignas(8) float maxima[Queries];
   alignas(8) float normalisers[Queries];
   alignas(8) float deltas[Queries];

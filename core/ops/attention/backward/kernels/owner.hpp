@@ -44,7 +44,7 @@ class TokenOwner {
     Gradients(problem_, block_, first_, first_dim_, lane_)
         .store_column(problem_.of_grad_lse, block_.head,
                       [&](int i) { return statistics[i].lse_tangent; });
-    if (!problem_.sides[Own].is_wanted() && !problem_.of_scores) return;
+    if (!problem_.has_work_for(Own)) return;
     sum_over(walk, block_.head, 1, [&](const PairPlace& /*place*/) {
       return [&](int i, int /*col*/) { return statistics[i]; };
     });
@@ -151,23 +151,13 @@ class TokenOwner {
       CompensatedSum<Real> of_bias[lane_rows];
       walk(head, [&](Pairs& pairs, const auto& others, const PairPlace& place) {
         pairs.differentiate(problem_, place, options, scale, statistics_at);
-        take_scores(pairs.biases, place, of_bias);
+        pairs.give_scores(problem_, place, of_bias, first_dim_ == 0);
         add_terms(pairs, others, gradients);
         gradients.count_step();
       });
       gradients.store_bias(head, [&](int i) { return of_bias[i].value(); });
     }
     gradients.store();
-  }
-
-  QUERN_INLINE void take_scores(Values& terms, const PairPlace& place,
-                                CompensatedSum<Real>* of_bias) const {
-    if (problem_.sides[Own].of_bias) {
-      QUERN_UNROLL
-      for (int i = 0; i < lane_rows; ++i) of_bias[i].add(terms.fold_row(i, 0, Add{}));
-    }
-    if (Own == query_side && problem_.of_scores && first_dim_ == 0)
-      Pairs::store_scores(problem_, place, terms);
   }
 
   template <class Others>

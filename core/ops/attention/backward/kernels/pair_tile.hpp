@@ -107,28 +107,32 @@ class PairTile {
   QUERN_INLINE void differentiate(const AttentionBackwardProblem& problem, const PairPlace& place,
                                   PairOptions options, Real scale,
                                   const StatisticsAt& statistics_at) {
-    const auto update = [&](const auto& formula_of) {
-      const auto statistics = statistics_at(place);
-      biases.update([&](Real /*bias*/, int i, int j) {
-        const auto pair = formula_of((*this)(i, j));
-        const QueryStatistics<Real> query = statistics(i, biases.col(j));
-        const PairTerms<Real> terms = pair.terms(query);
-        const PairTerms<Real> highest = Order == 1 ? terms : pair.tangents(query);
-        products(i, j) = highest.product;
-        grad_weights(i, j) = highest.weight;
-        product_tangents(i, j) = terms.product;
-        grad_weight_tangents(i, j) = terms.weight;
-        return highest.score;
-      });
-    };
-    const auto plain = [=](const PairInputs<Real>& pair) {
-      return PairFormula<Backend, Real, false>(pair, scale);
-    };
-    if (has_short_way && options == PairOptions::none && place.is_inside) return update(plain);
+    if (has_short_way && options == PairOptions::none && place.is_inside)
+      return apply(uncapped(scale), statistics_at(place));
     take_terms(problem, place);
-    if (options != PairOptions::any) return update(plain);
+    differentiate_after_terms(problem, place, options, scale, statistics_at);
+  }
+
+  /// The rest of that, after `take_terms`.
+  template <class StatisticsAt>
+  QUERN_INLINE void differentiate_after_terms(const AttentionBackwardProblem& problem,
+                                              const PairPlace& place, PairOptions options,
+                                              Real scale, const StatisticsAt& statistics_at) {
+    if (options != PairOptions::any) return apply(uncapped(scale), statistics_at(place));
     draw(problem.forward, place);
-    with_pair_formula<Backend, Real>(problem.forward, update);
+    with_pair_formula<Backend, Real>(
+        problem.forward, [&](const auto& formula_of) { apply(formula_of, statistics_at(place)); });
+  }
+
+  /// Then adds the scores' terms to the gradient of a bias of the own tokens, or if it `may_store`,
+  /// stores them as that of any other.
+  QUERN_INLINE void give_scores(const AttentionBackwardProblem& problem, const PairPlace& place,
+                                CompensatedSum<Real>* of_bias, bool may_store) {
+    if (problem.sides[Own].of_bias) {
+      QUERN_UNROLL
+      for (int i = 0; i < Values::lane_rows; ++i) of_bias[i].add(biases.fold_row(i, 0, Add{}));
+    }
+    if (Own == query_side && problem.of_scores && may_store) store_scores(problem, place, biases);
   }
 
   /// Stores the gradient of a bias that varies along both sides.
@@ -159,6 +163,27 @@ class PairTile {
   Values bias_tangents;
 
  private:
+  QUERN_INLINE static auto uncapped(Real scale) {
+    return [=](const PairInputs<Real>& pair) {
+      return PairFormula<Backend, Real, false>(pair, scale);
+    };
+  }
+
+  template <class FormulaOf, class Statistics>
+  QUERN_INLINE void apply(const FormulaOf& formula_of, const Statistics& statistics) {
+    biases.update([&](Real /*bias*/, int i, int j) {
+      const auto pair = formula_of((*this)(i, j));
+      const QueryStatistics<Real> query = statistics(i, biases.col(j));
+      const PairTerms<Real> terms = pair.terms(query);
+      const PairTerms<Real> highest = Order == 1 ? terms : pair.tangents(query);
+      products(i, j) = highest.product;
+      grad_weights(i, j) = highest.weight;
+      product_tangents(i, j) = terms.product;
+      grad_weight_tangents(i, j) = terms.weight;
+      return highest.score;
+    });
+  }
+
   QUERN_INLINE void hide_outside_band(const PairPlace& place) {
     if (place.is_inside) return;
     const TileBand<own_tokens, Tile.keys> band(place.block, place.first, place.first_other);
