@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(
   quern
   VERSION 0.1.0
-  DESCRIPTION "Transformer kernels for Kokkos Views"
+  DESCRIPTION "Neural-network kernels for Kokkos Views"
   LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL)

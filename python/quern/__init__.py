@@ -1,4 +1,4 @@
-"""Transformer kernels for NumPy, PyTorch, CuPy and JAX arrays.
+"""Neural-network kernels for NumPy, PyTorch, CuPy and JAX arrays.
 
 Arrays come in through DLPack, with any strides and without a copy. They hold float64, float32,
 float16 or bfloat16, and those of one call share a device and, unless the function says otherwise,

@@ -92,10 +92,32 @@ def test_gradients_in_the_calls_own_types(operator, arguments, device):
         assert (result - exact).norm() <= (0.1 if is_narrow else 1e-3) * (exact.norm() + 1)
 
 
+DENSE = [(2, 4, 5, 8), (2, 2, 7, 8), (2, 2, 7, 6)]
+PACKED = [(5, 4, 8), (7, 2, 8), (7, 2, 6), *OFFSETS]
 BACKWARD_CALLS = [
     (ops.activate_backward, [(3, 7), (3, 7), [True], "gelu"]),
     (ops.gate_backward, [(3, 7), (7,), (3, 7), [False, True]]),
     (ops.softmax_backward, [(3, 7), (3, 7), [True, True], 0, 0.5, (7,)]),
+    (ops.log_softmax_backward, [(3, 7), (3, 7), [True, False]]),
+    (
+        ops.layer_norm_backward,
+        [(3, 7), (3, 7), [True] * 3, (7,), (7,), 0.1, None, None, (3,), (3,)],
+    ),
+    (
+        ops.rms_norm_backward,
+        [(3, 7), (3, 7), [True, True, False], (7,), None, 0.1, None, None, (3,)],
+    ),
+    (ops.max_backward, [LENGTHS.float(), torch.tensor(3.0), (), [True]]),
+    (ops.merge_attention_backward, [(2, 5, 6), (2, 5), (5, 6), [True, True], (5,)]),
+    (
+        ops.attention_backward,
+        [*DENSE, (2, 4, 5, 6), (2, 4, 5, 6), [True] * 4, *EVERY_OPTION, (2, 4, 5)],
+    ),
+    (
+        ops.attention_varlen_backward,
+        [*PACKED, (5, 4, 6), (5, 4, 6), [True] * 4, *EVERY_OPTION, (5, 4)],
+    ),
+    (ops.attention_varlen_double_backward, [*PACKED, (5, 4, 6), [True] * 6, *EVERY_OPTION, (5, 4)]),
     (ops.cross_entropy_backward, [(2, 7), LENGTHS, (2,), [True]]),
     (
         ops.attention_double_backward,
