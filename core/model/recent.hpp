@@ -21,6 +21,7 @@ class Recent {
   /// Calls `make()` unless it has the key. Threads do not wait for each other's calls.
   template <class Make>
   std::shared_ptr<const Result> get(const Key& key, const Make& make) {
+    std::shared_ptr<const Result> evicted;  // is freed after the lock
     std::unique_lock lock(mutex_);
     if (const auto found = std::ranges::find(entries_, key, &Entry::first);
         found != entries_.end()) {
@@ -30,7 +31,10 @@ class Recent {
     lock.unlock();
     auto result = std::make_shared<const Result>(make());
     lock.lock();
-    if (entries_.size() == capacity) entries_.pop_back();
+    if (entries_.size() == capacity) {
+      evicted = std::move(entries_.back().second);
+      entries_.pop_back();
+    }
     entries_.emplace(entries_.begin(), key, result);
     return result;
   }

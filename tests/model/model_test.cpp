@@ -26,17 +26,20 @@ constexpr int width = 40;
 float weight_at(int k, int j) { return static_cast<float>((k * 7 + j * 3) % 11 - 5) / 16; }
 double input_at(Index i, Index k) { return std::sin(static_cast<double>(i * depth + k)); }
 
-/// `y = tanh(x (w + w))` in floats, for any number of rows.
-void write_layer(const std::filesystem::path& path) {
+/// Each has its operator, its inputs and its output.
+using Nodes = std::vector<std::tuple<std::string, Names, std::string>>;
+
+/// `y = tanh(x twice)` in floats, for any number of rows, after the `nodes` that make `twice` of
+/// `w`.
+void write_layer(const std::filesystem::path& path, Nodes nodes) {
+  nodes.insert(nodes.end(), {{"MatMul", {"x", "twice"}, "product"}, {"Tanh", {"product"}, "y"}});
   using Writer = protozero::pbf_writer;
   std::string bytes;
   {
     Writer model(bytes);
     Writer(model, 8).add_int64(2, 20);
     Writer graph(model, 7);
-    for (const auto& [op, inputs, output] : {std::tuple{"Add", Names{"w", "w"}, "twice"},
-                                             {"MatMul", Names{"x", "twice"}, "product"},
-                                             {"Tanh", Names{"product"}, "y"}}) {
+    for (const auto& [op, inputs, output] : nodes) {
       Writer node(graph, 1);
       for (const std::string& input : inputs) node.add_string(1, input);
       node.add_string(2, output);
@@ -62,9 +65,9 @@ void write_layer(const std::filesystem::path& path) {
 }
 
 /// Its file is gone by the time that it runs.
-Model layer() {
+Model layer(const Nodes& nodes = {{"Add", {"w", "w"}, "twice"}}) {
   const auto path = std::filesystem::temp_directory_path() / ("quern" + std::to_string(getpid()));
-  write_layer(path);
+  write_layer(path, nodes);
   const Model model(instance().state().any, path, {.type = ElementType::float64});
   std::filesystem::remove(path);
   return model;
@@ -145,8 +148,7 @@ TEST(Models, ListTheirPortsAndTellExtents) {
   });
 }
 
-TEST(Models, NeitherAllocateNorFenceWhenWarm) {
-  const Model model = forces();
+void expect_only_kernels_when_warm(const Model& model) {
   with_batch(300, [&](const auto& large) {
     large.run(model);
     for (Index rows = 260; rows <= 300; ++rows) {
@@ -161,6 +163,15 @@ TEST(Models, NeitherAllocateNorFenceWhenWarm) {
   });
 }
 
+TEST(Models, NeitherAllocateNorFenceWhenWarm) { expect_only_kernels_when_warm(forces()); }
+
+TEST(Models, StoreNothingThatChangesWithTheExtents) {
+  const Nodes times_a_count{{"Size", {"x"}, "count"},
+                            {"CastLike", {"count", "w"}, "factor"},
+                            {"Mul", {"w", "factor"}, "twice"}};
+  expect_only_kernels_when_warm(layer(times_a_count).gradient({.of = {"y"}, .wrt = {"x"}}));
+}
+
 #ifdef KOKKOS_ENABLE_CUDA
 TEST(Models, ReplayFromAGraphWhateverRunsInBetween) {
   if (!on_gpu()) GTEST_SKIP() << "only CUDA has graphs";
@@ -169,8 +180,10 @@ TEST(Models, ReplayFromAGraphWhateverRunsInBetween) {
   const auto test = [&](const auto& batch) {
     batch.run(model);
     const Captured graph(caller, [&] { batch.run(model); });
-    with_batch(
-        100'000, [&](const auto& larger) { larger.run(model); }, caller);
+    for (Index rows = 1000; rows <= 20'000; rows += 1000) {  // enough to evict its plan
+      with_batch(
+          rows, [&](const auto& larger) { larger.run(model); }, caller);
+    }
     Kokkos::deep_copy(batch.y, 0);
     Kokkos::deep_copy(batch.dx, 0);
     graph.replay();

@@ -80,10 +80,11 @@ def check_derivatives(model, inputs, wrt, of=None, step=1e-6):
         of, wrt = [prefix + name for name in wrt], wrt + [prefix + name for name in of]
 
 
-def command(*arguments):
-    """quern-model."""
-    program = os.environ["QUERN_MODEL_COMMAND"]
-    return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
+def command(*arguments, is_capped=False):
+    """quern-model, perhaps with one thread and 1 GiB of memory."""
+    cap = ["env", "OMP_NUM_THREADS=1", "prlimit", f"--as={2**30}"] if is_capped else []
+    program = [*cap, os.environ["QUERN_MODEL_COMMAND"]]
+    return subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True)
 
 
 def steps_of(path, *options):

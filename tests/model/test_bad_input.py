@@ -1,5 +1,7 @@
 """Files, calls and command lines that are wrong get a clear error."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -35,7 +37,7 @@ def test_all_that_is_unsupported_is_named_at_once(tmp_path):
             [foreign] e = my.domain.Relu(d)
             [sized] f = Expand(e, counts)
             [training] g = Dropout(f, half, on)
-            [unused] h = Det(x)
+            [unused] h = Hardmax(x)
             y = Add(a, g)
         }""",
         tmp_path,
@@ -82,8 +84,13 @@ def test_all_that_is_unsupported_is_named_at_once(tmp_path):
     ],
 )
 def test_an_inconsistent_file(graph, phrase, tmp_path):
+    path = saved(graph, tmp_path)
     with pytest.raises(ValueError, match=phrase):
-        load(saved(graph, tmp_path))
+        load(path)
+    if DEVICE == "cpu":
+        capped = command(path, is_capped=True)
+        assert capped.returncode == 1
+        assert re.search(phrase, capped.stdout + capped.stderr)
 
 
 def test_a_file_that_is_cut_short_or_missing(tmp_path):
@@ -140,7 +147,7 @@ def test_a_hub_links_both_files_into_one_folder(tmp_path):
 
 
 def test_names_stay_text(tmp_path):
-    model = onnx.load(saved("(float[2] x) => (float[2] y) { y = Det(x) }", tmp_path))
+    model = onnx.load(saved("(float[2] x) => (float[2] y) { y = TopK(x) }", tmp_path))
     model.graph.node[0].name = model.graph.input[0].name = "\x1b[2J\n%s"
     model.graph.node[0].input[0] = model.graph.input[0].name
     listing = command(saved(model, tmp_path)).stdout
@@ -172,7 +179,7 @@ def test_a_wrong_run_writes_nothing(tmp_path):
 )
 def test_an_index_out_of_range(indices, node, tmp_path):
     graph = f"(float[2,3] x, int64[1,2] i) => (float[?] y) <float[1] u = {{1}}> {{ y = {node} }}"
-    with pytest.raises(ValueError, match="indices"):
+    with pytest.raises(ValueError, match=r"node.*ND.*: indices"):
         load(saved(graph, tmp_path)).run({"x": np.ones((2, 3), "f"), "i": np.array(indices)})
 
 

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from running import assert_close, check_derivatives, load, run, steps_of
+from running import DEVICE, assert_close, check_derivatives, load, run, steps_of
 from torch import nn
 
 
@@ -52,6 +52,21 @@ def test_pet(opset, tmp_path):
     steps = steps_of(path, "--of", "y", "--wrt", "edge_vectors")
     assert [steps.count(name) for name in ("attention", "attention_backward")] == [2, 2]
     assert [steps.count(name) for name in ("rms_norm", "layer_norm", "softmax")] == [6, 2, 0]
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="only a GPU has graphs")
+def test_a_graph_replays_pet_and_its_gradients(tmp_path):
+    network = networks.pet("XS", cells=2)
+    forces = load(network.export(tmp_path / "pet.onnx")).gradient("y", network.wrt)
+    inputs = network.inputs | {"grad_y": torch.ones_like(network.module(*network.inputs.values()))}
+    inputs = {name: x.to(DEVICE) for name, x in inputs.items()}
+    outputs = forces.run(inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        forces.run(inputs, outputs)
+    inputs["edge_vectors"] *= 1.01
+    graph.replay()
+    torch.testing.assert_close(outputs, forces.run(inputs), rtol=0, atol=0)
 
 
 def test_an_mlp_on_columns(tmp_path):

@@ -82,7 +82,7 @@ def is_differentiable(case):
     return has_floats and "_expanded" not in case.name and "training_dropout" not in case.name
 
 
-@pytest.mark.parametrize("case", filter(is_differentiable, CASES), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [*filter(is_differentiable, CASES)], ids=lambda case: case.name)
 def test_two_derivatives_agree_with_finite_differences(case, tmp_path):
     try:
         model = load(saved(case.model, tmp_path), dtype="float64")

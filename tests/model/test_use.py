@@ -135,6 +135,15 @@ def test_small_ranges_are_no_constants(tmp_path):
     assert steps_of(saved(graph, tmp_path))[0] == "iota"
 
 
+def test_what_follows_from_extents_is_computed_in_the_run(tmp_path):
+    graph = """(float[N,3] x) => (float[2] y, int64[2] s) <float[2] each = {1, 2}> {
+        s = Shape(x) n = Shape <end = 1> (x) f = Cast <to = 1> (n) y = Mul(f, each) }"""
+    path = saved(graph, tmp_path)
+    outputs = run(load(path), {"x": np.ones((7, 3), "f")})
+    assert [value.tolist() for value in outputs.values()] == [[7, 14], [7, 3]]
+    assert "map multiply" in steps_of(path)
+
+
 def test_a_large_convolution_goes_in_turns(tmp_path):
     graph = "(float[1,4,N,N] x, float[2,4,7,7] w) => (float[?,?,?,?] y) { y = Conv(x, w) }"
     path, x, w = saved(graph, tmp_path), torch.randn(1, 4, 320, 320), torch.randn(2, 4, 7, 7)

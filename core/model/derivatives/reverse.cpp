@@ -107,6 +107,7 @@ class Tape {
   bool varies(Value node) { return node && node->id >= first_ && at(node).varies; }
 
   void step_back(Value node) {
+    node->graph->origin = {node->origin.title};
     const Value gradient = at(node).sum.total(node);
     if (!gradient && at(node).of_parts.empty()) return;
     for (std::size_t i = 0; i < node->operands.size(); ++i) {

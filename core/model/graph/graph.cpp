@@ -16,10 +16,11 @@ bool are_same(const Node& a, const Node& b) {
          (a.kind != Kind::literal || *a.values == *b.values);
 }
 
-/// Of a node whose operands are known. Positions change with the extents, and as a literal each set
-/// of them would take memory of its own.
-bool counts_positions(const Node& node) {
-  return node.kind == Kind::iota || std::ranges::any_of(node.operands, [](Value operand) {
+/// Of a node whose operands are known. As a literal, each of its values would take memory of its
+/// own.
+bool changes_with_extents(const Node& node) {
+  return node.origin.follows_extents || node.kind == Kind::iota ||
+         std::ranges::any_of(node.operands, [](Value operand) {
            return unexpanded(operand)->kind > Kind::literal;
          });
 }
@@ -35,12 +36,13 @@ Value Graph::add(Node node) {
   count_work(1 + (node.values ? std::ssize(*node.values) / 32 : 0));
   const Index size = count_of(node.extents);
   node.graph = this;
+  node.origin = origin;
 
   const bool is_made = node.kind > Kind::literal && node.kind != Kind::alias && !is_call(node.kind);
   if (is_made && size == 0) return literal(*this, node.type, node.extents, {});
   if (is_made && size <= most_known) {
     std::optional<Words> words = folded(node);
-    if (words && (size == 1 || !counts_positions(node)))
+    if (words && (size == 1 || !changes_with_extents(node)))
       return literal(*this, node.type, node.extents, std::move(*words));
     if (words) {
       count_work(size / 32);

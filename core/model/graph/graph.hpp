@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -99,6 +100,13 @@ class Value {
 using Values = std::vector<Value>;
 using Words = std::vector<Word>;
 
+/// The file's node for which a primitive is made.
+struct Origin {
+  std::string_view title;
+  /// It reads no input's elements, but changes with their extents. So it is no constant to store.
+  bool follows_extents = false;
+};
+
 struct Node {
   Kind kind;
   ElementType type;
@@ -106,6 +114,7 @@ struct Node {
   Values operands = {};
   Parameters with = {};
   std::shared_ptr<const Words> values = {};  ///< row-major, if the host knows them
+  Origin origin = {};
   Graph* graph = nullptr;
   int id = 0;
 };
@@ -127,6 +136,8 @@ class Graph {
 
   /// For a plan's last changes, after which nothing is added.
   Node& edit(Value value) { return nodes_[value->id]; }
+
+  Origin origin;  ///< of the nodes that are added next
 
  private:
   std::deque<Node> nodes_;

@@ -12,9 +12,10 @@ namespace {
 const Operator* find_operator(const Node& node) {
   static const auto table = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto family : {elementwise_operators, reduction_operators, shape_operators,
-                              indexing_operators, layer_operators, attention_operators,
-                              window_operators, resampling_operators, recurrent_operators}) {
+    for (const auto family :
+         {elementwise_operators, reduction_operators, shape_operators, indexing_operators,
+          layer_operators, contraction_operators, attention_operators, window_operators,
+          resampling_operators, recurrent_operators}) {
       for (const Operator& entry : family()) all.emplace(entry.name, entry);
     }
     return all;
@@ -66,6 +67,7 @@ class Binder {
     }
     network_.tensors = static_cast<int>(numbers_.size());
     find_inputs_that_decide_extents();
+    find_steps_that_follow_extents();
   }
 
  private:
@@ -181,6 +183,29 @@ class Binder {
     }
   }
 
+  void find_steps_that_follow_extents() {
+    enum Source : std::uint8_t { weights, extents, data };
+    const auto may_change = [](const Port& input) {
+      return !input.has_rank || input.decides_extents ||
+             std::ranges::any_of(input.extents, [](const Extent& one) { return one.size < 0; });
+    };
+    if (std::ranges::none_of(network_.inputs, may_change)) return;
+    std::vector<Source> sources(network_.tensors, weights);
+    for (std::size_t i = 0; i < network_.inputs.size(); ++i)
+      sources[i] = network_.inputs[i].decides_extents ? extents : data;
+    for (std::size_t i = 0; i < network_.steps.size(); ++i) {
+      Network::Step& step = network_.steps[i];
+      Source source = weights;
+      for (const int input : step.inputs)
+        source = std::max(source, input < 0 ? weights : sources[input]);
+      if (roles_[i].starts_with('s')) source = std::min(source, extents);
+      step.follows_extents = source == extents;
+      for (const int output : step.outputs) {
+        if (output >= 0) sources[output] = source;
+      }
+    }
+  }
+
   const File& file_;
   const std::filesystem::path& path_;
   const Types& types_;
@@ -213,11 +238,13 @@ Values Network::lower(Graph& graph, const Values& given) const {
   for (const Step& step : steps) {
     Arguments arguments{graph, {}, step.outputs.size()};
     for (const int input : step.inputs) arguments.all.push_back(input < 0 ? Value() : all[input]);
+    graph.origin = {step.title, step.follows_extents};
     const Values made = within([&] { return step.lowering(arguments).all; }, step.title);
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       if (step.outputs[i] >= 0) all[step.outputs[i]] = made[i];
     }
   }
+  graph.origin = {};
   Values values;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Value value = all[results[i]];

@@ -24,6 +24,7 @@ struct Network {
     Lowering lowering;
     std::vector<int> inputs;
     std::vector<int> outputs;
+    bool follows_extents = false;  ///< as in `Origin`
   };
 
   /// Adds its primitives to the graph of `given`, and returns the outputs.

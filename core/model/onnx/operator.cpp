@@ -44,6 +44,12 @@ double Attributes::real(std::string_view name, double otherwise) {
   return found->reals.empty() ? 0 : found->reals.back();
 }
 
+std::string_view Attributes::text(std::string_view name) {
+  const Attribute* const found = find(name, Type::text);
+  require(found != nullptr, "it lacks the attribute ", name);
+  return found->texts.empty() ? "" : found->texts.back();
+}
+
 Integers Attributes::integers(std::string_view name) {
   const Attribute* const found = find(name, Type::integers);
   return found == nullptr ? Integers() : found->integers;

@@ -34,6 +34,7 @@ class Attributes {
   bool flag(std::string_view name, bool otherwise = false) { return integer(name, otherwise) != 0; }
   double real(std::string_view name, double otherwise);
   ElementType type(std::string_view name) { return types_(integer(name)); }
+  std::string_view text(std::string_view name);
   Integers integers(std::string_view name);  ///< empty if it is absent, as are the next two
   std::vector<double> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
@@ -114,6 +115,7 @@ Operators reduction_operators();
 Operators shape_operators();
 Operators indexing_operators();
 Operators layer_operators();
+Operators contraction_operators();
 Operators attention_operators();
 Operators window_operators();
 Operators resampling_operators();

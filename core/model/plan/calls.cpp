@@ -127,8 +127,12 @@ int results_of(Kind kind) {
 Step call_step(Value node, std::vector<Place> tensors, Precision precision) {
   const int inputs = static_cast<int>(tensors.size()) - results_of(node->kind);
   const bool adds_to_result = node.is(Kind::matmul) && node.operand(3) && !tensors[3];
-  return {name_of_call(node), std::move(tensors), inputs,
-          Launch{node->kind, node->with, precision, adds_to_result}};
+  const bool takes_indices = node.is(Kind::gather) || node.is(Kind::scatter);
+  return {.name = name_of_call(node),
+          .tensors = std::move(tensors),
+          .inputs = inputs,
+          .launch = Launch{node->kind, node->with, precision, adds_to_result},
+          .origin = std::string(takes_indices ? node->origin.title : "")};
 }
 
 }  // namespace quern::detail::model

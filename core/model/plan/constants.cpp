@@ -15,7 +15,9 @@ Index bytes_of(Value value) { return value.size() * size_of(value->type); }
 /// extents are probably the inputs'.
 bool may_be_fixed(Value node) {
   if (node.is(Kind::weight) || node.is(Kind::literal)) return true;
-  if (node.is(Kind::input) || node.is(Kind::expand) || node->kind >= Kind::alias) return false;
+  if (node.is(Kind::input) || node.is(Kind::expand) || node->kind >= Kind::alias ||
+      node->origin.follows_extents)
+    return false;
   double operands = 0;
   for (const Value operand : node->operands)
     operands += operand ? static_cast<double>(operand.size()) : 0;

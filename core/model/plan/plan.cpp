@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/base/layout.hpp"
+#include "core/model/errors.hpp"
 #include "core/runtime/errands.hpp"
 
 namespace quern::detail::model {
@@ -35,7 +36,8 @@ void Plan::run(const Executor& executor, std::span<void* const> addresses,
       advance(data, place.type, place.offset);
       tensors[i].emplace(data, place.type, executor.memory, place.extents, place.strides);
     }
-    step.launch(executor, tensors);
+    const auto launch = [&] { step.launch(executor, tensors); };
+    step.origin.empty() ? launch() : within(launch, "quern::Model: ", step.origin);
     if (after) after(step);
   }
 }

@@ -51,6 +51,7 @@ struct Step {
   int inputs;
   std::function<void(const Executor&, const Tensors&)> launch;
   Kind kind = Kind::call;
+  std::string origin = {};  ///< the title of the file's node, if a bad index can make it throw
 };
 
 struct Plan {

@@ -1,4 +1,4 @@
-// Pad, and Resize to the nearest element.
+// Pad, Resize to the nearest element, and exchanges of channels for pixels.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -167,12 +167,41 @@ class Resize {
   int policy_;
 };
 
+/// Between `[n, c b b, h, w]` and `[n, c, h b, w b]`. `order` takes the factors of the first to
+/// those of the second.
+Operator shuffle_of_pixels(std::string_view name, bool to_space) {
+  const auto load = [=](Attributes& attributes) -> Lowering {
+    const Index b = attributes.integer("blocksize");
+    const bool has_block_first = attributes.choice("mode", {"DCR", "CRD"}) == 0;
+    require(b > 0 && b <= 1 << 16, b, " is no blocksize");
+    const Dims order = has_block_first ? Dims{0, 3, 4, 1, 5, 2} : Dims{0, 1, 4, 2, 5, 3};
+    return [=](const Arguments& in) {
+      const Value x = in[0];
+      require(x.rank() == 4, x, " must have 4 dimensions");
+      const Index n = x.extent(0);
+      const Index c = x.extent(1) / (to_space ? b * b : 1);
+      const Index h = x.extent(2) / (to_space ? 1 : b);
+      const Index w = x.extent(3) / (to_space ? 1 : b);
+      if (!to_space) {
+        const Value blocks = permute(reshape(x, {n, c, h, b, w, b}), inverse(order));
+        return reshape(blocks, {n, c * b * b, h, w});
+      }
+      const Dims factors = has_block_first ? Dims{n, b, b, c, h, w} : Dims{n, c, b, b, h, w};
+      return reshape(permute(reshape(x, factors), order),
+                     {n, c, checked_product(h, b), checked_product(w, b)});
+    };
+  };
+  return {name, "x", load};
+}
+
 }  // namespace
 
 Operators resampling_operators() {
   return {
       {"Pad", "xe?xe", pad_axes},
       {"Resize", "x?see", [](Attributes& attributes) { return Resize(attributes); }, 1, 11},
+      shuffle_of_pixels("DepthToSpace", true),
+      shuffle_of_pixels("SpaceToDepth", false),
   };
 }
 

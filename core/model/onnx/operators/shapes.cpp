@@ -20,8 +20,10 @@ Lowering shape(Attributes& attributes) {
   return [=](const Arguments& in) {
     const Index rank = in[0].rank();
     const Index first = position_within(start, rank, 0, rank);
-    const Index* const extents = in[0]->extents.begin();
-    return integers(in.graph, {extents + first, extents + position_within(end, rank, first, rank)});
+    Values extents{integers(in.graph, {})};
+    for (Index dim = first; dim < position_within(end, rank, first, rank); ++dim)
+      extents.push_back(integers(in.graph, {in[0]->extents.begin() + dim, 1}));
+    return concat(extents, 0);
   };
 }
 
@@ -181,13 +183,27 @@ Lowering range(Attributes& attributes) {
   };
 }
 
+/// For each element of a matrix, its column less its row.
+Value diagonal_numbers(Value x) {
+  require(x.rank() >= 2, x, " is no matrix");
+  const Dims plane = trailing(x->extents, x.rank() - 2);
+  return positions_along(*x->graph, plane, 1) - positions_along(*x->graph, plane, 0);
+}
+
+Lowering eye_like(Attributes& attributes) {
+  const Index k = attributes.integer("k", 0);
+  const bool has_type = attributes.has("dtype");
+  const ElementType type = has_type ? attributes.type("dtype") : ElementType{};
+  return [=](const Arguments& in) {
+    require(in[0].rank() == 2, in[0], " is no matrix");
+    return cast(equal(diagonal_numbers(in[0]), k), has_type ? type : in[0]->type);
+  };
+}
+
 Lowering triangle(Attributes& attributes) {
   return [is_upper = attributes.flag("upper", true)](const Arguments& in) {
     const Value x = in[0];
-    require(x.rank() >= 2, x, " is no matrix");
-    const Dims plane = trailing(x->extents, x.rank() - 2);
-    const Value diagonal =
-        positions_along(in.graph, plane, 1) - positions_along(in.graph, plane, 0);
+    const Value diagonal = diagonal_numbers(x);
     const Value k = in[1] ? reshape(in[1], {}) : beside(diagonal, 0);
     return where(is_upper ? k <= diagonal : diagonal <= k, x, 0);
   };
@@ -211,6 +227,7 @@ Operators shape_operators() {
       {"Expand", "xe", plain(expand_to)},
       {"ConstantOfShape", "e", constant_of_shape},
       {"Range", "eee", range},
+      {"EyeLike", "s", eye_like},
       {"Trilu", "x?x", triangle},
   };
 }
