@@ -110,7 +110,11 @@ Fit fit_along(const Problem& rows, int width) {
            holds_for_all<typename Problem::Parameters>(rows, moves);
   };
   if (needs_general_kernel(rows)) return Fit::general;
-  if (rows.along.extent % width == 0 && all_move_like({})) return Fit::whole;
+  // A kernel that goes round the rows keeps whole packs of its parameters in registers.
+  const bool may_keep_parameters =
+      Problem::totals == 0 || holds_for_all<typename Problem::Parameters>(
+                                  rows, [&](int tensor) { return !rows.small.varies(tensor); });
+  if (rows.along.extent % width == 0 && all_move_like({}) && may_keep_parameters) return Fit::whole;
   return all_move_like(Problem::y) ? Fit::ragged : Fit::general;
 }
 

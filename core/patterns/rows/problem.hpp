@@ -33,9 +33,7 @@ struct SmallStrides {
   };
 
   /// From row to row.
-  QUERN_INLINE bool varies(int tensor) const {
-    return (bytes[tensor].inner | bytes[tensor].outer) != 0;
-  }
+  bool varies(int tensor) const { return (bytes[tensor].inner | bytes[tensor].outer) != 0; }
 
   bool are_valid = false;
   Divisor inner_rows = Divisor();

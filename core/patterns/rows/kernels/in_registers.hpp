@@ -69,7 +69,7 @@ class RowsInRegisters {
   }
 
   /// Starts the loads of the team that has the rank `next`. Parameters are loaded for the first
-  /// round, and kept unless they vary from row to row.
+  /// round, and kept: `fit_along` sees to it that they are the same for all rows.
   template <class Team>
   QUERN_INLINE void look_ahead(const Team& team, Index next, HeldTotals& held,
                                bool is_first) const {
@@ -109,16 +109,9 @@ class RowsInRegisters {
   template <class Team>
   QUERN_INLINE void take_round(const Team& team, Scratch& scratch, Index next,
                                HeldTotals& held) const {
-    const Slice slice = slice_of(team, team.rank(), 0);
-    QUERN_UNROLL
-    for (int tensor = 0; tensor < Problem::inputs; ++tensor) {
-      if (HeldTotals::has(tensor) && Problem::Parameters::has(tensor) &&
-          problem_.small.varies(tensor))
-        held.next.batches[tensor] = slice.load(tensor, T{});
-    }
     held.now = held.next;
     look_ahead(team, next, held, false);
-
+    const Slice slice = slice_of(team, team.rank(), 0);
     formula_.apply(part_of<Backend, T>(slice, held.now.batches[Problem::x],
                                        Group::of(team, scratch, members()), &held));
   }
