@@ -15,7 +15,8 @@ def with_schedule(name: str, contender: Contender) -> Contender:
     def call(*tensors: Tensor) -> Results:
         _core.force_schedule(name)
         try:
-            return contender(*tensors)
+            with torch.autograd.set_multithreading_enabled(False):  # it is forced for this thread
+                return contender(*tensors)
         finally:
             _core.force_schedule("")
 

@@ -33,8 +33,10 @@ inline bool takes_gradients(const AttentionBackwardProblem& problem) {
     for (const int operand : {SideTensors::vectors, SideTensors::values})
       holds = holds && operand_of(problem, side, operand).has_packed_rows();
   }
+  // A narrow head wastes half of a tile, which only many steps make up for beside the options.
+  const Index shortest = forward.is_general() && forward.widest_dim() <= 32 ? 256 : 65;
   return holds &&
-         take_schedule("warpgroups", max(forward.mean_queries(), forward.mean_keys()) > 64);
+         take_schedule("warpgroups", max(forward.mean_queries(), forward.mean_keys()) >= shortest);
 }
 
 }  // namespace quern::detail::hopper
