@@ -198,7 +198,7 @@ template <>
 struct AttentionGradientTiles<float, 1> {
   static constexpr auto tile = gradient_tile<float>;
   static constexpr std::array whole{tile(16, 32, 5, 3), tile(16, 32, 3, 4), tile(16, 64, 2, 4)};
-  static constexpr std::array tiles{tile(32, 32, 2, 4), tile(32, 64, 2, 4),
+  static constexpr std::array tiles{tile(32, 32, 2, 4), tile(is_before_hopper ? 32 : 64, 64, 2, 4),
                                     sliced(tile(16, 128, 2, 4))};
 };
 
