@@ -8,7 +8,9 @@ quern_add_example(quern_demo demo.cpp)
 if(QUERN_BUILD_MODEL)
   target_link_libraries(quern_demo PRIVATE quern::model)
   target_compile_definitions(quern_demo PRIVATE QUERN_DEMO_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/morse.onnx")
-  # So that the tree can be installed once the demo has been built.
+endif()
+# So that the tree can be installed once the demo has been built. A compile check links nothing.
+if(QUERN_BUILD_MODEL AND NOT QUERN_COMPILE_CHECK)
   add_dependencies(quern_demo quern_model_command)
   if(TARGET quern_c)
     add_dependencies(quern_demo quern_c)
