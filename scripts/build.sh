@@ -57,6 +57,18 @@ configure_host_tests() {
 # build TARGET...: builds in the tree that was last configured.
 build() { cmake --build "$tree" --parallel "$jobs" --target "$@"; }
 
+# install_to PREFIX
+install_to() {
+  if command -v "${FC:-gfortran}" >/dev/null; then
+    configure_part "" QUERN_BUILD_FORTRAN
+    build quern_fortran
+  else
+    configure_part
+  fi
+  build quern_demo # and so all else that is installed
+  quietly cmake --install "$tree" --prefix "$1"
+}
+
 # run_tests [CTEST_ARGS...]
 run_tests() { ctest --test-dir "$tree" --output-on-failure --no-tests=error "$@"; }
 

@@ -69,8 +69,11 @@ class Runner::Binding {
            std::string_view name, const TensorRef& tensor) {
     const int number = find_port(ports, name, kind);
     require(tensors[first + number] == nullptr, "the ", kind, ' ', Quoted{name}, " is given twice");
-    require(tensor.type() == ports[number].type, Quoted{name}, " holds ", tensor.type(),
-            ", but must hold ", ports[number].type);
+    const ElementType type = ports[number].type;
+    require(tensor.type() == type, Quoted{name}, " holds ", tensor.type(), ", but must hold ", type,
+            is_floating(type) && is_floating(tensor.type())
+                ? ", unless the model is loaded with another type"
+                : "");
     tensors[first + number] = &tensor;
   }
 

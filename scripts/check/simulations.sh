@@ -10,12 +10,10 @@ check_simulations() (
   need_python
   use_transformers_and_pet
   use_onnx
-  configure_part "" QUERN_BUILD_FORTRAN
-  build quern_fortran quern_model_command
 
   prefix=$(mktemp -d)
   trap 'rm -rf "$prefix"' EXIT
-  quietly cmake --install "$tree" --prefix "$prefix"
+  install_to "$prefix"
   cd "$root"
   CMAKE_BUILD_PARALLEL_LEVEL=$jobs QUERN_PREFIX="$prefix;$lammps" QUERN_KOKKOS=$kokkos_dir \
     "$base_python" -m pytest -q tests/simulations "$@"

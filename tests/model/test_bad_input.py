@@ -129,8 +129,8 @@ def test_external_data(tmp_path):
         (external("sub/w.bin", offset=3), "truncated"),
         (external("sub/w.bin", offset=-1), "no number of bytes"),
         (external("sub/w.bin", length=8), "take 1200 bytes"),
-        (external("none.bin"), "no file"),
-        (external("sub"), "no file"),
+        (external("none.bin"), "not found"),
+        (external("sub"), "not found"),
     ]:
         with pytest.raises(ValueError, match=phrase):
             load(saved(broken, folder))
@@ -201,7 +201,14 @@ def test_wrong_options(tmp_path):
     for options in {"device": "tpu"}, {"dtype": "int32"}, {"precision": "half"}:
         with pytest.raises(ValueError, match=next(iter(options))):
             quern.Model(path, **options)
-    for words in [], [path, "--extent"], [path, "--extent", "N=x"], [path, "--fast"], [path, path]:
+    for words in (
+        [],
+        [path, "--extent"],
+        [path, "--of", "y"],
+        [path, "--extent", "N=x"],
+        [path, "--fast"],
+        [path, path],
+    ):
         result = command(*words)
         assert (result.returncode, result.stdout) == (2, "")
         assert "usage:" in result.stderr

@@ -74,7 +74,10 @@ def test_the_guide(tmp_path, monkeypatch):
     exec(samples("guide.md", "python")[0], names)
     program, *arguments = samples("guide.md", "sh")[0].split()
     prefix = Path(os.environ["QUERN_PREFIX"].split(";")[0])
-    assert "silu'" in call(prefix / "bin" / program, *arguments, cwd=tmp_path).stdout
+    assert (
+        "silu'"
+        in call(prefix / Path(program).relative_to("~/quern"), *arguments, cwd=tmp_path).stdout
+    )
     for name, language in ("main.cpp", "cpp"), ("CMakeLists.txt", "cmake"):
         (tmp_path / name).write_text(samples("guide.md", language)[0])
     result = float(call("build/simulation", cwd=build(tmp_path)).stdout)

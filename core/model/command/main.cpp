@@ -43,6 +43,7 @@ struct Request {
       }
     }
     require(!file.empty(), "it needs a file");
+    require(gradient.of.empty() == gradient.wrt.empty(), "a gradient needs both --of and --wrt");
   }
 
   void set(std::string_view option, std::string_view value) {
@@ -50,6 +51,7 @@ struct Request {
     if (option == "--wrt") gradient.wrt.emplace_back(value);
     if (option == "--type") {
       using enum ElementType;
+      value = value == "float64" ? "double" : value == "float32" ? "float" : value;
       options.type.reset();
       for (const ElementType type :
            {float64, float32, ElementType::float16, ElementType::bfloat16}) {
@@ -94,8 +96,7 @@ int describe(const Request& request) {
   const AnyInstance exec = best_instance_for(request.memory);
   const Executor executor = executor_of(exec);
   const auto network = Runner::load(executor, request.file, request.options);
-  const bool is_plain = request.gradient.of.empty() && request.gradient.wrt.empty();
-  const auto model = is_plain ? network : network->gradient(request.gradient);
+  const auto model = request.gradient.of.empty() ? network : network->gradient(request.gradient);
   const Samples samples(executor, *network, *model, request.gradient.of, request.open);
   print_plan(std::cout, executor, *model, samples, request.is_timed);
   return 0;

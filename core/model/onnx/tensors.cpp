@@ -111,7 +111,7 @@ void StoredTensor::find_external(const fs::path& model) {
   std::error_code error;
   external_ = fs::canonical(folder / relative, error);
   require(!error && fs::is_regular_file(external_), "its data ", location,
-          " is no file in the model's folder");
+          " was not found beside the model");
   require(is_inside(external_, folder) ||
               (fs::is_symlink(model) && is_inside(external_, fs::canonical(model).parent_path())),
           "its data ", location, " is outside the model's folder");
