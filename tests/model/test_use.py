@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import onnx
 import pytest
 import torch
 from running import DEVICE, assert_close, command, load, run, saved, steps_of
@@ -142,6 +143,21 @@ def test_what_follows_from_extents_is_computed_in_the_run(tmp_path):
     outputs = run(load(path), {"x": np.ones((7, 3), "f")})
     assert [value.tolist() for value in outputs.values()] == [[7, 14], [7, 3]]
     assert "map multiply" in steps_of(path)
+
+
+def test_weights_with_odd_rows_are_laid_out_once(tmp_path):
+    rows, cols = 8200, 131  # more than the loader takes at a time
+    graph = f"""(float[N,{rows}] x, float[1] c) => (float[N,?] y, float[N,?] z, float[?] f)
+        <int64[1] all = {{-1}}> {{ y = MatMul(x, w) v = Neg(w) z = MatMul(x, v)
+        flat = Reshape(w, all) f = Add(flat, c) }}"""
+    model = onnx.load(saved(graph, tmp_path))
+    w = np.random.default_rng(0).integers(-9, 9, (rows, cols)).astype("f")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    path, x = saved(model, tmp_path), np.ones((3, rows), "f")
+    outputs = run(load(path), {"x": x, "c": np.ones(1, "f")})
+    for result, expected in zip(outputs.values(), [x @ w, -x @ w, w.ravel() + 1], strict=True):
+        np.testing.assert_array_equal(result, expected)
+    assert steps_of(path) == ["matmul", "matmul", "map add"]
 
 
 def test_a_large_convolution_goes_in_turns(tmp_path):

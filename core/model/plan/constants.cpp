@@ -5,11 +5,36 @@
 #include "core/model/graph/known.hpp"
 #include "core/model/plan/fusion.hpp"
 #include "core/runtime/errands.hpp"
+#include "core/runtime/rearrange.hpp"
 
 namespace quern::detail::model {
 namespace {
 
-Index bytes_of(Value value) { return value.size() * size_of(value->type); }
+Index bytes_of_weight(ElementType type, const Dims& extents) {
+  const Index count = count_of(extents);
+  return (count <= 1 ? count : extents[0] * strides_of_weight(type, extents)[0]) * size_of(type);
+}
+
+/// In pieces, so that the host holds little of it at a time.
+void upload_weight(const Executor& executor, std::byte* target, const onnx::StoredTensor& weight) {
+  constexpr Index piece = 1 << 20;
+  const Index size = size_of(weight.type());
+  const bool is_matrix = weight.extents().size() == 2;
+  const Index length = is_matrix ? weight.extents()[1] : weight.size();
+  const Index gap = is_matrix ? strides_of_weight(weight.type(), weight.extents())[0] - length : 0;
+  const auto place_of = [&](Index element) { return (element + element / length * gap) * size; };
+  for (Index first = 0; first < weight.size(); first += piece) {
+    const Index end = min(first + piece, weight.size());
+    const std::vector<std::byte> dense = weight.read(first, end - first);
+    std::vector<std::byte> spaced(place_of(end) - place_of(first));
+    for (Index next = first, count = 0; next < end; next += count) {
+      count = min(length - next % length, end - next);
+      std::copy_n(&dense[(next - first) * size], count * size,
+                  &spaced[place_of(next) - place_of(first)]);
+    }
+    upload(executor, target + place_of(first), spaced.data(), std::ssize(spaced));
+  }
+}
 
 /// Whether it is worth storing, if its operands are fixed. One that outgrows them is not: its
 /// extents are probably the inputs'.
@@ -24,10 +49,16 @@ bool may_be_fixed(Value node) {
   return static_cast<double>(node.size()) <= 2 * operands;
 }
 
+bool may_need_copy(Value view) {
+  const Node& x = *view.operand(0);
+  return view.is(Kind::reshape) &&
+         (is_view(x.kind) ||
+          !strides_after_reshape(x.extents, strides_of_weight(x.type, x.extents), view->extents));
+}
+
 /// What a view reads, unless it needs a copy.
 Value source_of(Value value) {
-  while (is_view(value->kind) && !(value.is(Kind::reshape) && is_view(value.operand(0)->kind)))
-    value = value.operand(0);
+  while (is_view(value->kind) && !may_need_copy(value)) value = value.operand(0);
   return value;
 }
 
@@ -51,13 +82,14 @@ class Constants::Folding {
     for (const Value value : all) {
       blocks.push_back(constants_.derived_[*prints_[value->id]].lock());
       if (blocks.back()) continue;
-      blocks.back() = allocate(executor_, bytes_of(value));
+      blocks.back() = allocate(executor_, bytes_of_weight(value->type, value->extents));
       missing.push_back(value);
       targets.push_back(blocks.back()->data);
     }
     if (!missing.empty()) {
       std::vector<Dims> strides;
-      for (const Value value : missing) strides.push_back(row_major_strides(value->extents));
+      for (const Value value : missing)
+        strides.push_back(strides_of_weight(value->type, value->extents));
       schedule(graph_, missing, surroundings(strides)).run(executor_, targets);
       fence(executor_);
     }
@@ -114,7 +146,7 @@ class Constants::Folding {
   const void* stored(Value literal) {
     std::weak_ptr<const Block>& entry = constants_.derived_[*prints_[literal->id]];
     if (const SharedBlock block = entry.lock()) return held.emplace_back(block)->data;
-    std::vector<std::byte> bytes(bytes_of(literal));
+    std::vector<std::byte> bytes(literal.size() * size_of(literal->type));
     for (Index i = 0; i < literal.size(); ++i)
       write_word((*literal->values)[i], bytes.data(), literal->type, i);
     const SharedBlock block = allocate(executor_, std::ssize(bytes));
@@ -133,22 +165,20 @@ class Constants::Folding {
 Constants::Constants(const Executor& executor, const std::vector<onnx::StoredTensor>& weights,
                      Precision precision)
     : memory_(executor.memory), precision_(precision) {
-  constexpr Index piece = 1 << 20;
+  const auto room_for = [](const onnx::StoredTensor& weight) {
+    return aligned(bytes_of_weight(weight.type(), weight.extents()));
+  };
   Index bytes = 0;
   for (const onnx::StoredTensor& weight : weights) {
-    bytes += aligned(weight.size() * size_of(weight.type()));
+    bytes += room_for(weight);
     require(bytes <= most_elements, "its weights take more than 2^48 bytes");
   }
   weights_ = allocate(executor, bytes);
   auto* next = static_cast<std::byte*>(weights_->data);
   for (const onnx::StoredTensor& weight : weights) {
     addresses_.push_back(next);
-    const Index size = size_of(weight.type());
-    for (Index first = 0; first < weight.size(); first += piece) {
-      const std::vector<std::byte> some = weight.read(first, min(piece, weight.size() - first));
-      upload(executor, next + first * size, some.data(), std::ssize(some));
-    }
-    next += aligned(weight.size() * size);
+    upload_weight(executor, next, weight);
+    next += room_for(weight);
   }
 }
 

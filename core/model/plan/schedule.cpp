@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "core/base/pack.hpp"
 #include "core/model/graph/build.hpp"
 #include "core/model/graph/known.hpp"
 #include "core/model/plan/calls.hpp"
@@ -103,9 +104,10 @@ class Scheduler {
     Place& place = places_[value->id];
     if (place) return place;
     if (value.is(Kind::expand)) return place = viewed(place_of(value.operand(0)), *value);
-    return place = in_new_buffer(
-               {.owner = Buffer::Owner::model, .data = surroundings_.address_of(value)},
-               value->type, value->extents);
+    place = in_new_buffer({.owner = Buffer::Owner::model, .data = surroundings_.address_of(value)},
+                          value->type, value->extents);
+    if (value.is(Kind::weight)) place.strides = strides_of_weight(value->type, value->extents);
+    return place;
   }
 
   void offer(Value value, Place place) {
@@ -227,6 +229,12 @@ class Scheduler {
 };
 
 }  // namespace
+
+Dims strides_of_weight(ElementType type, const Dims& extents) {
+  if (extents.size() != 2 || extents[1] < 64) return row_major_strides(extents);
+  const Index width = pack_bytes / size_of(type);
+  return {divide_up(extents[1], width) * width, 1};
+}
 
 Plan schedule(Graph& graph, const Values& outputs, const Surroundings& surroundings) {
   fuse_into_products(graph, outputs);
