@@ -1,5 +1,6 @@
 """Times contenders in turn, round after round, so that drift in the clocks hits all alike."""
 
+import gc
 import math
 import statistics
 import time
@@ -45,6 +46,7 @@ def graph_clock(contender: Contender, ring: Sequence[Sequence[Tensor]], evictor:
 
     def capture(laps: int) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
+        gc.disable()  # to free an old graph would end the capture
         graph.capture_begin()
         try:
             for _ in range(laps):
@@ -52,6 +54,7 @@ def graph_clock(contender: Contender, ring: Sequence[Sequence[Tensor]], evictor:
                 results = [contender(*tensors) for tensors in ring]
                 results.clear()
         finally:
+            gc.enable()
             graph.capture_end()
         graph.replay()
         return graph
