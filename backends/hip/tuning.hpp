@@ -166,8 +166,13 @@ struct Tuning {
     /// The operands of double's second order fit the scratch only in narrower slices.
     static constexpr int slice = sizeof(T) * Order > 8 ? 16 : dim;
 
-    static constexpr std::array whole{
-        fitted<Lanes>(AttentionTile{.queries = 64, .keys = 16, .dim = dim, .subgroups = 4})};
+    /// A subgroup has all its pairs in registers.
+    static constexpr int steps = Lanes == 64 || sizeof(T) * Order <= 4 ? 4
+                                 : sizeof(T) * Order == 8              ? 2
+                                                                       : 1;
+
+    static constexpr std::array whole{fitted<Lanes>(
+        AttentionTile{.queries = 16 * steps, .keys = 16, .dim = dim, .subgroups = steps})};
     static constexpr std::array tiles{fitted<Lanes>(
         AttentionTile{.queries = 64, .keys = 16, .dim = slice, .subgroups = 4, .sliced = true})};
   };

@@ -35,8 +35,12 @@ ALIGNED_STREAMS = [
     "VectorMatmul",
     "VectorAcrossMatmul",
 ]
-# RDNA has half of CDNA's registers, which is too few for double's general attention in any tile.
-RDNA_TUNED_KERNELS = r"(?!\w+Attention<Backend, double,.*(?:, true>|AttentionForm\{true.*)$)"
+# RDNA has half of CDNA's registers, which is too few in any tile for double's general attention,
+# and for its second order.
+RDNA_TUNED_KERNELS = (
+    r"(?!\w+Attention<Backend, double,.*(?:, true>|AttentionForm\{true.*)$)"
+    r"(?!TiledGradients<Backend, double,.*\}, 2,)"
+)
 
 # One tile of double's second order spills, as slices of its dimensions would be slower.
 NVIDIA_TUNED_KERNELS = r"(?!TiledGradients<Backend, double, AttentionTile\{64, 16, 64,.*\}, 2,)"

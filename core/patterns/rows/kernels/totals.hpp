@@ -23,6 +23,10 @@ class InRounds {
   struct Stand : Team {
     QUERN_INLINE Index rank() const { return acting; }
     QUERN_INLINE static void await_inputs() {}
+    /// Or all that follows from it would stay in registers from round to round.
+    QUERN_INLINE int thread() const {
+      return HoldsTotals<Kernel> ? Team::thread() : Team::thread_afresh();
+    }
 
     Index acting;
   };
