@@ -59,12 +59,13 @@ TEST_P(PagedErrors, TensorsThatDoNotGoTogether) {
 }
 
 TEST_P(PagedErrors, TableOrLengthsThatAreNoIntegersWithinReach) {
-  for (const auto& [argument, name] : {std::pair{&table, "page_table"}, {&lengths, "kv_lengths"}}) {
+  for (const auto& [argument, name] :
+       std::vector{std::pair{&table, "page_table"}, {&lengths, "kv_lengths"}}) {
     const MutableTensorRef good = *argument;
-    for (const auto& [bad, fault] : {std::pair{tensor(good.extents()), "int32 or int64"},
-                                     {out_of_reach(good), "memory"},
-                                     {null(good), "null"},
-                                     {inside(out, good.extents(), int32), "overlaps"}}) {
+    for (const auto& [bad, fault] : std::vector{std::pair{tensor(good.extents()), "int32 or int64"},
+                                                {out_of_reach(good), "memory"},
+                                                {null(good), "null"},
+                                                {inside(out, good.extents(), int32), "overlaps"}}) {
       EXPECT_TRUE(
           refused(*argument, bad, {std::string(name) + " " + text_of(good.extents()), fault}));
     }
@@ -129,14 +130,15 @@ TEST_P(MergeErrors, TensorsOfOtherTypes) {
 }
 
 TEST_P(MergeErrors, LseThatIsWrongOrOverAnythingElse) {
-  for (const auto& [lse, fault] : {std::pair{tensor({3}, float64), "holds double"},
-                                   {tensor({3, 1}), "must be [3]"},
-                                   {out_of_reach(tensor({3})), "memory"},
-                                   {null(tensor({3})), "null"},
-                                   {tensor({3}).with_layout({3}, {0}), "overlaps itself"},
-                                   {inside(outs, {3}, float32, 21), "overlaps partial_outs"},
-                                   {inside(lses, {3}), "overlaps partial_lses"},
-                                   {inside(out, {3}), "overlaps out"}}) {
+  for (const auto& [lse, fault] :
+       std::vector{std::pair{tensor({3}, float64), "holds double"},
+                   {tensor({3, 1}), "must be [3]"},
+                   {out_of_reach(tensor({3})), "memory"},
+                   {null(tensor({3})), "null"},
+                   {tensor({3}).with_layout({3}, {0}), "overlaps itself"},
+                   {inside(outs, {3}, float32, 21), "overlaps partial_outs"},
+                   {inside(lses, {3}), "overlaps partial_lses"},
+                   {inside(out, {3}), "overlaps out"}}) {
     EXPECT_TRUE(refused(outs, lses, out, {"lse " + text_of(lse.extents()), fault}, {.lse = lse}));
   }
 }

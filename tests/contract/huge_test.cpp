@@ -381,7 +381,7 @@ TEST_F(Huge, AttentionAtTheFarEndOfACache) {
   const auto last_of = [](const MutableTensorRef& cache) {
     return download(slice(cache, 0, cache.extent(0) - seen, seen));
   };
-  for (const auto& [k, v] : {std::pair{wide, narrow}, {narrow, wide}}) {
+  for (const auto& [k, v] : std::vector{std::pair{wide, narrow}, {narrow, wide}}) {
     const Problem problem = attention_problem(type, uniform({4, 1, k.extent(1)}), last_of(k),
                                               last_of(v), {.window = {.left = seen - 1}});
     for (const std::string_view schedule : attention_schedules) {

@@ -202,7 +202,8 @@ TEST_P(AttentionErrors, OptionsOfOtherExtents) {
 }
 
 TEST_P(AttentionErrors, OptionsOutOfReachOrNull) {
-  for (const auto& [spoil, fault] : {std::pair{&out_of_reach, "memory"}, {&null, "null"}}) {
+  for (const auto& [spoil, fault] :
+       std::vector{std::pair{&out_of_reach, "memory"}, {&null, "null"}}) {
     EXPECT_TRUE(both_refuse({.bias = spoil(tensor({3}))}, {"bias", fault}));
     EXPECT_TRUE(both_refuse({.mask = spoil(tensor({3}, boolean))}, {"mask", fault}));
     EXPECT_TRUE(both_refuse({.kv_lengths = spoil(tensor({1}, int32))}, {"kv_lengths", fault}));
@@ -214,7 +215,8 @@ TEST_P(AttentionErrors, OptionsOutOfReachOrNull) {
 
 TEST_P(AttentionErrors, EitherOutputOverAnOption) {
   const MutableTensorRef lse = tensor({3, 3});
-  for (const auto& [output, name] : {std::pair{out, "out [3, 3, 4]"}, {lse, "lse [3, 3]"}}) {
+  for (const auto& [output, name] :
+       std::vector{std::pair{out, "out [3, 3, 4]"}, {lse, "lse [3, 3]"}}) {
     const std::string overlaps = std::string(name) + " overlaps ";
     const TensorRef integer = inside(output, {1}, int32, 8);
     EXPECT_TRUE(both_refuse({.bias = inside(output, {3}), .lse = lse}, {overlaps + "bias"}));
@@ -227,7 +229,8 @@ TEST_P(AttentionErrors, EitherOutputOverAnOption) {
 }
 
 TEST_P(AttentionErrors, LseOverAnythingElse) {
-  for (const auto& [other, name] : {std::pair{q, "q"}, {k, "k"}, {v, "v"}, {out, "out"}}) {
+  for (const auto& [other, name] :
+       std::vector{std::pair{q, "q"}, {k, "k"}, {v, "v"}, {out, "out"}}) {
     EXPECT_TRUE(both_refuse({.lse = inside(other, {3, 3}, float32, 27)},
                             {std::string("lse [3, 3] overlaps ") + name}));
   }
@@ -238,18 +241,18 @@ TEST_P(AttentionErrors, LseOverAnythingElse) {
 TEST_P(AttentionErrors, OffsetsThatAreNoVectorsOfIntegers) {
   const MutableTensorRef lse = tensor({3, 3});
   for (const auto& [offsets, name] :
-       {std::pair{&q_offsets, "q_offsets"}, {&kv_offsets, "kv_offsets"}}) {
+       std::vector{std::pair{&q_offsets, "q_offsets"}, {&kv_offsets, "kv_offsets"}}) {
     const MutableTensorRef good = *offsets;
-    for (const auto& [bad, fault] : {std::pair{tensor({2}), "int32 or int64"},
-                                     {tensor({2}, boolean), "int32 or int64"},
-                                     {tensor(Dims(), int32), "1 dimension"},
-                                     {tensor({2, 1}, int32), "1 dimension"},
-                                     {tensor({0}, int32), "one entry more"},
-                                     {tensor({3}, int32), "must be"},
-                                     {out_of_reach(good), "memory"},
-                                     {null(good), "null"},
-                                     {inside(out, {2}, int32), "out [3, 3, 4] overlaps"},
-                                     {inside(lse, {2}, int32), "lse [3, 3] overlaps"}}) {
+    for (const auto& [bad, fault] : std::vector{std::pair{tensor({2}), "int32 or int64"},
+                                                {tensor({2}, boolean), "int32 or int64"},
+                                                {tensor(Dims(), int32), "1 dimension"},
+                                                {tensor({2, 1}, int32), "1 dimension"},
+                                                {tensor({0}, int32), "one entry more"},
+                                                {tensor({3}, int32), "must be"},
+                                                {out_of_reach(good), "memory"},
+                                                {null(good), "null"},
+                                                {inside(out, {2}, int32), "out [3, 3, 4] overlaps"},
+                                                {inside(lse, {2}, int32), "lse [3, 3] overlaps"}}) {
       *offsets = bad;
       const std::string argument = std::string(name) + " " + text_of(bad.extents());
       EXPECT_TRUE(packed_refuses({.lse = lse}, {argument, fault}));

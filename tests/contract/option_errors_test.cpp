@@ -85,11 +85,11 @@ TEST_P(OptionErrors, FloatOutputOverItsInput) {
 }
 
 TEST_P(OptionErrors, WeightOrBiasOfAnotherType) {
-  for (const auto& [data, wrong] : {std::pair{float32, fp16},
-                                    {float64, float32},
-                                    {fp16, float64},
-                                    {fp16, ElementType::bfloat16},
-                                    {float32, ElementType::int32}}) {
+  for (const auto& [data, wrong] : std::vector{std::pair{float32, fp16},
+                                               {float64, float32},
+                                               {fp16, float64},
+                                               {fp16, ElementType::bfloat16},
+                                               {float32, ElementType::int32}}) {
     set_types(data, data);
     const std::string holds = " [4] holds " + std::string(name_of(wrong));
     EXPECT_TRUE(softmaxes_refuse({.bias = tensor({4}, wrong)}, {"bias" + holds}));
@@ -185,7 +185,7 @@ TEST_P(OptionErrors, StatisticsOfOtherExtents) {
 
 TEST_P(OptionErrors, StatisticsOfAnotherType) {
   for (const auto& [data, wrong] :
-       {std::pair{fp16, fp16}, {float32, float64}, {float64, float32}}) {
+       std::vector{std::pair{fp16, fp16}, {float32, float64}, {float64, float32}}) {
     set_types(data, data);
     EXPECT_TRUE(norm_refused("layer_norm", {.mean = tensor({3}, wrong)}, {"mean [3] holds"}));
     EXPECT_TRUE(norms_refuse({.rstd = tensor({3}, wrong)}, {"rstd [3] holds"}));

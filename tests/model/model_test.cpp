@@ -45,7 +45,8 @@ void write_layer(const std::filesystem::path& path, Nodes nodes) {
       node.add_string(2, output);
       node.add_string(4, op);
     }
-    for (const auto& [field, name, cols] : {std::tuple{11, "x", depth}, {12, "y", width}}) {
+    for (const auto& [field, name, cols] :
+         std::vector{std::tuple{11, "x", depth}, {12, "y", width}}) {
       Writer port(graph, field);
       port.add_string(1, name);
       Writer type(port, 2);

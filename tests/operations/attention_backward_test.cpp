@@ -40,8 +40,8 @@ class AttentionBackward : public VariantTest {
 QUERN_TEST_VARIANTS(AttentionBackward, "whole", "tiles", "warpgroups");
 
 TEST_P(AttentionBackward, TakesEveryLength) {
-  for (const auto& [queries, keys] :
-       {std::pair{1, 1}, {1, 70}, {16, 16}, {17, 33}, {48, 48}, {64, 49}, {70, 3}, {67, 130}}) {
+  for (const auto& [queries, keys] : std::vector{
+           std::pair{1, 1}, {1, 70}, {16, 16}, {17, 33}, {48, 48}, {64, 49}, {70, 3}, {67, 130}}) {
     for (const Causal causal : {Causal::none, Causal::bottom_right})
       expect_derivatives(random_head(type(), queries, keys, 8, {.causal = causal, .lse = true}));
   }
@@ -49,7 +49,7 @@ TEST_P(AttentionBackward, TakesEveryLength) {
 
 TEST_P(AttentionBackward, TakesEveryDimension) {
   for (const auto& [dim, value_dim] :
-       {std::pair{1, 1}, {32, 32}, {33, 7}, {64, 64}, {24, 128}, {150, 40}}) {
+       std::vector{std::pair{1, 1}, {32, 32}, {33, 7}, {64, 64}, {24, 128}, {150, 40}}) {
     for (const Layout& layout : {padded, left})
       expect_derivatives(
           random_attention(type(), {19, dim}, {21, dim}, {21, value_dim}, {.lse = true}), layout);

@@ -71,7 +71,7 @@ TEST_P(AttentionPaged, SharesOutVeryUnequalLengths) {
 
 TEST_P(AttentionPaged, TakesAnyNumberOfQueriesAndGroupedHeads) {
   for (const auto& [heads, queries] :
-       {std::pair{2, 2}, {2, 16}, {2, 17}, {8, 3}, {6, 16}, {40, 1}, {2, 70}}) {
+       std::vector{std::pair{2, 2}, {2, 16}, {2, 17}, {8, 3}, {6, 16}, {40, 1}, {2, 70}}) {
     for (const Causal causal : causalities) {
       ASSERT_TRUE(
           solves(random_problem(random_cache({75, 5}, 4, 2), heads, queries, {.causal = causal}),
@@ -81,8 +81,8 @@ TEST_P(AttentionPaged, TakesAnyNumberOfQueriesAndGroupedHeads) {
 }
 
 TEST_P(AttentionPaged, HandlesEveryClassOfDimensions) {
-  for (const auto& [dim, value_dim] :
-       {std::pair{1, 1}, {33, 64}, {72, 72}, {128, 128}, {256, 24}, {24, 264}, {1024, 1024}}) {
+  for (const auto& [dim, value_dim] : std::vector{
+           std::pair{1, 1}, {33, 64}, {72, 72}, {128, 128}, {256, 24}, {24, 264}, {1024, 1024}}) {
     const Values k = uniform({2, 1, 37, dim}, 2);
     const PagedCache cache = paged(k, uniform({2, 1, 37, value_dim}), {37, 3}, 5);
     for (const Index heads : {2, 18}) {

@@ -220,7 +220,7 @@ TEST(VarlenOffsets, AreAllChecked) {
 
 TEST(VarlenOffsets, LeaveNothingUnwrittenInOutputsThatAreToBeCleared) {
   const Values x = uniform({3000, 3, 5});
-  for (const std::vector<double>& offsets : {std::vector<double>{7, 9, 30}, {11}}) {
+  for (const std::vector<double>& offsets : std::vector{std::vector<double>{7, 9, 30}, {11}}) {
     for (const bool clears_out : {false, true}) {
       Problem problem =
           varlen_problem(ElementType::float16, x, x, x, {offsets, offsets}, {.lse = true});

@@ -70,7 +70,7 @@ TEST_P(SoftmaxDropout, TakesAnOffsetOfEitherWidthAndSign) {
   const Index n = length(45);
   const Values x = uniform({2, n});
   for (const auto& [offset, width] :
-       {std::pair{-3.0, ElementType::int32}, {0x1p40 + 5, ElementType::int64}}) {
+       std::vector{std::pair{-3.0, ElementType::int32}, {0x1p40 + 5, ElementType::int64}}) {
     const DropoutSetup dropout{.p = 0.5, .seed = seed, .offset = offset, .offset_type = width};
     EXPECT_TRUE(solves_at_home(softmax_problem(type(), x, {.dropout = dropout})));
   }

@@ -56,7 +56,7 @@ TEST_P(FloatProducts, PermuteEveryBitAtEveryMagnitude) {
 
 TEST_P(FloatProducts, KeepTheirAccuracyAtTheEndsOfTheRange) {
   for (const auto& [of_a, of_b] :
-       {std::pair{-130, 100}, {100, -130}, {-60, -60}, {120, -120}, {60, 60}}) {
+       std::vector{std::pair{-130, 100}, {100, -130}, {-60, -60}, {120, -120}, {60, 60}}) {
     const Problem problem = matmul_problem(type, scaled(uniform({19, 70}), of_a),
                                            scaled(uniform({70, 21}), of_b), poisoned({19, 21}));
     EXPECT_TRUE(solves(problem, GetParam(), {right})) << of_a << ", " << of_b;

@@ -164,7 +164,7 @@ QUERN_TEST_VARIANTS(FoldsInRings, "strided_ring", "strided_ring_split");
 
 TEST_P(FoldsInRings, TakeEveryLeadingDimension) {
   for (const auto& [rows, length] :
-       {std::pair{2, 2}, {3, 1500}, {31, 333}, {127, 70}, {256, 37}, {601, 5}}) {
+       std::vector{std::pair{2, 2}, {3, 1500}, {31, 333}, {127, 70}, {256, 37}, {601, 5}}) {
     for (const Layout& layout : {left, padded_left, shifted_columns})
       expect_all(uniform({rows, length}, 5), layout);
   }

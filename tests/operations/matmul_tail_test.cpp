@@ -40,8 +40,8 @@ Dims corner_of(const MatmulChoice& choice) {
 }
 
 TEST(MatmulTail, BeginsWhereTheFullWavesEnd) {
-  for (const auto& [shape, corner] : {std::pair{shape_with_tail_rows, Dims{33 * 128, 0}},
-                                      {shape_with_tail_cols, {0, 33 * 256}}}) {
+  for (const auto& [shape, corner] : std::vector{std::pair{shape_with_tail_rows, Dims{33 * 128, 0}},
+                                                 {shape_with_tail_cols, {0, 33 * 256}}}) {
     const MatmulChoice choice = choice_for(shape);
     EXPECT_EQ(choice.name(), "warpgroups");
     EXPECT_EQ(choice.tail.value().schedule, "smallest_warpgroups");

@@ -20,7 +20,7 @@ TEST_P(MergeAttention, GivesTheAttentionOverAllKeys) {
   const Values v = uniform({2, 30, 8});
   Values outs{{3, 2, 5, 8}, {}};
   Values lses{{3, 2, 5}, {}};
-  for (const auto& [first, end] : {std::pair<Index, Index>{0, 7}, {7, 7}, {7, 30}}) {
+  for (const auto& [first, end] : std::vector{std::pair<Index, Index>{0, 7}, {7, 7}, {7, 30}}) {
     const Values mask = tabulated(
         {30}, [low = first, high = end](const Dims& i) { return low <= i[0] && i[0] < high; });
     const Problem part = attention_problem(type(), q, k, v, {.mask = mask, .lse = true});

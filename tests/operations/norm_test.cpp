@@ -76,7 +76,7 @@ TEST_P(Norm, SquaresLargeAndSmallValuesInItsArithmetic) {
 
 TEST_P(Norm, ConfinesNanToTheRowsThatEarnIt) {
   for (const auto& [n, position] :
-       {std::pair<Index, Index>{1, 0}, {5, 4}, {length(999), length(132) - 1}}) {
+       std::vector{std::pair<Index, Index>{1, 0}, {5, 4}, {length(999), length(132) - 1}}) {
     Values x = uniform({8, n});
     x.at({1, position}) = not_a_number;
     x.at({3, position}) = infinity;
@@ -153,7 +153,8 @@ TEST_P(NormParameters, AreBroadcast) {
 TEST_P(NormParameters, MayBeFloatBesideSixteenBits) {
   if (size_of(type()) != 2) GTEST_SKIP() << "the type is wide already";
   const Index n = length(520);
-  for (const auto& [weight, bias] : {std::pair{true, false}, {false, true}, {true, true}}) {
+  for (const auto& [weight, bias] :
+       std::vector{std::pair{true, false}, {false, true}, {true, true}}) {
     const NormSetup setup{
         .weight = uniform({n}, 2), .bias = uniform({n}), .wide_weight = weight, .wide_bias = bias};
     ASSERT_TRUE(solves_anywhere(of(uniform({2, n}, 4), setup), 1));

@@ -98,7 +98,7 @@ TEST_P(NormRange, FindsNoSpreadInAConstantRow) {
   if (!centred()) GTEST_SKIP() << "it takes no mean";
   Values constants = mapped(sizes(), [](double size) { return -0.987654321 * size; });
   constants.elements[1] = std::min(1e37, limits().largest);
-  for (const auto& [n, eps] : {std::pair{length(1000), 1e-5}, {Index{7}, tiny_eps()}}) {
+  for (const auto& [n, eps] : std::vector{std::pair{length(1000), 1e-5}, {Index{7}, tiny_eps()}}) {
     Problem problem = of(expanded(constants, {8, n}), {.eps = eps});
     problem.output().exact = problem.output().slack = filled({8, n}, 0);
     EXPECT_TRUE(solves_at_home(problem));

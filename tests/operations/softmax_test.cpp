@@ -91,8 +91,10 @@ TEST_P(Softmax, IsAccurateOverAWideRangeInAnyOrder) {
 }
 
 TEST_P(Softmax, ConfinesNanToTheRowsThatEarnIt) {
-  for (const auto& [n, position] :
-       {std::pair<Index, Index>{1, 0}, {5, 4}, {length(70), 0}, {length(999), length(132) - 1}}) {
+  for (const auto& [n, position] : std::vector{std::pair<Index, Index>{1, 0},
+                                               {5, 4},
+                                               {length(70), 0},
+                                               {length(999), length(132) - 1}}) {
     Values x = uniform({8, n});
     for (Index i = 0; i < n; ++i) x.at({4, i}) = x.at({6, i}) = -infinity;
     x.at({1, position}) = x.at({6, position}) = not_a_number;

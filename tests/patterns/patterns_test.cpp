@@ -62,11 +62,11 @@ Problem blend_problem(const std::array<ElementType, 4>& types, const Dims& exten
 TEST(MapPattern, MixesTypesInAnyLayout) {
   constexpr ElementType half = ElementType::float16;
   constexpr ElementType wide = ElementType::float64;
-  for (const std::array<ElementType, 4>& types : {std::array{brain, brain, brain, brain},
-                                                  {half, single, brain, single},
-                                                  {single, brain, single, half},
-                                                  {wide, half, single, brain},
-                                                  {brain, single, wide, wide}}) {
+  for (const std::array<ElementType, 4>& types : std::vector{std::array{brain, brain, brain, brain},
+                                                             {half, single, brain, single},
+                                                             {single, brain, single, half},
+                                                             {wide, half, single, brain},
+                                                             {brain, single, wide, wide}}) {
     for (const Dims& b : {Dims{3, 5, 77}, Dims{77}, Dims{5, 1}}) {
       const Problem problem = blend_problem(types, {3, 5, 77}, b);
       for (const Layouts& layouts : {Layouts{right}, Layouts{padded}, Layouts{left},

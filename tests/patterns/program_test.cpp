@@ -49,10 +49,10 @@ void expect_in_any_layout(const Problem& problem) {
 
 TEST(Programs, MixTypesAndBroadcast) {
   for (const auto& [arithmetic, a_type, b_type, y_type] :
-       {std::array{single, single, single, single},
-        {single, ElementType::float16, ElementType::int32, ElementType::bfloat16},
-        {wide, wide, single, wide},
-        {ElementType::int64, ElementType::int64, ElementType::int32, single}}) {
+       std::vector{std::array{single, single, single, single},
+                   {single, ElementType::float16, ElementType::int32, ElementType::bfloat16},
+                   {wide, wide, single, wide},
+                   {ElementType::int64, ElementType::int64, ElementType::int32, single}}) {
     const Word three = is_floating(arithmetic) ? Word::of(3.0) : Word{3};
     const auto call = running(arithmetic, {{.op = Op::immediate, .result = 3, .immediate = three},
                                            {.op = Op::multiply, .result = 4, .operands = {1, 3}},

@@ -61,7 +61,8 @@ TEST_P(SimdBlocks, OfBatchedDotProductsHaveABatchInEachLane) {
 }
 
 TEST_P(SimdBlocks, OfAMapTakeShortLinesAndRepeatedElements) {
-  for (const auto& [rows, cols] : {std::pair<Index, Index>{2803, 3}, {401, 21}, {3, 9001}}) {
+  for (const auto& [rows, cols] :
+       std::vector{std::pair<Index, Index>{2803, 3}, {401, 21}, {3, 9001}}) {
     for (const Dims& repeated : {Dims{rows, 1}, Dims{1, cols}}) {
       const Problem problem = axpby_problem(type(), 3, uniform(repeated), 2, uniform({rows, cols}));
       for (const Layout& layout : {right, left, padded}) {

@@ -34,7 +34,7 @@ TEST(SimdPairs, CrossTheBlocksOfAProductInEveryDirection) {
 
 TEST(SimdPairs, KeepATinyFactorWhereverItLies) {
   // One is subnormal itself, and the other's product is.
-  for (const auto& [tiny, other] : {std::pair{0x1p-130, 0x1p120}, {-0x1p-75, 0x1p-55}}) {
+  for (const auto& [tiny, other] : std::vector{std::pair{0x1p-130, 0x1p120}, {-0x1p-75, 0x1p-55}}) {
     for (const Dims& place : {Dims{0, 0}, Dims{17, 41}, Dims{34, 66}}) {
       Values a = filled({35, 67}, 0);
       Values b = filled({67, 35}, 0);

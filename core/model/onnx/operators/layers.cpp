@@ -94,7 +94,7 @@ Lowering batch_normalization(Attributes& attributes) {
       for (int dim = 2; dim < x.rank(); ++dim) dims.push_back(dim);
       centre = mean(x, dims);
       variance = mean((x - centre) * (x - centre), dims);
-      for (const auto& [old, now] : {std::pair{in[3], centre}, {in[4], variance}})
+      for (const auto& [old, now] : std::vector{std::pair{in[3], centre}, {in[4], variance}})
         outputs.push_back(old * momentum +
                           cast(reshape(now, old->extents), old->type) * (1 - momentum));
     }

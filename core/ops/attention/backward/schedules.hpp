@@ -23,6 +23,20 @@ bool is_for_tier([[maybe_unused]] const Space& exec,
   }
 }
 
+/// `Survey` is a kernel of the queries, which here finds only their statistics.
+template <class Backend, class T, class Survey, class Space>
+void launch_tier([[maybe_unused]] const Space& exec,
+                 [[maybe_unused]] const AttentionBackwardProblem& problem,
+                 [[maybe_unused]] QueryStatistics<RealOf<T>>* statistics) {
+  if constexpr (HasAttentionTier<Backend, T>) {
+    AttentionBackwardProblem survey = problem;
+    survey.sides[query_side].of_vectors = survey.sides[query_side].of_bias = {};
+    survey.of_scores = {};
+    launch<Backend>(exec, {problem.operation, "statistics"}, Survey(survey, statistics));
+    TierOf<Backend>::template enqueue<T>(exec, problem, statistics);
+  }
+}
+
 /// Returns whether a team holds a whole sequence, and so whether it launched anything.
 template <class Backend, class T, int Order, const auto& Table, class Space>
 bool launch_whole(const Space& exec, const AttentionBackwardProblem& problem) {
@@ -61,15 +75,7 @@ void launch_gradients(const Space& exec, const AttentionBackwardProblem& problem
   with_first_fit(Tiles::tiles, holds, [&]<std::size_t Entry>() {
     using OfQueries = TiledGradients<Backend, T, Tiles::tiles[Entry], Order, query_side>;
     using OfKeys = TiledGradients<Backend, T, Tiles::tiles[Entry], Order, key_side>;
-    if constexpr (HasAttentionTier<Backend, T>) {
-      if (takes_tier) {
-        AttentionBackwardProblem survey = problem;
-        survey.sides[query_side].of_vectors = survey.sides[query_side].of_bias = {};
-        survey.of_scores = {};
-        launch<Backend>(exec, {problem.operation, "statistics"}, OfQueries(survey, statistics));
-        return TierOf<Backend>::template enqueue<T>(exec, problem, statistics);
-      }
-    }
+    if (takes_tier) return launch_tier<Backend, T, OfQueries>(exec, problem, statistics);
     launch<Backend>(exec, {problem.operation, "tiles"}, OfQueries(problem, statistics));
     if (workspace) launch<Backend>(exec, {problem.operation, "tiles"}, OfKeys(problem, statistics));
   });
