@@ -94,10 +94,11 @@ class RowCandidates {
 
   template <LineTile... Span>
   void add_spans() {
-    if (rows_.along.extent > Tiles::spans.back().longest()) return;
+    if (rows_.along.extent > Tiles::spans_up_to) return;
     const auto consider = [&]<LineTile One>() {
-      add(std::string("span").append(entry_of(One)),
-          [](const Launcher& on) { on.template in_spans<Fit::whole, One, Tiles::spans>(); });
+      add(std::string("span").append(entry_of(One)), [](const Launcher& on) {
+        on.template in_spans<Fit::whole, One, Tiles::spans, Tiles::spans_up_to>();
+      });
     };
     (consider.template operator()<Span>(), ...);
   }
