@@ -134,9 +134,9 @@ template <class T>
 struct RowGradientTiles {
   static constexpr int width = pack_width<T>;
 
-  static constexpr std::array registers{lanes_tile(4, 2, 4), lanes_tile(16, 2, 4),
-                                        lanes_tile(32, 2, sizeof(T) == 4 ? 5 : 4),
-                                        team_tile(512, 2, 1)};
+  static constexpr std::array registers{
+      lanes_tile(4, 2, 4), lanes_tile(16, 2, 4), lanes_tile(32, 2, sizeof(T) == 4 ? 5 : 4),
+      team_tile(is_before_hopper && sizeof(T) == 2 ? 256 : 512, 2, 1)};
   static constexpr std::array registers_general{lanes_tile(16, 2, 2), team_tile(256, 2, 1)};
   static constexpr StreamTile stream =
       stream_tile({.threads = 512, .packs = 2, .resident_teams = 2}, 104);

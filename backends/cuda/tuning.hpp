@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cuda/attention_tuning.hpp"
+#include "backends/cuda/generation.hpp"
 #include "backends/cuda/matmul_tuning.hpp"
 #include "backends/cuda/row_tuning.hpp"
 #include "core/base/tuning.hpp"
@@ -34,12 +35,13 @@ struct Tuning {
       .threads = 128, .packs = Costly ? 8 : 16, .resident_teams = Costly ? by_size<T>(4, 5, 4) : 3};
   static constexpr LineTile fold_elements{
       .threads = 256, .packs = by_size<T>(16, 12, 6), .resident_teams = by_size<T>(4, 4, 3)};
-  static constexpr LineTile fold_spans{.threads = 256, .packs = 8, .resident_teams = 5};
+  static constexpr LineTile fold_spans{
+      .threads = 256, .packs = 8, .resident_teams = by_size<T>(5, 5, is_before_hopper ? 4 : 5)};
   template <bool Costly>
   static constexpr LineTile fold_strips{
       .threads = Costly ? by_size<T>(128, 256, 256) : by_size<T>(512, 256, 256),
       .packs = 4,
-      .resident_teams = Costly ? by_size<T>(5, 3, 3) : by_size<T>(1, 2, 2)};
+      .resident_teams = Costly ? by_size<T>(5, 3, is_before_hopper ? 2 : 3) : by_size<T>(1, 2, 2)};
   static constexpr LineTile fold_short{
       .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = 8};
 
@@ -48,14 +50,15 @@ struct Tuning {
   static constexpr LineTile gather_elements{.threads = 256, .packs = 8, .resident_teams = 4};
   static constexpr LineTile gather_across{.threads = 256, .packs = 2, .resident_teams = 6};
   static constexpr LineTile sort{
-      .threads = 256, .packs = by_size<T>(16, 16, 8), .resident_teams = 2};
+      .threads = 256, .packs = by_size<T>(is_before_hopper ? 8 : 16, 16, 8), .resident_teams = 2};
   static constexpr LineTile bins{.threads = 256, .packs = by_size<T>(4, 4, 2), .resident_teams = 4};
   static constexpr LineTile scatter{
       .threads = 128, .packs = 4, .resident_teams = by_size<T>(6, 6, 7)};
   static constexpr LineTile scatter_few{.threads = 256, .packs = 2, .resident_teams = 4};
 
-  static constexpr LineTile rope{
-      .threads = 128, .packs = by_size<T>(4, 4, 2), .resident_teams = by_size<T>(4, 5, 8)};
+  static constexpr LineTile rope{.threads = 128,
+                                 .packs = by_size<T>(4, 4, 2),
+                                 .resident_teams = by_size<T>(is_before_hopper ? 3 : 4, 5, 8)};
   static constexpr LineTile rope_alone{
       .threads = 128, .packs = 1, .resident_teams = by_size<T>(6, 10, 10)};
 
