@@ -14,8 +14,8 @@
 #pragma once
 
 #include "backends/cuda/hopper/attention/backward/token_stage.hpp"
-#include "core/ops/attention/backward/kernels/pair_tile.hpp"
 #include "core/ops/attention/backward/own_gradients.hpp"
+#include "core/ops/attention/backward/pair_tile.hpp"
 
 namespace quern::detail::hopper {
 

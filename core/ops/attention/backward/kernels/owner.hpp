@@ -10,8 +10,8 @@
 // `SideTiles` at that `PairPlace`. Its `any(condition)` is over all who must make the same walks.
 #pragma once
 
-#include "core/ops/attention/backward/kernels/pair_tile.hpp"
 #include "core/ops/attention/backward/own_gradients.hpp"
+#include "core/ops/attention/backward/pair_tile.hpp"
 
 namespace quern::detail {
 

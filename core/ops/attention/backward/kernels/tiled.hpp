@@ -10,6 +10,7 @@
 #pragma once
 
 #include "core/ops/attention/backward/kernels/owner.hpp"
+#include "core/ops/attention/backward/kernels/side_tiles.hpp"
 
 namespace quern::detail {
 

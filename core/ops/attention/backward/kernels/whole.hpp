@@ -16,8 +16,9 @@
 #include <utility>
 
 #include "core/base/team.hpp"
-#include "core/ops/attention/backward/kernels/pair_tile.hpp"
+#include "core/ops/attention/backward/kernels/side_tiles.hpp"
 #include "core/ops/attention/backward/own_gradients.hpp"
+#include "core/ops/attention/backward/pair_tile.hpp"
 
 namespace quern::detail {
 

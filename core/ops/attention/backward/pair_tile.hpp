@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "core/ops/attention/backward/blocks.hpp"
-#include "core/ops/attention/backward/kernels/side_tiles.hpp"
 #include "core/ops/attention/backward/pairs.hpp"
 #include "core/ops/attention/backward/token_sums.hpp"
 #include "core/tile/register_tile.hpp"
