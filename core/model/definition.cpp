@@ -102,8 +102,12 @@ void Definition::check_extents(std::span<const TensorRef* const> given) const {
     const auto fits = [](const Extent& declared, Index size) {
       return declared.size < 0 || declared.size == size;
     };
-    if (port.has_rank && !std::ranges::equal(port.extents, extents, fits))
-      fail(Quoted{port.name}, " has the extents ", extents, ", but must be ", declaration_of(port));
+    if (port.has_rank && !std::ranges::equal(port.extents, extents, fits)) {
+      const bool is_reversed = std::equal(port.extents.rbegin(), port.extents.rend(),
+                                          extents.begin(), extents.end(), fits);
+      fail(Quoted{port.name}, " has the extents ", extents, ", but must be ", declaration_of(port),
+           is_reversed ? "; are its dimensions reversed?" : "");
+    }
     for (int dim = 0; dim < std::ssize(port.extents); ++dim) {
       const auto& [size, name] = port.extents[dim];
       if (size >= 0 || name.empty() || name == "?") continue;

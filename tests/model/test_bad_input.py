@@ -164,6 +164,8 @@ def test_a_wrong_run_writes_nothing(tmp_path):
         ({"x": x, "b": b.astype(float)}, TypeError, '"b" has dtype float64'),
         ({"x": x, "b": [1.0] * 4}, TypeError, '"b" must be an array'),
         ({"x": x, "b": b[:1]}, ValueError, '"N" is 4 in "x", but 1 in "b"'),
+        ({"x": x.T, "b": b}, ValueError, r"\[3, 4\], but must be .*dimensions reversed"),
+        ({"x": x[:, :2], "b": b}, ValueError, r'must be float \["N", 3\]$'),
         ({"x": x[:2], "b": b[:2]}, ValueError, r"these inputs give \[2, 3\]"),
         ({"x": y, "b": b}, ValueError, "overlap"),
     ]:
@@ -212,4 +214,4 @@ def test_wrong_options(tmp_path):
         result = command(*words)
         assert (result.returncode, result.stdout) == (2, "")
         assert "usage:" in result.stderr
-    assert 'no input has an extent "M"' in command(path, "--extent", "M=2").stderr
+    assert 'no input has an extent "M"; there are: "N"' in command(path, "--extent", "M=2").stderr

@@ -1,6 +1,7 @@
 #include "core/model/command/samples.hpp"
 
 #include <random>
+#include <set>
 
 #include "core/model/graph/known.hpp"
 
@@ -9,7 +10,7 @@ namespace quern::detail::model {
 Samples::Samples(const Executor& executor, const Runner& network, const Runner& model,
                  const std::vector<std::string>& of, const OpenExtents& open) {
   const std::vector<Port>& ports = model.definition().inputs();
-  std::map<std::string, Index> unused = open.named;
+  std::set<std::string> names;
   for (const Port& port : network.definition().inputs()) {
     require(port.has_rank && !port.decides_extents, "there is no plan without ",
             port.has_rank ? "the values" : "the rank", " of ", Quoted{port.name});
@@ -18,11 +19,15 @@ Samples::Samples(const Executor& executor, const Runner& network, const Runner& 
       extents.push_back(size >= 0                   ? size
                         : open.named.contains(name) ? open.named.at(name)
                                                     : open.others);
-      unused.erase(name);
+      if (size < 0 && !name.empty()) names.insert(name);
     }
     inputs.push_back({port.name, make(executor, port.type, extents)});
   }
-  if (!unused.empty()) fail("no input has an extent ", Quoted{unused.begin()->first});
+  std::string listed;
+  for (const std::string& name : names)
+    listed += text(listed.empty() ? "; there are: " : ", ", Quoted{name});
+  for (const auto& [name, size] : open.named)
+    require(names.contains(name), "no input has an extent ", Quoted{name}, listed);
 
   const auto of_network = network.output_extents(inputs);
   for (const std::string& name : of) {

@@ -19,11 +19,15 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "as ONNX's data is");
 
+[[noreturn]] void cannot_read(const fs::path& path, std::error_code error) {
+  throw fs::filesystem_error("quern::Model: cannot read", path, error);
+}
+
 void read_file(const fs::path& path, Index offset, Index bytes, void* to) {
   errno = EIO;
   std::ifstream stream(path, std::ios::binary);
   if (!stream.seekg(offset).read(static_cast<char*>(to), bytes))
-    throw fs::filesystem_error("quern::Model: cannot read", path, {errno, std::generic_category()});
+    cannot_read(path, {errno, std::generic_category()});
 }
 
 Index count_in(std::string_view digits, const char* what) {
@@ -73,7 +77,9 @@ ElementType Types::operator()(Index code) const {
 }
 
 std::string contents_of(const fs::path& model) {
-  const std::uintmax_t size = fs::file_size(model);
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(model, error);
+  if (error) cannot_read(model, error);
   require(size < std::uintmax_t{1} << 31, "it has more than the 2 GiB of an ONNX file");
   std::string contents(size, '\0');
   read_file(model, 0, std::ssize(contents), contents.data());

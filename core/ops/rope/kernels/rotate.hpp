@@ -18,7 +18,7 @@
 namespace quern::detail {
 
 /// With `Neighbours`, a line is whole, aligned packs of interleaved pairs, and a thread has one
-/// pack in each half of it. `Tile.packs` counts a thread's heads.
+/// pack on each side of its middle. `Tile.packs` counts a thread's heads.
 template <class Backend, class T, LineTile Tile, bool Neighbours>
 class RotatePairs {
   using Real = RealOf<T>;
@@ -104,11 +104,11 @@ class RotatePairs {
     team.await_inputs();
     Pack<T, width> packs[Tile.packs][2];
     for_each_pack(x, Problem::of_x, slot, heads, is_whole,
-                  [&](int head, int half, const T* first, Index stride, auto whole) {
+                  [&](int head, int side, const T* first, Index stride, auto whole) {
                     if constexpr (decltype(whole)::value) {
-                      packs[head][half] = Backend::template load<width>(first);
+                      packs[head][side] = Backend::template load<width>(first);
                     } else {
-                      packs[head][half] = Pack<T, width>::generate(
+                      packs[head][side] = Pack<T, width>::generate(
                           [&](int i) { return slot.has(i) ? first[i * stride] : T{}; });
                     }
                   });
@@ -117,14 +117,14 @@ class RotatePairs {
     QUERN_UNROLL
     for (auto& of_head : packs) rotate(of_head, rotations);
     for_each_pack(y, Problem::of_y, slot, heads, is_whole,
-                  [&](int head, int half, T* first, Index stride, auto whole) {
+                  [&](int head, int side, T* first, Index stride, auto whole) {
                     if (head >= heads) return;
                     if constexpr (decltype(whole)::value) {
-                      Backend::store_global(first, packs[head][half]);
+                      Backend::store_global(first, packs[head][side]);
                     } else {
                       QUERN_UNROLL
                       for (int i = 0; i < width; ++i) {
-                        if (slot.has(i)) first[i * stride] = packs[head][half][i];
+                        if (slot.has(i)) first[i * stride] = packs[head][side][i];
                       }
                     }
                   });
@@ -170,7 +170,7 @@ class RotatePairs {
     return {number, slots_, 0, count};
   }
 
-  /// Calls `visit(head, half, first, stride, is_whole)`, the last as a constant. Heads beyond the
+  /// Calls `visit(head, side, first, stride, is_whole)`, the last as a constant. Heads beyond the
   /// thread's own are its first again.
   template <class Element, class Visit>
   QUERN_INLINE void for_each_pack(Element* line, int tensor, const Slot& slot, int heads,
@@ -226,11 +226,11 @@ class RotatePairs {
   QUERN_INLINE static void rotate(Pack<T, width> (&packs)[2], const Rotation<Real>* rotations) {
     const Pack<T, width> given[2] = {packs[0], packs[1]};
     QUERN_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      packs[half] = narrow<Backend, T, width>([&](int i) {
-        const Real partner = Backend::widen(Neighbours ? given[half][i ^ 1] : given[1 - half][i]);
-        const bool is_second = (Neighbours ? i % 2 : half) == 1;
-        return rotations[Neighbours ? (half * width + i) / 2 : i](Backend::widen(given[half][i]),
+    for (int side = 0; side < 2; ++side) {
+      packs[side] = narrow<Backend, T, width>([&](int i) {
+        const Real partner = Backend::widen(Neighbours ? given[side][i ^ 1] : given[1 - side][i]);
+        const bool is_second = (Neighbours ? i % 2 : side) == 1;
+        return rotations[Neighbours ? (side * width + i) / 2 : i](Backend::widen(given[side][i]),
                                                                   is_second ? partner : -partner);
       });
     }
