@@ -358,7 +358,7 @@ TEST_F(Huge, PermuteOfSmallMatrices) {
 
 TEST_F(Huge, MatmulsOutput) { expect_product(65'544, 65'560, 8); }
 
-TEST_F(Huge, MatmulsOperand) { expect_product(two_to_32 / 128 + 50, 8, 128); }
+TEST_F(Huge, MatmulsOperand) { expect_product(two_to_32 / 64 + 50, 8, 64); }
 
 TEST_F(Huge, Attention) {
   const MutableTensorRef q = random({two_to_32 / 128 + 50, 128});

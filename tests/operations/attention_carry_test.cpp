@@ -58,6 +58,32 @@ TEST_P(AttentionCarry, KeepsInfinitiesAndQueriesThatSeeNothingAtFirst) {
   EXPECT_TRUE(solves(tightened(problem), schedule(), {left}));
 }
 
+TEST_P(AttentionCarry, KeepsAWindowThatCrossesAPeriodsEnd) {
+  QUERN_SLOW(sweep());
+  Values lengths{{5}, {}};
+  for (const Index end : {1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16})
+    lengths.elements.push_back(double(std::min(end + 150, many_keys())));
+  const Values keys = uniform({many_keys(), 1}, 2);
+  for (const double softcap : {0., 3.}) {
+    const AttentionSetup setup{
+        .window = {.left = 699}, .softcap = softcap, .kv_lengths = lengths, .lse = true};
+    EXPECT_TRUE(
+        solves(attention_problem(type(), uniform({5, 1, 2, 1}), keys, keys, setup), schedule()));
+  }
+}
+
+TEST_P(AttentionCarry, KeepsAWalkThatEndsWithAPeriod) {
+  QUERN_SLOW(tag::many_steps);
+  const double period = type() == ElementType::bfloat16 ? 1 << 16
+                        : size_of(type()) == 2          ? 1 << 14
+                                                        : 1 << 12;
+  const Values keys = rising({many_keys(), 1});
+  const AttentionSetup setup{.kv_lengths = Values{{3}, {period - 5, period, period + 1}},
+                             .lse = true};
+  EXPECT_TRUE(solves(tightened(attention_problem(type(), uniform({3, 1, 1, 1}), keys, keys, setup)),
+                     schedule()));
+}
+
 using SmallWeights = AttentionCarry;
 QUERN_TEST_VARIANTS(SmallWeights, "tiles", "short_tiles", "pairs", "warpgroups", "groups", "split");
 

@@ -224,7 +224,7 @@ class WarpgroupAttention {
             step(key);
             key += Tile.keys;
           } while (key < end && !ends_a_period<carry_period, Tile.keys>(key));
-          if (key < end) [[unlikely]] {
+          if (is_long && key < end) [[unlikely]] {
             carry(false);
           }
         } else {
